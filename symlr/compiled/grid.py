@@ -1,0 +1,39 @@
+"""A float64 coordinate that covers a density: its peaks, its singular ends and its tails."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from symlr.protocols import Array
+from symlr.symbolic.precise.context import mp, precision
+from symlr.symbolic.precise.quadrature import Bump, segments
+
+REACH = 3.5  # of the double-exponential variable, on each side
+
+
+class Grid:
+    """Maps ``0 <= s <= size`` onto some intervals, one segment per unit of s, with nodes crowding at the ends."""
+
+    def __init__(self, intervals: Sequence[tuple[float, float]], bumps: Sequence[tuple[float, float]]) -> None:
+        rows = []
+        with precision():
+            modes = [Bump(mp.mpf(centre), mp.mpf(width)) for centre, width in bumps]
+            for lo, hi in intervals:
+                for a, b, (centre, width) in segments(mp.mpf(lo), mp.mpf(hi), modes):
+                    cuts = [a, centre, b] if mp.isinf(a) and mp.isinf(b) else [a, b]
+                    rows += [(float(c), float(d), float(width)) for c, d in zip(cuts, cuts[1:], strict=False)]
+        self._lo, self._hi, self._width = np.array(rows).T
+        self.size = len(rows)
+
+    def __call__(self, s: Array) -> tuple[Array, Array]:
+        """Return x and dx/ds."""
+        segment = np.minimum(s.astype(np.intp), self.size - 1)
+        lo, hi, width = self._lo[segment], self._hi[segment], self._width[segment]
+        t = (2 * (s - segment) - 1) * REACH
+        with np.errstate(all="ignore"):
+            odds, rate = np.exp(np.sinh(t) * 2), 4 * REACH * np.cosh(t)
+            share = odds / (1 + odds)
+            bounded = np.where(t < 0, lo + (hi - lo) * share, hi - (hi - lo) / (1 + odds))
+            x = np.where(np.isinf(hi), lo + width * odds, np.where(np.isinf(lo), hi - width / odds, bounded))
+            slope = np.where(np.isinf(hi), width * odds, np.where(np.isinf(lo), width / odds, (hi - lo) * share / (1 + odds)))
+        return x, slope * rate

@@ -1,0 +1,122 @@
+"""log p(y|w) on arrays."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+import sympy as sp
+from numpy.typing import ArrayLike
+
+from symlr.compiled.formula import Exact, Formula, NotVectorisableError, constant
+from symlr.compiled.function import BLOCK, real_array
+from symlr.errors import InputError
+from symlr.language.symbols import w, y
+from symlr.protocols import Array
+from symlr.symbolic.law import Cases
+from symlr.symbolic.precise.evaluate import Scene
+
+_WORST_CANCELLATION = 1e4  # a sum that loses more than this factor is redone in mpmath
+_LOG_ADD = sp.Function("logaddexp")
+
+
+class _LogFormula:
+    """The logarithm of a formula in y and w: taken inside products so that tails stay finite, and redone where unsure."""
+
+    def __init__(self, formula: sp.Expr, scene: Scene) -> None:
+        self._exact = Exact(sp.log(formula, evaluate=False), [y, w], scene)
+        self._cancellations: list[sp.Expr] = []
+        try:
+            logarithm = self._log(formula)
+            self._formula: Formula | None = Formula([logarithm, *self._cancellations], [y, w], scene)
+        except NotVectorisableError:
+            self._formula = None
+
+    def _log(self, e: sp.Expr) -> sp.Expr:
+        """Return log |e|."""
+        if not e.has(y, w):
+            return sp.log(sp.Abs(e), evaluate=False) if e != 0 else -sp.oo
+        if e.is_Mul:
+            return sp.Add(*map(self._log, e.args))
+        if e.is_Pow or isinstance(e, sp.exp):
+            base, exponent = e.as_base_exp()
+            return exponent if base is sp.E else exponent * self._log(base)
+        if isinstance(e, sp.Abs):
+            return self._log(e.args[0])
+        if isinstance(e, sp.Piecewise):
+            return sp.Piecewise(*((self._log(value), condition) for value, condition in e.args), evaluate=False)
+        if isinstance(e, sp.cosh):
+            return _LOG_ADD(e.args[0], -e.args[0]) - sp.log(2)
+        if isinstance(e, sp.gamma | sp.factorial):
+            return sp.loggamma(e.args[0] + isinstance(e, sp.factorial))
+        if isinstance(e, sp.binomial):
+            count, chosen = e.args
+            return sp.loggamma(count + 1) - sp.loggamma(chosen + 1) - sp.loggamma(count - chosen + 1)
+        if e.is_Add and all(term.is_nonnegative for term in e.args):
+            return reduce(_LOG_ADD, map(self._log, e.args))
+        if e.is_Add:
+            self._cancellations.append(sp.Add(*(sp.Abs(term, evaluate=False) for term in e.args)) / sp.Abs(e, evaluate=False))
+        return sp.log(sp.Abs(e, evaluate=False), evaluate=False)
+
+    def __call__(self, values: Array, signals: Array) -> Array:
+        result, unsure = np.empty(values.shape), np.ones(values.shape, bool)
+        if self._formula is not None:
+            fast, *cancellations = self._formula(values, signals)
+            result[:], unsure = fast, ~np.isfinite(fast)
+            for cancellation in cancellations:
+                unsure |= ~(cancellation < _WORST_CANCELLATION)
+        if unsure.any():
+            pairs, places = np.unique(values[unsure] + 1j * signals[unsure], return_inverse=True)
+            result[unsure] = self._exact(pairs.real.tolist(), pairs.imag.tolist())[places]
+        return result
+
+
+class LogLikelihood:
+    """log p(y|w): of the density on the continuous part, of the mass on an atom, and minus infinity elsewhere."""
+
+    def __init__(self, cases: Cases, scene: Scene, check_signal: Callable[[Array], object]) -> None:
+        self._check_signal = check_signal
+        self._pieces = [(Formula([p.lo, p.hi], [w], scene), _LogFormula(p.formula, scene)) for p in cases.pieces]
+        self._atoms = [(constant(value, scene), _LogFormula(mass, scene)) for value, mass in cases.atoms]
+        self._lattices = [
+            (Formula([s.index], [y]), Formula([s.value], [s.counter]), constant(s.first), constant(s.last), _LogFormula(s.formula, scene))
+            for s in cases.lattices
+        ]
+
+    def __call__(self, values: ArrayLike, w: ArrayLike = 0.0) -> Array:
+        """Return log p(y|w), with y and w broadcast against each other."""
+        data, signal = real_array(values, "The data"), real_array(w, "w")
+        if not np.isfinite(signal).all():
+            raise InputError("w must be finite.")
+        self._check_signal(signal.astype(float))
+        rounding = 4 * float(np.finfo(data.dtype if data.dtype.kind == "f" else float).eps)
+        try:
+            pair = np.broadcast_arrays(data, signal)
+        except ValueError:
+            raise InputError(f"The data have shape {data.shape} and w has shape {signal.shape}, which do not match.") from None
+        out = np.empty(pair[0].size, np.float32 if data.dtype == np.float32 else np.float64)
+        for start in range(0, out.size, BLOCK):
+            block = self._block(*(array.flat[start : start + BLOCK].astype(float) for array in pair), rounding)
+            out[start : start + BLOCK] = np.where(np.isinf(block), block, np.clip(block, np.finfo(out.dtype).min, None))
+        return out.reshape(pair[0].shape)[()]
+
+    def _block(self, values: Array, signals: Array, rounding: float) -> Array:
+        out, left = np.where(np.isnan(values), np.nan, -np.inf), np.isfinite(values)
+
+        def fill(formula: _LogFormula, match: Array, points: Array) -> None:
+            match &= left
+            out[match] = formula(points[match], signals[match])
+            left[match] = False
+
+        for value, formula in self._atoms:
+            fill(formula, np.abs(values - value) <= rounding * abs(value), np.full(values.shape, value))
+        for index, value_of, first, last, formula in self._lattices:
+            steps = np.rint(index(values)[0])
+            (nearest,) = value_of(steps)
+            with np.errstate(invalid="ignore"):
+                fill(formula, (np.abs(values - nearest) <= rounding * np.abs(nearest)) & (steps >= first) & (steps <= last), nearest)
+        for ends, formula in self._pieces:
+            lo, hi = ends(signals)
+            fill(formula, (values >= lo) & (values <= hi), np.clip(values, np.nextafter(lo, hi), np.nextafter(hi, lo)))
+        if (undefined := np.isnan(out) & ~np.isnan(values)).any():
+            raise InputError(f"p(y|w) is not a density at y = {values[undefined][0]:.6g}, w = {signals[undefined][0]:.6g}.")
+        return out

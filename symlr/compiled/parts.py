@@ -1,0 +1,155 @@
+"""One case of a function of y on arrays: a continuous cell, or a lattice of atoms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symlr.compiled.formula import Exact, Formula, NotVectorisableError, constant
+from symlr.compiled.table import Axis, Table
+from symlr.language.symbols import y
+from symlr.protocols import Array
+from symlr.symbolic.implicit import replace_free
+from symlr.symbolic.law import Lattice
+from symlr.symbolic.maps.smooth import Piece
+from symlr.symbolic.precise.context import mp, precision
+from symlr.symbolic.precise.evaluate import Function, Scene
+
+_FEW = 32  # points that are cheaper to evaluate exactly than to build a table for
+_PROBES = (0.21, 0.7, 1.3, 1.9, 2.5, 3.1, 3.7, 4.3, 5, 6, 7.5, 9, 12, 15, 20, 27, 35, 50, 85, 200, 690)
+_TOLERANCES = {np.dtype(np.float64): (1e-10, 0.01), np.dtype(np.float32): (2e-5, 1.0)}  # relative; floor, of the scale
+
+
+class Cell:
+    """A formula on an interval. It is used in floats only over the range where it was seen to match mpmath.
+
+    Simplified formulas overflow or cancel in the tails, often without a nan to show for it. Outside the trusted
+    range the next tier takes over: float32, then float64, then a table.
+    """
+
+    def __init__(self, piece: Piece, bulk: Sequence[float], scale: float, scene: Scene) -> None:
+        self.expression, self.scale = piece.formula, scale
+        self.lo, self.hi = _inward(piece.lo, 1, scene), _inward(piece.hi, -1, scene)
+        self.bulk = np.array([value for value in sorted(bulk) if self.lo < value < self.hi] or [_somewhere(self.lo, self.hi)])
+        low, centre, high = np.quantile(self.bulk, [0.25, 0.5, 0.75], method="nearest")
+        self.axis = Axis(self.lo, self.hi, float(centre), float(high - low) / 2 or 1.0)
+        self.exact = Exact(piece.formula, [y], scene)
+        self.table = Table(self.exact, self.axis, scale / 100)
+        try:
+            self._formula: Formula | None = Formula([piece.formula], [y], scene)
+        except NotVectorisableError:
+            self._formula = None
+        self._trusted: dict[np.dtype[Any], tuple[float, float]] = {}
+
+    def trusted(self, dtype: np.dtype[Any]) -> tuple[float, float]:
+        """Return the range in which the formula is accurate in this type; it may be empty."""
+        if dtype not in self._trusted:
+            self._trusted[dtype] = self._probe(dtype)
+        return self._trusted[dtype]
+
+    def _probe(self, dtype: np.dtype[Any]) -> tuple[float, float]:
+        if self._formula is None:
+            return np.inf, -np.inf
+        with precision():
+            points = [float(self.axis.point(sign * s)) for s in _PROBES for sign in (-1, 1)]
+        points += [*self.bulk, *(sign * 10.0**-j for j in (2, 5, 9) for sign in (-1, 1))]
+        with np.errstate(all="ignore"):
+            probes = np.unique(self.inside(np.array(points).astype(dtype)))
+            probes = probes[np.isfinite(probes)]
+            truth, (relative, floor) = self.exact(probes.tolist()), _TOLERANCES[dtype]
+            good = np.abs(self._formula(probes)[0] - truth) <= relative * np.maximum(np.abs(truth), floor * self.scale)
+        middle = int(np.argmin(np.abs(probes - self.axis.centre)))
+        bad = np.flatnonzero(~good)
+        if middle in bad:
+            return np.inf, -np.inf
+        first, last = max(bad[bad < middle], default=-1) + 1, min(bad[bad > middle], default=len(probes)) - 1
+        return float(probes[first]), float(probes[last])
+
+    def inside(self, values: Array) -> Array:
+        """Move values on or past an end to the nearest float within. Rounding puts them there, as when tanh saturates."""
+        kind, info = values.dtype.type, np.finfo(values.dtype)
+        with np.errstate(all="ignore"):
+            lo, hi = np.nextafter(kind(self.lo), kind(np.inf)), np.nextafter(kind(self.hi), kind(-np.inf))
+        return np.clip(values, info.tiny if self.lo == 0 else lo, -info.tiny if self.hi == 0 else hi)
+
+    def quickly(self, values: Array, least: float, greatest: float) -> Array | None:
+        """Return the formula's values if all of them can be trusted."""
+        lo, hi = self.trusted(values.dtype)
+        if self._formula is None or not lo <= least <= greatest <= hi:
+            return None
+        (result,) = self._formula(values)
+        return result if np.isfinite(result).all() else None
+
+    def __call__(self, values: Array) -> Array:
+        """Return the function at a flat array of values in the cell."""
+        values = self.inside(values)
+        lo, hi = self.trusted(values.dtype)
+        if self._formula is None or lo > hi:
+            return self._next_tier(values)
+        (result,) = self._formula(values)
+        doubtful = ~((values >= lo) & (values <= hi) & np.isfinite(result))
+        if doubtful.any():
+            result = result.astype(np.float64)
+            result[doubtful] = self._next_tier(values[doubtful])
+        return result
+
+    def _next_tier(self, values: Array) -> Array:
+        if values.dtype == np.float32:
+            return self(values.astype(np.float64))
+        return self.exact(values.tolist()) if values.size <= _FEW else self.table(values)
+
+
+def _inward(end: sp.Expr, direction: int, scene: Scene) -> float:
+    with precision():
+        (value,) = Function([end], (), scene)()
+        rounded = float(value)
+        outside = mp.isfinite(value) and direction * (rounded - value) < 0
+    return float(np.nextafter(rounded, direction * np.inf)) if outside else rounded
+
+
+def _somewhere(lo: float, hi: float) -> float:
+    if np.isfinite(lo) and np.isfinite(hi):
+        return (lo + hi) / 2
+    return lo + 1 + abs(lo) if np.isfinite(lo) else hi - 1 - abs(hi) if np.isfinite(hi) else 0.0
+
+
+class Steps:
+    """A function on a lattice of atoms: each step's value is computed exactly, once."""
+
+    _REACH = 1 << 14  # steps on each side of the centre that are kept in an array
+
+    def __init__(self, lattice: Lattice, bulk: Sequence[float], scene: Scene) -> None:
+        self.lattice = lattice
+        self._index = Formula([lattice.index], [y], scene)
+        self._value = Formula([lattice.value], [lattice.counter], scene)
+        self.first, self.last = constant(lattice.first), constant(lattice.last)
+        self.exact = Exact(replace_free(lattice.formula, {y: lattice.value}), [lattice.counter], scene)
+        steps = np.rint(self._index(np.array(bulk, float))[0])
+        self.centre = float(np.rint(np.median(steps))) if steps.size else float(np.clip(0, self.first, self.last))
+        self._near = np.full(2 * self._REACH + 1, np.nan)
+        self._far: dict[float, float] = {}
+
+    def locate(self, values: Array, rounding: float) -> tuple[Array, Array]:
+        """Return the nearest step to each value, and whether the value is that step's."""
+        steps = np.rint(self._index(values.astype(np.float64))[0])
+        (nearest,) = self._value(steps)
+        with np.errstate(invalid="ignore"):
+            close = np.abs(values - nearest) <= rounding * np.abs(nearest)
+        return steps, close & (steps >= self.first) & (steps <= self.last)
+
+    def __call__(self, steps: Array) -> Array:
+        """Return the function at whole numbers, given as floats."""
+        offset = steps - self.centre
+        far = np.abs(offset) > self._REACH
+        slots = np.where(far, 0, offset).astype(np.intp) + self._REACH
+        result = self._near[slots]
+        if np.isnan(result).any():
+            missing = np.unique(slots[np.isnan(result) & ~far])
+            self._near[missing] = self.exact((missing - self._REACH + self.centre).tolist())
+            result = self._near[slots]
+        if far.any():
+            new = list(set(steps[far].tolist()) - self._far.keys())
+            self._far.update(zip(new, self.exact(new), strict=True))
+            result[far] = [self._far[step] for step in steps[far].tolist()]
+        return result

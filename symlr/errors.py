@@ -1,0 +1,44 @@
+"""The exception and warning types."""
+
+import inspect
+import warnings
+
+
+class SymlrError(Exception):
+    """Base of every error that symlr raises on purpose."""
+
+    exit_status = 1
+
+
+class InputError(SymlrError, ValueError):
+    """A formula, option or file cannot be used as given."""
+
+    exit_status = 2
+
+
+class IrregularChannelError(SymlrError):
+    """The channel has no Fisher index, so the theory does not apply to it."""
+
+    exit_status = 3
+
+
+class UndecidedError(SymlrError):
+    """No verified answer was reached within symlr's limits."""
+
+    exit_status = 4
+
+
+class SymlrWarning(UserWarning):
+    """Base of every warning that symlr issues."""
+
+
+class ConvergenceWarning(SymlrWarning):
+    """An iteration stopped before it settled."""
+
+
+def warn(message: str, category: type[SymlrWarning] = SymlrWarning) -> None:
+    """Issue a warning that points at the first caller outside symlr."""
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "symlr":
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,105 @@
+"""A channel as the user stated it, read but not yet analysed."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import sympy as sp
+
+from symlr.errors import InputError
+from symlr.language.assumptions import read_assumptions, restrict, settle
+from symlr.language.guard import require_real, substitute
+from symlr.language.laws import Distribution
+from symlr.language.reading import Formula, random_symbols, read_distribution, read_expression
+from symlr.language.symbols import parameters_of, w, y, z
+
+
+@dataclass(frozen=True)
+class Statement:
+    """Either ``Y = formula(z, w)`` with `law` the noise, or (with no formula) ``Y ~ law``, which holds w."""
+
+    formula: sp.Expr | None
+    law: Distribution
+    constraints: tuple[sp.Basic, ...] = ()
+
+    @property
+    def expressions(self) -> tuple[sp.Expr, ...]:
+        """Everything that may hold a parameter."""
+        return self.law.expressions if self.formula is None else (self.formula, *self.law.expressions)
+
+    @property
+    def parameters(self) -> list[sp.Symbol]:
+        """The free parameters, sorted by name."""
+        return parameters_of(*self.expressions)
+
+    def subs(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Statement":
+        """Return the channel with parameters replaced, refusing values that break an assumption."""
+        constraints = restrict(self.constraints, values)
+        formula = None if self.formula is None else substitute(self.formula, values)
+        result = Statement(formula, self.law.subs(values), constraints)
+        for expression in result.expressions:
+            require_real(expression, "With these values the channel")
+            # This refuses gamma(10**8 + w) now, before the derivation meets it.
+            named = result.law.name and expression is result.law.density
+            for part in expression.atoms(sp.gamma) if named else [expression]:
+                substitute(part, {w: sp.S.Zero})
+        return result
+
+    def __str__(self) -> str:
+        return f"Y ~ {self.law}" if self.formula is None else f"Y = {self.formula}, z ~ {self.law}"
+
+
+def read_channel(
+    formula: Formula = None,
+    *,
+    h: Formula = None,
+    likelihood: Formula = None,
+    noise: Formula = None,
+    noise_support: Formula = None,
+    support: Formula = None,
+    discrete: bool = False,
+    assume: Formula = None,
+) -> Statement:
+    """Read the arguments of `symlr.Channel`."""
+    if sum(source is not None for source in (formula, h, likelihood)) != 1:
+        raise InputError("Give the channel in exactly one way: a formula in z and w, h, or a likelihood.")
+    if likelihood is not None:
+        if noise is not None or noise_support is not None:
+            raise InputError("A likelihood already holds the noise: leave out noise and noise_support.")
+        output = None
+        law, positive = read_distribution(likelihood, "The likelihood", [y, w], support, discrete)
+    else:
+        if support is not None or discrete:
+            raise InputError("support and discrete describe a likelihood. To bound the noise, use noise_support.")
+        output, noise = _read_output(formula, h, noise)
+        law, positive = read_distribution("normal" if noise is None else noise, "The noise", [z], noise_support)
+        positive += [modulo.args[1] for modulo in output.atoms(sp.Mod) if not modulo.args[1].has(z)]
+    statement = Statement(output, law)
+    signed, constraints = settle(statement.expressions, positive, read_assumptions(assume))
+    if law.name == "binomial" and law.arguments[0] in signed:
+        count = law.arguments[0]
+        signed[count] = sp.Symbol(count.name, positive=True, integer=True)
+    statement = statement.subs(signed)
+    return Statement(statement.formula, statement.law, constraints)
+
+
+def _read_output(formula: Formula, h: Formula, noise: Formula) -> tuple[sp.Expr, Formula]:
+    source = h if formula is None else formula
+    if variables := random_symbols(source):
+        if len(variables) > 1 or noise is not None:
+            raise InputError("A channel has one source of noise: use a single sympy.stats variable, and no noise=.")
+        noise = variables.pop()
+        source = source.xreplace({noise: z})
+    if isinstance(source, str):
+        source = re.sub(r"^\s*[Yy]\s*=", "", source)
+    if formula is None:
+        output = read_expression(source, "h", [z]).xreplace({z: z + w})
+    else:
+        output = read_expression(source, "The channel", [z, w])
+    for name in ("z", "w"):
+        names = {symbol.name for symbol in output.free_symbols}
+        if name not in names and name.upper() in names:
+            raise InputError(f"The channel holds {name.upper()} but no {name}: write the noise as z and the signal as w.")
+    if output.has(sp.oo, -sp.oo):
+        raise InputError("The channel must be finite, so it cannot hold oo.")
+    return output, noise

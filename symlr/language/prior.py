@@ -1,0 +1,116 @@
+"""A prior as the user stated it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import sympy as sp
+
+from symlr.errors import InputError
+from symlr.language.assumptions import restrict, settle
+from symlr.language.guard import substitute
+from symlr.language.laws import FAMILIES, Distribution
+from symlr.language.parser import Parser, suggestion
+from symlr.language.functions import FUNCTIONS
+from symlr.language.reading import Formula, random_symbols, read_distribution, read_expression
+from symlr.language.symbols import parameters_of, x
+
+MAX_ATOMS = 1000
+
+# name -> (arguments, atoms as (value, probability), whether the rest of the mass is standard normal)
+_NAMED: dict[str, tuple[dict[str, int | None], Callable[..., list[tuple[int, sp.Expr]]], bool]] = {
+    "rademacher": ({}, lambda: [(-1, sp.S.Half), (1, sp.S.Half)], False),
+    "bernoulli": ({"rho": None}, lambda rho: [(0, 1 - rho), (1, rho)], False),
+    "sparse_rademacher": ({"rho": None}, lambda rho: [(-1, rho / 2), (0, 1 - rho), (1, rho / 2)], False),
+    "gauss_bernoulli": ({"rho": None}, lambda rho: [(0, 1 - rho)], True),
+}
+
+
+@dataclass(frozen=True)
+class PriorStatement:
+    """Atoms as (value, probability), and a law `slab` that takes whatever mass they leave."""
+
+    atoms: tuple[tuple[sp.Expr, sp.Expr], ...]
+    slab: Distribution | None = None
+    constraints: tuple[sp.Basic, ...] = ()
+
+    def __post_init__(self) -> None:
+        for probability in [*(p for _, p in self.atoms), *([self.share] if self.slab else [])]:
+            if probability.is_negative or (probability - 1).is_positive:
+                raise InputError(f"The prior has a probability of {probability}: each must lie between 0 and 1.")
+        if self.slab is None and self.share.is_number and not self.share.equals(0):
+            raise InputError(f"The prior's probabilities sum to {1 - self.share}, not to 1.")
+
+    @property
+    def share(self) -> sp.Expr:
+        """The mass that the atoms leave."""
+        return sp.expand(1 - sp.Add(*(probability for _, probability in self.atoms)))
+
+    @property
+    def expressions(self) -> tuple[sp.Expr, ...]:
+        """Everything that may hold a parameter."""
+        return (*(e for atom in self.atoms for e in atom), *(self.slab.expressions if self.slab else ()))
+
+    @property
+    def parameters(self) -> list[sp.Symbol]:
+        """The free parameters, sorted by name."""
+        return parameters_of(*self.expressions)
+
+    def subs(self, values: Mapping[sp.Symbol, sp.Expr]) -> "PriorStatement":
+        """Return the prior with parameters replaced."""
+        constraints = restrict(self.constraints, values)
+        atoms = tuple((substitute(v, values), substitute(p, values)) for v, p in self.atoms)
+        return PriorStatement(atoms, self.slab.subs(values) if self.slab else None, constraints)
+
+
+def read_prior(source: Formula, support: Formula = None) -> PriorStatement:
+    """Read a named prior, atoms, a law or a density in x."""
+    pairs, slab, positive = _read_parts(source, support)
+    if len(pairs) > MAX_ATOMS:
+        raise InputError(f"The prior has {len(pairs)} atoms; the limit is {MAX_ATOMS}.")
+    if pairs and support is not None:
+        raise InputError("prior_support bounds a density; this prior has atoms.")
+    atoms = tuple((read_expression(v, "An atom"), read_expression(p, "A probability")) for v, p in pairs)
+    if any(value.has(sp.oo, -sp.oo) for value, _ in atoms):
+        raise InputError("The prior's atoms must be finite.")
+    if isinstance(source, Mapping) and any(isinstance(p, float) for p in source.values()):
+        # Python has already rounded 1/3, so an exact sum of 1 cannot be asked of floats.
+        total = sp.Add(*(p for _, p in atoms))
+        if total.is_number and abs(total - 1) < 1e-12:
+            atoms = tuple((_simplest(v), _simplest(p)) for v, p in atoms)
+            atoms = tuple((v, p / sp.Add(*(q for _, q in atoms))) for v, p in atoms)
+    prior = PriorStatement(atoms, slab)
+    signed, constraints = settle(prior.expressions, positive, [])
+    prior = prior.subs(signed)
+    return PriorStatement(prior.atoms, prior.slab, constraints)
+
+
+def _simplest(number: sp.Expr) -> sp.Expr:
+    """Return the small fraction that rounds to the same float, if there is one."""
+    simple = number.limit_denominator(10**6) if number.is_Rational else number
+    return simple if number.is_Rational and float(simple) == float(number) else number
+
+
+def _read_parts(source: Formula, support: Formula) -> tuple[list[tuple[Formula, Formula]], Distribution | None, list[sp.Expr]]:
+    if isinstance(source, Mapping):
+        return list(source.items()), None, []
+    if random_symbols(source) and getattr(getattr(source, "pspace", None), "is_Finite", False):
+        return list(source.pspace.distribution.dict.items()), None, []
+    if isinstance(source, str):
+        parser = Parser(source)
+        first = parser.peek()
+        if first.text == "{":
+            return parser.whole(parser.atoms), None, []
+        if first.text in _NAMED:
+            defaults, atoms, has_slab = _NAMED[first.text]
+            arguments = parser.whole(lambda: parser.law_arguments(parser.take(), defaults))
+            slab = Distribution.named("normal", (sp.S.Zero, sp.S.One), x) if has_slab else None
+            return list(atoms(*arguments)), slab, list(arguments)
+        is_call = parser.peek(1).kind == "end" or parser.peek(1).text == "("
+        if first.kind == "name" and is_call and first.text not in (*FAMILIES, *FUNCTIONS, "x"):
+            known = [*_NAMED, *FAMILIES]
+            hint = suggestion(first.text, known) or f" The priors are {', '.join(dict.fromkeys(known))}."
+            raise InputError(f"Unknown prior {first.text!r}.{hint}")
+    law, positive = read_distribution(source, "The prior", [x], support)
+    if law.discrete and law.hi.is_Integer and law.hi - law.lo < MAX_ATOMS:
+        return [(value, law.density.subs(x, value)) for value in range(law.lo, law.hi + 1)], None, positive
+    return [], law, positive

@@ -1,0 +1,16 @@
+"""The variables of the language, and its parameters."""
+
+import sympy as sp
+
+z = sp.Symbol("z", real=True)  # the noise
+w = sp.Symbol("w", real=True)  # the signal
+y = sp.Symbol("y", real=True)  # the observation
+x = sp.Symbol("x", real=True)  # an entry of the planted vector
+
+VARIABLES = {symbol.name: symbol for symbol in (z, w, y, x)}
+
+
+def parameters_of(*expressions: sp.Basic) -> list[sp.Symbol]:
+    """Return the free symbols that are neither variables nor internal, sorted by name."""
+    found = {symbol for expression in expressions for symbol in expression.free_symbols}
+    return sorted((s for s in found if s not in VARIABLES.values() and not s.is_Dummy), key=str)

@@ -1,0 +1,1 @@
+"""Exact mathematics, in sympy and mpmath."""

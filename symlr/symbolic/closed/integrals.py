@@ -1,0 +1,150 @@
+"""Definite integrals in closed form, by changes of variable that reduce them to known moments."""
+
+from collections.abc import Callable, Iterator
+
+import sympy as sp
+from sympy.functions.elementary.hyperbolic import HyperbolicFunction
+from sympy.functions.elementary.trigonometric import TrigonometricFunction
+
+from symlr.symbolic.closed.moments import Term, gaussian_moment, power_moment, quadratic_moment, terms_of
+from symlr.symbolic.implicit import Preimage
+from symlr.symbolic.maps.zeros import linear_form, linear_parts
+from symlr.symbolic.tidy import factored, multiply_out, reduced
+from symlr.symbolic.witness import Witness
+
+Interval = tuple[sp.Expr, sp.Expr]
+Map = Callable[[sp.Expr], sp.Expr]
+
+
+def definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, witness: Witness) -> sp.Expr | None:
+    """Return the integral of f between `limits`, or None. The limits may hold symbols, but stay within `domain`.
+
+    Moment formulas run on past the point where an integral diverges, so convergence is the caller's to check.
+    """
+    constant, f = f.as_independent(x, as_Add=False)
+    if is_hopeless(f, x):
+        return None
+    result = _definite(f, x, limits, domain, witness, changes=2)
+    return None if result is None or result.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I) else constant * result
+
+
+def is_hopeless(f: sp.Expr, x: sp.Symbol) -> bool:
+    """Whether f is of a kind that no known rule closes. Asking first spares the algebra of trying."""
+    if any(x in part.free_symbols for part in f.atoms(sp.Sum, sp.Integral, Preimage, sp.LambertW, sp.hyper)):
+        return True
+    below = [p.base for p in f.atoms(sp.Pow) if p.exp.is_negative and not p.base.is_Mul and p.base.has(x)]
+    below += f.atoms(sp.tanh, sp.coth, sp.sech, sp.csch)
+    exponents = [e.args[0] for e in f.atoms(sp.exp, HyperbolicFunction) if e.has(x)]
+    # A sum of exponentials below the line is a Beta law in exp(x) at best, which a Gaussian factor spoils.
+    mixed = any(e.has(x) for base in below for e in base.atoms(sp.exp, HyperbolicFunction, sp.erf, sp.erfc))
+    return mixed and not all(linear_form(exponent, x) for exponent in exponents)
+
+
+def _definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, witness: Witness, changes: int) -> sp.Expr | None:
+    waves = [wave for wave in f.atoms(sp.sin, sp.cos) if wave.has(x)]
+    if waves and limits == (-sp.oo, sp.oo):  # a Gaussian moment with a complex centre
+        terms = terms_of(f.xreplace({wave: wave.rewrite(sp.exp) for wave in waves}), x) or []
+        parts = [gaussian_moment(term, x, *limits, witness) for term in terms]
+        return sp.expand_complex(sp.Add(*parts)) if parts and all(part is not None for part in parts) else None
+    f = factored(f) if not f.is_Add else f
+    terms = terms_of(f, x)
+    if terms is not None:
+        parts = [_one_term(term, x, limits, domain, witness) for term in terms]
+        if all(part is not None for part in parts):
+            return sp.Add(*parts)
+    for g, v, forward in _changes_of_variable(f, x, domain, witness) if changes else ():
+        new_limits, new_domain = (tuple(forward(end) for end in ends) for ends in (limits, domain))
+        sign = 1
+        if witness.compare(*new_domain) > 0:
+            sign, new_limits, new_domain = -1, new_limits[::-1], new_domain[::-1]
+        if (result := _definite(g, v, new_limits, new_domain, witness, changes - 1)) is not None:
+            return sign * result
+    return None
+
+
+def _one_term(term: Term, x: sp.Symbol, limits: Interval, domain: Interval, witness: Witness) -> sp.Expr | None:
+    for moment in (gaussian_moment, quadratic_moment):
+        if (result := moment(term, x, *limits, witness)) is not None:
+            return result
+    whole = term.expression(x)
+    centres = dict.fromkeys(multiply_out(-b / a) for a, b in linear_parts(whole, x))
+    for centre in centres:
+
+        def half(sign: int, near: sp.Expr, far: sp.Expr, centre: sp.Expr = centre) -> sp.Expr:
+            v = sp.Dummy(positive=True)
+            ends = [sp.oo if end.is_infinite else multiply_out(sign * (end - centre)) for end in (near, far)]
+            moved = terms_of(_substituted(whole, x, centre + sign * v), v)
+            parts = [None] if moved is None else [power_moment(part, v, *ends, witness) for part in moved]
+            return sp.nan if any(part is None for part in parts) else sp.Add(*parts)
+
+        lo, hi = limits
+        if witness.compare(domain[0], centre) >= 0:
+            result = half(1, lo, hi)
+        elif witness.compare(domain[1], centre) <= 0:
+            result = half(-1, hi, lo)
+        else:
+            result = _across(centre, lo, hi, half, witness)
+        if not result.has(sp.nan):
+            return result
+    return None
+
+
+def _across(centre: sp.Expr, lo: sp.Expr, hi: sp.Expr, half: Callable[..., sp.Expr], witness: Witness) -> sp.Expr:
+    """Join the integrals on the two sides of `centre`; by cases if the limits may lie on either side."""
+
+    def holds(a: sp.Expr, b: sp.Expr) -> sp.Basic:
+        known = (a - b).free_symbols <= set(witness.values) or a.is_infinite or b.is_infinite
+        return sp.S(witness.compare(a, b) >= 0) if known else a >= b
+
+    cases = [(holds(lo, centre), lambda: half(1, lo, hi)), (holds(centre, hi), lambda: half(-1, hi, lo))]
+    cases.append((sp.true, lambda: half(-1, centre, lo) + half(1, centre, hi)))
+    return sp.Piecewise(*((value(), condition) for condition, value in cases if condition is not sp.false))
+
+
+def _substituted(e: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
+    """Substitute, multiplying out each linear part so that shifts and scales cancel."""
+    if not e.has(x):
+        return e
+    if form := linear_form(e, x):
+        return multiply_out(form[0] * value + form[1])
+    return e.func(*(_substituted(argument, x, value) for argument in e.args))
+
+
+def _changes_of_variable(f: sp.Expr, x: sp.Symbol, domain: Interval, witness: Witness) -> Iterator[tuple[sp.Expr, sp.Symbol, Map]]:
+    """Yield the integrand in a new variable, that variable, and the map from x to it."""
+    nested = [e for holder in f.atoms(sp.Add, sp.exp) for e in holder.atoms(sp.exp) if e != holder]
+    rates = [form for e in sp.ordered(nested) if (form := linear_form(e.args[0], x)) and form[0] != 0]
+    if rates:  # logistic, Gumbel and hyperbolic laws are Beta and Gamma laws in exp(c*x)
+        rate, shift = min(rates, key=lambda form: abs(witness.value(form[0])))
+        v = sp.Dummy(positive=True)
+        slope = witness.sign(rate)
+
+        def exponential(end: sp.Expr) -> sp.Expr:
+            return sp.exp(slope * end if end.is_infinite else multiply_out(rate * end + shift))
+
+        yield _substituted(f, x, (sp.log(v) - shift) / rate) / (rate * v), v, exponential
+    if any(e.has(sp.log(x)) for e in f.atoms(sp.exp)) and witness.compare(domain[0], sp.S.Zero) >= 0:
+        v = sp.Dummy(real=True)
+        yield f.xreplace({x: sp.exp(v)}) * sp.exp(v), v, lambda end: -sp.oo if end == 0 else sp.log(end)
+    yield from _half_angle(f, x, domain, witness)
+
+
+def _half_angle(f: sp.Expr, x: sp.Symbol, domain: Interval, witness: Witness) -> Iterator[tuple[sp.Expr, sp.Symbol, Map]]:
+    """Turn a ratio of sines and cosines, over a whole or a half turn, into a ratio of polynomials."""
+    angles = {wave.args[0] for wave in f.atoms(TrigonometricFunction) if wave.has(x)}
+    form = linear_form(next(iter(angles)), x) if len(angles) == 1 else None
+    if not form or domain[0].is_infinite or domain[1].is_infinite:
+        return
+    angle, v = angles.pop(), sp.Dummy(real=True)
+    g = f.xreplace({sp.sin(angle): 2 * v / (1 + v**2), sp.cos(angle): (1 - v**2) / (1 + v**2)})
+    start, stop = (reduced(angle.xreplace({x: end}) / sp.pi) for end in domain)
+    if g.has(x) or not (stop - start).is_Integer:
+        return
+    if abs(stop - start) == 2:
+        ends = [-sp.oo, sp.oo][:: int((stop - start) / 2)]
+    elif abs(stop - start) == 1 and {start, stop} <= {0, 1, sp.S.Half, -sp.S.Half}:
+        ends = [sp.oo if turn == 1 else sp.tan(sp.pi * turn / 2) for turn in (start, stop)]
+    else:
+        return
+    images = dict(zip(domain, ends, strict=True))
+    yield 2 * g / (form[0] * (1 + v**2)), v, lambda end: images.get(end, sp.nan)

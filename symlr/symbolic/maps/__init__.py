@@ -1,0 +1,1 @@
+"""The geometry of a function of one variable: where it is smooth, flat or monotone, and its inverses."""

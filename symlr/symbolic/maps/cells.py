@@ -1,0 +1,122 @@
+"""Cut the range of a map into cells, over each of which the number of preimages is constant."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import sympy as sp
+
+from symlr.language.symbols import y, z
+from symlr.symbolic.implicit import Preimage, replace_free
+from symlr.symbolic.maps.inverse import inverse
+from symlr.symbolic.maps.limits import small_fraction
+from symlr.symbolic.maps.smooth import Piece, direction, image
+from symlr.symbolic.maps.zeros import linear_form
+from symlr.symbolic.tidy import multiply_out, reduced, tidy
+from symlr.symbolic.witness import Witness
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The part of a monotone piece that maps onto one cell."""
+
+    piece: Piece
+    source: int  # which of the given pieces it is part of
+    preimage: sp.Expr  # in y
+    slope: sp.Expr  # |h'|, in z
+    # Where the preimage is shift + scale * (that of the earlier branch `twin`), as for an even map:
+    twin: int | None = None
+    shift: sp.Expr = sp.S.Zero
+    scale: sp.Expr = sp.S.One
+
+
+@dataclass(frozen=True)
+class Cell:
+    """An interval of y and its branches. The first branch has no twin, and reaches furthest."""
+
+    lo: sp.Expr
+    hi: sp.Expr
+    branches: tuple[Branch, ...]
+
+
+def cells(pieces: Sequence[Piece], witness: Witness) -> list[Cell]:
+    """Return the cells that the monotone pieces cover, in rising order."""
+    images = [tuple(map(tidy, image(piece, z, witness))) for piece in pieces]
+    preimages = [inverse(piece.formula, z, y, piece.lo, piece.hi, witness) for piece in pieces]
+    senses = [direction(piece, z, witness) for piece in pieces]
+    levels = witness.ordered([end for ends in images for end in ends])
+    places = [[_place(end, levels, witness) for end in ends] for ends in images]
+    result = []
+    for j, (lo, hi) in enumerate(pairwise(levels)):
+        found = []
+        for i, piece in enumerate(pieces):
+            if min(places[i]) <= j < max(places[i]):
+                known = dict(zip(places[i], (piece.lo, piece.hi), strict=True))
+                ends = [known[k] if k in known else _preimage_of(preimages[i], levels[k], piece, witness) for k in (j, j + 1)]
+                part = Piece(*ends[:: senses[i]], piece.formula)
+                found.append(Branch(part, i, preimages[i], _modulus(piece.formula.diff(z), senses[i], witness)))
+        if found:
+            found.sort(key=lambda branch: _reach(branch.piece, witness), reverse=True)
+            result.append(Cell(lo, hi, _with_twins(found, [senses[b.source] for b in found], witness)))
+    return result
+
+
+def _place(level: sp.Expr, levels: list[sp.Expr], witness: Witness) -> int:
+    return min(range(len(levels)), key=lambda k: 0 if levels[k] == level else _distance(levels[k], level, witness))
+
+
+def _distance(a: sp.Expr, b: sp.Expr, witness: Witness) -> float:
+    return float("inf") if a.is_infinite or b.is_infinite else abs(witness.value(a) - witness.value(b))
+
+
+def _reach(piece: Piece, witness: Witness) -> tuple[bool, bool, float]:
+    """Rank branches as coordinates: an unbounded one sees the far tails, and positive ones read better."""
+    unbounded = bool(piece.lo.is_infinite or piece.hi.is_infinite)
+    return unbounded, bool(piece.inside(witness) > 0), -abs(float(piece.inside(witness)))
+
+
+def _modulus(slope: sp.Expr, sense: int, witness: Witness) -> sp.Expr:
+    """Return |slope|, with a constant factor of unknown sign under Abs so that the result holds for either sign."""
+    constant, rest = slope.as_independent(z, as_Add=False)
+    return sp.Abs(constant) * rest * sense * (1 if witness.value(constant) > 0 else -1)
+
+
+def _preimage_of(preimage: sp.Expr, level: sp.Expr, piece: Piece, witness: Witness) -> sp.Expr:
+    point = replace_free(preimage, {y: level})
+    if point.has(Preimage, sp.LambertW):
+        guess = sp.S.Zero if abs(witness.value(point)) < 1e-40 else small_fraction(witness.value(point))
+        if guess is not None and reduced(replace_free(piece.formula, {z: guess}) - level) == 0:
+            return guess
+    return tidy(point)
+
+
+def _with_twins(branches: list[Branch], senses: list[int], witness: Witness) -> tuple[Branch, ...]:
+    result: list[Branch] = []
+    for branch, sense in zip(branches, senses, strict=True):
+        for i, other in enumerate(result):
+            if other.twin is None and (link := _link(other, branch, sense * senses[i], witness)):
+                scale, shift = link
+                preimage = shift + scale * other.preimage
+                branch = Branch(branch.piece, branch.source, preimage, branch.slope, i, shift, scale)
+                break
+        result.append(branch)
+    return tuple(result)
+
+
+def _link(first: Branch, second: Branch, sense: int, witness: Witness) -> tuple[sp.Expr, sp.Expr] | None:
+    """Return (a, b) if the second branch's preimage is provably a * (the first's) + b."""
+    if linear_form(first.piece.formula, z) and linear_form(second.piece.formula, z):
+        return linear_form(multiply_out(second.preimage.xreplace({y: first.piece.formula})), z)
+    if form := linear_form(reduced(second.preimage.xreplace({first.preimage: z})), z):
+        if form[0] != 0 and not sp.Tuple(*form).has(y):
+            return form
+    matched = zip((first.piece.lo, first.piece.hi), (second.piece.lo, second.piece.hi)[::sense], strict=True)
+    shifts = [tidy(b - sense * a) for a, b in matched if not a.is_infinite and not b.is_infinite]
+    for shift in shifts:
+        if shift.has(Preimage) and (guess := small_fraction(witness.value(shift))) is not None:
+            shift = guess
+        moved = replace_free(second.piece.formula, {z: shift + sense * z})
+        mirror = witness.function([moved, first.piece.formula], z)
+        if all(abs(a - b) <= 1e-20 * abs(b) for a, b in (mirror(first.piece.inside(witness, f)) for f in (0.2, 0.5, 0.9))):
+            return sp.Integer(sense), shift
+    return None

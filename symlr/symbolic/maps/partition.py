@@ -1,0 +1,219 @@
+"""Partition the line by what a map does there: monotone stretches, flat ones, and endless stairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+import sympy as sp
+from sympy.functions.elementary.trigonometric import TrigonometricFunction
+
+from symlr.language.symbols import w, y, z
+from symlr.symbolic.implicit import replace_free
+from symlr.symbolic.maps.inverse import inverse
+from symlr.symbolic.maps.smooth import (
+    MAX_PIECES,
+    Piece,
+    direction,
+    image,
+    is_defined,
+    monotone_pieces,
+    smooth_pieces,
+    too_many,
+    whole_part,
+    with_floors,
+)
+from symlr.symbolic.maps.zeros import EndlessError, linear_form
+from symlr.symbolic.precise.context import mp
+from symlr.symbolic.tidy import multiply_out, reduced
+from symlr.symbolic.witness import Witness
+
+n = sp.Dummy("n", dummy_index=2, integer=True)  # counts periods, and the steps of a stair
+_LEVEL = sp.Dummy("level", real=True)
+
+
+@dataclass(frozen=True)
+class Stair:
+    """For each integer n from `first` to `last`, the map takes `value` on every interval of `treads`."""
+
+    value: sp.Expr
+    index: sp.Expr  # n as a function of the value y
+    first: sp.Expr
+    last: sp.Expr
+    treads: tuple[tuple[sp.Expr, sp.Expr], ...]
+
+
+@dataclass
+class Partition:
+    """The parts of a map of z. With a `period`, they cover one period and repeat over the whole line."""
+
+    slopes: list[Piece] = field(default_factory=list)
+    flats: list[Piece] = field(default_factory=list)
+    stairs: list[Stair] = field(default_factory=list)
+    undefined: list[Piece] = field(default_factory=list)
+    period: sp.Expr | None = None
+
+
+def partition(h: sp.Expr, lo: sp.Expr, hi: sp.Expr, marks: Sequence[sp.Expr], witness: Witness) -> Partition:
+    """Partition ``(lo, hi)``. No stair passes over any of `marks`: the steps near them become flats."""
+    h = with_floors(h)
+    result = Partition(period=_period(h))
+    if result.period is not None:
+        if witness.sign(result.period) < 0:
+            result.period = -result.period
+        lo, hi = -result.period / 2, result.period / 2
+    pieces, endless = [], []
+    for piece in smooth_pieces(Piece(lo, hi, h), z, witness, signal=w):
+        if any(floor.has(z) for floor in piece.formula.atoms(sp.floor)):
+            endless.append(piece)
+        elif not is_defined(piece, z, witness):
+            result.undefined.append(piece)
+        else:
+            pieces += monotone_pieces(piece, z, witness)
+    if endless:
+        flats, result.stairs = _stairs(endless, marks, witness)
+        pieces += flats
+    for piece in _joined(pieces, result.period, witness):
+        if direction(piece, z, witness):
+            result.slopes.append(piece)
+        else:
+            result.flats.append(piece._replace(formula=_level(piece, witness)))
+    if result.stairs:
+        _require_apart(result, witness)
+    return result
+
+
+def _level(flat: Piece, witness: Witness) -> sp.Expr:
+    value = reduced(flat.formula)
+    return replace_free(value, {z: sp.Rational(float(flat.inside(witness)))})
+
+
+def _joined(pieces: list[Piece], period: sp.Expr | None, witness: Witness) -> list[Piece]:
+    """Join neighbouring flats of one value, and the two parts of a piece that the period's window cut."""
+    joined: list[Piece] = []
+    for piece in sorted(pieces, key=lambda piece: witness.value(piece.lo)):
+        if joined and (joined[-1].hi, joined[-1].formula) == (piece.lo, piece.formula) and not piece.formula.has(z):
+            piece = piece._replace(lo=joined.pop().lo)
+        joined.append(piece)
+    if period is not None and len(joined) > 1 and joined[-1].hi - joined[0].lo == period:
+        first, last = joined[0], joined[-1]
+        same = reduced(_shifted(last.formula, period) - first.formula) == 0
+        edge = replace_free(first.formula, {z: first.lo})
+        if same and direction(first, z, witness) == direction(last, z, witness) and mp.isfinite(witness.value(edge)):
+            joined = [*joined[1:-1], last._replace(hi=first.hi + period)]
+    return joined
+
+
+def _shifted(h: sp.Expr, shift: sp.Expr) -> sp.Expr:
+    def move(e: sp.Basic) -> sp.Basic:
+        if not e.has(z):
+            return e
+        if isinstance(e, sp.Expr) and (form := linear_form(e, z)):
+            return multiply_out(e) + multiply_out(form[0] * shift)
+        return e.func(*map(move, e.args))
+
+    return move(h)
+
+
+def _period(h: sp.Expr) -> sp.Expr | None:
+    periods = []
+    for node in h.atoms(TrigonometricFunction, sp.floor):
+        # floor(floor(z)/2) climbs at the mean rate of z/2
+        form = linear_form(node.args[0].replace(sp.floor, lambda inner: inner), z)
+        if form and form[0] != 0:
+            periods.append((1 if isinstance(node, sp.floor) else 2 * sp.pi) / form[0])
+    ratios = [reduced(period / periods[0]) for period in periods]
+    if not periods or not all(ratio.is_Rational for ratio in ratios):
+        return None
+    common, base = periods[0] * reduce(sp.lcm, map(abs, ratios)), _shifted(h, sp.S.Zero)
+    return next((period for period in (common / 2, common) if reduced(_shifted(h, period) - base) == 0), None)
+
+
+def _stairs(pieces: list[Piece], marks: Sequence[sp.Expr], witness: Witness) -> tuple[list[Piece], list[Stair]]:
+    """Resolve pieces of the form g(floor(m(z))), with m monotone and unbounded."""
+    runs = [_Run(piece, marks, witness) for piece in pieces]
+    # Runs that share their values, as in floor(abs(z)), must turn into stairs at the same step.
+    special = [level for run in runs for level in run.special]
+    window = range(min(special) - 1, max(special) + 2) if special else None
+    if window and len(window) > MAX_PIECES:
+        raise too_many()
+    flats, stairs = [], {}
+    for run in runs:
+        own_flats, own_stairs = run.resolve(window)
+        flats += own_flats
+        for stair in own_stairs:
+            key = stair.value, stair.index, stair.first, stair.last
+            stairs[key] = Stair(*key, (*stairs[key].treads, *stair.treads)) if key in stairs else stair
+    return flats, list(stairs.values())
+
+
+class _Run:
+    """One piece on which floor(m(z)) takes infinitely many values."""
+
+    def __init__(self, piece: Piece, marks: Sequence[sp.Expr], witness: Witness) -> None:
+        floors = [floor for floor in piece.formula.atoms(sp.floor) if floor.has(z)]
+        floor = min(floors, key=lambda candidate: candidate.count(sp.floor))
+        self._outer = replace_free(piece.formula, {floor: _LEVEL})
+        if self._outer.has(z):
+            raise EndlessError(
+                f"{piece.formula} has infinitely many pieces, and is neither periodic nor a function of one floor. "
+                "symlr cannot list its preimages; bounding the noise with noise_support may help."
+            )
+        self._piece, self._witness = piece, witness
+        inner = piece._replace(formula=floor.args[0])
+        self._rising = direction(inner, z, witness) > 0
+        self._edge = inverse(inner.formula, z, _LEVEL, piece.lo, piece.hi, witness)
+        self._range = image(inner, z, witness)[:: 1 if self._rising else -1]
+        whole = smooth_pieces(Piece(*self._range, self._outer), _LEVEL, witness, signal=w)
+        if any(part.formula.has(sp.floor) for part in whole):
+            raise EndlessError(f"{piece.formula} nests floors in a way that symlr cannot follow.")
+        self._parts = [part for smooth in whole for part in monotone_pieces(smooth, _LEVEL, witness)]
+        inside = [m for m in marks if witness.compare(m, piece.lo) > 0 and witness.compare(m, piece.hi) < 0]
+        points = [*self._range, *(part.lo for part in self._parts), *(replace_free(inner.formula, {z: m}) for m in inside)]
+        levels = [whole_part(point, witness) for point in points if not point.is_infinite]
+        self.special = levels
+
+    def _tread(self, first: sp.Expr, last: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        """Return the interval of z on which the floor lies between `first` and `last`."""
+        ends, edges = (self._piece.lo, self._piece.hi)[:: 1 if self._rising else -1], []
+        for level, bound, end, outward in zip((first, last + 1), self._range, ends, (-1, 1), strict=True):
+            beyond = not level.has(n) and outward * self._witness.compare(level, bound) >= 0
+            edges.append(end if beyond else replace_free(self._edge, {_LEVEL: level}))
+        return (edges[0], edges[1]) if self._rising else (edges[1], edges[0])
+
+    def resolve(self, window: range | None) -> tuple[list[Piece], list[Stair]]:
+        """Return the steps within `window` as flats, and the rest as stairs or as one long flat."""
+        compare, (low, high) = self._witness.compare, self._range
+        flats, stairs = [], []
+        for level in map(sp.Integer, window or ()):
+            if compare(level + 1, low) > 0 and compare(level, high) < 0:
+                flats.append(Piece(*self._tread(level, level), replace_free(self._outer, {_LEVEL: level})))
+        tails = [(-sp.oo, sp.oo, self._parts[0])]
+        if window:
+            tails = [(-sp.oo, sp.Integer(window.start - 1), self._parts[0])] if low.is_infinite else []
+            tails += [(sp.Integer(window.stop), sp.oo, self._parts[-1])] if high.is_infinite else []
+        for first, last, part in tails:
+            if not part.formula.has(_LEVEL):
+                flats.append(Piece(*self._tread(first, last), part.formula))
+                continue
+            index = inverse(part.formula, _LEVEL, y, part.lo, part.hi, self._witness)
+            stairs.append(Stair(part.formula.xreplace({_LEVEL: n}), index, first, last, (self._tread(n, n),)))
+        return flats, stairs
+
+
+def stair_range(stair: Stair, witness: Witness) -> tuple[sp.Expr, sp.Expr]:
+    """Return the least and the greatest value of a stair, or their limits."""
+    ends = image(Piece(stair.first, stair.last, stair.value.xreplace({n: _LEVEL})), _LEVEL, witness)
+    return ends if witness.compare(*ends) < 0 else ends[::-1]
+
+
+def _require_apart(parts: Partition, witness: Witness) -> None:
+    """Refuse stairs whose values mingle with those of any other part."""
+    ranges = [stair_range(stair, witness) for stair in parts.stairs]
+    others = [witness.ordered(image(piece, z, witness)) for piece in (*parts.slopes, *parts.flats)]
+    for i, (lo, hi) in enumerate(ranges):
+        for other in (*ranges[:i], *others):
+            if witness.compare(other[-1], lo) >= 0 and witness.compare(other[0], hi) <= 0:
+                raise EndlessError(
+                    "The channel has infinitely many atoms that mingle with its other values, "
+                    "which symlr cannot sort. If h is even, take abs inside the floor."
+                )

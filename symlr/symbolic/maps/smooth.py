@@ -1,0 +1,218 @@
+"""Cut a formula into intervals on which it is smooth, with abs, sign, max and floor resolved on each."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import sympy as sp
+
+from symlr.errors import UndecidedError
+from symlr.language.symbols import w
+from symlr.symbolic.implicit import replace_free
+from symlr.symbolic.maps.limits import limit
+from symlr.symbolic.maps.zeros import zeros
+from symlr.symbolic.precise.context import Real, between, mp
+from symlr.symbolic.tidy import reduced
+from symlr.symbolic.witness import Witness
+
+MAX_PIECES = 300
+SWITCHES = (sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.Piecewise, sp.floor)
+
+
+class Piece(NamedTuple):
+    """An interval and the formula that holds on it."""
+
+    lo: sp.Expr
+    hi: sp.Expr
+    formula: sp.Expr
+
+    def inside(self, witness: Witness, fraction: float = 0.4142135623) -> Real:
+        """Return an unremarkable point of the interval."""
+        lo, hi = witness.value(self.lo), witness.value(self.hi)
+        with mp.workprec(3 * mp.prec):  # the interval may be as short as a tiny signal makes it
+            return between(lo, hi, fraction)
+
+
+def with_floors(expression: sp.Expr) -> sp.Expr:
+    """Write mod and ceiling through floor."""
+    expression = expression.replace(sp.Mod, lambda a, m: a - m * sp.floor(a / m))
+    return expression.replace(sp.ceiling, lambda a: -sp.floor(-a))
+
+
+def smooth_pieces(piece: Piece, u: sp.Symbol, witness: Witness, signal: sp.Symbol | None = None) -> list[Piece]:
+    """Return smooth pieces in order. A floor that takes infinitely many values is left in the formula.
+
+    Switches that hold `signal` but not u are resolved too, at the witness's value of it.
+    """
+    variables = (u,) if signal is None else (u, signal)
+    pieces: list[Piece] = []
+    for part in _split(piece, u, variables, witness, frozenset()):
+        pieces.append(part)
+        if len(pieces) > MAX_PIECES:
+            raise too_many()
+    return pieces
+
+
+def too_many() -> UndecidedError:
+    """Return the error for a formula with more pieces than the limit."""
+    return UndecidedError(f"The formula has more than {MAX_PIECES} pieces, which is symlr's limit.")
+
+
+def cut(piece: Piece, points: list[sp.Expr]) -> list[Piece]:
+    """Cut the piece at ordered interior points."""
+    return [Piece(lo, hi, piece.formula) for lo, hi in pairwise([piece.lo, *points, piece.hi])]
+
+
+def monotone_pieces(piece: Piece, u: sp.Symbol, witness: Witness) -> list[Piece]:
+    """Cut a smooth piece at its turning points."""
+    slope = piece.formula.diff(u)
+    # Where the signal shifts a level point, as in z**3 + w, a singularity of the density moves: it must be an edge.
+    if piece.formula.has(w) and u != w:
+        lag = reduced(slope / piece.formula.diff(w)).as_numer_denom()[0] if piece.formula.diff(w) != 0 else sp.S.One
+        stalls = zeros(lag, u, piece.lo, piece.hi, witness)
+    else:
+        stalls = []
+    parts = cut(piece, witness.ordered([*stalls, *zeros(slope, u, piece.lo, piece.hi, witness, touching=False)]))
+    merged = parts[:1]
+    for part in parts[1:]:
+        if part.lo not in stalls and direction(part, u, witness) == direction(merged[-1], u, witness):
+            merged[-1] = merged[-1]._replace(hi=part.hi)
+        else:
+            merged.append(part)
+    return merged
+
+
+def direction(piece: Piece, u: sp.Symbol, witness: Witness) -> int:
+    """Return 1 if a monotone piece rises, -1 if it falls and 0 if it is flat."""
+    return _sign_on(piece.formula.diff(u), piece, u, witness)
+
+
+def image(piece: Piece, u: sp.Symbol, witness: Witness) -> tuple[sp.Expr, sp.Expr]:
+    """Return the formula's limits at the lower and at the upper end."""
+    return limit(piece.formula, u, piece.lo, 1, witness), limit(piece.formula, u, piece.hi, -1, witness)
+
+
+def is_defined(piece: Piece, u: sp.Symbol, witness: Witness) -> bool:
+    """Whether the formula of a smooth piece is real and finite."""
+    return bool(mp.isfinite(witness.at(piece.formula, u, piece.inside(witness))))
+
+
+def _sign_on(f: sp.Expr, piece: Piece, u: sp.Symbol, witness: Witness) -> int:
+    if not f.has(u):
+        return witness.sign(f)
+    function = witness.function([f], u)
+    values = (function(piece.inside(witness, fraction))[0] for fraction in (0.4142135623, 0.7320508, 0.0923))
+    return next((1 if value > 0 else -1 for value in values if value and not mp.isnan(value)), 0)
+
+
+def _split(
+    piece: Piece, u: sp.Symbol, variables: tuple[sp.Symbol, ...], witness: Witness, done: frozenset[sp.Basic]
+) -> Iterator[Piece]:
+    """Deal with the innermost node that is not smooth, then with the rest on each resulting piece."""
+    node = _innermost(piece.formula, variables, done)
+    if node is None:
+        yield piece
+        return
+    if isinstance(node, sp.floor):
+        parts = _floor_pieces(piece, node, u, witness)
+    else:
+        points = [root for f in _watched(node) if f.has(u) for root in zeros(f, u, piece.lo, piece.hi, witness)]
+        parts = cut(piece, witness.ordered(points))
+        if isinstance(node, SWITCHES):
+            parts = [_replaced(part, node, _resolve(node, part, u, witness)) for part in parts]
+    for part in parts:
+        yield from _split(part, u, variables, witness, done | {node})
+
+
+def _replaced(piece: Piece, node: sp.Basic, value: sp.Basic) -> Piece:
+    return piece._replace(formula=replace_free(piece.formula, {node: value}))
+
+
+def _innermost(e: sp.Basic, variables: tuple[sp.Symbol, ...], done: frozenset[sp.Basic]) -> sp.Basic | None:
+    if not e.args or not e.has(*variables) or (e in done and isinstance(e, sp.floor)):
+        return None
+    # A case of a Piecewise may be undefined where it does not apply, so its conditions go first.
+    for argument in [case.cond for case in e.args] if isinstance(e, sp.Piecewise) else e.args:
+        if (found := _innermost(argument, variables, done)) is not None:
+            return found
+    if any(floor in done for floor in e.atoms(sp.floor)):
+        return None
+    return e if isinstance(e, SWITCHES) or (e not in done and _watched(e)) else None
+
+
+def _watched(node: sp.Basic) -> list[sp.Expr]:
+    """Return the functions at whose zeros the node stops being smooth."""
+    if isinstance(node, sp.Abs | sp.sign | sp.Heaviside | sp.log | sp.gamma):
+        return [node.args[0]]
+    if isinstance(node, sp.Max | sp.Min):
+        return [a - b for i, a in enumerate(node.args) for b in node.args[:i]]
+    if isinstance(node, sp.Piecewise):
+        return [r.lhs - r.rhs for case in node.args for r in case.cond.atoms(sp.Rel)]
+    if node.is_Pow and not (node.exp.is_Integer and node.exp > 0) and not node.base.is_positive:
+        return [node.base]
+    if isinstance(node, sp.tan | sp.sec):
+        return [sp.cos(node.args[0])]
+    if isinstance(node, sp.cot | sp.csc):
+        return [sp.sin(node.args[0])]
+    if isinstance(node, sp.coth | sp.csch | sp.acot | sp.acsch):
+        return [node.args[0]]
+    if isinstance(node, sp.asin | sp.acos | sp.atanh | sp.acosh | sp.acoth | sp.asec | sp.acsc | sp.asech):
+        return [node.args[0] - 1, node.args[0] + 1, *([node.args[0]] if isinstance(node, sp.asech) else [])]
+    return []
+
+
+def _resolve(node: sp.Basic, piece: Piece, u: sp.Symbol, witness: Witness) -> sp.Expr:
+    def sign(f: sp.Expr) -> int:
+        return _sign_on(f, piece, u, witness)
+
+    if isinstance(node, sp.Piecewise):
+        for value, condition in node.args:
+            if condition.xreplace({r: r.func(sign(r.lhs - r.rhs), 0) for r in condition.atoms(sp.Rel)}):
+                return value
+        return sp.nan
+    best, *others = node.args
+    if not is_defined(piece._replace(formula=best), u, witness):
+        return sp.nan
+    if isinstance(node, sp.Max | sp.Min):
+        for other in others:
+            if not is_defined(piece._replace(formula=other), u, witness):
+                return sp.nan
+            if sign(other - best) == (1 if isinstance(node, sp.Max) else -1):
+                best = other
+        return best
+    return best * sign(best) if isinstance(node, sp.Abs) else node.func(sign(best), *others)
+
+
+def _floor_pieces(piece: Piece, node: sp.floor, u: sp.Symbol, witness: Witness) -> list[Piece]:
+    inner = node.args[0]
+    if not inner.has(u):
+        return [_replaced(piece, node, sp.Integer(int(mp.floor(witness.value(inner)))))]
+    parts = []
+    for part in monotone_pieces(piece._replace(formula=inner), u, witness):
+        ends = image(part, u, witness)
+        if any(end.is_infinite for end in ends):
+            parts.append(part._replace(formula=piece.formula))
+            continue
+        first, last = sorted(whole_part(end, witness) for end in ends)
+        parts += steps(part, node, piece.formula, range(first, last + 2), u, witness)
+    return parts
+
+
+def whole_part(value: sp.Expr, witness: Witness) -> int:
+    """Return the floor of a constant, recording that it lies between these two integers."""
+    nearest = int(mp.nint(witness.value(value)))
+    whole = nearest - (witness.sign(value - nearest) < 0)
+    witness.sign(value - whole), witness.sign(value - whole - 1)
+    return whole
+
+
+def steps(inner: Piece, node: sp.floor, formula: sp.Expr, levels: range, u: sp.Symbol, witness: Witness) -> list[Piece]:
+    """Cut where the monotone `inner` crosses each of `levels`, and give the floor its value on each part."""
+    if len(levels) > MAX_PIECES:
+        raise too_many()
+    points = [root for n in levels for root in zeros(inner.formula - n, u, inner.lo, inner.hi, witness)]
+    level = witness.function([inner.formula], u)
+    return [
+        _replaced(part._replace(formula=formula), node, sp.Integer(int(mp.floor(level(part.inside(witness))[0]))))
+        for part in cut(inner, witness.ordered(points))
+    ]

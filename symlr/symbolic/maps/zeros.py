@@ -1,0 +1,176 @@
+"""All the zeros of a smooth function on an interval, as exact expressions."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import sympy as sp
+from sympy.functions.elementary.trigonometric import TrigonometricFunction
+
+from symlr.errors import UndecidedError
+from symlr.language.symbols import parameters_of
+from symlr.symbolic.implicit import Preimage, replace_free
+from symlr.symbolic.maps.inverse import explicit_inverse
+from symlr.symbolic.maps.limits import small_fraction
+from symlr.symbolic.precise.context import Real, between, mp
+from symlr.symbolic.precise.roots import solve_monotone
+from symlr.symbolic.tidy import factored, multiply_out, reduced, tidy
+from symlr.symbolic.witness import Witness
+
+MAX_ZEROS = 64
+_PERIODS = 16  # searched on each side for a function that oscillates
+_OFFSETS = [0.0131, *(0.3 * j for j in range(1, 11)), *(3 * 1.5**j for j in range(1, 8)), 200, 1e3, 1e4, 1e6]
+
+
+class EndlessError(UndecidedError):
+    """A function has infinitely many pieces that do not repeat."""
+
+
+def zeros(f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, witness: Witness, touching: bool = True) -> list[sp.Expr]:
+    """Return the zeros strictly between `lo` and `hi`. Without `touching`, those with no sign change may be missing."""
+    found = []
+    for factor, crosses in _factors(f, u):
+        if crosses or touching:
+            roots = _low_degree(factor, u, witness)
+            found += _scan(factor, u, lo, hi, witness, touching) if roots is None else roots
+    return witness.ordered([r for r in found if witness.compare(r, lo) > 0 and witness.compare(r, hi) < 0])
+
+
+def linear_form(e: sp.Expr, u: sp.Symbol) -> tuple[sp.Expr, sp.Expr] | None:
+    """Return (a, b) if e is a*u + b as written."""
+    if e == u:
+        return sp.S.One, sp.S.Zero
+    if not e.has(u):
+        return sp.S.Zero, e
+    if e.is_Add:
+        forms = [linear_form(term, u) for term in e.args]
+        return (sp.Add(*(f[0] for f in forms if f)), sp.Add(*(f[1] for f in forms if f))) if all(forms) else None
+    if e.is_Mul:
+        scale, rest = e.as_independent(u)
+        form = None if rest.is_Mul else linear_form(rest, u)
+        return form and (scale * form[0], scale * form[1])
+    return None
+
+
+def linear_parts(e: sp.Basic, u: sp.Symbol) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+    """Yield (a, b) for each largest part of e that is a*u + b."""
+    if e.has(u):
+        if isinstance(e, sp.Expr) and (form := linear_form(e, u)):
+            yield form
+        else:
+            for argument in e.args:
+                yield from linear_parts(argument, u)
+
+
+def _factors(f: sp.Expr, u: sp.Symbol, split: bool = True) -> Iterator[tuple[sp.Expr, bool]]:
+    """Yield the factors that can vanish, and whether each passes its sign on to f."""
+    for factor in sp.Mul.make_args(f):
+        base, exponent = factor.as_base_exp()
+        if not base.has(u) or exponent.is_negative or base.is_positive or base.is_negative:
+            continue
+        if base.is_Add and split and not linear_form(base, u):
+            pieces = list(_factors(base if _degree(base, u) > 12 else factored(base), u, split=False))
+            # Over a common denominator, 1 + erf(u) and its like are torn apart and lose their digits in the tails.
+            keep = len(pieces) == 1 and pieces[0][1] and base.has(sp.erf, sp.erfc, sp.tanh) and pieces[0][0].is_Add
+            parts = iter([(base, True)] if keep and not pieces[0][0].is_polynomial(u) else pieces)
+        elif isinstance(base, sp.sinh | sp.tanh | sp.erf | sp.atan | sp.asinh | sp.atanh | sp.asin):
+            parts = _factors(base.args[0], u)
+        else:
+            parts = iter([(base, True)])
+        yield from ((part, crosses and not exponent.is_even) for part, crosses in parts)
+
+
+def _degree(f: sp.Expr, u: sp.Symbol) -> float:
+    """Return a bound on the degree in u without expanding; 0 for what is not a polynomial."""
+    if f.is_Add or f.is_Mul:
+        return (max if f.is_Add else sum)(_degree(argument, u) for argument in f.args)
+    return _degree(f.base, u) * abs(int(f.exp)) if f.is_Pow and f.exp.is_Integer else int(f == u)
+
+
+def _low_degree(f: sp.Expr, u: sp.Symbol, witness: Witness) -> list[sp.Expr] | None:
+    if form := linear_form(f, u):
+        return [multiply_out(-form[1] / form[0])] if witness.sign(form[0]) else []
+    if not f.is_polynomial(u) or _degree(f, u) > 2:
+        return None
+    a, b, c = [0, 0, *sp.Poly(f, u).all_coeffs()][-3:]
+    if a == 0:
+        return [] if b == 0 else [-c / b]
+    discriminant = tidy(b**2 - 4 * a * c)
+    if witness.sign(discriminant) < 0:
+        return []
+    return [tidy((-b + sign * sp.sqrt(discriminant)) / (2 * a)) for sign in (-1, 1)]
+
+
+def _scan(f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, witness: Witness, touching: bool) -> list[sp.Expr]:
+    """Bracket the zeros on a grid. The turning points join the grid, so that two zeros close together are seen."""
+    if parameters_of(f):
+        witness.searched.append(f)
+    slope = f.diff(u)
+    first = witness.function([f, slope], u)
+    grid, horizon = search_grid(f, u, witness.value(lo), witness.value(hi), witness)
+    samples = [(point, *first(point)) for point in grid]
+    samples = [sample for sample in samples if not mp.isnan(sample[1])]
+    values, found = {point: value for point, value, _ in samples}, []
+    second = None
+    for (a, fa, da), (b, fb, db) in pairwise(samples):
+        if da * db < 0 and fa * fb > 0 and fa * da < 0:  # f turns back towards zero in between
+            second = second or witness.function([slope, slope.diff(u)], u)
+            turn = solve_monotone(second, mp.zero, a, b, db > 0)[0]
+            values[turn] = first(turn)[0]
+            if abs(values[turn]) < 1e-36 * min(abs(fa), abs(fb)):
+                del values[turn]
+                if touching:
+                    found.append((slope, turn, a, b))
+    for (a, fa), (b, fb) in pairwise(sorted(item for item in values.items() if item[1])):
+        if fa * fb < 0:
+            found.append((f, solve_monotone(first, mp.zero, a, b, fb > 0)[0], a, b))
+    if len(found) > MAX_ZEROS or any(abs(root - horizon[0]) > horizon[1] for _, root, _, _ in found):
+        raise EndlessError(
+            f"{f} changes sign more than {MAX_ZEROS} times or without end, and the channel is not periodic. "
+            "symlr cannot list its preimages; bounding the noise with noise_support may help."
+        )
+    return [_exact(g, u, root, a, b, witness) for g, root, a, b in found]
+
+
+def search_grid(f: sp.Expr, u: sp.Symbol, lo: Real, hi: Real, witness: Witness) -> tuple[list[Real], tuple[Real, Real]]:
+    """Return points that resolve each scale in f, and the centre and radius beyond which a zero has endless company."""
+    anchors = [(mp.zero, mp.one)]
+    for a, b in linear_parts(f, u):
+        if rate := witness.value(a):
+            centre, width = -witness.value(b) / rate, 1 / abs(rate)
+            if all(abs(centre - c) > s or not s / 3 < width < 3 * s for c, s in anchors):
+                anchors.append((centre, width))
+    points = [centre + sign * width * offset for centre, width in anchors for sign in (-1, 1) for offset in _OFFSETS]
+    span = hi - lo if mp.isfinite(hi - lo) else 1
+    points += [end + sign * span * mp.mpf(10) ** -j for end, sign in ((lo, 1), (hi, -1)) for j in (1, 2, 4, 8, 14)]
+    points += [between(lo, hi, (j + 0.37) / 24) for j in range(24)]
+    if f.is_polynomial(u) and _degree(f, u) <= 40:
+        coefficients = [float(witness.value(c)) for c in sp.Poly(f, u).all_coeffs()]
+        points += [mp.mpf(root.real * shift) for root in np.roots(coefficients) for shift in (0.999, 1.001)]
+    horizon = mp.zero, mp.inf
+    middle = between(lo, hi)
+    waves = [witness.at(wave.args[0].diff(u), u, middle) for wave in f.atoms(TrigonometricFunction) if wave.has(u)]
+    if waves := [abs(rate) for rate in waves if rate and mp.isfinite(rate)]:
+        reach = min(span if mp.isfinite(hi - lo) else mp.inf, _PERIODS * 2 * mp.pi / min(waves))
+        count = int(reach * max(waves) * 1.3) + 1
+        if count > 20 * MAX_ZEROS:
+            raise EndlessError(f"{f} oscillates on scales too far apart for symlr to list its zeros.")
+        points += [middle + reach * j / count for j in range(-count, count + 1)]
+        horizon = middle, (reach if reach == hi - lo else reach / 2)
+    return sorted({point for point in points if lo < point < hi}), horizon
+
+
+def _exact(f: sp.Expr, u: sp.Symbol, root: Real, a: Real, b: Real, witness: Witness) -> sp.Expr:
+    """Name the zero that was found at `root`, between a and b."""
+    for unit in (sp.S.One, sp.pi):
+        ratio = root / witness.value(unit)
+        guess = sp.S.Zero if abs(root) < 1e-20 * (b - a) else small_fraction(ratio)
+        if guess is not None and reduced(replace_free(f, {u: guess * unit})) == 0:
+            return guess * unit
+    gap = min(root - a, b - root) / 64 or (b - a) * 1e-6
+    formula = explicit_inverse(f, u, sp.S.Zero, [root + gap, root - gap], witness)
+    if formula is not None and abs(witness.value(formula) - root) < gap * 1e-9:
+        return formula
+    unit = sp.Integer(10) ** int(mp.floor(mp.log10(gap * 16)))
+    cell = int(mp.nint(root / witness.value(unit)))
+    return Preimage.of(f, u, sp.S.Zero, (cell - 1) * unit, (cell + 1) * unit)
