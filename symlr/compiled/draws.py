@@ -85,7 +85,9 @@ _NAMED: dict[str, Callable[..., Array]] = {
     "uniform": lambda rng, shape, dtype, a, b: a + (b - a) * rng.random(shape),
     "exponential": lambda rng, shape, dtype, rate: rng.standard_exponential(shape) / rate,
     "gamma": lambda rng, shape, dtype, a, scale: rng.standard_gamma(a, shape) * scale,
-    "bernoulli": lambda rng, shape, dtype, p: (_uniforms(rng, int(np.prod(shape))).reshape(shape) if dtype == np.float32 else 1 - rng.random(shape)) <= p,
+    "bernoulli": lambda rng, shape, dtype, p: (
+        (_uniforms(rng, int(np.prod(shape))).reshape(shape) if dtype == np.float32 else 1 - rng.random(shape)) <= p
+    ),
     "binomial": lambda rng, shape, dtype, n, p: rng.binomial(np.rint(n).astype(int), np.clip(p, 0, 1), shape),
     "poisson": lambda rng, shape, dtype, mean: rng.poisson(mean, shape),
 }
@@ -123,14 +125,18 @@ class Tabulator:
         self._law = law
         self._density = Formula([law.density], [law.variable, w], scene)
         self._ends = Formula([law.lo, law.hi, *breaks], [w], scene)
-        self._bumps = [(float(centre), float(width)) for centre, width in (scene.steps if law.discrete else scene.bumps)]
+        self._bumps = [
+            (float(centre), float(width)) for centre, width in (scene.steps if law.discrete else scene.bumps)
+        ]
 
     def at(self, signal: float = 0.0) -> Quantiles:
         """Return the table for one value of w."""
         lo, hi, *breaks = (float(end[0]) for end in self._ends(np.array([signal])))
         if not lo <= hi:
             raise self.outside(signal)
-        starts, widths, masses = self._outcomes(lo, hi, signal) if self._law.discrete else self._cells(lo, hi, breaks, signal)
+        starts, widths, masses = (
+            self._outcomes(lo, hi, signal) if self._law.discrete else self._cells(lo, hi, breaks, signal)
+        )
         masses = np.where(np.isfinite(masses), masses, 0)  # only far tails overflow, which the total confirms
         if masses.min() < -1e-12 * masses.max() or not masses.max() > 0:
             raise self.outside(signal)
@@ -138,7 +144,9 @@ class Tabulator:
 
     def outside(self, signal: float) -> InputError:
         """Return the error for a signal at which this is no law."""
-        return InputError(f"At w = {signal:.4g}, {self._law} is negative or does not have mass 1. Lower gamma or raise N.")
+        return InputError(
+            f"At w = {signal:.4g}, {self._law} is negative or does not have mass 1. Lower gamma or raise N."
+        )
 
     def _outcomes(self, lo: float, hi: float, signal: float) -> tuple[Array, Array, Array]:
         centre = np.clip(np.rint(self._bumps[0][0]) if self._bumps else 0, np.ceil(lo), np.floor(hi))

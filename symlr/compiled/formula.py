@@ -24,7 +24,9 @@ class Exact:
     def __init__(self, expression: sp.Expr, variables: Sequence[sp.Symbol], scene: Scene | None = None) -> None:
         self._expression, self._variables = expression, tuple(variables)
         # As floats, since numbers of a private mpmath context do not pickle.
-        self._hints = [[(float(c), float(s)) for c, s in bumps] for bumps in ((scene.bumps, scene.steps) if scene else ((), ()))]
+        self._hints = [
+            [(float(c), float(s)) for c, s in bumps] for bumps in ((scene.bumps, scene.steps) if scene else ((), ()))
+        ]
         self._function: Function | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -54,7 +56,9 @@ def constant(expression: sp.Expr, scene: Scene | None = None) -> float:
 class Formula:
     """Expressions as one function of arrays. It keeps float32, never warns, and checks nothing."""
 
-    def __init__(self, expressions: Sequence[sp.Expr], variables: Sequence[sp.Symbol], scene: Scene | None = None) -> None:
+    def __init__(
+        self, expressions: Sequence[sp.Expr], variables: Sequence[sp.Symbol], scene: Scene | None = None
+    ) -> None:
         self._arguments = [sp.Symbol(f"v{i}") for i in range(len(variables))]  # users' names never reach the code
         names = dict(zip(variables, self._arguments, strict=True))
         self._expressions = [_lowered(sp.S(expression), names, scene) for expression in expressions]
@@ -68,7 +72,9 @@ class Formula:
         if self._function is None:
             used = {f.func.__name__ for e in self._expressions for f in e.atoms(sp.Function)}
             table = {name: _implementation(name.removeprefix("f_")) for name in used}
-            self._function = sp.lambdify(self._arguments, self._expressions, [table, "numpy"], cse=True, docstring_limit=0)
+            self._function = sp.lambdify(
+                self._arguments, self._expressions, [table, "numpy"], cse=True, docstring_limit=0
+            )
         with np.errstate(all="ignore"):
             results = self._function(*arrays)
         shape = arrays[0].shape if len(arrays) == 1 else np.broadcast_shapes(*(array.shape for array in arrays))

@@ -52,16 +52,25 @@ class OutputFunction:
     """
 
     def __init__(
-        self, cases: Cases, bulk: Sequence[float], scene: Scene, scale: float | None = None, reachable: Cases | None = None
+        self,
+        cases: Cases,
+        bulk: Sequence[float],
+        scene: Scene,
+        scale: float | None = None,
+        reachable: Cases | None = None,
     ) -> None:
         if scale is None:
             sizes = np.abs(Exact(cases.piecewise(), [y], scene)(bulk[:: 1 + len(bulk) // 12]))
             scale = float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 0.0
         self.cells = [Cell(piece, bulk, scale, scene) for piece in cases.pieces]
         self.steps = [Steps(lattice, bulk, scene) for lattice in cases.lattices]
-        self.atoms = [(constant(value, scene), constant(formula.xreplace({y: value}), scene)) for value, formula in cases.atoms]
+        self.atoms = [
+            (constant(value, scene), constant(formula.xreplace({y: value}), scene)) for value, formula in cases.atoms
+        ]
         self._typical = float(np.median(np.abs(bulk)))
-        self._reachable = [(constant(p.lo, scene), constant(p.hi, scene)) for p in reachable.pieces] if reachable else []
+        self._reachable = (
+            [(constant(p.lo, scene), constant(p.hi, scene)) for p in reachable.pieces] if reachable else []
+        )
         self._reachable += [(constant(atom.value, scene),) * 2 for atom in reachable.atoms] if reachable else []
         self._support = _describe(cases)
 
@@ -69,7 +78,9 @@ class OutputFunction:
         """Return the function at each value."""
         array = real_array(values, "The data")
         dtype = np.dtype(np.float32 if array.dtype.kind == "f" and array.itemsize == 4 else np.float64)
-        rounding = _ROUNDING * float(max(np.finfo(array.dtype if array.dtype.kind == "f" else dtype).eps, np.finfo(dtype).eps))
+        rounding = _ROUNDING * float(
+            max(np.finfo(array.dtype if array.dtype.kind == "f" else dtype).eps, np.finfo(dtype).eps)
+        )
         flat = array.reshape(-1)
         if 0 < flat.size <= 2 * BLOCK:
             result = self._block(flat.astype(dtype, copy=False), rounding)
@@ -77,7 +88,9 @@ class OutputFunction:
         else:
             result = np.empty(flat.size, dtype)
             for start in range(0, flat.size, BLOCK):
-                result[start : start + BLOCK] = self._block(flat[start : start + BLOCK].astype(dtype, copy=False), rounding)
+                result[start : start + BLOCK] = self._block(
+                    flat[start : start + BLOCK].astype(dtype, copy=False), rounding
+                )
         return result.reshape(array.shape)[()]
 
     def _block(self, values: Array, rounding: float) -> Array:
@@ -97,7 +110,9 @@ class OutputFunction:
             left &= ~match
         for slack in (0.0, rounding):  # first the values inside a cell, then those that rounding put outside
             for cell in self.cells if left.any() else ():
-                lo, hi = (e + s * slack * max(abs(e), self._typical) if slack else e for e, s in ((cell.lo, -1), (cell.hi, 1)))
+                lo, hi = (
+                    e + s * slack * max(abs(e), self._typical) if slack else e for e, s in ((cell.lo, -1), (cell.hi, 1))
+                )
                 self._fill(out, cell, values, left & (values >= np.float64(lo)) & (values <= np.float64(hi)), left)
         if left.any() or np.isinf(values).any():
             self._beyond(out, values, left | np.isinf(values))
@@ -145,5 +160,8 @@ def _describe(cases: Cases) -> str:
             ranges.append([lo, hi])
     parts = [number(atom.value) for atom in cases.atoms[:8]] + ["..."] * (len(cases.atoms) > 8)
     parts += [f"between {number(lo)} and {number(hi)}" for lo, hi in ranges]
-    parts += [f"{s.value.xreplace({s.counter: sp.Symbol('n')})} for whole n from {s.first} to {s.last}" for s in cases.lattices]
+    parts += [
+        f"{s.value.xreplace({s.counter: sp.Symbol('n')})} for whole n from {s.first} to {s.last}"
+        for s in cases.lattices
+    ]
     return ", ".join(parts)

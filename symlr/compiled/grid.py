@@ -35,5 +35,7 @@ class Grid:
             share = odds / (1 + odds)
             bounded = np.where(t < 0, lo + (hi - lo) * share, hi - (hi - lo) / (1 + odds))
             x = np.where(np.isinf(hi), lo + width * odds, np.where(np.isinf(lo), hi - width / odds, bounded))
-            slope = np.where(np.isinf(hi), width * odds, np.where(np.isinf(lo), width / odds, (hi - lo) * share / (1 + odds)))
+            slope = np.where(
+                np.isinf(hi), width * odds, np.where(np.isinf(lo), width / odds, (hi - lo) * share / (1 + odds))
+            )
         return x, slope * rate

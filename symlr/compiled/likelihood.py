@@ -54,7 +54,9 @@ class _LogFormula:
         if e.is_Add and all(term.is_nonnegative for term in e.args):
             return reduce(_LOG_ADD, map(self._log, e.args))
         if e.is_Add:
-            self._cancellations.append(sp.Add(*(sp.Abs(term, evaluate=False) for term in e.args)) / sp.Abs(e, evaluate=False))
+            self._cancellations.append(
+                sp.Add(*(sp.Abs(term, evaluate=False) for term in e.args)) / sp.Abs(e, evaluate=False)
+            )
         return sp.log(sp.Abs(e, evaluate=False), evaluate=False)
 
     def __call__(self, values: Array, signals: Array) -> Array:
@@ -78,7 +80,13 @@ class LogLikelihood:
         self._pieces = [(Formula([p.lo, p.hi], [w], scene), _LogFormula(p.formula, scene)) for p in cases.pieces]
         self._atoms = [(constant(value, scene), _LogFormula(mass, scene)) for value, mass in cases.atoms]
         self._lattices = [
-            (Formula([s.index], [y]), Formula([s.value], [s.counter]), constant(s.first), constant(s.last), _LogFormula(s.formula, scene))
+            (
+                Formula([s.index], [y]),
+                Formula([s.value], [s.counter]),
+                constant(s.first),
+                constant(s.last),
+                _LogFormula(s.formula, scene),
+            )
             for s in cases.lattices
         ]
 
@@ -92,7 +100,9 @@ class LogLikelihood:
         try:
             pair = np.broadcast_arrays(data, signal)
         except ValueError:
-            raise InputError(f"The data have shape {data.shape} and w has shape {signal.shape}, which do not match.") from None
+            raise InputError(
+                f"The data have shape {data.shape} and w has shape {signal.shape}, which do not match."
+            ) from None
         out = np.empty(pair[0].size, np.float32 if data.dtype == np.float32 else np.float64)
         for start in range(0, out.size, BLOCK):
             block = self._block(*(array.flat[start : start + BLOCK].astype(float) for array in pair), rounding)
@@ -113,10 +123,16 @@ class LogLikelihood:
             steps = np.rint(index(values)[0])
             (nearest,) = value_of(steps)
             with np.errstate(invalid="ignore"):
-                fill(formula, (np.abs(values - nearest) <= rounding * np.abs(nearest)) & (steps >= first) & (steps <= last), nearest)
+                fill(
+                    formula,
+                    (np.abs(values - nearest) <= rounding * np.abs(nearest)) & (steps >= first) & (steps <= last),
+                    nearest,
+                )
         for ends, formula in self._pieces:
             lo, hi = ends(signals)
             fill(formula, (values >= lo) & (values <= hi), np.clip(values, np.nextafter(lo, hi), np.nextafter(hi, lo)))
         if (undefined := np.isnan(out) & ~np.isnan(values)).any():
-            raise InputError(f"p(y|w) is not a density at y = {values[undefined][0]:.6g}, w = {signals[undefined][0]:.6g}.")
+            raise InputError(
+                f"p(y|w) is not a density at y = {values[undefined][0]:.6g}, w = {signals[undefined][0]:.6g}."
+            )
         return out

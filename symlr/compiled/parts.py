@@ -31,7 +31,9 @@ class Cell:
     def __init__(self, piece: Piece, bulk: Sequence[float], scale: float, scene: Scene) -> None:
         self.expression, self.scale = piece.formula, scale
         self.lo, self.hi = _inward(piece.lo, 1, scene), _inward(piece.hi, -1, scene)
-        self.bulk = np.array([value for value in sorted(bulk) if self.lo < value < self.hi] or [_somewhere(self.lo, self.hi)])
+        self.bulk = np.array(
+            [value for value in sorted(bulk) if self.lo < value < self.hi] or [_somewhere(self.lo, self.hi)]
+        )
         low, centre, high = np.quantile(self.bulk, [0.25, 0.5, 0.75], method="nearest")
         self.axis = Axis(self.lo, self.hi, float(centre), float(high - low) / 2 or 1.0)
         self.exact = Exact(piece.formula, [y], scene)

@@ -26,7 +26,11 @@ def make_sampler(derivation: Derivation) -> Sampler:
     """Return the sampler of a channel with no free parameters."""
     statement, scene, noise = derivation.statement, derivation.witness, derivation.model.noise
     if noise is not None:
-        law = statement.law if statement.law.name else replace(statement.law, density=noise.law.density / noise.normaliser)
+        law = (
+            statement.law
+            if statement.law.name
+            else replace(statement.law, density=noise.law.density / noise.normaliser)
+        )
         return FormulaSampler(statement.formula, Noise(law, noise.breaks, scene), scene)
     if statement.law.name:
         return NamedSampler(statement.law, scene)
@@ -47,7 +51,9 @@ class _SignalTerms:
             if not np.isfinite(term).all():
                 terms[i] = term = np.where(signal == 0, self._limits[i]([1e-300])[0], term)  # as for sin(w)/w
             if not np.isfinite(term).all():
-                raise InputError(f"The channel is not defined at w = {signal[~np.isfinite(term)].flat[0]:.4g}. Lower gamma or raise N.")
+                raise InputError(
+                    f"The channel is not defined at w = {signal[~np.isfinite(term)].flat[0]:.4g}. Lower gamma or raise N."
+                )
         return tuple(terms)
 
 
@@ -69,7 +75,9 @@ class FormulaSampler:
         (values,) = self.output(self.noise(rng, terms[0].shape, dtype), *terms)
         if not np.isfinite(values).all():
             if np.isnan(values).any():
-                raise InputError("The signal takes the channel outside its domain: Y is undefined. Lower gamma or raise N.")
+                raise InputError(
+                    "The signal takes the channel outside its domain: Y is undefined. Lower gamma or raise N."
+                )
             values = np.nan_to_num(values)
         return values.astype(dtype, copy=False)
 

@@ -99,7 +99,9 @@ def _read_output(formula: Formula, h: Formula, noise: Formula) -> tuple[sp.Expr,
     for name in ("z", "w"):
         names = {symbol.name for symbol in output.free_symbols}
         if name not in names and name.upper() in names:
-            raise InputError(f"The channel holds {name.upper()} but no {name}: write the noise as z and the signal as w.")
+            raise InputError(
+                f"The channel holds {name.upper()} but no {name}: write the noise as z and the signal as w."
+            )
     if output.has(sp.oo, -sp.oo):
         raise InputError("The channel must be finite, so it cannot hold oo.")
     return output, noise

@@ -7,10 +7,10 @@ import sympy as sp
 
 from symlr.errors import InputError
 from symlr.language.assumptions import restrict, settle
+from symlr.language.functions import FUNCTIONS
 from symlr.language.guard import substitute
 from symlr.language.laws import FAMILIES, Distribution
 from symlr.language.parser import Parser, suggestion
-from symlr.language.functions import FUNCTIONS
 from symlr.language.reading import Formula, random_symbols, read_distribution, read_expression
 from symlr.language.symbols import parameters_of, x
 
@@ -90,7 +90,9 @@ def _simplest(number: sp.Expr) -> sp.Expr:
     return simple if number.is_Rational and float(simple) == float(number) else number
 
 
-def _read_parts(source: Formula, support: Formula) -> tuple[list[tuple[Formula, Formula]], Distribution | None, list[sp.Expr]]:
+def _read_parts(
+    source: Formula, support: Formula
+) -> tuple[list[tuple[Formula, Formula]], Distribution | None, list[sp.Expr]]:
     if isinstance(source, Mapping):
         return list(source.items()), None, []
     if random_symbols(source) and getattr(getattr(source, "pspace", None), "is_Finite", False):

@@ -52,7 +52,9 @@ def read_interval(source: Formula, what: str) -> tuple[sp.Expr, sp.Expr]:
         return -sp.oo, sp.oo
     if isinstance(source, str):
         text = source.strip()
-        parser = Parser(text[1:-1] if text[:1] in ("[", "(") and text[-1:] in ("]", ")") and _one_bracket(text) else text)
+        parser = Parser(
+            text[1:-1] if text[:1] in ("[", "(") and text[-1:] in ("]", ")") and _one_bracket(text) else text
+        )
         source = parser.whole(lambda: parser.separated(parser.sum))
     elif isinstance(source, sp.Interval):
         source = source.start, source.end

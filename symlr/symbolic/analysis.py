@@ -221,6 +221,9 @@ def _index_conditions(derivation: Derivation, max_order: int) -> Iterator[tuple[
             yield when, "these formulas do not apply: derive again with that value"
         else:
             index = special.derivation.index
-            yield when, f"the index is {index}" + (", but derive again for the formulas" if index == derivation.index else "")
+            yield (
+                when,
+                f"the index is {index}" + (", but derive again for the formulas" if index == derivation.index else ""),
+            )
             yield from ((f"{when} and {more}", then) for more, then in special.conditions)
     yield from ((f"{equation} = 0", higher) for equation in equations)

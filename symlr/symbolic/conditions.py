@@ -55,10 +55,14 @@ def divergence_conditions(derivation: Derivation) -> list[str]:
             moved = {s: v * sp.Rational(9, 8) for s, v in values.items() if s != symbol}
             alone = not moved or abs(boundary(symbol, good, far, moved) - edge) <= slack
             if alone and abs(simple - edge) <= slack:
-                found.append(f"{symbol} {'<' if far < good else '>'}{'=' if diverges({symbol: simple}) else ''} {simple}")
+                found.append(
+                    f"{symbol} {'<' if far < good else '>'}{'=' if diverges({symbol: simple}) else ''} {simple}"
+                )
             else:
                 where = ", ".join(f"{s} = {float(far if s == symbol else v):.3g}" for s, v in values.items())
-                found.append(f"{symbol} is so {'small' if far < good else 'large'} that E[S**2] diverges, as at {where}")
+                found.append(
+                    f"{symbol} is so {'small' if far < good else 'large'} that E[S**2] diverges, as at {where}"
+                )
     return found
 
 
@@ -68,7 +72,9 @@ def _shape_parameters(derivation: Derivation) -> list[sp.Symbol]:
     for stratum, score in zip(derivation.strata, derivation.scores, strict=True):
         if not stratum.is_atom:
             term = stratum.weight * stratum.along(score)
-            grows_fast = is_closed(score) and any(e.has(stratum.coordinate) for e in score.atoms(sp.exp, sp.sinh, sp.cosh))
+            grows_fast = is_closed(score) and any(
+                e.has(stratum.coordinate) for e in score.atoms(sp.exp, sp.sinh, sp.cosh)
+            )
             exponents += [power.as_base_exp()[1] for power in term.atoms(sp.Pow, *([sp.exp] if grows_fast else []))]
     return parameters_of(*exponents)
 
@@ -95,7 +101,9 @@ def _search(derivation: Derivation, scores: Sequence[sp.Expr], fixed: Assignment
     guesses = [part for score in scores for part in _constant_parts(score)] + symbols
     guesses += [a + ratio * b for a, b in combinations(symbols, 2) for ratio in (1, -1)]
     guesses += [] if fixed else [e for e in derivation.witness.open_signs if e.free_symbols <= set(symbols)]
-    for symbol, value in dict.fromkeys([*needed, *(pair for guess in dict.fromkeys(guesses) for pair in _solutions(guess))]):
+    for symbol, value in dict.fromkeys(
+        [*needed, *(pair for guess in dict.fromkeys(guesses) for pair in _solutions(guess))]
+    ):
         assignment = {s: v.xreplace({symbol: value}) for s, v in fixed.items()} | {symbol: value}
         witness = allowed(derivation, assignment)
         if witness is None:
@@ -134,7 +142,9 @@ def _constant_factors(e: sp.Expr) -> Iterator[sp.Expr]:
 def _constant_parts(e: sp.Basic) -> Iterator[sp.Expr]:
     parameters = set(parameters_of(e))
     if isinstance(e, sp.Add) and parameters:
-        constant = e.as_independent(*(e.free_symbols - parameters), as_Add=True)[0] if e.free_symbols - parameters else e
+        constant = (
+            e.as_independent(*(e.free_symbols - parameters), as_Add=True)[0] if e.free_symbols - parameters else e
+        )
         yield constant
     for argument in e.args if parameters else ():
         yield from _constant_parts(argument)

@@ -9,7 +9,7 @@ import sympy as sp
 from symlr.errors import InputError, IrregularChannelError, UndecidedError
 from symlr.language.laws import FAMILIES, Distribution
 from symlr.symbolic.closed.integrals import definite
-from symlr.symbolic.implicit import Integral, Sum, BOUND, replace_free
+from symlr.symbolic.implicit import BOUND, Integral, replace_free
 from symlr.symbolic.maps.smooth import Piece, cut, smooth_pieces, whole_part, with_floors
 from symlr.symbolic.maps.zeros import search_grid, zeros
 from symlr.symbolic.precise.context import Real, mp
@@ -43,7 +43,9 @@ class Density:
         witness, total = self._witness, sp.S.Zero
         for piece in self.pieces:
             if (end := divergent_end(piece, self.variable, self.bumps, witness)) is not None:
-                raise InfiniteMassError(f"{what} cannot be normalised: its integral diverges at {self.variable} = {end}.")
+                raise InfiniteMassError(
+                    f"{what} cannot be normalised: its integral diverges at {self.variable} = {end}."
+                )
             total += integral_over(piece.formula, piece, self.variable, self.bumps, witness)
         return tidy(total)
 

@@ -43,7 +43,9 @@ class Derivation:
         if statement.formula is None and not statement.law.name:
             self._require_normalised()
         self.index = self._find_index(max_order)
-        self.scores = [s.tidy(g / sp.factorial(self.index)) for s, g in zip(self.strata, self._orders[self.index], strict=True)]
+        self.scores = [
+            s.tidy(g / sp.factorial(self.index)) for s, g in zip(self.strata, self._orders[self.index], strict=True)
+        ]
         self._require_regular()
         self.checks = self._check()
 
@@ -74,7 +76,9 @@ class Derivation:
         pairs = zip(self.strata, functions, strict=True)
         return any(divergences(s, [f], witness or self.witness)[0] is not None for s, f in pairs)
 
-    def exact_mean(self, functions: Sequence[sp.Expr], shares: Sequence[Real], index: int | None = None) -> tuple[sp.Expr, Check | None]:
+    def exact_mean(
+        self, functions: Sequence[sp.Expr], shares: Sequence[Real], index: int | None = None
+    ) -> tuple[sp.Expr, Check | None]:
         """Return an expectation whose numerical `shares` are known, and the check of the closed forms in it.
 
         Running out of time, or a closed form that disagrees with the numbers, yields the integral as it stands.
@@ -109,7 +113,9 @@ class Derivation:
     def _find_index(self, max_order: int) -> int:
         for order in range(1, max_order + 1):
             functions = [s.g(order) for s in self.strata]
-            self._orders[order] = [sp.S.Zero if self._vanishes(s, f) else f for s, f in zip(self.strata, functions, strict=True)]
+            self._orders[order] = [
+                sp.S.Zero if self._vanishes(s, f) else f for s, f in zip(self.strata, functions, strict=True)
+            ]
             if any(f != 0 for f in self._orders[order]):
                 return order
             self.vanishing[order] = "proof" if all(reduced(f) == 0 for f in functions) else "numerical"
@@ -149,7 +155,11 @@ class Derivation:
             for node, _ in stratum.nodes(witness, step=0.9):
                 a, b = pair(witness.at(stratum.output, stratum.coordinate, node))
                 if abs(a - b) > 1e-10 * (abs(a) + abs(b)):
-                    shown = f"{above} and {alike[0][1]}" if len(alike) == 1 else f"{mp.nstr(a, 6)} and {mp.nstr(b, 6)} at one y"
+                    shown = (
+                        f"{above} and {alike[0][1]}"
+                        if len(alike) == 1
+                        else f"{mp.nstr(a, 6)} and {mp.nstr(b, 6)} at one y"
+                    )
                     raise NotDifferentiableError(order, f"its one-sided derivatives are {shown}")
 
     def _require_no_rough_point(self, index: int, searched: int | None = None) -> None:
@@ -162,7 +172,9 @@ class Derivation:
         needs = "so the information is infinite" if searched or found[1] < 2 * index else "which no score accounts for"
         if not searched and found[1] > 2:
             needs = f"where a score of order {index} would need it to vanish faster than |w|**{2 * index}"
-        raise IrregularChannelError(f"{cause}. There the squared Hellinger distance scales as |w|**{exponent}, {needs}.")
+        raise IrregularChannelError(
+            f"{cause}. There the squared Hellinger distance scales as |w|**{exponent}, {needs}."
+        )
 
     def _require_normalised(self) -> None:
         law = self.statement.law
@@ -173,7 +185,12 @@ class Derivation:
                     raise NotADensityError("The likelihood has infinite mass. Correct it, or give its support.")
                 (total,) = self.mean([[sp.S.One]] * len(self.strata), 14)
             elif law.discrete:
-                (total,), _ = add_up(there.function([law.density], y), mp.ceil(there.value(law.lo)), mp.floor(there.value(law.hi)), there.steps)
+                (total,), _ = add_up(
+                    there.function([law.density], y),
+                    mp.ceil(there.value(law.lo)),
+                    mp.floor(there.value(law.hi)),
+                    there.steps,
+                )
             else:
                 ends = sorted({there.value(e) for e in (law.lo, law.hi, *self.model.law_at(signal).breaks)})
                 f = there.function([law.density], y)
@@ -189,7 +206,9 @@ class Derivation:
         for stratum, score in zip(self.strata, self.scores, strict=True):
             second, fourth = divergences(stratum, [score**2, score**4], self.witness)
             if second is not None:
-                place = limit(stratum.output, stratum.coordinate, second, 1 if second == stratum.start else -1, self.witness)
+                place = limit(
+                    stratum.output, stratum.coordinate, second, 1 if second == stratum.start else -1, self.witness
+                )
                 raise InfiniteInformationError(
                     f"The information is infinite: the mean of the squared score of order {self.index} diverges at y = {place}."
                 )
@@ -207,7 +226,9 @@ class Derivation:
         return None
 
     def _check(self) -> dict[str, Check]:
-        masses, means, self.information_shares = zip(*self.shares([[sp.S.One, s, s**2] for s in self.scores]), strict=True)
+        masses, means, self.information_shares = zip(
+            *self.shares([[sp.S.One, s, s**2] for s in self.scores]), strict=True
+        )
         mass, mean, self.information = map(mp.fsum, (masses, means, self.information_shares))
         self.scores_in_y = [s.in_y(score, self.witness) for s, score in zip(self.strata, self.scores, strict=True)]
         hellinger, density = self._hellinger.bulk(self.index, self.scores_in_y, self.information)
@@ -221,7 +242,9 @@ class Derivation:
             for order in range(1, self.index + 1):
                 self._require_two_sided(order)
             residuals = ", ".join(f"{name} by {checks[name].residual:.2g}" for name in failed)
-            raise UndecidedError(f"The score of order {self.index} failed its checks ({residuals}), so it is not returned.")
+            raise UndecidedError(
+                f"The score of order {self.index} failed its checks ({residuals}), so it is not returned."
+            )
         return checks
 
 

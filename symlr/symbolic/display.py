@@ -21,10 +21,14 @@ def on_support(cases: Cases) -> sp.Expr:
     atoms = list(cases.atoms)
     if len(general) == 1:
         (formula,) = general
-        atoms = [a for a in atoms if not is_closed(formula) or reduced(replace_free(formula, {y: a.value}) - a.formula) != 0]
+        atoms = [
+            a for a in atoms if not is_closed(formula) or reduced(replace_free(formula, {y: a.value}) - a.formula) != 0
+        ]
         conditions = [(formula, sp.true)]
     else:
-        conditions = Cases(lattices=cases.lattices).conditions() + [(p.formula, sp.Lt(y, p.hi, evaluate=False)) for p in pieces]
+        conditions = Cases(lattices=cases.lattices).conditions() + [
+            (p.formula, sp.Lt(y, p.hi, evaluate=False)) for p in pieces
+        ]
     return _piecewise(Cases(atoms=tuple(atoms)).conditions() + conditions)
 
 

@@ -61,7 +61,9 @@ class Preimage(_Unevaluated):
         function, value = self.args[:2]
         (bound,), h = function.args
         direct = 0 if symbol == bound else h.diff(symbol)
-        return (value.diff(symbol) - replace_free(sp.S(direct), {bound: self})) / replace_free(h.diff(bound), {bound: self})
+        return (value.diff(symbol) - replace_free(sp.S(direct), {bound: self})) / replace_free(
+            h.diff(bound), {bound: self}
+        )
 
     def _eval_subs(self, old: sp.Expr, new: sp.Expr) -> sp.Expr:
         function, *rest = self.args

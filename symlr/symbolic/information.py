@@ -28,7 +28,11 @@ def as_written(stratum: Stratum, f: sp.Expr) -> sp.Expr:
 
 
 def evaluated_parts(
-    strata: Sequence[Stratum], functions: Sequence[sp.Expr], law: Distribution, witness: Witness, index: int | None = None
+    strata: Sequence[Stratum],
+    functions: Sequence[sp.Expr],
+    law: Distribution,
+    witness: Witness,
+    index: int | None = None,
 ) -> Iterator[tuple[list[int], sp.Expr]]:
     """Yield the shares that a rule simplifies, each after the strata it covers.
 
@@ -43,11 +47,15 @@ def evaluated_parts(
         elif stratum.discrete:
             term = _lattice_sum(stratum, stratum.along(f), law, witness)
         elif index and (branches := stratum.unfolded(index)):
-            whole += [piece._replace(formula=piece.formula * tidy(r / sp.factorial(index)) ** 2) for piece, r in branches]
+            whole += [
+                piece._replace(formula=piece.formula * tidy(r / sp.factorial(index)) ** 2) for piece, r in branches
+            ]
             members.append(i)
             continue
         else:
-            term = _integral(Piece(stratum.start, stratum.end, stratum.weight * stratum.along(f)), stratum.coordinate, witness)
+            term = _integral(
+                Piece(stratum.start, stratum.end, stratum.weight * stratum.along(f)), stratum.coordinate, witness
+            )
         if term is not None:
             yield [i], term
     terms = [_integral(piece, z, witness) for piece in _joined(whole, witness)]

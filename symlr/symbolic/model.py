@@ -72,11 +72,15 @@ def _require_continuous(formula: sp.Expr, noise: Density, beside: Witness) -> No
             raise IrregularChannelError(f"The channel {fault} w = 0, so the log-likelihood has no derivative there.")
 
 
-def _partition(formula: sp.Expr, lo: sp.Expr, hi: sp.Expr, noise: Density, beside: Witness, witness: Witness) -> Partition:
+def _partition(
+    formula: sp.Expr, lo: sp.Expr, hi: sp.Expr, noise: Density, beside: Witness, witness: Witness
+) -> Partition:
     parts = partition(formula, lo, hi, noise.breaks, beside)
     if parts.period is not None:
         period = beside.value(parts.period)
-        witness.steps = beside.steps = [Bump(s * c / period, width / period) for c, width in noise.bumps for s in (-1, 1)]
+        witness.steps = beside.steps = [
+            Bump(s * c / period, width / period) for c, width in noise.bumps for s in (-1, 1)
+        ]
     return parts
 
 
@@ -91,7 +95,9 @@ def _require_defined(parts: Partition, moved: sp.Expr, noise: Density, beside: W
             )
 
 
-def _from_affine(formula: sp.Expr, h: sp.Expr, moved: sp.Expr, noise: Density, witness: Witness, beside: Witness) -> Model:
+def _from_affine(
+    formula: sp.Expr, h: sp.Expr, moved: sp.Expr, noise: Density, witness: Witness, beside: Witness
+) -> Model:
     """Y = h(U), where the noise is ``moved(U, w)``: one partition of h serves for every w."""
 
     def place(end: sp.Expr) -> sp.Expr:
@@ -203,24 +209,34 @@ def _discrete_likelihood(law: Distribution, witness: Witness, beside: Witness) -
         raise InputError(f"The outcomes of {law} must not depend on w.")
     first, last = (law.lo, law.hi) if law.name else (sp.ceiling(law.lo), sp.floor(law.hi))
     if not law.name and (last - first).is_Integer and last - first < _MAX_LISTED:
-        atoms = [Atom(value, replace_free(law.density, {y: value})) for value in map(sp.Integer, range(first, last + 1))]
+        atoms = [
+            Atom(value, replace_free(law.density, {y: value})) for value in map(sp.Integer, range(first, last + 1))
+        ]
         strata = []
         for value, formula in atoms:
             mass = beside_zero(formula, beside)
             if witness.sign(weight := at_zero(mass, beside)) < 0:
                 raise NotADensityError(f"The likelihood is negative at y = {value}.")
             if weight != 0:
-                strata.append(Stratum(y, value, value, weight, value, value, value, [], _orders(mass, beside), {}, discrete=True))
+                strata.append(
+                    Stratum(y, value, value, weight, value, value, value, [], _orders(mass, beside), {}, discrete=True)
+                )
         return strata, Cases(atoms=tuple(atoms))
     if any(node.has(w) and node.has(y) for node in law.density.atoms(*SWITCHES, sp.Mod)):
-        raise UndecidedError(f"symlr follows a kink in both y and w over at most {_MAX_LISTED} outcomes: bound the support.")
+        raise UndecidedError(
+            f"symlr follows a kink in both y and w over at most {_MAX_LISTED} outcomes: bound the support."
+        )
     mass = _beside_zero_in(law.density, beside)
     bumps = locate_mass(law, [Piece(first, last, at_zero(mass, beside))], beside if law.name else witness)
     witness.steps = bumps
-    stratum = Stratum(y, first, last, at_zero(mass, beside), y, first, last, bumps, _orders(mass, beside), {}, discrete=True)
+    stratum = Stratum(
+        y, first, last, at_zero(mass, beside), y, first, last, bumps, _orders(mass, beside), {}, discrete=True
+    )
     return [stratum], Cases(lattices=(Lattice(y, first, last, y, y, law.density),))
 
 
 def _beside_zero_in(mass: sp.Expr, beside: Witness) -> sp.Expr:
     """Resolve the switches that hold w, and leave those in y."""
-    return replace_free(mass, {node: beside_zero(node, beside) for node in mass.atoms(*SWITCHES, sp.Mod) if node.has(w)})
+    return replace_free(
+        mass, {node: beside_zero(node, beside) for node in mass.atoms(*SWITCHES, sp.Mod) if node.has(w)}
+    )

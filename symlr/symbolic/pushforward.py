@@ -8,7 +8,7 @@ import sympy as sp
 from symlr.language.symbols import w, y, z
 from symlr.symbolic.closed.sums import summed
 from symlr.symbolic.density import Density
-from symlr.symbolic.implicit import Integral, Sum, replace_free
+from symlr.symbolic.implicit import Sum, replace_free
 from symlr.symbolic.law import Atom, Cases, Lattice
 from symlr.symbolic.maps.cells import Branch, Cell, cells
 from symlr.symbolic.maps.partition import Partition, Stair, n, stair_range
@@ -40,7 +40,9 @@ class _Source(NamedTuple):
     last: sp.Expr
 
 
-def continuous_strata(slopes: Sequence[Slope], period: sp.Expr | None, noise: Density, witness: Witness) -> list[Stratum]:
+def continuous_strata(
+    slopes: Sequence[Slope], period: sp.Expr | None, noise: Density, witness: Witness
+) -> list[Stratum]:
     """Return one stratum for each cell of y."""
     pieces, sources = [], []
     for slope in slopes:
@@ -262,14 +264,20 @@ def pushed_cases(parts: Partition, noise: Density, moved: sp.Expr, witness: Witn
     def density(cell: Cell) -> sp.Expr:
         shift = 0 if parts.period is None else n * parts.period
         total = sp.Add(
-            *(replace_free(latent, {z: b.preimage + shift}) / replace_free(b.slope, {z: b.preimage}) for b in cell.branches)
+            *(
+                replace_free(latent, {z: b.preimage + shift}) / replace_free(b.slope, {z: b.preimage})
+                for b in cell.branches
+            )
         )
         return total if parts.period is None else Sum(total, (n, -sp.oo, sp.oo))
 
     def mass(intervals: Sequence[Interval]) -> sp.Expr:
         def oriented(sense: int) -> sp.Expr:
             shift = 0 if parts.period is None else n * parts.period
-            ends = [[sense * e if e.is_infinite else replace_free(moved, {z: e + shift}) for e in pair] for pair in intervals]
+            ends = [
+                [sense * e if e.is_infinite else replace_free(moved, {z: e + shift}) for e in pair]
+                for pair in intervals
+            ]
             total = mass_of([tuple(pair[::sense]) for pair in ends], None, noise)
             return total if parts.period is None else Sum(total, (n, -sp.oo, sp.oo))
 
@@ -278,5 +286,8 @@ def pushed_cases(parts: Partition, noise: Density, moved: sp.Expr, witness: Witn
     return Cases(
         tuple(Piece(cell.lo, cell.hi, density(cell)) for cell in _cells(tuple(parts.slopes), witness)),
         tuple(Atom(value, mass(intervals)) for value, intervals in grouped_flats(parts.flats, witness)),
-        tuple(Lattice(s.index, s.first, s.last, s.value, n, replace_free(mass(s.treads), {n: s.index})) for s in parts.stairs),
+        tuple(
+            Lattice(s.index, s.first, s.last, s.value, n, replace_free(mass(s.treads), {n: s.index}))
+            for s in parts.stairs
+        ),
     )

@@ -102,7 +102,9 @@ def from_ratios(ratio: Orders, reduce: Callable[[sp.Expr], sp.Expr] = reduced) -
 
 def tidy_on(expression: sp.Expr, lo: sp.Expr, hi: sp.Expr, witness: Witness) -> sp.Expr:
     """Tidy an expression in y, using the signs that hold between `lo` and `hi`."""
-    if not any(p.has(y) and not p.exp.is_Integer for p in expression.atoms(sp.Pow)) and not expression.has(sp.Abs, sp.LambertW):
+    if not any(p.has(y) and not p.exp.is_Integer for p in expression.atoms(sp.Pow)) and not expression.has(
+        sp.Abs, sp.LambertW
+    ):
         return tidy(expression)
     inside = Piece(lo, hi, expression).inside(witness)
     signs = {y: 1} if lo.is_nonnegative else {y: -1} if hi.is_nonpositive else {}

@@ -69,7 +69,11 @@ def _forms(expression: sp.Expr, polish: bool, shorter: bool = False) -> Iterator
         field = _Field(expression)
         fraction = field.fraction
         terms = len(fraction[0]) + len(fraction[1])
-        if shorter and terms > 16 and terms > expression.count(sp.Add) * 3 + sum(len(a.args) for a in expression.atoms(sp.Add)):
+        if (
+            shorter
+            and terms > 16
+            and terms > expression.count(sp.Add) * 3 + sum(len(a.args) for a in expression.atoms(sp.Add))
+        ):
             return
         yield field.write(fraction, polish)
         if not polish or not fraction[0] or terms > _MAX_TO_VARY:
@@ -268,7 +272,9 @@ class _Field:
             number *= sp.Integer(int(content)) ** sign
             for part, multiplicity in parts:
                 balance = sum(1 if c > 0 else -1 for c in part.coeffs())
-                if factor and (balance < 0 or (balance == 0 and sign < 0 and part.coeff(1) < 0)):  # 1 - p below the line
+                if factor and (
+                    balance < 0 or (balance == 0 and sign < 0 and part.coeff(1) < 0)
+                ):  # 1 - p below the line
                     part, number = -part, number * (-1) ** multiplicity
                 factors.append([part, sign * multiplicity, factor and balance == 0 and multiplicity % 2])
         for entry in factors:
@@ -283,7 +289,9 @@ class _Field:
         for i, meaning in enumerate(meanings) if 2 < len(p) <= 16 else ():
             coefficients = [p.coeff_wrt(i, degree) for degree in range(p.degree(i) + 1)]
             if any(len(c) > 1 for c in coefficients[1:]):
-                forms.append(sp.Add(*(sp.factor_terms(c.as_expr(*meanings)) * meaning**j for j, c in enumerate(coefficients))))
+                forms.append(
+                    sp.Add(*(sp.factor_terms(c.as_expr(*meanings)) * meaning**j for j, c in enumerate(coefficients)))
+                )
             if len(coefficients) == 3 and coefficients[2].is_ground and coefficients[1]:
                 c, b, a = (coefficient.as_expr(*meanings) for coefficient in coefficients)
                 forms.append(a * (meaning + b / (2 * a)) ** 2 + multiply_out(c - b**2 / (4 * a)))
@@ -324,7 +332,9 @@ class _Field:
         # Two modes of a mixture give powers of one product of exponentials, such as exp(m*y)/exp(m*c).
         steps = {tuple(m[i] - bottom.LM[i] for i in exponentials) for m in bottom.monoms()} - {(0,) * len(exponentials)}
         if len(steps) == 1 and sum(map(bool, step := steps.pop())) > 1:
-            argument = sp.Add(*(self._meanings[i].as_base_exp()[1] * d for i, d in zip(exponentials, step, strict=True)))
+            argument = sp.Add(
+                *(self._meanings[i].as_base_exp()[1] * d for i, d in zip(exponentials, step, strict=True))
+            )
             yield from self._with_joint_tanh(exponentials, step, argument)
 
     def _by_terms(self, fraction: Fraction, meanings: list[sp.Expr]) -> sp.Expr:
@@ -372,7 +382,9 @@ def multiply_out(e: sp.Expr) -> sp.Expr:
     if e.is_Mul or (e.is_Pow and e.exp.is_Integer and 0 < e.exp <= 8):
         terms = [sp.S.One]
         for factor in e.args if e.is_Mul else [e.base] * int(e.exp):
-            terms = list(sp.Add.make_args(sp.Add(*(a * b for a in terms for b in sp.Add.make_args(multiply_out(factor))))))
+            terms = list(
+                sp.Add.make_args(sp.Add(*(a * b for a in terms for b in sp.Add.make_args(multiply_out(factor)))))
+            )
             if len(terms) > MAX_TERMS:
                 return e
         return sp.Add(*terms)

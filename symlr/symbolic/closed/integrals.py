@@ -40,7 +40,9 @@ def is_hopeless(f: sp.Expr, x: sp.Symbol) -> bool:
     return mixed and not all(linear_form(exponent, x) for exponent in exponents)
 
 
-def _definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, witness: Witness, changes: int) -> sp.Expr | None:
+def _definite(
+    f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, witness: Witness, changes: int
+) -> sp.Expr | None:
     waves = [wave for wave in f.atoms(sp.sin, sp.cos) if wave.has(x)]
     if waves and limits == (-sp.oo, sp.oo):  # a Gaussian moment with a complex centre
         terms = terms_of(f.xreplace({wave: wave.rewrite(sp.exp) for wave in waves}), x) or []
@@ -110,7 +112,9 @@ def _substituted(e: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
     return e.func(*(_substituted(argument, x, value) for argument in e.args))
 
 
-def _changes_of_variable(f: sp.Expr, x: sp.Symbol, domain: Interval, witness: Witness) -> Iterator[tuple[sp.Expr, sp.Symbol, Map]]:
+def _changes_of_variable(
+    f: sp.Expr, x: sp.Symbol, domain: Interval, witness: Witness
+) -> Iterator[tuple[sp.Expr, sp.Symbol, Map]]:
     """Yield the integrand in a new variable, that variable, and the map from x to it."""
     nested = [e for holder in f.atoms(sp.Add, sp.exp) for e in holder.atoms(sp.exp) if e != holder]
     rates = [form for e in sp.ordered(nested) if (form := linear_form(e.args[0], x)) and form[0] != 0]
@@ -129,7 +133,9 @@ def _changes_of_variable(f: sp.Expr, x: sp.Symbol, domain: Interval, witness: Wi
     yield from _half_angle(f, x, domain, witness)
 
 
-def _half_angle(f: sp.Expr, x: sp.Symbol, domain: Interval, witness: Witness) -> Iterator[tuple[sp.Expr, sp.Symbol, Map]]:
+def _half_angle(
+    f: sp.Expr, x: sp.Symbol, domain: Interval, witness: Witness
+) -> Iterator[tuple[sp.Expr, sp.Symbol, Map]]:
     """Turn a ratio of sines and cosines, over a whole or a half turn, into a ratio of polynomials."""
     angles = {wave.args[0] for wave in f.atoms(TrigonometricFunction) if wave.has(x)}
     form = linear_form(next(iter(angles)), x) if len(angles) == 1 else None

@@ -98,7 +98,9 @@ def gaussian_moment(term: Term, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr, witness:
         return sum(s * primitive.xreplace({x: end - shift}) for end, s in ((hi, 1), (lo, -1)) if not end.is_infinite)
 
     if a == 0 and b == 0:
-        return None if lo.is_infinite or hi.is_infinite else term.coefficient * sp.exp(c) * across(x ** (m + 1)) / (m + 1)
+        return (
+            None if lo.is_infinite or hi.is_infinite else term.coefficient * sp.exp(c) * across(x ** (m + 1)) / (m + 1)
+        )
     if a == 0:
         primitive = sum((-1) ** j * sp.ff(m, j) * x ** (m - j) / b ** (j + 1) for j in range(m + 1))
         return term.coefficient * across(primitive * sp.exp(b * x + c))
@@ -210,7 +212,9 @@ def _gamma_moment(s: sp.Expr, c: sp.Expr, p: sp.Expr, lo: sp.Expr, hi: sp.Expr, 
     return positive_power(c, -shape, witness) * (beyond(lo) - beyond(hi)) / p
 
 
-def _beta_moment(s: sp.Expr, r: sp.Expr, b: sp.Expr, p: sp.Expr, lo: sp.Expr, hi: sp.Expr, witness: Witness) -> sp.Expr | None:
+def _beta_moment(
+    s: sp.Expr, r: sp.Expr, b: sp.Expr, p: sp.Expr, lo: sp.Expr, hi: sp.Expr, witness: Witness
+) -> sp.Expr | None:
     shape, sign = multiply_out(s / p), 1 if witness.value(b) > 0 else -1
     if witness.sign(p) < 0:  # (1 + b*x**p)**r is b**r * x**(p*r) * (1 + x**-p/b)**r
         result = _beta_moment(s + p * r, r, 1 / b, -p, lo, hi, witness) if sign > 0 else None

@@ -5,7 +5,7 @@ from sympy.functions.combinatorial.numbers import stirling
 
 from symlr.language.laws import Distribution
 from symlr.symbolic.closed.moments import geometric_form, positive_power, terms_of
-from symlr.symbolic.implicit import Integral, Sum, replace_free
+from symlr.symbolic.implicit import Sum, replace_free
 from symlr.symbolic.tidy import factored, reduced, tidy
 from symlr.symbolic.witness import Witness
 

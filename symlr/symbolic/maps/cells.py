@@ -52,7 +52,10 @@ def cells(pieces: Sequence[Piece], witness: Witness) -> list[Cell]:
         for i, piece in enumerate(pieces):
             if min(places[i]) <= j < max(places[i]):
                 known = dict(zip(places[i], (piece.lo, piece.hi), strict=True))
-                ends = [known[k] if k in known else _preimage_of(preimages[i], levels[k], piece, witness) for k in (j, j + 1)]
+                ends = [
+                    known[k] if k in known else _preimage_of(preimages[i], levels[k], piece, witness)
+                    for k in (j, j + 1)
+                ]
                 part = Piece(*ends[:: senses[i]], piece.formula)
                 found.append(Branch(part, i, preimages[i], _modulus(piece.formula.diff(z), senses[i], witness)))
         if found:
@@ -117,6 +120,8 @@ def _link(first: Branch, second: Branch, sense: int, witness: Witness) -> tuple[
             shift = guess
         moved = replace_free(second.piece.formula, {z: shift + sense * z})
         mirror = witness.function([moved, first.piece.formula], z)
-        if all(abs(a - b) <= 1e-20 * abs(b) for a, b in (mirror(first.piece.inside(witness, f)) for f in (0.2, 0.5, 0.9))):
+        if all(
+            abs(a - b) <= 1e-20 * abs(b) for a, b in (mirror(first.piece.inside(witness, f)) for f in (0.2, 0.5, 0.9))
+        ):
             return sp.Integer(sense), shift
     return None

@@ -25,13 +25,17 @@ def limit(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, w
     if numeric and (guess := _by_approach(expression, variable, end, inward, witness)) is not None:
         return guess
     free = sp.Dummy(real=True)  # sympy's limit must not know the variable's own sign
-    found = worker.attempt("limit", expression.xreplace({variable: free}), free, end, "+" if inward > 0 else "-", seconds=10)
+    found = worker.attempt(
+        "limit", expression.xreplace({variable: free}), free, end, "+" if inward > 0 else "-", seconds=10
+    )
     if found is None or found.has(sp.nan, sp.zoo, sp.AccumBounds, sp.Limit):
         raise UndecidedError(f"The limit of {expression} as {variable} tends to {end} could not be found.")
     return found
 
 
-def _by_approach(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, witness: Witness) -> sp.Expr | None:
+def _by_approach(
+    expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, witness: Witness
+) -> sp.Expr | None:
     """Recognise a limit that is infinite, zero or a small fraction from values ever nearer to the end."""
     f, edge = witness.function([expression], variable), witness.value(end)
 

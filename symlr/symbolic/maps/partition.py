@@ -168,7 +168,11 @@ class _Run:
             raise EndlessError(f"{piece.formula} nests floors in a way that symlr cannot follow.")
         self._parts = [part for smooth in whole for part in monotone_pieces(smooth, _LEVEL, witness)]
         inside = [m for m in marks if witness.compare(m, piece.lo) > 0 and witness.compare(m, piece.hi) < 0]
-        points = [*self._range, *(part.lo for part in self._parts), *(replace_free(inner.formula, {z: m}) for m in inside)]
+        points = [
+            *self._range,
+            *(part.lo for part in self._parts),
+            *(replace_free(inner.formula, {z: m}) for m in inside),
+        ]
         levels = [whole_part(point, witness) for point in points if not point.is_infinite]
         self.special = levels
 

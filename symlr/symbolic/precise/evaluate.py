@@ -13,7 +13,18 @@ from mpmath.libmp import NoConvergence
 from symlr.errors import UndecidedError
 from symlr.symbolic.implicit import Preimage
 from symlr.symbolic.precise.context import NoConvergenceError, Real, between, magnitude, mp
-from symlr.symbolic.precise.operations import CONSTANTS, GUARD, MAX_EXTRA, PLAIN, SENSITIVE, Run, cancelled, levels_off, log1p, real_part
+from symlr.symbolic.precise.operations import (
+    CONSTANTS,
+    GUARD,
+    MAX_EXTRA,
+    PLAIN,
+    SENSITIVE,
+    Run,
+    cancelled,
+    levels_off,
+    log1p,
+    real_part,
+)
 from symlr.symbolic.precise.quadrature import Bump, integrate
 from symlr.symbolic.precise.roots import solve_monotone
 from symlr.symbolic.precise.series import add_up
