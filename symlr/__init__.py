@@ -1,1 +1,50 @@
+"""Exact Fisher quantities of noisy channels, and the low-rank estimators that they drive."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from symlr.errors import (
+    ConvergenceWarning,
+    InputError,
+    IrregularChannelError,
+    SymlrError,
+    SymlrWarning,
+    UndecidedError,
+)
+
+if TYPE_CHECKING:
+    from symlr.api.channel import Channel as Channel
+    from symlr.api.fisher import Fisher as Fisher
+    from symlr.api.fisher import derive as derive
+    from symlr.api.model import SpikedModel as SpikedModel
+    from symlr.api.phases import phases as phases
+    from symlr.api.polynomials import bell_polynomial as bell_polynomial
+    from symlr.api.polynomials import cumulant_polynomial as cumulant_polynomial
+    from symlr.api.table import Table as Table
+
+__version__ = "0.1.0"
+
+# Loaded on first use: sympy takes most of a second to import, and `symlr --help` does without it.
+_LAZY = {
+    "Channel": "symlr.api.channel",
+    "Fisher": "symlr.api.fisher",
+    "SpikedModel": "symlr.api.model",
+    "Table": "symlr.api.table",
+    "bell_polynomial": "symlr.api.polynomials",
+    "cumulant_polynomial": "symlr.api.polynomials",
+    "derive": "symlr.api.fisher",
+    "phases": "symlr.api.phases",
+}
+
+__all__ = ["ConvergenceWarning", "InputError", "IrregularChannelError", "SymlrError", "SymlrWarning", "UndecidedError"]
+__all__ += list(_LAZY)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'symlr' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

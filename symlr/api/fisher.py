@@ -1,0 +1,217 @@
+"""`derive`, and its result."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from numpy.typing import ArrayLike, DTypeLike
+
+from symlr.api.arguments import real, whole
+from symlr.api.channel import Channel
+from symlr.compiled.channel import CompiledChannel
+from symlr.errors import InputError, warn
+from symlr.language.reading import Formula
+from symlr.language.symbols import z
+from symlr.protocols import Array, ArrayFunction
+from symlr.symbolic import deadline
+from symlr.symbolic.analysis import analyse
+from symlr.symbolic.display import as_change_of_variable, on_support, written_density
+from symlr.symbolic.implicit import is_closed
+from symlr.symbolic.precise.context import mp, precision
+
+MAX_ORDER = 32
+MAX_DIGITS = 1000
+
+
+def derive(
+    channel: Channel | Formula = None, *, time_limit: float = 60, max_order: int = 12, **arguments: Any
+) -> "Fisher":
+    """Derive the Fisher index, score and information of a channel, and check them by a second route.
+
+    Parameters
+    ----------
+    channel, **arguments
+        A `Channel`, or the arguments of one.
+    time_limit
+        Seconds for this call, and for each later symbolic request to its result.
+    max_order
+        The highest order at which the index is sought.
+
+    Examples
+    --------
+    >>> fisher = derive("z + w - tanh(w)", noise="student(nu)")
+    >>> fisher.index, fisher.information
+    (3, (nu + 1)/(9*(nu + 3)))
+    """
+    if not isinstance(channel, Channel):
+        channel = Channel(channel, **arguments)
+    elif arguments:
+        raise InputError(f"The channel is already a Channel, so it takes no {', '.join(arguments)}.")
+    fisher = Fisher(channel, time_limit=time_limit, max_order=max_order)
+    for message in fisher.warnings:
+        warn(message)
+    return fisher
+
+
+class Fisher:
+    """The Fisher quantities of a channel, as `derive` returns them. Formulas are sympy expressions in ``y``.
+
+    Attributes
+    ----------
+    index
+        The least order k at which g_k, the k-th derivative of log p(y|w) at w = 0, is not zero.
+    exponent
+        (1 - 1/k)/2.
+    score
+        g_k/k!, which holds wherever y is a possible output.
+    information, delta
+        The mean of the squared score with no signal, and its inverse.
+    closed_form
+        Whether the ``"score"`` and the ``"information"`` are free of integrals, sums and implicit roots.
+    conditions
+        ``{"when", "then"}`` for each value of the parameters at which the formulas do not hold.
+    checks
+        ``{"passed", "residual"}`` for each check, by name.
+    vanishing
+        For each order below the index, how it was found to be zero: ``"proof"`` or ``"numerical"``.
+    warnings
+        Reasons to distrust the predictions for this channel.
+    """
+
+    def __init__(self, channel: Channel, *, time_limit: float = 60, max_order: int = 12) -> None:
+        self.channel = channel
+        self._time_limit = time_limit if time_limit == np.inf else real(time_limit, "time_limit", 0, strict=True)
+        self._max_order = whole(max_order, "max_order", 1, MAX_ORDER)
+        with self._working("deriving the channel"):
+            self._analysis = analysis = analyse(channel._statement, self._max_order)
+            self._derivation = derivation = analysis.derivation
+            self.score: sp.Expr = analysis.score
+            wildness = derivation.wildness
+        self.index: int = derivation.index
+        self.exponent: sp.Rational = sp.Rational(self.index - 1, 2 * self.index)
+        self.information: sp.Expr = analysis.information
+        self.delta: sp.Expr = 1 / analysis.information
+        self.closed_form = {"score": is_closed(self.score), "information": is_closed(self.information)}
+        self.conditions = [{"when": when, "then": then} for when, then in analysis.conditions]
+        self.checks = {name: check._asdict() for name, check in analysis.checks.items()}
+        self.vanishing = dict(derivation.vanishing)
+        self.warnings = [f"{wildness}, so the predictions do not hold for it. The solvers clip it."] if wildness else []
+
+    @contextmanager
+    def _working(self, task: str) -> Iterator[None]:
+        with deadline.time_limit(self._time_limit, task), precision():
+            yield
+
+    @property
+    def parameters(self) -> dict[str, sp.Symbol]:
+        """The free parameters by name, as the formulas hold them."""
+        return {symbol.name: symbol for symbol in self._derivation.statement.parameters}
+
+    def subs(self, values: Mapping[Any, Formula] | None = None, /, **named: Formula) -> "Fisher":
+        """Return the result at values of the parameters. It is derived again, since a value can change the index."""
+        return derive(self.channel.subs(values, **named), time_limit=self._time_limit, max_order=self._max_order)
+
+    def g(self, order: int) -> sp.Expr:
+        """Return the derivative of log p(y|w) of this order at w = 0."""
+        order = whole(order, "The order", 1, MAX_ORDER)
+        with self._working(f"deriving order {order}"):
+            return on_support(self._derivation.cases(self._derivation.g(order)))
+
+    def coefficient(self, order: int) -> sp.Expr:
+        """Return 1/Δ_k, the mean of (g_k/k!)² with no signal. At the index this is the information."""
+        order, derivation = whole(order, "The order", 1, MAX_ORDER), self._derivation
+        if order <= self.index:
+            return self.information if order == self.index else sp.S.Zero
+        with self._working(f"deriving the coefficient of order {order}"):
+            squares = [(g / sp.factorial(order)) ** 2 for g in derivation.g(order)]
+            if derivation.diverges(squares):
+                return sp.oo
+            return derivation.exact_mean(squares, [share for (share,) in derivation.shares([[f] for f in squares])])[0]
+
+    @cached_property
+    def density(self) -> sp.Expr:
+        """p(y|w): a density where y is continuous, and a probability on each atom."""
+        model = self._derivation.model
+        with self._working("writing p(y|w)"):
+            if model.law is None:
+                assert model.noise is not None
+                return as_change_of_variable(self._derivation.statement.formula, model.noise.everywhere, z)
+            return written_density(model.law.cases, model.witness).piecewise()
+
+    @property
+    def information_value(self) -> float | None:
+        """The information as a number, or None while a parameter is free."""
+        return None if self.parameters else float(self._derivation.information)
+
+    def evaluate(self, digits: int = 15) -> str:
+        """Return the information to so many significant digits."""
+        digits, derivation = whole(digits, "digits", 1, MAX_DIGITS), self._derivation
+        self._require_values()
+        with self._working(f"evaluating {digits} digits"), mp.workdps(digits + 10):
+            if self.closed_form["information"]:
+                value = derivation.witness.value(self.information)
+            elif digits <= 15:
+                value = derivation.information
+            else:
+                (value,) = derivation.mean([[score**2] for score in derivation.scores], digits + 3)
+            return mp.nstr(value, digits, strip_zeros=False)
+
+    def _require_values(self) -> None:
+        if names := list(self.parameters):
+            raise InputError(
+                f"Numbers are needed here, but {' and '.join(names)} {'has' if len(names) == 1 else 'have'} no value. "
+                f"Give one with subs({names[0]}=...), or --set {names[0]}=VALUE."
+            )
+
+    @cached_property
+    def _compiled(self) -> CompiledChannel:
+        self._require_values()
+        return CompiledChannel(self._derivation)
+
+    def compile(self, order: int | None = None) -> ArrayFunction:
+        """Return the score, or g_k/k! for another `order`, as a picklable function that keeps shape and float32.
+
+        >>> derive("abs(z + w)").compile()([0, 1, 3])
+        array([-0.5,  0. ,  4. ])
+        """
+        compiled = self._compiled
+        with self._working("compiling"):
+            if order is None or (order := whole(order, "The order", 1, MAX_ORDER)) == self.index:
+                return compiled.score
+            return compiled.function(
+                self._derivation.cases([g / sp.factorial(order) for g in self._derivation.g(order)])
+            )
+
+    def score_at(self, y: ArrayLike) -> Array:
+        """Return the score at each value."""
+        return self.compile()(np.asarray(y))
+
+    def g_at(self, y: ArrayLike, *, order: int) -> Array:
+        """Return g_k at each value."""
+        return self.compile(order)(np.asarray(y)) * float(sp.factorial(order))
+
+    def log_likelihood(self, y: ArrayLike, *, w: ArrayLike = 0.0) -> Array:
+        """Return log p(y|w), entry by entry; minus infinity where y cannot occur."""
+        return self._compiled.log_likelihood(y, w)
+
+    def matrix(self, y: ArrayLike, *, dtype: DTypeLike = np.float32) -> Array:
+        """Return the Fisher matrix S(Y)/√N of a symmetric N × N matrix, with zeros on its diagonal."""
+        from symlr.api.data import symmetric_data
+        from symlr.spiked.matrix import transformed
+
+        data = symmetric_data(y)
+        return transformed(data, self.compile(), len(data) ** -0.5, dtype).dense()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A derivation holds closures. The channel is small, and deriving it again is deterministic.
+        return _derived_again, (self.channel, self._time_limit, self._max_order)
+
+    def __repr__(self) -> str:
+        return f"Fisher(index={self.index}, score={self.score}, information={self.information})"
+
+
+def _derived_again(channel: Channel, time_limit: float, max_order: int) -> Fisher:
+    return Fisher(channel, time_limit=time_limit, max_order=max_order)

@@ -1,0 +1,95 @@
+"""Options that several commands share, and the objects that they describe."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from symlr.errors import InputError
+
+if TYPE_CHECKING:
+    from symlr.api.channel import Channel
+
+F = TypeVar("F", bound=Callable[..., Any])
+Options = dict[str, Any]
+TABLE_FORMATS = ("text", "json", "csv", "latex")
+
+
+class FormulaCommand(click.Command):
+    """A command whose argument may begin with a minus, as ``-z + w`` does."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Shield such an argument with a space, so that it is not taken for an option."""
+        valued = {name for p in self.params if isinstance(p, click.Option) and not p.is_flag for name in p.opts}
+        shielded = [
+            " " + arg if arg[:1] == "-" and arg[:2] != "--" and before not in valued else arg
+            for before, arg in zip(["", *args], args, strict=False)
+        ]
+        return super().parse_args(ctx, shielded)
+
+
+def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    """Return one decorator that applies several, with options in the order given."""
+
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+set_option = click.option("--set", "values", multiple=True, metavar="NAME=VALUE", help="Give a parameter a value.")
+plot_option = click.option("--plot", type=click.Path(dir_okay=False), help="Also draw the result into this file.")
+seed_option = click.option("--seed", "--rng", "seed", type=click.IntRange(0), help="Seed, for repeatable results.")
+sweep_options = together(
+    seed_option,
+    click.option("--jobs", type=int, help="Instances at a time.  [default: one per core, as memory allows]"),
+)
+channel_options = together(
+    click.argument("formula", required=False),
+    click.option("--h", metavar="FORMULA", help="A function of z alone, for Y = h(Z + w)."),
+    click.option("--likelihood", metavar="LAW", help="A named law that holds w, or a density in y and w."),
+    click.option("--noise", metavar="LAW", help="A named law, or a density in z.  [default: normal]"),
+    click.option("--noise-support", metavar="LO,HI", help="The ends of a typed noise."),
+    click.option("--support", metavar="LO,HI", help="The ends of a typed likelihood."),
+    click.option("--discrete", is_flag=True, help="The typed likelihood is a mass on the integers."),
+    click.option("--assume", multiple=True, metavar="INEQUALITY", help="What is known of a parameter, as in 't > 0'."),
+    set_option,
+    click.option("--time-limit", type=float, default=60, show_default=True, help="Seconds for symbolic work."),
+    click.option("--max-order", type=int, default=12, show_default=True, help="The highest index to look for."),
+)
+
+
+def format_option(*formats: str) -> Callable[[F], F]:
+    """Return ``--format``, whose first choice is the default."""
+    return click.option("--format", "style", type=click.Choice(formats), default=formats[0], show_default=True)
+
+
+def assignments(texts: Iterable[str], flag: str = "--set") -> dict[str, str]:
+    """Read ``NAME=VALUE`` pairs."""
+    from symlr.language.tokens import plain_name
+
+    result = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        name = plain_name(name.strip())
+        if not (name and equals):
+            raise InputError(f"{flag} takes NAME=VALUE, not {text!r}.")
+        if name in result:
+            raise InputError(f"{flag} gives {name} twice.")
+        result[name] = value
+    return result
+
+
+def take_channel(options: Options) -> "Channel":
+    """Remove the options that state the channel, and return it with its parameters still free."""
+    from symlr.api.channel import Channel
+
+    names = ("formula", "h", "likelihood", "noise", "noise_support", "support", "discrete")
+    return Channel(**{name: options.pop(name) for name in names}, assume=list(options.pop("assume")) or None)
+
+
+def take_limits(options: Options) -> Options:
+    """Remove and return the limits on the derivation."""
+    return {name: options.pop(name) for name in ("time_limit", "max_order")}

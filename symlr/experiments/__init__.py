@@ -1,0 +1,1 @@
+"""Monte Carlo sweeps. Nothing here knows sympy."""

@@ -1,0 +1,56 @@
+"""Reading and writing arrays."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from symlr.errors import InputError
+from symlr.protocols import Array
+
+PathLike = str | os.PathLike[str]
+
+
+def require_writable(path: PathLike) -> None:
+    """Refuse, before any long work, a path that cannot be written."""
+    folder = Path(path).absolute().parent
+    if not folder.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {folder}.")
+    if Path(path).is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder.")
+
+
+@contextmanager
+def whole_file(path: PathLike) -> Iterator[Path]:
+    """Yield a path to write to, which takes the place of `path` only if the block succeeds."""
+    require_writable(path)
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"Cannot write {path}: it is not a regular file.")
+    draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    try:
+        yield draft
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_array(path: PathLike, array: Array) -> None:
+    """Write a ``.npy`` file under exactly this name."""
+    with whole_file(path) as draft, draft.open("wb") as file:
+        np.save(file, array, allow_pickle=False)
+
+
+def read_array(path: PathLike) -> Array:
+    """Map a ``.npy`` file into memory."""
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path} is not a whole .npy file of numbers: {error}.") from error

@@ -1,0 +1,53 @@
+"""Pictures of results. matplotlib is imported on first use."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from symlr.errors import InputError
+from symlr.files import PathLike, require_writable, whole_file
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def _require_matplotlib() -> None:
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError:
+        raise InputError("Plots need matplotlib: install it, or symlr with its extra 'plot'.") from None
+
+
+def axes(ax: "Axes | None") -> "Axes":
+    """Return `ax`, or the axes of a new figure."""
+    if ax is not None:
+        return ax
+    _require_matplotlib()
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def require_picture(path: PathLike | None) -> None:
+    """Refuse, before any long work, a picture that could not be saved."""
+    if path is None:
+        return
+    _require_matplotlib()
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    require_writable(path)
+    if Path(path).suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise InputError(f"Cannot tell the kind of picture from the name {path}: end it in .png, .pdf or .svg.")
+
+
+def save(path: PathLike | None, draw: Callable[..., Any]) -> None:
+    """Call ``draw(ax=...)`` on a figure that needs no screen, and write it to `path` if there is one."""
+    if path is None:
+        return
+    require_picture(path)
+    from matplotlib.figure import Figure
+
+    figure = Figure(layout="constrained")
+    draw(ax=figure.subplots())
+    with whole_file(path) as draft:
+        figure.savefig(draft, dpi=150)

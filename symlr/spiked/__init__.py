@@ -1,0 +1,1 @@
+"""Predictions and estimators for the spiked model, in numpy and scipy alone."""
