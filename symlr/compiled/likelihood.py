@@ -47,7 +47,7 @@ class _LogFormula:
         if isinstance(e, sp.cosh):
             return _LOG_ADD(e.args[0], -e.args[0]) - sp.log(2)
         if isinstance(e, sp.gamma | sp.factorial):
-            return sp.loggamma(e.args[0] + isinstance(e, sp.factorial))
+            return sp.loggamma(e.args[0] + int(isinstance(e, sp.factorial)))
         if isinstance(e, sp.binomial):
             count, chosen = e.args
             return sp.loggamma(count + 1) - sp.loggamma(chosen + 1) - sp.loggamma(count - chosen + 1)

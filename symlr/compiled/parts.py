@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from numpy.typing import DTypeLike
 
 from symlr.compiled.formula import Exact, Formula, NotVectorisableError, constant
 from symlr.compiled.table import Axis, Table
+from symlr.compiled.trust import EMPTY, Reference, probes, trusted_range
 from symlr.language.symbols import y
 from symlr.protocols import Array
 from symlr.symbolic.implicit import replace_free
@@ -17,7 +19,6 @@ from symlr.symbolic.precise.context import mp, precision
 from symlr.symbolic.precise.evaluate import Function, Scene
 
 _FEW = 32  # points that are cheaper to evaluate exactly than to build a table for
-_PROBES = (0.21, 0.7, 1.3, 1.9, 2.5, 3.1, 3.7, 4.3, 5, 6, 7.5, 9, 12, 15, 20, 27, 35, 50, 85, 200, 690)
 _TOLERANCES = {np.dtype(np.float64): (1e-10, 0.01), np.dtype(np.float32): (2e-5, 1.0)}  # relative; floor, of the scale
 
 
@@ -36,7 +37,8 @@ class Cell:
         )
         low, centre, high = np.quantile(self.bulk, [0.25, 0.5, 0.75], method="nearest")
         self.axis = Axis(self.lo, self.hi, float(centre), float(high - low) / 2 or 1.0)
-        self.exact = Exact(piece.formula, [y], scene)
+        self.exact = Reference(piece.formula, self.axis, scene)
+        self._probes = probes(piece.formula, self.axis, list(self.bulk), scene)
         self.table = Table(self.exact, self.axis, scale / 100)
         try:
             self._formula: Formula | None = Formula([piece.formula], [y], scene)
@@ -51,22 +53,17 @@ class Cell:
         return self._trusted[dtype]
 
     def _probe(self, dtype: np.dtype[Any]) -> tuple[float, float]:
-        if self._formula is None:
-            return np.inf, -np.inf
-        with precision():
-            points = [float(self.axis.point(sign * s)) for s in _PROBES for sign in (-1, 1)]
-        points += [*self.bulk, *(sign * 10.0**-j for j in (2, 5, 9) for sign in (-1, 1))]
+        formula, (relative, floor) = self._formula, _TOLERANCES[dtype]
+        if formula is None:
+            return EMPTY
+        points = self.probes(dtype)
+        truth = self.exact(points.tolist())
+        return trusted_range(lambda v: formula(v)[0], points, truth, self.axis.centre, relative, floor * self.scale)
+
+    def probes(self, dtype: DTypeLike) -> Array:
+        """Return the rising points of the cell at which a formula for it is put to the test."""
         with np.errstate(all="ignore"):
-            probes = np.unique(self.inside(np.array(points).astype(dtype)))
-            probes = probes[np.isfinite(probes)]
-            truth, (relative, floor) = self.exact(probes.tolist()), _TOLERANCES[dtype]
-            good = np.abs(self._formula(probes)[0] - truth) <= relative * np.maximum(np.abs(truth), floor * self.scale)
-        middle = int(np.argmin(np.abs(probes - self.axis.centre)))
-        bad = np.flatnonzero(~good)
-        if middle in bad:
-            return np.inf, -np.inf
-        first, last = max(bad[bad < middle], default=-1) + 1, min(bad[bad > middle], default=len(probes)) - 1
-        return float(probes[first]), float(probes[last])
+            return np.unique(self.inside(self._probes.astype(dtype)))
 
     def inside(self, values: Array) -> Array:
         """Move values on or past an end to the nearest float within. Rounding puts them there, as when tanh saturates."""

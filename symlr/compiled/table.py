@@ -4,12 +4,12 @@ The function is approximated in a coordinate that stretches the ends of its inte
 roots and logarithms of the distance become smooth. Pieces are built only where data fall.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from symlr.compiled.formula import Exact
 from symlr.protocols import Array
 from symlr.symbolic.precise.context import Real, mp, precision
 
@@ -57,7 +57,7 @@ class Axis:
 class Table:
     """Three tiers: evenly spaced cubics for speed, the Chebyshev panels they are made from, and mpmath itself."""
 
-    def __init__(self, exact: Exact, axis: Axis, floor: float) -> None:
+    def __init__(self, exact: Callable[[list[Real]], Array], axis: Axis, floor: float) -> None:
         self._exact, self._axis, self._floor = exact, axis, floor
         self._panels: dict[tuple[float, float], Array | None] = {}
         # The first row of each segment in the cubics (-1 until built), and the cubics. Replaced as one, for threads.

@@ -27,8 +27,10 @@ def cancelled(total: Real, largest: float, run: Run, floor: int = 0) -> Real:
     if largest == -float("inf") or not mp.isfinite(total):
         return total
     lost = largest - magnitude(total) if total else mp.prec
-    run.lose(min(lost, mp.prec) - (floor if lost < mp.prec - 8 else 0))
-    return total if lost < mp.prec - 8 else mp.zero
+    # The terms have errors of their own, so the noise is more than the last bit or two.
+    is_noise = lost >= mp.prec - 8 - mp.prec // 16
+    run.lose(mp.prec if is_noise else lost - floor)
+    return mp.zero if is_noise else total
 
 
 def real_part(value: Real) -> Real:
@@ -46,7 +48,7 @@ def _erfc(value: Real) -> Real:
 
 def _exp(run: Run, value: Real) -> Real:
     size = magnitude(value)
-    if size > 2 * MAX_EXTRA:  # even the exponent of the result would not fit in memory for long
+    if size > MAX_EXTRA:  # no digit of the result could be had, and a ratio of two such must come out as nan
         return mp.inf if value > 0 else mp.zero
     run.lose(size)
     return mp.exp(value)
@@ -83,7 +85,14 @@ def _circular(name: str) -> Callable[[Run, Real], Real]:
 
 
 def _growing(name: str) -> Callable[[Run, Real], Real]:
-    return lambda run, value: getattr(mp, name)(value if magnitude(value) < 2 * MAX_EXTRA else value * mp.inf)
+    def function(run: Run, value: Real) -> Real:
+        if magnitude(value) > MAX_EXTRA:
+            return getattr(mp, name)(value * mp.inf)
+        if name not in ("tanh", "coth"):
+            run.lose(magnitude(value))
+        return getattr(mp, name)(value)
+
+    return function
 
 
 def _near_one(name: str) -> Callable[[Run, Real], Real]:
