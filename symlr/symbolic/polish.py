@@ -1,0 +1,108 @@
+"""The last touches before a formula is shown: common factors out, like terms together, and natural signs.
+
+Each step is an identity for all values. The witness only helps to choose between equal forms.
+"""
+
+from collections import defaultdict
+from functools import cache
+from itertools import combinations
+
+import sympy as sp
+
+from symlr.symbolic.implicit import Preimage, is_closed
+from symlr.symbolic.layout import varies
+from symlr.symbolic.tidy import size
+from symlr.symbolic.witness import Witness
+
+
+def polished(expression: sp.Expr, witness: Witness) -> sp.Expr:
+    """Return an equal expression that reads better.
+
+    >>> p, y = sp.symbols("p y")
+    >>> polished((p - y) / (p * (p - 1)), Witness({p: sp.S.Half}))
+    (-p + y)/(p*(1 - p))
+    """
+
+    @cache
+    def visit(e: sp.Basic) -> sp.Basic:
+        if not e.args or not isinstance(e, sp.Expr) or isinstance(e, Preimage | sp.hyper):
+            return e
+        if isinstance(e, sp.Piecewise):
+            return sp.Piecewise(*((visit(value), holds) for value, holds in e.args), evaluate=False)
+        if isinstance(e, sp.Sum | sp.Integral):
+            constant, rest = visit(e.function).as_independent(*e.variables, as_Add=False)
+            return constant * e.func(rest, *e.limits)
+        arguments = tuple(map(visit, e.args))
+        e = e if arguments == e.args else e.func(*arguments)
+        if e.is_Add:
+            e = min(e, _common_factor_out(e), _like_terms_together(e), key=size)
+        return _with_natural_signs(_joined(e), witness) if e.is_Mul else e
+
+    return visit(expression)
+
+
+def _powers(product: sp.Expr) -> dict[sp.Expr, sp.Expr]:
+    factors = sp.Mul.make_args(product.as_coeff_Mul()[1])
+    return dict(f.args if f.is_Pow and f.exp.is_Rational and not f.base.is_Number else (f, sp.S.One) for f in factors)
+
+
+def _common_factor_out(total: sp.Expr) -> sp.Expr:
+    each = [_powers(term) for term in sp.Add.make_args(total)]
+    common = sp.S.One
+    for base in set.intersection(*map(set, each)):
+        exponents = [powers[base] for powers in each]
+        if min(exponents) * max(exponents) > 0:
+            common *= base ** min(exponents, key=abs)
+    if common == 1 or not total.is_Add:
+        return total
+    content, rest = sp.Add(*(term / common for term in total.args)).primitive()
+    return sp.Mul(content, common, rest)
+
+
+def _like_terms_together(total: sp.Expr) -> sp.Expr:
+    groups = defaultdict(list)
+    for term in total.args:
+        factors = sp.Mul.make_args(term)
+        groups[sp.Mul(*filter(varies, factors))].append(sp.Mul(*(f for f in factors if not varies(f))))
+    if not 1 < len(groups) < len(total.args):
+        return total
+    return sp.Add(*(_common_factor_out(sp.Add(*constants)) * part for part, constants in groups.items()))
+
+
+def _joined(product: sp.Expr) -> sp.Expr:
+    """Join the powers of one base, and write (a - 1)*(a + 1) as a**2 - 1."""
+    factors = list(product.args)
+    for a, b in combinations(product.args, 2):
+        if a not in factors or b not in factors:
+            continue
+        (first, i), (second, j) = a.as_base_exp(), b.as_base_exp()
+        if first == second and first.free_symbols:
+            joint = first ** (i + j)
+        elif a.is_Add and b.is_Add and (a - b).is_Rational and varies(a) and (a + b).as_coeff_Add()[0] == 0:
+            joint = ((a + b) / 2) ** 2 - ((a - b) / 2) ** 2
+        else:
+            continue
+        factors = [factor for factor in factors if factor not in (a, b)] + [joint]
+    return sp.Mul(*factors)
+
+
+def _with_natural_signs(product: sp.Expr, witness: Witness) -> sp.Expr:
+    """Make constants and denominators positive, and take a leading minus into a difference if there is one."""
+    if not product.is_Mul:
+        return product
+    number, rest = product.as_coeff_Mul()
+    factors, differences = [], []
+    for factor in sp.Mul.make_args(rest):
+        base, exponent = factor.as_base_exp()
+        if base.is_Add and exponent.is_Integer:
+            signs = {term.as_coeff_Mul()[0].is_negative for term in base.args}
+            judged = (exponent < 0 or not varies(base)) and base.free_symbols <= set(witness.values) and is_closed(base)
+            if signs == {True} or (judged and True in signs and witness.value(base) < 0):
+                number, factor = number * (-1) ** exponent, (-base) ** exponent
+            if exponent == 1 and len(signs) == 2:
+                differences.append(len(factors))
+        factors.append(factor)
+    if number < 0 and differences:
+        chosen = max(differences, key=lambda i: varies(factors[i]))
+        number, factors[chosen] = -number, -factors[chosen]
+    return sp.Mul(number, *factors)
