@@ -1,13 +1,17 @@
 """A channel as the user states it."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import sympy as sp
 
-from symlr.language.channel import Statement, read_channel
+from symlr.api.symbols import handed_over, own_symbols
+from symlr.errors import InputError
+from symlr.language.channel import read_channel
 from symlr.language.reading import Formula, read_values
 from symlr.symbolic.deadline import time_limit
+from symlr.symbolic.text import text
 
 READING_SECONDS = 10
 
@@ -35,7 +39,7 @@ class Channel:
     Examples
     --------
     >>> Channel("abs(z + w)", noise="student(nu)").subs(nu=4.1)
-    Channel(Y = Abs(w + z), z ~ student(41/10))
+    Channel(Y = Abs(z + w), z ~ student(41/10))
     """
 
     def __init__(
@@ -50,6 +54,7 @@ class Channel:
         discrete: bool = False,
         assume: Formula = None,
     ) -> None:
+        self._symbols = own_symbols([formula, h, likelihood, noise, noise_support, support, assume])
         with time_limit(READING_SECONDS, "reading the channel"):
             self._statement = read_channel(
                 formula,
@@ -62,21 +67,37 @@ class Channel:
                 assume=assume,
             )
 
-    @classmethod
-    def _of(cls, statement: Statement) -> "Channel":
-        channel = cls.__new__(cls)
-        channel._statement = statement
-        return channel
+    def _handed_over(self, expression: sp.Expr) -> sp.Expr:
+        return handed_over(expression, self._symbols)
 
     @property
     def parameters(self) -> dict[str, sp.Symbol]:
         """The free parameters, by name."""
-        return {symbol.name: symbol for symbol in self._statement.parameters}
+        return {symbol.name: self._handed_over(symbol) for symbol in self._statement.parameters}
 
     def subs(self, values: Mapping[Any, Formula] | None = None, /, **named: Formula) -> "Channel":
         """Return the channel with values for some parameters. Decimals are taken exactly."""
+        if not isinstance(values, Mapping | None):
+            raise InputError(f"subs takes names with their values, as in subs(nu=4), not {values!r}.")
+        given, channel = {**(values or {}), **named}, copy(self)
         with time_limit(READING_SECONDS, "reading the values"):
-            return self._of(self._statement.subs(read_values({**(values or {}), **named}, self._statement.parameters)))
+            channel._statement = self._statement.subs(read_values(given, self._statement.parameters))
+        channel._symbols = own_symbols(given.values()) | self._symbols
+        return channel
+
+    def __str__(self) -> str:
+        formula, law = self._statement.formula, self._statement.law
+        if law.name:
+            words = f"{law.name}({', '.join(map(text, law.arguments))})"
+        else:
+            bounded = not (law.lo.is_infinite and law.hi.is_infinite)
+            words = text(law.density) + " on the integers" * law.discrete + f" in [{law.lo}, {law.hi}]" * bounded
+        return f"Y ~ {words}" if formula is None else f"Y = {text(formula)}, z ~ {words}"
 
     def __repr__(self) -> str:
-        return f"Channel({self._statement})"
+        return f"Channel({self})"
+
+    def _repr_latex_(self) -> str:
+        from symlr.symbolic.latex.results import channel_equations
+
+        return f"$${channel_equations(self._statement, 'aligned')}$$"

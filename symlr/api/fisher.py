@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
@@ -12,18 +12,24 @@ from numpy.typing import ArrayLike, DTypeLike
 from symlr.api.arguments import real, whole
 from symlr.api.channel import Channel
 from symlr.compiled.channel import CompiledChannel
+from symlr.compiled.function import real_array
 from symlr.errors import InputError, warn
-from symlr.language.reading import Formula
-from symlr.language.symbols import z
+from symlr.language.reading import Formula, read_expression
 from symlr.protocols import Array, ArrayFunction
-from symlr.symbolic import deadline
+from symlr.symbolic import conditional, deadline
 from symlr.symbolic.analysis import analyse
-from symlr.symbolic.display import as_change_of_variable, on_support, written_density
+from symlr.symbolic.coefficients import coefficient
+from symlr.symbolic.display import as_expression, simplest
 from symlr.symbolic.implicit import is_closed
 from symlr.symbolic.precise.context import mp, precision
+from symlr.symbolic.text import text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_ORDER = 32
 MAX_DIGITS = 1000
+FORMATS = ("latex", "tex", "python", "c", "julia", "matlab")
 
 
 def derive(
@@ -59,6 +65,8 @@ def derive(
 class Fisher:
     """The Fisher quantities of a channel, as `derive` returns them. Formulas are sympy expressions in ``y``.
 
+    Their symbols are plain, as ``sympy.Symbol("nu")`` is, unless the channel was given in symbols of your own.
+
     Attributes
     ----------
     index
@@ -88,12 +96,12 @@ class Fisher:
         with self._working("deriving the channel"):
             self._analysis = analysis = analyse(channel._statement, self._max_order)
             self._derivation = derivation = analysis.derivation
-            self.score: sp.Expr = analysis.score
+            self.score: sp.Expr = channel._handed_over(analysis.score)
+            self.information: sp.Expr = channel._handed_over(analysis.information)
             wildness = derivation.wildness
         self.index: int = derivation.index
         self.exponent: sp.Rational = sp.Rational(self.index - 1, 2 * self.index)
-        self.information: sp.Expr = analysis.information
-        self.delta: sp.Expr = 1 / analysis.information
+        self.delta: sp.Expr = 1 / self.information
         self.closed_form = {"score": is_closed(self.score), "information": is_closed(self.information)}
         self.conditions = [{"when": when, "then": then} for when, then in analysis.conditions]
         self.checks = {name: check._asdict() for name, check in analysis.checks.items()}
@@ -108,7 +116,7 @@ class Fisher:
     @property
     def parameters(self) -> dict[str, sp.Symbol]:
         """The free parameters by name, as the formulas hold them."""
-        return {symbol.name: symbol for symbol in self._derivation.statement.parameters}
+        return self.channel.parameters
 
     def subs(self, values: Mapping[Any, Formula] | None = None, /, **named: Formula) -> "Fisher":
         """Return the result at values of the parameters. It is derived again, since a value can change the index."""
@@ -118,28 +126,27 @@ class Fisher:
         """Return the derivative of log p(y|w) of this order at w = 0."""
         order = whole(order, "The order", 1, MAX_ORDER)
         with self._working(f"deriving order {order}"):
-            return on_support(self._derivation.cases(self._derivation.g(order)))
+            derivation = self._derivation
+            shown = simplest(derivation.cases(derivation.g(order)), derivation.witness)
+            return self.channel._handed_over(as_expression(shown))
 
     def coefficient(self, order: int) -> sp.Expr:
-        """Return 1/Δ_k, the mean of (g_k/k!)² with no signal. At the index this is the information."""
-        order, derivation = whole(order, "The order", 1, MAX_ORDER), self._derivation
+        """Return 1/Δ_k, the mean of (g_k/k!)² with no signal. At the index this is the information.
+
+        >>> derive("z + w", noise="gamma(a)").coefficient(2)
+        Piecewise((oo, a <= 4), ((a - 1)/(4*(a - 4)*(a - 3)*(a - 2)), True))
+        """
+        order = whole(order, "The order", 1, MAX_ORDER)
         if order <= self.index:
             return self.information if order == self.index else sp.S.Zero
         with self._working(f"deriving the coefficient of order {order}"):
-            squares = [(g / sp.factorial(order)) ** 2 for g in derivation.g(order)]
-            if derivation.diverges(squares):
-                return sp.oo
-            return derivation.exact_mean(squares, [share for (share,) in derivation.shares([[f] for f in squares])])[0]
+            return self.channel._handed_over(coefficient(self._derivation, order))
 
     @cached_property
     def density(self) -> sp.Expr:
         """p(y|w): a density where y is continuous, and a probability on each atom."""
-        model = self._derivation.model
         with self._working("writing p(y|w)"):
-            if model.law is None:
-                assert model.noise is not None
-                return as_change_of_variable(self._derivation.statement.formula, model.noise.everywhere, z)
-            return written_density(model.law.cases, model.witness).piecewise()
+            return self.channel._handed_over(conditional.density(self._derivation))
 
     @property
     def information_value(self) -> float | None:
@@ -152,7 +159,7 @@ class Fisher:
         self._require_values()
         with self._working(f"evaluating {digits} digits"), mp.workdps(digits + 10):
             if self.closed_form["information"]:
-                value = derivation.witness.value(self.information)
+                value = derivation.witness.value(self._analysis.information)
             elif digits <= 15:
                 value = derivation.information
             else:
@@ -179,38 +186,96 @@ class Fisher:
         """
         compiled = self._compiled
         with self._working("compiling"):
-            if order is None or (order := whole(order, "The order", 1, MAX_ORDER)) == self.index:
-                return compiled.score
-            return compiled.function(
-                self._derivation.cases([g / sp.factorial(order) for g in self._derivation.g(order)])
-            )
+            return compiled.score if order is None else compiled.order(whole(order, "The order", 1, MAX_ORDER))
 
     def score_at(self, y: ArrayLike) -> Array:
         """Return the score at each value."""
-        return self.compile()(np.asarray(y))
+        return self.compile()(real_array(y, "y"))
 
     def g_at(self, y: ArrayLike, *, order: int) -> Array:
         """Return g_k at each value."""
-        return self.compile(order)(np.asarray(y)) * float(sp.factorial(order))
+        return self.compile(order)(real_array(y, "y")) * float(sp.factorial(order))
 
     def log_likelihood(self, y: ArrayLike, *, w: ArrayLike = 0.0) -> Array:
         """Return log p(y|w), entry by entry; minus infinity where y cannot occur."""
-        return self._compiled.log_likelihood(y, w)
+        with self._working("compiling"):
+            function = self._compiled.log_likelihood
+        return function(y, w)
 
     def matrix(self, y: ArrayLike, *, dtype: DTypeLike = np.float32) -> Array:
-        """Return the Fisher matrix S(Y)/√N of a symmetric N × N matrix, with zeros on its diagonal."""
-        from symlr.api.data import symmetric_data
-        from symlr.spiked.matrix import transformed
+        """Return the Fisher matrix S(Y), unscaled, with zeros on its diagonal."""
+        from symlr.api.data import fisher_matrix
 
-        data = symmetric_data(y)
-        return transformed(data, self.compile(), len(data) ** -0.5, dtype).dense()
+        return fisher_matrix(self, y, dtype)
+
+    def latex(self, gamma: sp.Symbol | str | None = None) -> str:
+        """Return the results as an ``align*`` to paste.
+
+        With `gamma`, a symbol or a name for the signal's strength, the score and Δ take the paper's form, which
+        includes that strength.
+        """
+        return self.export("latex", gamma=gamma)
+
+    def export(self, format: str, *, order: int | None = None, gamma: sp.Symbol | str | None = None) -> str:
+        """Return the results as text for another program.
+
+        Parameters
+        ----------
+        format
+            ``"latex"`` for equations, ``"tex"`` for a whole document, or ``"python"``, ``"c"``, ``"julia"`` or
+            ``"matlab"`` for a standalone function.
+        order
+            For a function: export g_k of this order, and not the score.
+        gamma
+            For LaTeX: as in `latex`.
+        """
+        if format not in FORMATS:
+            raise InputError(f"The format must be one of {', '.join(FORMATS)}, not {format!r}.")
+        is_latex = format in FORMATS[:2]
+        if (order if is_latex else gamma) is not None:
+            raise InputError(f"{'order' if is_latex else 'gamma'} has no meaning for the format {format}.")
+        with self._working(f"writing {format}"):
+            if format == "latex":
+                return self._equations("align*", gamma)
+            if format == "tex":
+                from symlr.symbolic.latex.document import document
+
+                return document(self._analysis, self._strength(gamma), self.warnings)
+            from symlr.compiled.export import source
+
+            order = None if order is None else whole(order, "The order", 1, MAX_ORDER)
+            return source(self._analysis, str(self.channel), format, order)
+
+    def _strength(self, gamma: sp.Symbol | str | None) -> sp.Symbol | None:
+        if gamma is None:
+            return None
+        symbol = read_expression(gamma, "gamma")
+        if not symbol.is_Symbol or symbol.name in self.parameters:
+            raise InputError(f"gamma must be a name that the channel does not use, such as gamma_0, not {gamma!r}.")
+        return symbol
+
+    def _equations(self, environment: str, gamma: sp.Symbol | str | None = None) -> str:
+        from symlr.symbolic.latex.results import Results
+
+        return Results(self._analysis, self._strength(gamma)).equations(environment)
+
+    def _repr_latex_(self) -> str:
+        with self._working("writing latex"):
+            return f"$${self._equations('aligned')}$$"
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the score over the likely outputs, on `ax` or on a new figure, and return the axes."""
+        from symlr.api.score_plot import draw_score
+
+        self.compile()
+        return draw_score(self._compiled, ax)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A derivation holds closures. The channel is small, and deriving it again is deterministic.
         return _derived_again, (self.channel, self._time_limit, self._max_order)
 
     def __repr__(self) -> str:
-        return f"Fisher(index={self.index}, score={self.score}, information={self.information})"
+        return f"Fisher(index={self.index}, score={text(self.score)}, information={text(self.information)})"
 
 
 def _derived_again(channel: Channel, time_limit: float, max_order: int) -> Fisher:

@@ -27,6 +27,7 @@ class CompiledChannel:
 
     def __init__(self, derivation: Derivation) -> None:
         self.derivation = derivation
+        self._orders: dict[int, OutputFunction] = {}
 
     @cached_property
     def bulk(self) -> list[float]:
@@ -55,6 +56,17 @@ class CompiledChannel:
         return self.function(
             as_cases(derivation.strata, derivation.scores_in_y), float(mp.sqrt(derivation.information))
         )
+
+    def order(self, order: int) -> OutputFunction:
+        """Return g_k/k!."""
+        derivation = self.derivation
+        if order == derivation.index:
+            return self.score
+        if order not in self._orders:
+            self._orders[order] = self.function(
+                derivation.cases([g / sp.factorial(order) for g in derivation.g(order)])
+            )
+        return self._orders[order]
 
     @cached_property
     def sampler(self) -> Sampler:

@@ -14,7 +14,7 @@ from symlr.language.laws import Distribution
 from symlr.language.symbols import w, z
 from symlr.protocols import Array, ArrayFunction, Sampler
 from symlr.symbolic.derivation import Derivation
-from symlr.symbolic.motion import TINY
+from symlr.symbolic.motion import TINY, name_signal_terms
 from symlr.symbolic.precise.context import precision
 from symlr.symbolic.precise.evaluate import Scene
 
@@ -62,7 +62,7 @@ class FormulaSampler:
 
     def __init__(self, formula: sp.Expr, noise: Noise, scene: Scene) -> None:
         names: dict[sp.Expr, sp.Symbol] = {}
-        outer = _with_signal_named(formula, names)
+        outer = name_signal_terms(formula, names)
         self.noise, self._terms = noise, _SignalTerms(list(names), scene)
         self.output = Formula([outer], [z, *names.values()], scene)
 
@@ -80,16 +80,6 @@ class FormulaSampler:
                 )
             values = np.nan_to_num(values)
         return values.astype(dtype, copy=False)
-
-
-def _with_signal_named(e: sp.Basic, names: dict[sp.Expr, sp.Symbol]) -> sp.Expr:
-    if not e.has(w):
-        return e
-    if isinstance(e, sp.Expr) and not e.has(z):
-        return names.setdefault(e, sp.Dummy(real=True))
-    parts = e.as_independent(z, as_Add=e.is_Add) if e.is_Add or e.is_Mul else ()
-    arguments = [parts[0], *e.func.make_args(parts[1])] if parts else e.args
-    return e.func(*(_with_signal_named(argument, names) for argument in arguments))
 
 
 class NamedSampler:

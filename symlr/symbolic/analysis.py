@@ -14,10 +14,10 @@ from symlr.symbolic.checks import Check
 from symlr.symbolic.conditions import allowed, divergence_conditions, special_values
 from symlr.symbolic.density import Density, InfiniteMassError, NotADensityError
 from symlr.symbolic.derivation import Derivation, as_cases
-from symlr.symbolic.display import on_support
-from symlr.symbolic.law import Cases
+from symlr.symbolic.display import Shown, as_expression, simplest
 from symlr.symbolic.model import Model, build_model
 from symlr.symbolic.motion import TINY
+from symlr.symbolic.polish import polished
 from symlr.symbolic.precise.context import mp
 from symlr.symbolic.witness import Witness, admissible_points
 
@@ -37,14 +37,15 @@ class Analysis:
     conditions: list[tuple[str, str]]  # (when, then)
 
     @cached_property
-    def score_cases(self) -> Cases:
-        """The score, case by case."""
-        return as_cases(self.derivation.strata, self.derivation.scores_in_y)
+    def score_shown(self) -> Shown:
+        """The score in its fewest cases."""
+        derivation = self.derivation
+        return simplest(as_cases(derivation.strata, derivation.scores_in_y), derivation.witness)
 
     @cached_property
     def score(self) -> sp.Expr:
         """The score as one expression."""
-        return on_support(self.score_cases)
+        return as_expression(self.score_shown)
 
 
 def analyse(statement: Statement, max_order: int) -> Analysis:
@@ -61,8 +62,8 @@ def analyse(statement: Statement, max_order: int) -> Analysis:
         raise next((error for _, error in failures if not isinstance(error, _NO_LAW)), failures[0][1])
     analysis = _completed(derivation)
     if statement.parameters:
-        infinite = divergence_conditions(derivation)
-        analysis.conditions += [(when, "the information is infinite") for when in infinite]
+        infinite = divergence_conditions(derivation, derivation.scores)
+        analysis.conditions += [(str(when), "the information is infinite") for when in infinite]
         _require_one_regime(analysis, [point for point, _ in failures], bool(infinite))
         analysis.conditions += _index_conditions(derivation, max_order)
     return analysis
@@ -71,6 +72,7 @@ def analyse(statement: Statement, max_order: int) -> Analysis:
 def _completed(derivation: Derivation) -> Analysis:
     squares = [score**2 for score in derivation.scores]
     information, check = derivation.exact_mean(squares, derivation.information_shares, derivation.index)
+    information = polished(information, derivation.witness)
     return Analysis(derivation, information, derivation.checks | ({"closed_form": check} if check else {}), [])
 
 

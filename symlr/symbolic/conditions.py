@@ -27,9 +27,13 @@ def allowed(derivation: Derivation, values: Mapping[sp.Symbol, sp.Expr]) -> Witn
     return witness if all(sign > 0 for sign in signs) and all(h is True for h in holds) else None
 
 
-def divergence_conditions(derivation: Derivation) -> list[str]:
-    """Return inequalities, one parameter at a time, under which the information is infinite."""
-    squares, found = [score**2 for score in derivation.scores], []
+def divergence_conditions(derivation: Derivation, functions: Sequence[sp.Expr]) -> list[sp.Basic | str]:
+    """Return when the mean square of a function is infinite, one parameter at a time.
+
+    Each is an inequality, or words where the boundary is not a simple number.
+    """
+    squares = [f**2 for f in functions]
+    found: list[sp.Basic | str] = []
 
     def diverges(values: Assignment) -> bool:
         witness = allowed(derivation, values)
@@ -45,7 +49,7 @@ def divergence_conditions(derivation: Derivation) -> list[str]:
         return bad
 
     values = derivation.witness.values
-    for symbol in _shape_parameters(derivation):
+    for symbol in shape_parameters(derivation, functions):
         good = values[symbol]
         for far in (good / 40, good * 40, *([] if symbol.is_positive else [-good])):
             if not diverges({symbol: far}):
@@ -55,21 +59,18 @@ def divergence_conditions(derivation: Derivation) -> list[str]:
             moved = {s: v * sp.Rational(9, 8) for s, v in values.items() if s != symbol}
             alone = not moved or abs(boundary(symbol, good, far, moved) - edge) <= slack
             if alone and abs(simple - edge) <= slack:
-                found.append(
-                    f"{symbol} {'<' if far < good else '>'}{'=' if diverges({symbol: simple}) else ''} {simple}"
-                )
+                relation = ("<" if far < good else ">") + ("=" if diverges({symbol: simple}) else "")
+                found.append(sp.Rel(symbol, simple, relation, evaluate=False))
             else:
                 where = ", ".join(f"{s} = {float(far if s == symbol else v):.3g}" for s, v in values.items())
-                found.append(
-                    f"{symbol} is so {'small' if far < good else 'large'} that E[S**2] diverges, as at {where}"
-                )
+                found.append(f"{symbol} is too {'small' if far < good else 'large'}, as at {where}")
     return found
 
 
-def _shape_parameters(derivation: Derivation) -> list[sp.Symbol]:
-    """Return the parameters that can change which of the score and the density wins in a tail."""
+def shape_parameters(derivation: Derivation, functions: Sequence[sp.Expr]) -> list[sp.Symbol]:
+    """Return the parameters that can change which of a function and the density wins in a tail."""
     exponents = []
-    for stratum, score in zip(derivation.strata, derivation.scores, strict=True):
+    for stratum, score in zip(derivation.strata, functions, strict=True):
         if not stratum.is_atom:
             term = stratum.weight * stratum.along(score)
             grows_fast = is_closed(score) and any(

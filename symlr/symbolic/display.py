@@ -1,91 +1,93 @@
-"""Write a function given case by case as the one expression that a person would."""
+"""Write a function given case by case as a person would."""
 
 import sympy as sp
 
-from symlr.language.symbols import w, y
-from symlr.symbolic.closed.sums import summed
-from symlr.symbolic.implicit import Integral, is_closed, replace_free
-from symlr.symbolic.law import Atom, Cases
+from symlr.language.symbols import y
+from symlr.symbolic.implicit import is_closed, replace_free
+from symlr.symbolic.law import Atom, Cases, Lattice
 from symlr.symbolic.maps.smooth import Piece
-from symlr.symbolic.strata import tidy_on
+from symlr.symbolic.polish import polished
 from symlr.symbolic.tidy import reduced, size, tidy
 from symlr.symbolic.witness import Witness
 
+Shown = sp.Expr | Cases  # one formula for every possible output, or several
 
-def on_support(cases: Cases) -> sp.Expr:
-    """Return one expression that is right at every possible output, and says nothing of other values."""
-    pieces = _mirrored(_merged(cases.pieces))
-    general = {part.formula for part in (*pieces, *cases.lattices)}
-    if not general:
-        return _through_atoms(cases.atoms)
-    atoms = list(cases.atoms)
+
+def simplest(cases: Cases, witness: Witness) -> Shown:
+    """Return the fewest cases that are right at every possible output. They say nothing of other values."""
+    cases = Cases(_mirrored(merged(cases.pieces)), cases.atoms, cases.lattices)
+    general = {part.formula for parts in (cases.pieces, cases.lattices) for part in parts}
+    if not general and (line := _line_through(cases.atoms)) is not None:
+        return polished(line, witness)
     if len(general) == 1:
         (formula,) = general
-        atoms = [
-            a for a in atoms if not is_closed(formula) or reduced(replace_free(formula, {y: a.value}) - a.formula) != 0
-        ]
-        conditions = [(formula, sp.true)]
-    else:
-        conditions = Cases(lattices=cases.lattices).conditions() + [
-            (p.formula, sp.Lt(y, p.hi, evaluate=False)) for p in pieces
-        ]
-    return _piecewise(Cases(atoms=tuple(atoms)).conditions() + conditions)
+        apart = tuple(atom for atom in cases.atoms if not _passes_through(formula, atom))
+        if not apart:
+            return polished_cases(cases, witness).formulas[-1]
+        if len(apart) < len(cases.atoms):
+            cases = Cases((Piece(-sp.oo, sp.oo, formula),), apart)
+    return polished_cases(cases, witness)
 
 
-def _piecewise(conditions: list[tuple[sp.Expr, sp.Basic]]) -> sp.Expr:
-    *first, (last, _) = conditions
-    return sp.Piecewise(*first, (last, sp.true), evaluate=False) if first else last
+def as_expression(shown: Shown) -> sp.Expr:
+    """Return the cases as one expression, in which the first condition that holds applies."""
+    if not isinstance(shown, Cases):
+        return shown
+    rows = Cases((), shown.atoms, shown.lattices).conditions()
+    rows += [(piece.formula, sp.Lt(y, piece.hi, evaluate=False)) for piece in shown.pieces]
+    last = rows[-1][0]
+    while rows and rows[-1][0] == last:
+        rows.pop()
+    return sp.Piecewise(*rows, (last, sp.true), evaluate=False) if rows else last
 
 
-def _merged(pieces: tuple[Piece, ...]) -> list[Piece]:
-    merged: list[Piece] = []
+def polished_cases(cases: Cases, witness: Witness) -> Cases:
+    """Polish each formula, with signs judged at a value of y that it applies to."""
+
+    def within(piece: Piece) -> Piece:
+        there = witness.extended({y: sp.Rational(float(piece.inside(witness)))})
+        return piece._replace(formula=polished(piece.formula, there))
+
+    def along(lattice: Lattice) -> Lattice:
+        step = next((end for end in (lattice.first, lattice.last) if not end.is_infinite), sp.S.Zero)
+        there = witness.extended({y: lattice.value.xreplace({lattice.counter: step})})
+        return lattice._replace(formula=polished(lattice.formula, there))
+
+    atoms = tuple(Atom(value, polished(formula, witness)) for value, formula in cases.atoms)
+    return Cases(tuple(map(within, cases.pieces)), atoms, tuple(map(along, cases.lattices)))
+
+
+def merged(pieces: tuple[Piece, ...]) -> tuple[Piece, ...]:
+    """Join neighbours that have one formula."""
+    result: list[Piece] = []
     for piece in pieces:
-        if merged and merged[-1].formula == piece.formula and merged[-1].hi == piece.lo:
-            piece = piece._replace(lo=merged.pop().lo)
-        merged.append(piece)
-    return merged
+        if result and result[-1].formula == piece.formula and result[-1].hi == piece.lo:
+            piece = piece._replace(lo=result.pop().lo)
+        result.append(piece)
+    return tuple(result)
 
 
-def _mirrored(pieces: list[Piece]) -> list[Piece]:
+def _mirrored(pieces: tuple[Piece, ...]) -> tuple[Piece, ...]:
     """Write two pieces that mirror each other with sign and Abs."""
     if len(pieces) != 2 or pieces[0].hi != pieces[1].lo or not all(is_closed(piece.formula) for piece in pieces):
         return pieces
     (lo, centre, left), (_, hi, right) = pieces
     for parity, factor in ((1, sp.S.One), (-1, sp.sign(y - centre))):
         if reduced(replace_free(left, {y: 2 * centre - y}) - parity * right) == 0:
-            return [Piece(lo, hi, factor * replace_free(right, {y: centre + sp.Abs(y - centre)}))]
+            return (Piece(lo, hi, factor * replace_free(right, {y: centre + sp.Abs(y - centre)})),)
     return pieces
 
 
-def _through_atoms(atoms: tuple[Atom, ...]) -> sp.Expr:
-    """Return the straight line through the atoms where there is a short one, else a list of cases."""
-    listed = _piecewise(Cases(atoms=atoms).conditions())
-    if len(atoms) < 2:
-        return listed
+def _passes_through(formula: sp.Expr, atom: Atom) -> bool:
+    return is_closed(formula) and reduced(replace_free(formula, {y: atom.value}) - atom.formula) == 0
+
+
+def _line_through(atoms: tuple[Atom, ...]) -> sp.Expr | None:
+    """Return the straight line through the atoms, if there is one and it is shorter than their list."""
+    if len({atom.formula for atom in atoms}) == 1:
+        return atoms[0].formula
     (a, at_a), (b, at_b), *others = atoms
     slope = tidy((at_b - at_a) / (b - a))
     line = min(tidy(at_a + slope * (y - a)), slope * y + tidy(at_a - slope * a), key=size)
-    fits = all(reduced(line.xreplace({y: value}) - formula) == 0 for value, formula in others)
-    return line if fits and size(line) < size(listed) else listed
-
-
-def written_density(cases: Cases, witness: Witness) -> Cases:
-    """Return p(y|w) with each formula tidied."""
-    beside = witness.extended({w: sp.Rational(1, 1000)})
-
-    def closed(formula: sp.Expr) -> sp.Expr:
-        for total in formula.atoms(sp.Sum):
-            if not total.has(sp.Piecewise, sp.Integral, sp.Max, sp.Min):
-                formula = replace_free(formula, {total: summed(total.function, *total.limits[0], witness)})
-        return formula
-
-    cases = cases.map(closed)
-    pieces = tuple(p._replace(formula=tidy_on(p.formula, p.lo, p.hi, beside)) for p in cases.pieces)
-    rest = Cases((), cases.atoms, cases.lattices).map(tidy)
-    atoms = tuple(atom for atom in rest.atoms if atom.formula != 0)
-    return Cases(tuple(_merged(pieces)), atoms, tuple(lattice for lattice in rest.lattices if lattice.formula != 0))
-
-
-def as_change_of_variable(formula: sp.Expr, density: sp.Expr, z: sp.Symbol) -> sp.Expr:
-    """Return p(y|w) as an integral over the noise, for a map whose branches change with w."""
-    return Integral(sp.DiracDelta(y - formula) * density, (z, -sp.oo, sp.oo))
+    fits = all(_passes_through(line, atom) for atom in others)
+    return line if fits and size(line) < size(as_expression(Cases(atoms=atoms))) else None

@@ -24,7 +24,7 @@ class _Unevaluated(sp.Expr):
         from symlr.symbolic.precise.context import mp, precision
         from symlr.symbolic.precise.evaluate import Function, Scene
 
-        if self.free_symbols:
+        if self.free_symbols or self.has(sp.DiracDelta):  # quadrature would miss the spike
             return None
         with precision(bits // 3 + 5):
             try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import count
+from math import lcm
 from typing import NamedTuple
 
 import sympy as sp
@@ -74,9 +75,9 @@ def common_denominator(total: sp.Expr) -> sp.Expr:
     """Return the q for which a sum reads as ``(...)/q``, as ``y**2/2 - 1/2`` does. It is negative if every term is."""
     denominators = {getattr(term.as_coeff_Mul()[0], "q", 1) for term in total.args}
     factors = (factor for term in total.args for factor in sp.Mul.make_args(term))
-    if len(denominators) > 1 or denominators == {1} or any(map(_is_below, factors)):
+    if 1 in denominators or lcm(*denominators) > max(denominators) or any(map(_is_below, factors)):
         return sp.S.One
-    return sp.Integer(denominators.pop()) * (-1 if all(map(_is_negative, total.args)) else 1)
+    return sp.Integer(max(denominators)) * (-1 if all(map(_is_negative, total.args)) else 1)
 
 
 def _is_below(factor: sp.Expr) -> bool:

@@ -137,3 +137,14 @@ def _map_linear_groups(e: sp.Basic, change: Callable[[sp.Expr], sp.Expr]) -> sp.
     if not any(part.has(z) for part in group):
         return e.func(*(_map_linear_groups(argument, change) for argument in e.args))
     return e.func(change(e.func(*group)), *(_map_linear_groups(a, change) for a in e.args if a not in group))
+
+
+def name_signal_terms(e: sp.Basic, names: dict[sp.Expr, sp.Symbol]) -> sp.Expr:
+    """Put a symbol for each largest part that holds w but not z, and record it in `names`."""
+    if not e.has(w):
+        return e
+    if isinstance(e, sp.Expr) and not e.has(z):
+        return names.setdefault(e, sp.Dummy(real=True))
+    parts = e.as_independent(z, as_Add=e.is_Add) if e.is_Add or e.is_Mul else ()
+    arguments = [parts[0], *e.func.make_args(parts[1])] if parts else e.args
+    return e.func(*(name_signal_terms(argument, names) for argument in arguments))

@@ -10,7 +10,7 @@ from itertools import combinations
 import sympy as sp
 
 from symlr.symbolic.implicit import Preimage, is_closed
-from symlr.symbolic.layout import varies
+from symlr.symbolic.layout import base_of, common_denominator, varies
 from symlr.symbolic.tidy import size
 from symlr.symbolic.witness import Witness
 
@@ -31,11 +31,15 @@ def polished(expression: sp.Expr, witness: Witness) -> sp.Expr:
             return sp.Piecewise(*((visit(value), holds) for value, holds in e.args), evaluate=False)
         if isinstance(e, sp.Sum | sp.Integral):
             constant, rest = visit(e.function).as_independent(*e.variables, as_Add=False)
-            return constant * e.func(rest, *e.limits)
+            q = common_denominator(rest) if rest.is_Add else 1
+            return constant / q * e.func(q * rest, *e.limits)
         arguments = tuple(map(visit, e.args))
         e = e if arguments == e.args else e.func(*arguments)
+        if e.is_Pow and varies(e.base):
+            e = base_of(e) ** e.exp
         if e.is_Add:
-            e = min(e, _common_factor_out(e), _like_terms_together(e), key=size)
+            together = _like_terms_together(e)
+            e = min(together if size(together) < size(e) + 2 else e, _common_factor_out(e), key=size)
         return _with_natural_signs(_joined(e), witness) if e.is_Mul else e
 
     return visit(expression)
@@ -69,15 +73,24 @@ def _like_terms_together(total: sp.Expr) -> sp.Expr:
     return sp.Add(*(_common_factor_out(sp.Add(*constants)) * part for part, constants in groups.items()))
 
 
+def _without_denominator(factor: sp.Expr) -> tuple[sp.Expr, ...]:
+    base, exponent = factor.as_base_exp()
+    if base.is_Add and exponent.is_Integer and (q := abs(common_denominator(base))) != 1:
+        return q**-exponent, (q * base) ** exponent
+    return (factor,)
+
+
 def _joined(product: sp.Expr) -> sp.Expr:
     """Join the powers of one base, and write (a - 1)*(a + 1) as a**2 - 1."""
-    factors = list(product.args)
-    for a, b in combinations(product.args, 2):
+    factors = [part for factor in product.args for part in _without_denominator(factor)]
+    for a, b in combinations(factors, 2):
         if a not in factors or b not in factors:
             continue
         (first, i), (second, j) = a.as_base_exp(), b.as_base_exp()
         if first == second and first.free_symbols:
             joint = first ** (i + j)
+        elif first.is_Add and first == -second and j.is_Integer:
+            joint = (-1) ** j * first ** (i + j)
         elif a.is_Add and b.is_Add and (a - b).is_Rational and varies(a) and (a + b).as_coeff_Add()[0] == 0:
             joint = ((a + b) / 2) ** 2 - ((a - b) / 2) ** 2
         else:

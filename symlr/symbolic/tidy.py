@@ -53,6 +53,7 @@ def factored(expression: sp.Expr) -> sp.Expr:
     return next(_forms(expression, polish=True), expression) if expression.args else expression
 
 
+@lru_cache(maxsize=8192)
 def size(expression: sp.Basic) -> float:
     """Return how long the expression is to read."""
     if expression.is_Rational:

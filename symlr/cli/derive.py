@@ -1,0 +1,83 @@
+"""``symlr derive``."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from symlr.cli.options import (
+    FormulaCommand,
+    assignments,
+    channel_options,
+    format_option,
+    plot_option,
+    take_channel,
+    take_limits,
+)
+from symlr.cli.output import print_json
+from symlr.errors import InputError
+
+if TYPE_CHECKING:
+    from symlr.api.fisher import Fisher
+
+
+@click.command(cls=FormulaCommand)
+@channel_options
+@click.option("--order", type=int, metavar="K", help="Also give g_1 to g_K; for a code format, export g_K.")
+@click.option("--at", metavar="GRID", help="Values of y at which to evaluate the score and each g_k.")
+@click.option("--digits", type=int, default=15, show_default=True, help="Significant digits of the information.")
+@click.option("--gamma", metavar="NAME", help="For LaTeX: write the paper's form, with this name for the strength.")
+@format_option("text", "json", "latex", "tex", "python", "c", "julia", "matlab")
+@plot_option
+def derive(
+    order: int | None, at: str | None, digits: int, gamma: str | None, style: str, plot: str | None, **options: Any
+) -> None:
+    """Derive the Fisher index, score and information of a channel.
+
+    FORMULA gives Y in terms of the noise z and the signal w, as in "abs(z + w)".
+    """
+    from symlr.api import fisher as front
+    from symlr.api.arguments import grid, whole
+    from symlr.plots import require_picture, save
+
+    is_report = style in ("text", "json")
+    if gamma is not None and is_report:
+        raise InputError("--gamma changes only --format latex and tex.")
+    if at is not None and not is_report:
+        raise InputError("--at needs --format text or json.")
+    whole(digits, "--digits", 1, front.MAX_DIGITS)
+    whole(1 if order is None else order, "--order", 1, front.MAX_ORDER)
+    points = None if at is None else grid(at, "--at")
+    require_picture(plot)
+    channel = take_channel(options).subs(assignments(options.pop("values")))
+    fisher = front.derive(channel, **take_limits(options))
+    if not is_report:
+        output = fisher.export(style, order=order, gamma=gamma).rstrip("\n")
+    elif style == "text":
+        from symlr.cli.derived import as_text
+
+        output = as_text(fisher, order, digits, points)
+    else:
+        document = _document(fisher, order or fisher.index, digits, points)
+    save(plot, fisher.plot)
+    if style == "json":
+        print_json(document)
+    else:
+        click.echo(output)
+
+
+def _document(fisher: "Fisher", order: int, digits: int, points: list[float] | None) -> dict[str, Any]:
+    from symlr.symbolic.text import text
+
+    orders = range(1, order + 1)
+    document: dict[str, Any] = {"index": fisher.index}
+    for name in ("exponent", "score", "information", "delta"):
+        document[name] = text(getattr(fisher, name), exact_names=True)
+    document["g"] = {str(k): text(fisher.g(k), exact_names=True) for k in orders}
+    document["vanishing"] = {str(k): how for k, how in fisher.vanishing.items()}
+    document |= {name: getattr(fisher, name) for name in ("closed_form", "conditions", "checks", "warnings")}
+    if not fisher.parameters:
+        document["information_value"] = fisher.evaluate(digits)
+    if points is not None or not fisher.parameters:
+        document["score_at"] = fisher.score_at(points).tolist() if points else []
+        document["g_at"] = {str(k): fisher.g_at(points, order=k).tolist() if points else [] for k in orders}
+    return document

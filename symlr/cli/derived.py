@@ -1,0 +1,62 @@
+"""The result of ``symlr derive`` as text for people."""
+
+from collections.abc import Iterator
+
+import sympy as sp
+
+from symlr.api.fisher import Fisher
+from symlr.api.table import Table
+from symlr.symbolic.shorthand import Shorthand
+from symlr.symbolic.text import text
+
+Line = tuple[str, str]
+_DECIDED = {"proof": "proved", "numerical": "found numerically, at rising precision"}
+_LONG = 100  # characters past which a formula is not repeated upside down
+
+
+def as_text(fisher: Fisher, order: int | None, digits: int, points: list[float] | None) -> str:
+    """Return one labelled line for each quantity, and a table of the values at `points`."""
+    lines = list(_lines(fisher, order, digits))
+    width = max(len(label) for label, _ in lines)
+    report = "\n".join(f"{label:<{width}}  {words}" for label, words in lines)
+    if points is None:
+        return report
+    columns = {"y": points, "score": fisher.score_at(points).tolist()}
+    columns |= {f"g_{k}": fisher.g_at(points, order=k).tolist() for k in range(1, (order or 0) + 1)}
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return f"{report}\n\n{Table(rows)!r}"
+
+
+def _lines(fisher: Fisher, order: int | None, digits: int) -> Iterator[Line]:
+    shorthand = Shorthand(fisher.parameters, sp.Symbol("y"))
+
+    def formula(label: str, expression: sp.Expr) -> Iterator[Line]:
+        cases = expression.args if isinstance(expression, sp.Piecewise) else [(expression, None)]
+        for i, (value, holds) in enumerate(cases):
+            where = "" if holds is None else "  otherwise" if holds is sp.true else f"  if {condition(holds)}"
+            yield "" if i else label, text(shorthand.without_roots(value)) + where
+
+    def condition(holds: sp.Basic) -> str:
+        holds = shorthand.without_roots(holds)
+        return f"{text(holds.lhs)} = {text(holds.rhs)}" if isinstance(holds, sp.Eq) else text(holds)
+
+    yield "channel", str(fisher.channel)
+    yield "index", str(fisher.index)
+    yield "exponent", str(fisher.exponent)
+    yield from formula("score", fisher.score)
+    yield from formula("information", fisher.information)
+    if not fisher.parameters and not fisher.information.is_Integer:
+        yield "", f"= {fisher.evaluate(digits)}"
+    brief = fisher.closed_form["information"] and len(text(fisher.delta)) < _LONG
+    yield "delta", text(fisher.delta) if brief else "1/information"
+    for k, how in fisher.vanishing.items():
+        yield f"g_{k}", f"0  ({_DECIDED[how]})"
+    for k in range(fisher.index, (order or 0) + 1):
+        yield from formula(f"g_{k}", fisher.g(k))
+    for i, root in enumerate(shorthand.roots):
+        place = f"{root.variable} in ({text(root.lo)}, {text(root.hi)})"
+        yield "" if i else "where", f"{text(root.name)} is the {place} with {text(root.function)} = {text(root.value)}"
+    for i, case in enumerate(fisher.conditions):
+        yield "" if i else "conditions", f"if {case['when']}, {case['then']}"
+    worst = max(check["residual"] for check in fisher.checks.values())
+    yield "checks", f"passed: {', '.join(fisher.checks)} (largest residual {worst:.0e})"
