@@ -1,0 +1,1 @@
+"""Losses and teachers as functions of arrays."""

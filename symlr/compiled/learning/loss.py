@@ -1,0 +1,151 @@
+"""Losses and their first two derivatives on arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import sympy as sp
+
+from symlr.compiled.formula import Exact, Formula, constant
+from symlr.language.loss import h
+from symlr.language.symbols import y
+from symlr.protocols import Array
+from symlr.symbolic.learning.coupled import CoupledLoss
+from symlr.symbolic.learning.loss import Loss, Shape
+from symlr.symbolic.maps.smooth import Piece
+from symlr.symbolic.maps.zeros import linear_parts
+from symlr.symbolic.tidy import factored, tidy
+
+_PROBES = np.array([1e-7, 0.37, 2.3, 29.0, 470.0, 3e4])
+
+
+class _Guarded:
+    """Formulas in y and h, redone in mpmath where floats overflow."""
+
+    def __init__(self, expressions: Sequence[sp.Expr]) -> None:
+        self._fast = Formula(expressions, [y, h])
+        self._exact = [Exact(expression, [y, h]) for expression in expressions]
+
+    def __call__(self, labels: Array, scores: Array) -> list[Array]:
+        results = self._fast(labels, scores)
+        for i, result in enumerate(results):
+            if not np.isfinite(result).all():
+                lost = ~np.isfinite(result)
+                results[i] = result = result.copy()
+                result[lost] = self._exact[i](np.broadcast_to(labels, lost.shape)[lost].tolist(), scores[lost].tolist())
+        return results
+
+
+def _without_overflow(e: sp.Expr) -> sp.Expr:
+    """Write logarithms of sums of exponentials so that no exponential is formed."""
+
+    def logarithm(inner: sp.Expr) -> sp.Expr:
+        if isinstance(inner, sp.cosh):
+            size = sp.Abs(inner.args[0], evaluate=False)
+            near = sp.log(1 + 2 * sp.sinh(size / 2) ** 2)
+            return sp.Piecewise((near, size < 30), (size - sp.log(2), True), evaluate=False)
+        return sp.log(inner)
+
+    return e.replace(sp.log, logarithm)
+
+
+def _steadiest(e: sp.Expr, piece: Piece, label: float) -> sp.Expr:
+    """Of several equal forms, return the one that keeps the most digits in floats, far into the tails."""
+    if e.is_polynomial(h) or not e.has(sp.exp, sp.cosh, sp.sinh, sp.tanh) and e.count_ops() < 6:
+        return e
+    lo, hi = (constant(sp.S(end).xreplace({y: sp.Rational(label)})) for end in piece[:2])
+    scores = np.concatenate([_PROBES, -_PROBES, lo + _PROBES, hi - _PROBES])
+    scores = scores[(lo < scores) & (scores < hi)]
+    truth = Exact(e, [y, h])([label] * scores.size, scores.tolist())
+    forms = [tidy(e), e, *_exponential_forms(e)]
+
+    def faults(values: Array) -> int:
+        return int(np.sum(~np.isclose(values, truth, rtol=1e-12, atol=1e-290)))
+
+    counts = [faults(values) for values in Formula(forms, [y, h])(np.array(label), scores)]
+    return forms[int(np.argmin(counts))]
+
+
+def _exponential_forms(e: sp.Expr) -> list[sp.Expr]:
+    """Return a fraction in exp(u), and the same by cases in whichever of exp(u) and exp(-u) is small."""
+    fraction = factored(e)
+    rates = [node.args[0] for node in sp.ordered(fraction.atoms(sp.exp)) if node.has(h)]
+    if not rates:
+        return [fraction]
+    unit, small = min(rates, key=lambda rate: abs(rate.as_coeff_Mul()[0])), sp.Dummy(positive=True)
+    halves = [sp.factor(fraction.subs(sp.exp(unit), small**power)) for power in (1, -1)]
+    below, above = (half.xreplace({small: sp.exp(sign * unit)}) for half, sign in zip(halves, (1, -1), strict=True))
+    return [fraction, sp.Piecewise((below, unit < 0), (above, True))]
+
+
+class _CompiledShape:
+    def __init__(self, shape: Shape, label: float) -> None:
+        def joined(formulas: Sequence[sp.Expr]) -> sp.Expr:
+            forms = [_steadiest(f, piece, label) for f, piece in zip(formulas, shape.pieces, strict=True)]
+            cases = [(form, h < kink) for form, kink in zip(forms, shape.kinks, strict=False)]
+            return sp.Piecewise(*cases, (forms[-1], True), evaluate=False) if cases else forms[-1]
+
+        self.derivatives = _Guarded([joined(shape.slopes), joined([slope.diff(h) for slope in shape.slopes])])
+        centres = {-b / a for piece in shape.pieces for a, b in linear_parts(piece.formula, h)}
+        self._count = len(shape.kinks)
+        self._places = Formula([*shape.kinks, *sp.ordered(centres)], [y])
+
+    def places(self, label: float) -> tuple[Array, Array]:
+        values = np.ravel(self._places(np.array([label])))
+        return values[: self._count], values[self._count :]
+
+
+class CompiledLoss:
+    """A loss in one score, with no free parameters."""
+
+    def __init__(self, loss: Loss) -> None:
+        self.residual, self.mirrored = loss.residual, loss.mirrored
+        self.has_corner = any(shape.has_corner for shape in loss.shapes.values())
+        self._listed = loss.listed
+        self._value = _Guarded([_without_overflow(loss.formula)])
+        self._shapes = {constant(key): _CompiledShape(shape, constant(key)) for key, shape in loss.shapes.items()}
+
+    def _key(self, labels: Array) -> Array:
+        if not self._listed:
+            return np.sign(labels)
+        keys = np.array(list(self._shapes))
+        return keys[np.abs(labels[..., None] - keys).argmin(-1)]
+
+    def _shape(self, label: float) -> _CompiledShape:
+        return self._shapes.get(label) or self._shapes[float(self._key(np.array(label)))]
+
+    def value(self, labels: Array | float, scores: Array) -> Array:
+        """Return the loss."""
+        return self._value(np.asarray(labels, float), scores)[0]
+
+    def derivatives(self, labels: Array | float, scores: Array) -> list[Array]:
+        """Return the slope and the curvature in the score, for one label or for one label each."""
+        if self.residual:
+            return self._shapes[0.0].derivatives(np.array(0.0), scores - labels)
+        if not isinstance(labels, np.ndarray):
+            return self._shape(labels).derivatives(np.array(labels), scores)
+        keys, results = self._key(labels), np.empty((2, scores.size))
+        for key, shape in self._shapes.items():
+            results[:, keys == key] = shape.derivatives(labels[keys == key], scores[keys == key])
+        return list(results)
+
+    def places(self, label: float) -> tuple[Array, Array]:
+        """Return the kinks, and other scores near which the loss may bend."""
+        if self.residual:
+            kinks, centres = self._shapes[0.0].places(0.0)
+            return kinks + label, centres + label
+        return self._shape(label).places(label)
+
+
+class CompiledCoupledLoss:
+    """A loss in several scores, which lie along the last axis."""
+
+    def __init__(self, loss: CoupledLoss) -> None:
+        self.count = len(loss.scores)
+        self.quadratic = not any(entry.has(y, *loss.scores) for entry in loss.hessian)
+        self._formula = Formula([_without_overflow(loss.formula), *loss.gradient, *loss.hessian], [y, *loss.scores])
+
+    def __call__(self, labels: Array, scores: Array) -> tuple[Array, Array, Array]:
+        """Return the loss, its gradient and its Hessian for each row of scores."""
+        value, *rest = self._formula(labels, *scores.T)
+        hessian = np.stack(rest[self.count :], -1).reshape(-1, self.count, self.count)
+        return value, np.stack(rest[: self.count], -1), hessian

@@ -1,0 +1,141 @@
+"""Functions of a score that know where they bend, and their averages over normal noise."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from symlr.ensemble.protocols import Function
+from symlr.ensemble.quadrature import BELL, STEP, halved, merged, panels, unit_rule
+from symlr.protocols import Array
+
+_NONE = np.empty(0)
+_CELLS = np.arange(-4, 6)
+_DIRECT = 2500  # more points than this are read from a table
+_BLOCK = 1 << 18  # kernel entries at a time
+
+
+class Curve(NamedTuple):
+    """A function from points to rows of values. Between `marks` it is close to a polynomial; `kinks` are marks too."""
+
+    function: Function
+    marks: Array
+    kinks: Array = _NONE
+
+    def then(self, change: Function) -> "Curve":
+        """Return the curve with its rows changed."""
+        return self._replace(function=lambda points: change(self.function(points)))
+
+    def shifted(self, shift: float) -> "Curve":
+        """Return the curve moved to the right."""
+        return Curve(lambda points: self.function(points - shift), self.marks + shift, self.kinks + shift)
+
+    def blurred(self, deviation: float, order: int) -> "Curve":
+        """Return the mean of the curve at a point plus normal noise."""
+        if deviation == 0:
+            return self
+        step = STEP * deviation
+        gaps = np.diff(self.marks, prepend=-np.inf, append=np.inf)
+        crowded = np.minimum(gaps[:-1], gaps[1:]) < 2 * step
+        lattice = _lattice(np.concatenate([self.marks[crowded], self.kinks]), step)
+        marks = np.union1d(lattice, self.marks[~crowded])
+
+        def function(points: Array) -> Array:
+            if points.size <= _DIRECT:
+                return _convolved(self, points, deviation, order)
+            edges = _table_edges(points, marks, step)
+            if edges.size * order > points.size:
+                return _convolved(self, points, deviation, order)
+            return _interpolated(edges, _convolved(self, panels(edges, order)[0], deviation, order), points)
+
+        return Curve(function, marks)
+
+
+class Family(NamedTuple):
+    """A curve for each label. If `residual`, each is the curve of the label zero, shifted by the label.
+
+    `mirrored` promises that the averages wanted of it are unchanged when label and score both change sign.
+    """
+
+    make: Callable[[float], Curve]
+    residual: bool = False
+    mirrored: bool = False
+
+    def of(self, label: float) -> Curve:
+        """Return the curve of one label."""
+        return self.make(0.0).shifted(label) if self.residual else self.make(label)
+
+    def map(self, change: Callable[[Curve], Curve]) -> "Family":
+        """Return the family with every curve changed."""
+        return self._replace(make=cache(lambda label: change(self.make(label))))
+
+    def at(self, labels: Array, points: Array) -> Array:
+        """Return the rows of values for one label at each point."""
+        if self.residual:
+            return self.make(0.0).function(points - labels)
+        order = np.argsort(labels, kind="stable")
+        values, starts = np.unique(labels[order], return_index=True)
+        groups = np.split(points[order], starts[1:])
+        parts = [self.make(float(label)).function(group) for label, group in zip(values, groups, strict=True)]
+        return np.concatenate(parts, 1)[:, np.argsort(order)]
+
+
+def _lattice(points: Array, step: float) -> Array:
+    """Return the multiples of `step` that a normal density at any of the points reaches."""
+    return np.unique(np.unique(np.floor(points / step))[:, None] + _CELLS) * step
+
+
+def _convolved(curve: Curve, points: Array, deviation: float, order: int) -> Array:
+    far = np.abs(points) > 1e10 * deviation  # where the noise is lost in rounding
+    if far.any():
+        values = curve.function(points)
+        if not far.all():
+            values[:, ~far] = _convolved(curve, points[~far], deviation, order)
+        return values
+    # One grid serves every point, and each point reads the window of it that its density reaches.
+    edges = merged(_lattice(points, STEP * deviation), curve.marks)
+    nodes, weights = panels(edges, order)
+    values = curve.function(nodes)
+    weighted, nodes = np.vstack([values * weights, weights]), nodes * (0.5**0.5 / deviation)
+    reach = 0.95 * BELL[-1] * deviation
+    first = np.searchsorted(edges, points - reach) - 1
+    width = order * int((np.searchsorted(edges, points + reach) - first).max())
+    whole = 3 * width > nodes.size
+    starts = np.minimum(order * first, nodes.size - width)
+    sums, count = np.empty((len(weighted), points.size)), max(1, _BLOCK // (3 * width))
+    for start in range(0, points.size, count):
+        block = slice(start, start + count)
+        kernel = nodes if whole else sliding_window_view(nodes, width)[starts[block]]
+        kernel = kernel - (points[block] * (0.5**0.5 / deviation))[:, None]
+        kernel *= kernel
+        np.exp(np.negative(np.minimum(kernel, 600, out=kernel), out=kernel), out=kernel)  # underflow is slow
+        if whole:
+            sums[:, block] = weighted @ kernel.T
+        else:
+            sums[:, block] = np.einsum("qpn,pn->qp", sliding_window_view(weighted, width, 1)[:, starts[block]], kernel)
+    return sums[:-1] / sums[-1]
+
+
+def _table_edges(points: Array, marks: Array, step: float) -> Array:
+    lo, hi = points.min() - step, points.max() + step
+    ladder = step * 2.0 ** np.arange(np.ceil(np.log2(max(-lo, hi) / step)) + 1)  # far out, a curve follows a power
+    return halved(merged(np.array([lo, hi]), marks, ladder, -ladder))
+
+
+@cache
+def _to_chebyshev(order: int) -> Array:
+    return np.linalg.inv(np.polynomial.chebyshev.chebvander(2 * unit_rule(order)[0] - 1, order - 1))
+
+
+def _interpolated(edges: Array, values: Array, points: Array) -> Array:
+    """Evaluate, by Clenshaw's recurrence, the polynomials through the values at each panel's nodes."""
+    values = values.reshape(len(values), edges.size - 1, -1)
+    coefficients = np.einsum("kn,qpn->kqp", _to_chebyshev(values.shape[-1]), values, order="C")
+    panel = np.clip(np.searchsorted(edges, points) - 1, 0, edges.size - 2)
+    x = 4 * (points - edges[panel]) / np.diff(edges)[panel] - 2
+    near, far = 0.0, 0.0
+    for row in coefficients[:0:-1]:
+        near, far = row.take(panel, 1) + x * near - far, near
+    return coefficients[0].take(panel, 1) + x / 2 * near - far

@@ -1,0 +1,194 @@
+"""Averages over the label y and a score ω = mν/ρ + √s ξ, where the field ν has variance ρ and ξ is standard normal."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from symlr.ensemble.curves import Curve, Family
+from symlr.ensemble.protocols import Function, LabelNoise, Teacher
+from symlr.ensemble.quadrature import BELL, ORDERS, STEP, halved, integrals, merged, normal_rule, panels, resolved
+from symlr.errors import InputError, UndecidedError
+from symlr.protocols import Array
+
+_MAX_ATOMS = 4_000_000
+
+
+class Atoms(NamedTuple):
+    """A quadrature rule for the teacher's index and the label."""
+
+    index: Array
+    labels: Array
+    weights: Array
+
+
+class Labels(ABC):
+    """A teacher whose field has variance `rho`. Its index u, the field plus the teacher's blur, has `variance`."""
+
+    def __init__(self, teacher: Teacher, rho: float) -> None:
+        self.teacher, self.rho, self.variance = teacher, rho, rho + teacher.blur
+        self.signs = teacher.labels.tolist() == [-1, 1]
+        self._deviation = math.sqrt(self.variance)
+        self._noise_edges = None if teacher.noise is None else _noise_edges(teacher.noise, self._deviation)
+        self._edges = self._index_edges()
+        self.atoms = cache(self._atoms)
+        index, labels, weights = self.atoms(ORDERS[2])
+        if abs(weights.sum() - 1) > 1e-9:
+            raise InputError(f"The teacher's probabilities add up to {weights.sum():.9g}, not to 1.")
+        self._slope = float(weights @ (index * labels)) / self.variance
+        self._unexplained = float(weights @ (labels - self._slope * index) ** 2)
+        if teacher.line is not None:  # exactly, since a noiseless error can be tiny
+            self._slope, self._unexplained = teacher.line[0], teacher.line[1] ** 2
+
+    @abstractmethod
+    def average(self, family: Family, m: float, s: float, order: int) -> tuple[Array, Array]:
+        """Return the mean of each row of the family at (y, ω), and the mean of u times it."""
+
+    def given_index(self, m: float, s: float) -> tuple[float, float]:
+        """Return the slope of ω on the index, and the variance that is left."""
+        return m / self.variance, s + m * m * self.teacher.blur / (self.rho * self.variance)
+
+    def squared_error(self, m: float, s: float) -> float:
+        """Return the mean of (y − ω)²."""
+        slope, rest = self.given_index(m, s)
+        return self._unexplained + self.variance * (self._slope - slope) ** 2 + rest
+
+    def _branches(self, index: Array, order: int) -> tuple[Array, Array]:
+        """Return labels and their probabilities, in one column for each index."""
+        noise, edges = self.teacher.noise, self._noise_edges
+        if noise is None or edges is None:
+            labels, chances = self.teacher.outputs(index), self.teacher.chances(index)
+        else:
+            if index.size * edges.size * order > _MAX_ATOMS:
+                raise UndecidedError("The average over this teacher's field and noise needs too fine a grid.")
+            cuts = np.clip(np.nan_to_num(noise.cuts(index)), edges[0], edges[-1])
+            values, lengths = panels(np.sort(np.hstack([np.tile(edges, (index.size, 1)), cuts])), order)
+            labels, chances = noise.label(index[:, None], values).T, (lengths * noise.density(values)).T
+        return labels, chances
+
+    def _index_edges(self) -> Array:
+        """Return edges, in standard deviations, that resolve the teacher and cover the mass of y²."""
+
+        def moments(x: Array) -> Array:
+            labels, chances = self._branches(x * self._deviation, ORDERS[0])
+            with np.errstate(all="ignore"):
+                rows = chances if self.teacher.labels.size else [(chances * labels**k).sum(0) for k in (0, 1, 2)]
+                return np.array(rows) * np.exp(-x * x / 2)
+
+        edges = merged(STEP * np.arange(-12, 13), self.teacher.breaks / self._deviation, np.zeros(1))
+        edges = _trimmed(moments, edges, 1e-18)
+        index = panels(edges, ORDERS[2])[0] * self._deviation
+        chances = self._branches(index, ORDERS[0])[1]
+        if (wrong := ~(chances > -1e-12).all(0)).any():
+            place = index[wrong][np.abs(index[wrong]).argmin()]
+            raise InputError(f"At w = {place:.3g} the teacher has a probability that is not between 0 and 1.")
+        return resolved(moments, edges, "The teacher")
+
+    def _atoms(self, order: int) -> Atoms:
+        x, weights = normal_rule(self._edges if self.teacher.noise else halved(self._edges), order)
+        labels, chances = self._branches(x * self._deviation, order)
+        keep = chances * weights > 1e-200
+        return Atoms(np.broadcast_to(x * self._deviation, keep.shape)[keep], labels[keep], (chances * weights)[keep])
+
+
+class Classes(Labels):
+    """Finitely many labels: one integral over ω for each, weighted by its probability given ω."""
+
+    def __init__(self, teacher: Teacher, rho: float) -> None:
+        super().__init__(teacher, rho)
+        index = panels(self._edges, ORDERS[0])[0] * self._deviation
+        self._symmetric = self.signs and np.abs(teacher.chances(index) - teacher.chances(-index)[::-1]).max() < 1e-15
+        ends = np.concatenate([teacher.breaks[:1] - 1, teacher.breaks, teacher.breaks[-1:] + 1])
+        self._levels = teacher.chances((ends[:-1] + ends[1:]) / 2)
+
+    def average(self, family: Family, m: float, s: float, order: int) -> tuple[Array, Array]:
+        """Return the mean of each row of the family at (y, ω), and the mean of u times it."""
+        deviation = math.sqrt(m * m / self.rho + s)
+        # In terms of x = ω/deviation, the index is normal with mean slope*x.
+        slope = m / deviation if m else 0.0
+        posterior = self._posterior(self.teacher.blur + self.rho * (s / deviation**2 if m else 1), order)
+        frame = merged(BELL, posterior.marks / slope) if slope else BELL
+        count, folded = self.teacher.labels.size, self._symmetric and family.mirrored
+        totals = 0.0
+        for j in range(folded, count):
+            curve = family.of(float(self.teacher.labels[j]))
+            x, weights = normal_rule(merged(frame, curve.marks / deviation) if deviation else frame, order)
+            totals += (posterior.function(slope * x)[j::count] * weights) @ curve.function(deviation * x).T
+        mean, pulled = np.multiply(totals, 1 + folded)
+        return mean, pulled
+
+    def _posterior(self, variance: float, order: int) -> Curve:
+        """Return each label's probability, and then its mean of u, as curves in the mean of a normal u."""
+        teacher, deviation = self.teacher, math.sqrt(variance)
+        if not teacher.stepped or not deviation:
+
+            def rows(index: Array) -> Array:
+                chances = teacher.chances(index)
+                return np.vstack([chances, chances * index])
+
+            return Curve(rows, self._edges * self._deviation, teacher.breaks).blurred(deviation, order)
+        jumps = self._levels[:, 1:] - self._levels[:, :-1]
+
+        def stepped_rows(mean: Array) -> Array:
+            gaps = (mean - teacher.breaks[:, None]) / deviation
+            chances = self._levels[:, :1] + jumps @ ndtr(gaps)
+            bend = jumps @ np.exp(-0.5 * gaps * gaps) * (deviation / math.sqrt(2 * math.pi))
+            return np.concatenate([chances, chances * mean + bend])
+
+        return Curve(stepped_rows, (teacher.breaks[:, None] + deviation * BELL).ravel())
+
+
+class RealLabels(Labels):
+    """A continuum of labels: a rule over the index and the label, and for each of its nodes an integral over ω."""
+
+    def average(self, family: Family, m: float, s: float, order: int) -> tuple[Array, Array]:
+        """Return the mean of each row of the family at (y, ω), and the mean of u times it."""
+        slope, rest = self.given_index(m, s)
+        if family.residual and self.teacher.line is not None:  # then ω − y is normal
+            gain, intercept = self.teacher.line
+            covariance = m - gain * self.variance
+            deviation = math.sqrt(covariance**2 / self.variance + rest) or 1e-150
+            curve = family.of(intercept)
+            x, weights = normal_rule(merged(BELL, curve.marks / deviation), order)
+            values = curve.function(deviation * x)
+            return values @ weights, values @ (weights * x) * (covariance / deviation)
+        if self.teacher.noise is not None and not family.residual:
+            raise UndecidedError(
+                "With real labels whose noise is not added to w as a normal variable, the loss must depend on y - h "
+                "alone."
+            )
+        index, labels, weights = self.atoms(order)
+        values = family.map(lambda curve: curve.blurred(math.sqrt(rest), order)).at(labels, slope * index)
+        return values @ weights, values @ (weights * index)
+
+
+def labels_of(teacher: Teacher, rho: float) -> Labels:
+    """Return the averages of a teacher."""
+    return Classes(teacher, rho) if teacher.labels.size else RealLabels(teacher, rho)
+
+
+def _noise_edges(noise: LabelNoise, deviation: float) -> Array:
+    def moments(values: Array) -> Array:
+        density, labels = noise.density(values), noise.label(np.array(0.37 * deviation), values)
+        with np.errstate(all="ignore"):
+            return np.array([density, np.where(density > 0, density * labels**2, 0)])
+
+    ladder = np.concatenate([[0, 2], 4 * 2.0 ** np.arange(110)])
+    marks = [centre + sign * width * ladder for centre, width in noise.bumps[:1] or [(0, 1)] for sign in (-1, 1)]
+    marks += [centre + width * BELL for centre, width in noise.bumps[1:]]
+    edges = _trimmed(moments, np.unique(np.concatenate([*marks, noise.breaks])), 1e-14)
+    return resolved(moments, merged(edges, noise.cuts(np.array([0.37 * deviation]))[0]), "The teacher's noise")
+
+
+def _trimmed(f: Function, edges: Array, share: float) -> Array:
+    """Drop the outer panels that hold less than a share of each row's integral."""
+    masses = integrals(lambda x: np.abs(f(x)), edges, ORDERS[0])
+    if np.isnan(masses).any():
+        raise InputError("The teacher's label is not a real number for every w and z.")
+    held = np.flatnonzero((masses >= share * masses.sum(1, keepdims=True) + 1e-300).any(0))
+    if np.isinf(masses).any() or held[0] == 0 or held[-1] == edges.size - 2:
+        raise InputError("The teacher's labels have an infinite variance, or tails too heavy to integrate.")
+    return edges[held[0] : held[-1] + 2]

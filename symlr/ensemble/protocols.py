@@ -1,0 +1,77 @@
+"""What the solvers need of a loss and of a teacher."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from symlr.protocols import Array
+
+
+class Loss(Protocol):
+    """A convex loss in one score."""
+
+    residual: bool  # whether it depends on the score minus the label alone
+    mirrored: bool  # whether it is known to be unchanged when both change sign
+    has_corner: bool  # whether its slope jumps
+
+    def value(self, labels: Array | float, scores: Array) -> Array:
+        """Return the loss."""
+
+    def derivatives(self, labels: Array | float, scores: Array) -> list[Array]:
+        """Return the slope and the curvature in the score."""
+
+    def places(self, label: float) -> tuple[Array, Array]:
+        """Return the kinks, and other scores near which the loss may bend."""
+
+
+class CoupledLoss(Protocol):
+    """A convex loss in `count` scores, with a continuous gradient."""
+
+    count: int
+    quadratic: bool  # whether its Hessian is constant
+
+    def __call__(self, labels: Array, scores: Array) -> tuple[Array, Array, Array]:
+        """Return the loss, its gradient and its Hessian for each row of scores."""
+
+
+class LabelNoise(Protocol):
+    """Continuous noise that a real label holds."""
+
+    breaks: Array
+    bumps: list[tuple[float, float]]  # centres and widths
+
+    def density(self, values: Array) -> Array:
+        """Return the density."""
+
+    def label(self, index: Array, values: Array) -> Array:
+        """Return the label for this index and this noise."""
+
+    def cuts(self, index: Array) -> Array:
+        """Return, in one row for each index, the values of the noise at which the label is not smooth."""
+
+
+class Teacher(Protocol):
+    """The law of the label given the index: the field plus normal noise of variance `blur`."""
+
+    blur: float
+    labels: Array  # one for each branch if they are constants; else empty
+    breaks: Array  # where a branch is not smooth
+    stepped: bool  # whether the branches are constant in between
+    line: tuple[float, float] | None  # the slope and intercept, if the label is linear in the index
+
+    @property
+    def noise(self) -> LabelNoise | None:
+        """Noise that takes the place of the branches."""
+
+    def chances(self, index: Array) -> Array:
+        """Return the probability of each branch, along a new first axis."""
+
+    def outputs(self, index: Array) -> Array:
+        """Return the label of each branch, along a new first axis."""
+
+    def draw(self, field: Array, rng: np.random.Generator) -> Array:
+        """Return a label for each value of the field."""
+
+
+Function = Callable[[Array], Array]

@@ -1,0 +1,74 @@
+"""Gauss-Legendre panels."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from symlr.ensemble.protocols import Function
+from symlr.errors import UndecidedError
+from symlr.protocols import Array
+
+ORDERS = (12, 16, 24, 40, 64, 96)  # nodes in a panel: each order checks the one before
+STEP = 2.25  # the width of a panel, in standard deviations
+BELL = STEP * np.arange(-4, 5)  # edges that cover a standard normal density
+_MAX_PANELS = 2000
+
+
+@cache
+def unit_rule(order: int) -> tuple[Array, Array]:
+    """Return nodes and weights on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    return (nodes + 1) / 2, weights / 2
+
+
+def panels(edges: Array, order: int) -> tuple[Array, Array]:
+    """Return nodes and weights between consecutive edges, which run along the last axis."""
+    nodes, weights = unit_rule(order)
+    starts = edges[..., :-1, None]
+    widths = edges[..., 1:, None] - starts
+    shape = (*edges.shape[:-1], -1)
+    return (starts + widths * nodes).reshape(shape), (widths * weights).reshape(shape)
+
+
+def merged(frame: Array, *marks: Array) -> Array:
+    """Return the ordered edges of `frame`, with the marks that fall inside it."""
+    edges = np.concatenate([frame, *marks])
+    return np.unique(edges[(edges >= frame[0]) & (edges <= frame[-1])])
+
+
+def halved(edges: Array) -> Array:
+    """Return the edges with the middle of each panel."""
+    return np.unique(np.concatenate([edges, (edges[:-1] + edges[1:]) / 2]))
+
+
+def normal(x: Array) -> Array:
+    """Return the standard normal density."""
+    return np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+
+
+def normal_rule(edges: Array, order: int) -> tuple[Array, Array]:
+    """Return nodes and probabilities for a standard normal variable."""
+    nodes, weights = panels(edges, order)
+    return nodes, weights * normal(nodes)
+
+
+def integrals(f: Function, edges: Array, order: int) -> Array:
+    """Return the integral of each row of f over each panel."""
+    nodes, weights = panels(edges, order)
+    return (np.atleast_2d(f(nodes)) * weights).reshape(-1, edges.size - 1, order).sum(-1)
+
+
+def resolved(f: Function, edges: Array, what: str) -> Array:
+    """Split panels until the lowest order integrates every row of f to 13 digits."""
+    for _ in range(200):
+        finer = integrals(f, edges, ORDERS[0] + 5)
+        scale = np.abs(finer).sum(1, keepdims=True)
+        rough = (np.abs(integrals(f, edges, ORDERS[0]) - finer) > 1e-13 * scale).any(0)
+        rough &= np.diff(edges) > 1e-12 * np.abs(edges[1:])
+        if not rough.any():
+            return edges
+        edges = np.union1d(edges, (edges[:-1] + edges[1:])[rough] / 2)
+        if edges.size > _MAX_PANELS:
+            break
+    raise UndecidedError(f"{what} varies too sharply for symlr to integrate it.")

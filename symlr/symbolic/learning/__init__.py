@@ -1,0 +1,1 @@
+"""Exact mathematics of learners: activations, losses and teachers."""

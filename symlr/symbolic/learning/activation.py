@@ -1,0 +1,111 @@
+"""The three Gaussian moments through which an activation enters the theory."""
+
+from dataclasses import dataclass
+
+import sympy as sp
+
+from symlr.errors import InputError
+from symlr.language.symbols import parameters_of, z
+from symlr.symbolic.closed.integrals import definite
+from symlr.symbolic.density import divergent_end, integral_over
+from symlr.symbolic.learning.pieces import line_pieces, require_settled
+from symlr.symbolic.maps.smooth import Piece
+from symlr.symbolic.maps.zeros import linear_form, linear_parts
+from symlr.symbolic.precise.context import mp
+from symlr.symbolic.precise.quadrature import Bump
+from symlr.symbolic.tidy import multiply_out, reduced
+from symlr.symbolic.witness import Witness, admissible_points
+
+_NORMAL = sp.exp(-(z**2) / 2) / sp.sqrt(2 * sp.pi)
+_LINE = (-sp.oo, sp.oo)
+
+
+@dataclass(frozen=True, eq=False)
+class Activation:
+    """κ0 = E φ(z), κ1 = E zφ(z) and κ*² = E φ(z)² − κ0² − κ1², for a standard normal z."""
+
+    formula: sp.Expr
+    kappa0: sp.Expr
+    kappa1: sp.Expr
+    kappa_star_squared: sp.Expr
+    odd: bool  # whether φ − κ0 is known to be odd
+    witness: Witness
+
+
+def derive_activation(formula: sp.Expr) -> Activation:
+    """Return the moments: closed where a rule applies, else as integrals.
+
+    >>> relu = derive_activation(sp.Max(z, 0))
+    >>> relu.kappa1, relu.kappa_star_squared
+    (1/2, 1/4 - 1/(2*pi))
+    """
+    parameters = parameters_of(formula)
+    witness = Witness(next(admissible_points(parameters, ())))
+    pieces = line_pieces(formula, z, witness, "The activation")
+    if len({piece.formula for piece in pieces}) == 1 and not pieces[0].formula.has(z):
+        raise InputError("The activation is constant: write it as a function of z, such as erf(z).")
+    witness.bumps = [Bump(mp.zero, mp.one)]
+    for rate, shift in ((witness.value(a), witness.value(b)) for a, b in set(linear_parts(formula, z))):
+        if abs(rate) > 3:
+            witness.bumps.append(Bump(-shift / rate, 1 / abs(rate)))
+    for piece in pieces:
+        square = piece._replace(formula=piece.formula**2 * _NORMAL)
+        if divergent_end(square, z, witness.bumps, witness) is not None:
+            raise InputError("The activation has no finite variance under a normal z.")
+
+    def mean(power: int, factor: sp.Expr = sp.S.One) -> sp.Expr:
+        parts = (_integral(factor * piece.formula**power * _NORMAL, piece, witness) for piece in pieces)
+        return multiply_out(sp.Add(*parts))
+
+    mirrored = formula.xreplace({z: -z})
+    level = reduced(formula + mirrored) / 2
+    kappa0 = mean(1) if level.has(z) else level
+    kappa1 = sp.S.Zero if reduced(formula - mirrored) == 0 else mean(1, z)
+    rest = multiply_out(mean(2) - sp.expand(kappa0**2 + kappa1**2, deep=not (kappa0 + kappa1).has(sp.Integral)))
+    require_settled(witness, parameters, "the activation")
+    return Activation(formula, kappa0, kappa1, rest, not level.has(z), witness)
+
+
+def _integral(f: sp.Expr, piece: Piece, witness: Witness) -> sp.Expr:
+    if f.has(sp.erf, sp.erfc) and piece[:2] == _LINE and (closed := _with_erf(f, witness)) is not None:
+        return closed
+    return integral_over(f, piece, z, witness.bumps, witness) if f != 0 else f
+
+
+def _with_erf(f: sp.Expr, witness: Witness) -> sp.Expr | None:
+    """Integrate sums of z**k exp(-c z²) times at most two error functions over the line, by parts."""
+    total = sp.S.Zero
+    for term in sp.Add.make_args(multiply_out(f.replace(sp.erfc, lambda u: 1 - sp.erf(u)))):
+        part = _erf_term(term, witness) if term.has(sp.erf) else definite(term, z, _LINE, _LINE, witness)
+        if part is None:
+            return None
+        total += part
+    return total
+
+
+def _erf_term(term: sp.Expr, witness: Witness) -> sp.Expr | None:
+    scale, rest = term.as_independent(z, as_Add=False)
+    power, rate, forms = 0, sp.S.Zero, []
+    for base, exponent in (factor.as_base_exp() for factor in sp.Mul.make_args(rest)):
+        if base is sp.E:
+            rate -= exponent / z**2
+        elif not (exponent.is_Integer and 0 < exponent <= 8):
+            return None
+        elif base == z:
+            power = int(exponent)
+        elif isinstance(base, sp.erf) and (form := linear_form(base.args[0], z)):
+            forms += [form] * int(exponent)
+        else:
+            return None
+    if rate.has(z) or not rate.is_positive or len(forms) > 2:
+        return None
+    if power:
+        slope = (rest / z * sp.exp(rate * z**2)).diff(z)
+        return _with_erf(scale * slope * sp.exp(-rate * z**2) / (2 * rate), witness) if slope != 0 else slope
+    mass = scale * sp.sqrt(sp.pi / rate)
+    (a, shift), (b, other) = forms[0], forms[-1]
+    if len(forms) == 1:
+        return mass * sp.erf(shift / sp.sqrt(1 + a**2 / rate))
+    if shift != 0 or other != 0:
+        return None
+    return mass * 2 / sp.pi * sp.asin(a * b / sp.sqrt((rate + a**2) * (rate + b**2)))

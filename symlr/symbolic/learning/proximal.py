@@ -1,0 +1,99 @@
+"""The proximal map of a loss, argmin (t − ω)²/(2v) + ℓ(y, t), and its force (h − ω)/v = −ℓ'(h)."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import sympy as sp
+
+from symlr.language.loss import h
+from symlr.language.symbols import y
+from symlr.symbolic.implicit import Preimage, replace_free
+from symlr.symbolic.learning.loss import Loss, Shape
+from symlr.symbolic.maps.inverse import explicit_inverse
+from symlr.symbolic.maps.smooth import Piece
+from symlr.symbolic.tidy import multiply_out, tidy
+from symlr.symbolic.witness import Witness
+
+omega = sp.Dummy("omega", dummy_index=11, real=True)  # dummies, since a parameter may bear either name
+v = sp.Dummy("v", dummy_index=12, positive=True)
+
+
+class Branch(NamedTuple):
+    """The proximal point and the force for ω up to `end`. Where no formula exists, `point` is None."""
+
+    end: sp.Expr
+    point: sp.Expr | None
+    force: sp.Expr  # in ω or, if there is no formula for the point, in h
+    piece: Piece
+
+
+class Case(NamedTuple):
+    """The branches, in order of ω, and the kinks in h, for the labels that meet a condition."""
+
+    labels: sp.Basic
+    kinks: tuple[sp.Expr, ...]
+    branches: tuple[Branch, ...]
+
+
+def proximal_cases(loss: Loss) -> list[Case]:
+    """Return the proximal map for each kind of label."""
+    if loss.residual:
+        (shape,) = loss.shapes.values()
+        return [_case(sp.true, _moved(shape), loss.witness.extended({y: sp.Rational(1, 3)}))]
+    return [
+        _case(
+            sp.Eq(y, key) if loss.listed or key == 0 else key * y > 0, shape, loss.witness.extended({y: key * 7 / 10})
+        )
+        for key, shape in loss.shapes.items()
+    ]
+
+
+def as_expressions(cases: list[Case]) -> tuple[sp.Expr, sp.Expr]:
+    """Return the proximal point and the force in y, ω and v; a point with no formula is a `Preimage`."""
+    points, forces = [], []
+    for case in cases:
+        for end, point, force, piece in case.branches:
+            root = Preimage.of(h - v * force, h, omega, piece.lo, piece.hi) if point is None else point
+            condition = case.labels & (sp.true if end is sp.oo else omega <= end)
+            points.append((root, condition))
+            forces.append((replace_free(force, {h: root}), condition))
+    return sp.Piecewise(*points), sp.Piecewise(*forces)
+
+
+def _moved(shape: Shape) -> Shape:
+    pieces = tuple(Piece(p.lo + y, p.hi + y, p.formula.xreplace({h: h - y})) for p in shape.pieces)
+    pieces = (pieces[0]._replace(lo=-sp.oo), *pieces[1:])
+    pieces = (*pieces[:-1], pieces[-1]._replace(hi=sp.oo))
+    return Shape(pieces, tuple(tidy(slope).xreplace({h: h - y}) for slope in shape.slopes), shape.jumps)
+
+
+def _case(labels: sp.Basic, shape: Shape, witness: Witness) -> Case:
+    return Case(labels, shape.kinks, tuple(_branches(shape, witness)))
+
+
+def _branches(shape: Shape, witness: Witness) -> Iterator[Branch]:
+    for piece, slope, jump in zip(shape.pieces, shape.slopes, (*shape.jumps, None), strict=True):
+        end = sp.oo if jump is None else piece.hi + v * jump[0]
+        point = _solved(slope, piece, witness)
+        yield Branch(end, point, tidy(-slope if point is None else (point - omega) / v), piece)
+        if jump is not None and jump[0] != jump[1]:  # a corner holds the point over a whole interval of ω
+            yield Branch(piece.hi + v * jump[1], piece.hi, (piece.hi - omega) / v, piece)
+
+
+def _solved(slope: sp.Expr, piece: Piece, witness: Witness) -> sp.Expr | None:
+    """Solve h + v ℓ'(h) = ω on a piece."""
+    level, varying = multiply_out(slope).as_independent(h, as_Add=True)
+    target = omega - v * level
+    if varying == 0:
+        return target
+    if not (rate := varying.diff(h)).has(h):
+        return tidy(target / (1 + v * rate))
+    if not (rate := tidy(varying.diff(h) / varying)).has(h):
+        return target - sp.LambertW(v * rate * varying.xreplace({h: target})) / rate
+    # The branch that is found at one v must be the one that is found at the others.
+    found = set()
+    for value in (sp.Rational(1, 97), sp.Rational(9, 7), sp.Integer(89)):
+        there = witness.extended({v: value})
+        points = [piece.inside(there, fraction) for fraction in (0.41, 0.02, 0.97)]
+        found.add(explicit_inverse(h + v * slope, h, omega, points, there))
+    return found.pop() if len(found) == 1 else None

@@ -1,0 +1,172 @@
+"""The law of the label given the teacher's field w, reduced to the form with the fewest integrals."""
+
+from dataclasses import dataclass, replace
+
+import sympy as sp
+
+from symlr.errors import InputError, UndecidedError
+from symlr.language.channel import Statement
+from symlr.language.laws import Distribution
+from symlr.language.symbols import w, y, z
+from symlr.symbolic.density import Density
+from symlr.symbolic.learning.pieces import joined, line_pieces
+from symlr.symbolic.maps.smooth import SWITCHES, Piece, with_floors
+from symlr.symbolic.maps.zeros import linear_form
+from symlr.symbolic.tidy import multiply_out, reduced
+from symlr.symbolic.witness import Witness
+
+MAX_LABELS = 64
+_LOCATION_SCALE = ("normal", "laplace", "logistic", "gumbel", "cauchy")
+Branch = tuple[sp.Expr, sp.Expr]  # a probability and a label, both functions of w
+
+
+@dataclass(frozen=True, eq=False)
+class Teacher:
+    """Labels as a function of the index, which is the field plus normal noise of variance `blur`.
+
+    The index is written w. Each of `branches` gives a label with some probability. If `noise` is set, there is one
+    branch, whose label also holds z.
+    """
+
+    statement: Statement  # with a formula, or else a law on the integers
+    witness: Witness
+    blur: sp.Expr
+    branches: tuple[Branch, ...]
+    breaks: tuple[sp.Expr, ...] = ()  # values of the index at which a branch is not smooth
+    stepped: bool = False  # whether every branch is constant between breaks
+    noise: Density | None = None
+    cuts: tuple[sp.Expr, ...] = ()  # values of z, in w, at which the label is not smooth
+
+    @property
+    def labels(self) -> tuple[sp.Expr, ...]:
+        """The labels, if there are finitely many; else nothing."""
+        values = tuple(label for _, label in self.branches)
+        return () if any(value.has(w, z) for value in values) else values
+
+
+def derive_teacher(statement: Statement) -> Teacher:
+    """Analyse a channel as a teacher. The outcomes 0 and 1 of a `bernoulli` likelihood become the labels -1 and 1."""
+    if statement.parameters:
+        raise InputError(f"The teacher holds {statement.parameters[0]}: give it a value, with subs or --set.")
+    if not any(expression.has(w) for expression in statement.expressions):
+        raise InputError("The teacher does not depend on w: write it as in sign(w) or w + z/2.")
+    witness, law = Witness(), statement.law
+    if statement.formula is None and law.discrete:
+        return _settled(statement, witness, sp.S.Zero, _outcomes(law, signs=law.name == "bernoulli"))
+    if statement.formula is None:
+        statement = _as_formula(law)
+    formula, law = with_floors(statement.formula), statement.law
+    if not formula.has(z):
+        return _settled(statement, witness, sp.S.Zero, [(sp.S.One, formula)])
+    if law.discrete:
+        return _settled(statement, witness, sp.S.Zero, [(p, formula.xreplace({z: k})) for p, k in _outcomes(law)])
+    if law.name == "normal" and (
+        found := _single_index(formula.xreplace({z: law.arguments[0] + law.arguments[1] * z}))
+    ):
+        return _settled(statement, witness, found[0] ** 2, [(sp.S.One, found[1])])
+    noise = Density(law, witness, "The noise density")
+    steps = {node for node in formula.atoms(sp.sign, sp.Heaviside) if node.has(z)}
+    if not formula.xreplace({node: sp.Dummy() for node in steps}).has(z):
+        return _settled(statement, witness, sp.S.Zero, _thresholded(formula, steps, noise))
+    switches = formula.atoms(*SWITCHES)
+    cuts = {_crossing(f)[0] for node in switches for f in _watched(node) if f.has(z)}
+    alone = [piece for node in switches if not node.has(z) for piece in line_pieces(node, w, witness, "The teacher")]
+    return Teacher(statement, witness, sp.S.Zero, ((sp.S.One, formula),), _ends(alone, witness), False, noise, (*cuts,))
+
+
+def _outcomes(law: Distribution, signs: bool = False) -> list[Branch]:
+    first, last = sp.ceiling(law.lo), sp.floor(law.hi)
+    if not (last - first).is_Integer or last - first >= MAX_LABELS:
+        raise UndecidedError(f"A teacher's discrete law may have at most {MAX_LABELS} outcomes, and {law} has more.")
+    outcomes = map(sp.Integer, range(first, last + 1))
+    return [(law.density.xreplace({law.variable: k}), 2 * k - 1 if signs else k) for k in outcomes]
+
+
+def _as_formula(law: Distribution) -> Statement:
+    if law.name not in _LOCATION_SCALE:
+        raise UndecidedError(
+            f"As a teacher, a continuous likelihood must be one of {', '.join(_LOCATION_SCALE)}. "
+            "Write any other as a formula in w and the noise z."
+        )
+    location, scale = law.arguments
+    return Statement(location + scale * z, Distribution.named(law.name, (sp.S.Zero, sp.S.One), z))
+
+
+def _single_index(formula: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """Return σ and G if the formula is G(w + σz)."""
+
+    def opened(e: sp.Basic) -> sp.Basic:
+        if not e.has(z):
+            return e
+        e = e.func(*map(opened, e.args)) if e.args else e
+        return multiply_out(e) if e.is_Add else e
+
+    for part in sp.ordered(formula.atoms(sp.Add)):
+        linear = sp.Add(*(term for term in part.args if not (term.diff(w) + term.diff(z)).has(w, z)))
+        if linear.has(w) and linear.has(z):
+            ratio = linear.diff(z) / linear.diff(w)
+            if not (outer := opened(formula.xreplace({w: w - ratio * z}))).has(z):
+                return ratio, outer
+    return None
+
+
+def _watched(node: sp.Basic) -> list[sp.Expr]:
+    if isinstance(node, sp.floor | sp.Piecewise):
+        raise UndecidedError("In a teacher, floor, mod and cases must apply to a sum of w and normal noise.")
+    if isinstance(node, sp.Max | sp.Min):
+        return [a - b for i, a in enumerate(node.args) for b in node.args[:i]]
+    return [node.args[0]]
+
+
+def _crossing(f: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """Return the z at which f changes sign, and its slope in z."""
+    form = linear_form(f, z)
+    if form is None:
+        raise UndecidedError(f"The teacher switches on {f}. symlr follows only switches that are linear in z.")
+    return -form[1] / form[0], form[0]
+
+
+def _thresholded(formula: sp.Expr, steps: set[sp.Expr], noise: Density) -> list[Branch]:
+    """Integrate out noise that acts only by falling above or below thresholds."""
+    crossings = {node: _crossing(node.args[0]) for node in steps}
+    base = next(iter(crossings.values()))[0]
+    offsets = {node: reduced(point - base) for node, (point, _) in crossings.items()}
+    if any(offset.has(w) for offset in offsets.values()):
+        raise UndecidedError("The teacher's thresholds on z must move together as w changes.")
+    levels, branches = sorted(set(offsets.values())), []
+    for lo, hi in zip([-sp.oo, *levels], [*levels, sp.oo], strict=True):
+        sides = {node: node.func(slope if offsets[node] <= lo else -slope) for node, (_, slope) in crossings.items()}
+        mass = noise.mass(*(end if end.is_infinite else base + end for end in (lo, hi)))
+        if mass.has(sp.Integral):
+            raise UndecidedError(
+                "The teacher's noise has no distribution function in closed form. Give a bernoulli likelihood instead."
+            )
+        branches.append((mass, formula.xreplace(sides)))
+    return branches
+
+
+def _settled(statement: Statement, witness: Witness, blur: sp.Expr, branches: list[Branch]) -> Teacher:
+    """Find the breaks and, where every label is constant between them, gather one branch for each label."""
+    chances = [line_pieces(chance, w, witness, "The teacher's probability") for chance, _ in branches]
+    outputs = [line_pieces(label, w, witness, "The teacher") for _, label in branches]
+    breaks = _ends([piece for pieces in (*chances, *outputs) for piece in pieces], witness)
+    smooth = tuple((joined(chance, w), joined(output, w)) for chance, output in zip(chances, outputs, strict=True))
+    teacher = Teacher(statement, witness, blur, smooth, breaks)
+    if any(piece.formula.has(w) for pieces in outputs for piece in pieces):
+        return teacher
+    labels = witness.ordered([piece.formula for pieces in outputs for piece in pieces])
+    if len(labels) > MAX_LABELS:
+        raise UndecidedError(f"The teacher has {len(labels)} labels; the limit is {MAX_LABELS}.")
+    if len(labels) == 1:
+        raise InputError(f"The teacher always gives the label {labels[0]}.")
+
+    def chance_of(label: sp.Expr) -> sp.Expr:
+        gives = [[p._replace(formula=sp.Integer(not witness.compare(p.formula, label))) for p in o] for o in outputs]
+        return sp.Add(*(chance * joined(pieces, w) for (chance, _), pieces in zip(smooth, gives, strict=True)))
+
+    stepped = not any(piece.formula.has(w, y) for pieces in chances for piece in pieces)
+    return replace(teacher, branches=tuple((chance_of(label), label) for label in labels), stepped=stepped)
+
+
+def _ends(pieces: list[Piece], witness: Witness) -> tuple[sp.Expr, ...]:
+    return tuple(witness.ordered([piece.hi for piece in pieces if not piece.hi.is_infinite]))
