@@ -14,6 +14,7 @@ from symlr.errors import (
 
 if TYPE_CHECKING:
     from symlr.api.channel import Channel as Channel
+    from symlr.api.ensemble import Ensemble as Ensemble
     from symlr.api.fisher import Fisher as Fisher
     from symlr.api.fisher import derive as derive
     from symlr.api.model import SpikedModel as SpikedModel
@@ -27,6 +28,7 @@ __version__ = "0.1.0"
 # Loaded on first use: sympy takes most of a second to import, and `symlr --help` does without it.
 _LAZY = {
     "Channel": "symlr.api.channel",
+    "Ensemble": "symlr.api.ensemble",
     "Fisher": "symlr.api.fisher",
     "SpikedModel": "symlr.api.model",
     "Table": "symlr.api.table",

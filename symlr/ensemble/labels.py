@@ -20,7 +20,7 @@ _MAX_ATOMS = 4_000_000
 class Atoms(NamedTuple):
     """A quadrature rule for the teacher's index and the label."""
 
-    index: Array
+    indices: Array
     labels: Array
     weights: Array
 
@@ -55,6 +55,13 @@ class Labels(ABC):
         """Return the mean of (y − ω)²."""
         slope, rest = self.given_index(m, s)
         return self._unexplained + self.variance * (self._slope - slope) ** 2 + rest
+
+    def paired(self, index: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Return positions in `index`, a label at each and its probability. Only continuous noise is drawn."""
+        if (noise := self.teacher.noise) is not None:
+            return np.arange(index.size), noise.label(index, noise.draw(rng, index.size)), np.ones(index.size)
+        labels, chances = self._branches(index, ORDERS[0])
+        return np.nonzero(chances > 0)[1], labels[chances > 0], chances[chances > 0]
 
     def _branches(self, index: Array, order: int) -> tuple[Array, Array]:
         """Return labels and their probabilities, in one column for each index."""
@@ -112,11 +119,14 @@ class Classes(Labels):
         posterior = self._posterior(self.teacher.blur + self.rho * (s / deviation**2 if m else 1), order)
         frame = merged(BELL, posterior.marks / slope) if slope else BELL
         count, folded = self.teacher.labels.size, self._symmetric and family.mirrored
-        totals = 0.0
+        totals: Array | float = 0.0
         for j in range(folded, count):
             curve = family.of(float(self.teacher.labels[j]))
             x, weights = normal_rule(merged(frame, curve.marks / deviation) if deviation else frame, order)
-            totals += (posterior.function(slope * x)[j::count] * weights) @ curve.function(deviation * x).T
+            weighted = posterior.function(slope * x)[j::count] * weights
+            held = np.abs(weighted[0]) > 1e-20 * weighted[0].max()  # a sharp teacher rules out half the line
+            if held.any():
+                totals += weighted[:, held] @ curve.function(deviation * x[held]).T
         mean, pulled = np.multiply(totals, 1 + folded)
         return mean, pulled
 

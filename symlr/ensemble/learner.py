@@ -1,6 +1,8 @@
-"""The fixed point of one learner, by Newton's method and continuation in the penalty."""
+"""The fixed point of one learner, checked by a finer quadrature than the one that found it."""
 
 import math
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +10,15 @@ import numpy as np
 from symlr.ensemble.forces import Forces
 from symlr.ensemble.labels import Labels
 from symlr.ensemble.quadrature import ORDERS
+from symlr.ensemble.roots import TOLERANCE, by_stages, newton
 from symlr.ensemble.spectra import Response, Spectrum, State
 from symlr.errors import UndecidedError
 from symlr.protocols import Array
 
+LEAST = 1e-60  # stands for a variance of zero, whose logarithm the solver could not hold
 _LINEAR = 1e-3  # below this share of the score's noise, m is solved for on a linear scale: it may be zero or negative
 _LEAST_STIFFNESS = 1e-40  # a strongly penalised hinge has none, to rounding
-_TOLERANCE = 1e-10
 _AGREEMENT = 2e-8  # between the solutions at two orders of quadrature, of which the finer is kept
-_STEPS = 30
-_STAGES = 60
 
 
 class Solution(NamedTuple):
@@ -28,6 +29,14 @@ class Solution(NamedTuple):
     train_loss: float
     order: int  # of the quadrature that it needed
     point: Array  # the state in the solver's coordinates
+    jacobian: Array
+
+
+def not_converged(penalty: float) -> UndecidedError:
+    """Return the error for equations that found no fixed point."""
+    return UndecidedError(
+        f"The fixed-point equations did not converge at a penalty of {penalty:g}. Try a larger penalty."
+    )
 
 
 class Learner:
@@ -44,96 +53,65 @@ class Learner:
         response = Response(a, (float(pulled[0]) + a * state.m) / self.labels.variance, float(mean[1]))
         return response, float(mean[3]) if with_loss else math.nan
 
-    def imbalance(self, solution: Solution) -> float:
+    def imbalance(self, state: State) -> float:
         """Return the mean force over its root mean square. An intercept would bring it to zero."""
-        v, m, s = solution.state
-        mean, _ = self.labels.average(self.forces.family(v)._replace(mirrored=False), m, s, solution.order)
-        return abs(mean[0]) / math.sqrt(mean[1])
+        family = self.forces.family(max(state.v, LEAST))._replace(mirrored=False)
+        mean, _ = self.labels.average(family, state.m, max(state.s, LEAST), ORDERS[0])
+        return abs(mean[0]) / math.sqrt(mean[1]) if mean[1] else 0.0
 
-    def solve(self, spectrum: Spectrum, penalty: float, guess: Array | None = None) -> Solution:
+    def solve(
+        self, spectrum: Spectrum, penalty: float, guess: Array | None = None, jacobian: Array | None = None
+    ) -> Solution:
         """Return the fixed point, or raise `UndecidedError`. `guess` is in the coordinates of `Solution.point`."""
-        found = None if guess is None else self._newton(spectrum, penalty, guess, ORDERS[0])
-        found = found or self._by_stages(spectrum, penalty)
-        for order, finer in zip(ORDERS, ORDERS[1:], strict=False):
+        update = partial(self._update, spectrum, penalty)
+        found = None if guess is None else newton(partial(update, ORDERS[0]), guess, jacobian)
+        found = found or self._from_scratch(spectrum, penalty)
+        for order, finer in pairwise(ORDERS):
             if found is None:
-                raise UndecidedError(
-                    f"The fixed-point equations did not converge at a penalty of {penalty:g}. Try a larger penalty."
-                )
+                raise not_converged(penalty)
             point, jacobian = found
             response, train_loss = self.respond(self._state(point), finer, with_loss=True)
             step = np.linalg.solve(jacobian, self._point(spectrum.state(response, penalty)) - point)
             if np.abs(step).max() < _AGREEMENT:
-                if np.abs(step).max() > 10 * _TOLERANCE:
+                if np.abs(step).max() > 10 * TOLERANCE:
                     point = point - step
                     response, train_loss = self.respond(self._state(point), finer, with_loss=True)
                 state = self._state(point)
-                return Solution(state._replace(m=state.m * (abs(point[1]) > 1e-9)), response, train_loss, order, point)
-            found = self._newton(spectrum, penalty, point, finer)
+                state = state._replace(m=state.m if abs(point[1]) > 1e-9 else 0.0)  # what is left is rounding
+                return Solution(state, response, train_loss, order, point, jacobian)
+            found = newton(partial(update, finer), point, jacobian)
         raise UndecidedError(
             f"At a penalty of {penalty:g}, the averages in the fixed-point equations did not settle to 8 digits."
         )
 
     def _point(self, state: State) -> Array:
         """Return coordinates in which every point is a valid state."""
-        if not (0 < state.v < math.inf and 0 < state.s < math.inf):
+        if not (0 <= state.v < math.inf and 0 <= state.s < math.inf):
             return np.full(3, np.nan)
-        overlap = math.asinh(state.m / (_LINEAR * math.sqrt(self.labels.rho * state.s)))
-        return np.array([math.log(state.v), overlap, math.log(state.s)])
+        v, s = state.v + LEAST, state.s + LEAST
+        return np.array([math.log(v), math.asinh(state.m / (_LINEAR * math.sqrt(self.labels.rho * s))), math.log(s)])
 
     def _state(self, point: Array) -> State:
         v, s = math.exp(point[0]), math.exp(point[2])
         return State(v, _LINEAR * math.sqrt(self.labels.rho * s) * math.sinh(point[1]), s)
 
-    def _update(self, spectrum: Spectrum, penalty: float, point: Array, order: int) -> Array:
+    def _update(self, spectrum: Spectrum, penalty: float, order: int, point: Array) -> Array:
         if not np.abs(point).max() < 150:
             return np.full(3, np.nan)
         return self._point(spectrum.state(self.respond(self._state(point), order)[0], penalty))
 
-    def _newton(self, spectrum: Spectrum, penalty: float, point: Array, order: int) -> tuple[Array, Array] | None:
-        """Return a root and the Jacobian there. While steps do well, Broyden's update stands in for differences."""
+    def _from_scratch(self, spectrum: Spectrum, penalty: float) -> tuple[Array, Array] | None:
+        found = None
 
-        def residual(x: Array) -> Array:
-            return self._update(spectrum, penalty, x, order) - x
+        def solve(stage: float, guess: Array) -> Array | None:
+            nonlocal found
+            found = newton(partial(self._update, spectrum, stage, ORDERS[0]), guess)
+            return None if found is None else found[0]
 
-        value, jacobian = residual(point), None
-        for _ in range(_STEPS):
-            fresh = jacobian is None
-            if jacobian is None:
-                jacobian = np.array([residual(point + shift) - value for shift in 1e-6 * np.eye(3)]).T / 1e-6
-            if not np.isfinite(jacobian).all() or np.linalg.det(jacobian) == 0:
-                return None
-            step = -np.linalg.solve(jacobian, value)
-            length = np.abs(step).max()
-            if length < _TOLERANCE:
-                return point + step, jacobian
-            step *= min(1, 2 / length)
-            new = residual(point + step)
-            if np.abs(new).max() < 0.3 * np.abs(value).max():
-                jacobian = jacobian + np.outer(new - value - jacobian @ step, step / (step @ step))
-            elif fresh and length < 1e-5:  # the noise of the quadrature is reached; a finer one will judge it
-                return point, jacobian
-            else:
-                jacobian = None
-            point, value = point + step, new
-        return None
-
-    def _by_stages(self, spectrum: Spectrum, penalty: float) -> tuple[Array, Array] | None:
-        """Start where a large penalty makes plain iteration contract, and lower it."""
-        for current in max(penalty, 1.0) * 100.0 ** np.arange(5):
+        def start(stage: float) -> Array:
             point = np.zeros(3)
             for _ in range(4):
-                point = self._update(spectrum, current, point, ORDERS[0])
-            if found := self._newton(spectrum, current, point, ORDERS[0]):
-                break
-        stride, trend = math.log(100), np.zeros(3)
-        for _ in range(_STAGES):
-            if found is None or current == penalty or stride < 0.01:
-                break
-            target = max(penalty, current * math.exp(-stride))
-            distance = math.log(current / target)
-            if new := self._newton(spectrum, target, found[0] + trend * distance, ORDERS[0]):
-                found, current, trend = new, target, (new[0] - found[0]) / distance
-                stride = min(1.5 * stride, math.log(100))
-            else:
-                stride /= 3
-        return found if current == penalty else None
+                point = self._update(spectrum, stage, ORDERS[0], point)
+            return point
+
+        return None if by_stages(solve, start, penalty) is None else found

@@ -1,7 +1,7 @@
-"""What the solvers need of a loss and of a teacher."""
+"""What the solvers need of a loss, of a teacher, and of each other."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,12 +24,16 @@ class Loss(Protocol):
     def places(self, label: float) -> tuple[Array, Array]:
         """Return the kinks, and other scores near which the loss may bend."""
 
+    def kinks(self, labels: Array) -> Array:
+        """Return the kinks, in one column for each label. Where a label has fewer, nan fills the column."""
+
 
 class CoupledLoss(Protocol):
     """A convex loss in `count` scores, with a continuous gradient."""
 
     count: int
-    quadratic: bool  # whether its Hessian is constant
+    quadratic: bool  # whether its Hessian is the same for all scores
+    kinked: bool  # whether its Hessian may jump
 
     def __call__(self, labels: Array, scores: Array) -> tuple[Array, Array, Array]:
         """Return the loss, its gradient and its Hessian for each row of scores."""
@@ -40,6 +44,9 @@ class LabelNoise(Protocol):
 
     breaks: Array
     bumps: list[tuple[float, float]]  # centres and widths
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Return independent values."""
 
     def density(self, values: Array) -> Array:
         """Return the density."""
@@ -72,6 +79,46 @@ class Teacher(Protocol):
 
     def draw(self, field: Array, rng: np.random.Generator) -> Array:
         """Return a label for each value of the field."""
+
+
+class TeamResponse(NamedTuple):
+    """The loss side for K learners: the matrix a = −E ∂f/∂ω, the vector b = E ∂f/∂ν and the matrix e = E f fᵀ."""
+
+    a: Array
+    b: Array
+    e: Array
+
+
+class TeamState(NamedTuple):
+    """K learners: the matrix V, the vector m, and S = Q − m mᵀ/ρ, the covariance of their scores given the field."""
+
+    v: Array
+    m: Array
+    s: Array
+
+
+class LossSide(Protocol):
+    """The half of Theorem 2 that averages over the data."""
+
+    sampled: bool
+    grain: float  # the relative size of the jumps that sampling puts into it
+
+    def respond(self, state: TeamState) -> TeamResponse:
+        """Return the response to a state."""
+
+    def train_loss(self, state: TeamState) -> Array:
+        """Return each learner's training loss, or the single one that they share."""
+
+
+class FeatureSide(Protocol):
+    """The half of Theorem 2 that solves for the weights."""
+
+    sampled: bool
+    grain: float
+    nonzero: Array  # the share of each learner's weights, at the last call
+
+    def state(self, response: TeamResponse, penalties: Array) -> TeamState:
+        """Return the state that a response brings about, with a ridge penalty for each learner."""
 
 
 Function = Callable[[Array], Array]

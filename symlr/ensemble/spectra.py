@@ -17,7 +17,7 @@ class Response(NamedTuple):
 
 
 class State(NamedTuple):
-    """One learner: its susceptibility v, its overlap m, and s = q0 − m²/ρ, the variance of its score given the field."""
+    """One learner: its susceptibility v, its overlap m, and s = q0 − m²/ρ, its score's variance given the field."""
 
     v: float
     m: float

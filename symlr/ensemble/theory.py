@@ -1,61 +1,75 @@
-"""Predictions for independent learners on random features, along a grid of settings."""
+"""Predictions for any number of independent learners of one kind, along a grid of settings."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from symlr.ensemble.learner import Learner, Solution
-from symlr.ensemble.observables import Overlaps, mean_error, observe
+from symlr.ensemble.learner import LEAST, Learner, Solution
+from symlr.ensemble.observables import Overlaps, confidence_density, mean_error, observe
 from symlr.ensemble.pairs import split_variance
+from symlr.ensemble.setting import Layer, Setting
+from symlr.ensemble.sparse import SparseFeatures
 from symlr.ensemble.spectra import RandomFeatures
-from symlr.errors import UndecidedError
 from symlr.protocols import Array
 
 SEARCHED = (1e-8, 1e6)  # the range in which the best penalty is sought
 
 
-class Setting(NamedTuple):
-    """One point of a grid."""
+def random_features(layer: Layer, rho: float, setting: Setting) -> RandomFeatures:
+    """Return one learner's features at a setting."""
+    d_over_p = 1 / (setting.n_over_d * setting.p_over_n * layer.width)
+    return RandomFeatures(layer.linear, layer.rest, rho, setting.n_over_d, d_over_p)
 
-    penalty: float
-    n_over_d: float
-    p_over_n: float
+
+def best_penalty(error: Callable[[float], float]) -> float:
+    """Return the penalty with the least error: a scan by decades, and then Brent's method."""
+    lo, hi = np.log10(SEARCHED)
+    scan = np.arange(hi, lo - 0.5, -1)
+    errors = np.array([error(float(10.0**logarithm)) for logarithm in scan])
+    least = int(errors.argmin())
+    for end in (0, -1):  # a curve that levels off has no minimum but at the end, whatever rounding suggests
+        if errors[end] <= errors[least] * (1 + 1e-9):
+            return SEARCHED[-1 - end]
+    bounds = scan[least + 1], scan[least - 1]
+    found = minimize_scalar(lambda x: error(float(10.0**x)), bounds=bounds, method="bounded", options={"xatol": 1e-6})
+    return float(10.0 ** (found.x if found.fun <= errors[least] else scan[least]))
 
 
 class Point(NamedTuple):
     """The solution at one setting."""
 
-    setting: Setting
     solution: Solution
     overlaps: Overlaps
+    nonzero: float  # the share of the weights
 
 
 class Path:
     """Solves one setting after another, starting each from those before."""
 
-    def __init__(self, learner: Learner, linear: float, rest: float) -> None:
-        self.learner, self._kappas = learner, (linear, rest)
+    def __init__(self, learner: Learner, layer: Layer) -> None:
+        self.learner, self._layer = learner, layer
         self._history: list[tuple[Array, Array]] = []  # the logarithms of settings, and the unknowns found there
+        self._jacobian: Array | None = None
 
     def solve(self, setting: Setting) -> Point:
         """Return the solution, or raise `UndecidedError`."""
-        penalty, n_over_d, p_over_n = setting
-        spectrum = RandomFeatures(*self._kappas, self.learner.labels.rho, n_over_d, 1 / (n_over_d * p_over_n))
-        place = np.log(np.minimum(setting, 1e30))
+        (penalty,), (l1,) = setting.penalties, setting.l1
+        features = random_features(self._layer, self.learner.labels.rho, setting)
+        spectrum = SparseFeatures(features, l1) if l1 else features
+        place = np.log(np.clip([penalty, setting.n_over_d, setting.p_over_n], 1e-30, 1e30))
         guess = self._guess(place)
-        try:
-            solution = self.learner.solve(spectrum, penalty, None if guess is None else guess[:3])
-            sharing = spectrum.sharing(solution.response, penalty)
-            share = 0.5 if guess is None else min(max(guess[3], 0.0), 1.0)
-            shared, own = split_variance(self.learner, solution, sharing, share)
-        except UndecidedError as error:
-            raise UndecidedError(f"At n/d = {n_over_d:g} and p/n = {p_over_n:g}: {error}") from None
+        solution = self.learner.solve(spectrum, penalty, None if guess is None else guess[:3], self._jacobian)
+        sharing = spectrum.sharing(solution.response, penalty)
+        share = 0.5 if guess is None else min(max(guess[3], 0.0), 1.0)
+        shared, own = split_variance(self.learner, solution, sharing, share)
         share = (own - sharing.apart) / (sharing.gain * solution.response.e or 1)
-        self._history = [*self._history[-2:], (place, np.append(solution.point, share))]
-        return Point(setting, solution, Overlaps(solution.state.m, shared, own))
+        self._jacobian = solution.jacobian
+        self._history = [*self._history[-3:], (place, np.append(solution.point, share))]
+        nonzero = spectrum.weights(solution.response, penalty).nonzero if isinstance(spectrum, SparseFeatures) else 1.0
+        return Point(solution, Overlaps(solution.state.m, _cleared(shared), _cleared(own)), nonzero)
 
     def _guess(self, place: Array) -> Array | None:
         """Extrapolate through the last settings that lie in a row with this one, and not far from it."""
@@ -72,32 +86,21 @@ class Path:
         guess = sum(values * math.prod(u / (u - t) for u, _ in known if u != t) for t, values in known)
         return unknowns + np.clip(guess - unknowns, -3, 3)
 
-    def best(self, n_over_d: float, p_over_n: float, count: float) -> Point:
-        """Return the solution at the penalty that gives the mean of `count` scores its least test error."""
-        tried: dict[float, tuple[float, Point]] = {}
+    def error(self, setting: Setting, count: float) -> float:
+        """Return the test error of the mean of `count` scores."""
+        return mean_error(self.learner.labels, self.solve(setting).overlaps, count)
 
-        def error(logarithm: float) -> float:
-            point = self.solve(Setting(float(10.0**logarithm), n_over_d, p_over_n))
-            tried[logarithm] = mean_error(self.learner.labels, point.overlaps, count), point
-            return tried[logarithm][0]
-
-        lo, hi = np.log10(SEARCHED)
-        scan = np.arange(hi, lo - 0.5, -1)
-        errors = np.array([error(logarithm) for logarithm in scan])
-        least = int(errors.argmin())
-        for end in (0, -1):  # a curve that levels off has no minimum but at the end, whatever rounding suggests
-            if errors[end] <= errors[least] * (1 + 1e-9):
-                return tried[scan[end]][1]
-        minimize_scalar(error, bounds=(scan[least + 1], scan[least - 1]), method="bounded", options={"xatol": 1e-6})
-        return min(tried.values(), key=lambda pair: pair[0])[1]
-
-    def row(self, point: Point, counts: Sequence[float]) -> dict[str, Any]:
+    def row(self, setting: Setting, counts: Sequence[float], confidence: Array | None = None) -> dict[str, Any]:
         """Return the order parameters and every observable."""
-        labels, (m, shared, own) = self.learner.labels, point.overlaps
+        solution, overlaps, nonzero = self.solve(setting)
+        labels, (m, shared, own) = self.learner.labels, overlaps
         q1 = m * m / labels.rho + shared
-        return {
-            **point.setting._asdict(),
-            "rho": labels.rho,
-            **{"m": m, "q0": q1 + own, "q1": q1, "v": point.solution.state.v, "train_loss": point.solution.train_loss},
-            **observe(labels, point.overlaps, counts),
-        }
+        row = {"m": m, "q0": q1 + own, "q1": q1, "v": _cleared(solution.state.v), "train_loss": solution.train_loss}
+        extra: dict[str, Any] = {"nonzero": nonzero, "sampling_error": 0.0} if any(setting.l1) else {}
+        if confidence is not None:
+            extra["confidence_density"] = confidence_density(q1 + own, own, confidence[:, None], confidence).tolist()
+        return row | observe(labels, overlaps, counts) | extra
+
+
+def _cleared(value: float) -> float:
+    return float(value) if value > 1e9 * LEAST else 0.0

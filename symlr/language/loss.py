@@ -41,6 +41,13 @@ class LossStatement:
     formula: sp.Expr
     name: str | None = None
     coupled: int = 0  # the highest number among the scores h1, h2, ...; zero for a loss in h
+    arguments: tuple[sp.Expr, ...] = ()  # of a named loss
+
+    def words(self, text: Callable[[sp.Expr], str]) -> str:
+        """Return the loss as it could be typed, with `text` to print a formula."""
+        if self.name is None:
+            return text(self.formula)
+        return self.name + (f"({', '.join(map(text, self.arguments))})" if self.arguments else "")
 
     @property
     def needs_signs(self) -> bool:
@@ -54,12 +61,13 @@ class LossStatement:
 
     def subs(self, values: Mapping[sp.Symbol, sp.Expr]) -> "LossStatement":
         """Return the loss with parameters replaced."""
-        for symbol in self.parameters:
-            if symbol.is_positive and values.get(symbol, symbol).is_positive is False:
-                raise InputError(f"The loss needs {symbol} > 0.")
+        arguments = tuple(substitute(argument, values) for argument in self.arguments)
+        for old, new in zip(self.arguments, arguments, strict=True):
+            if new.is_positive is False:
+                raise InputError(f"The {self.name} loss needs {old} > 0.")
         formula = substitute(self.formula, values)
         require_real(formula, "With these values the loss")
-        return replace(self, formula=formula)
+        return replace(self, formula=formula, arguments=arguments)
 
 
 def read_loss(source: Formula) -> LossStatement:
@@ -100,4 +108,4 @@ def _read_named(text: str) -> LossStatement | None:
         if argument.has(h, sp.oo) or argument.is_positive is False:
             raise InputError(f"{first.text}({name}) needs a finite constant {name} > 0, not {argument}.")
     positive = [sp.Symbol(a.name, positive=True) if a.is_Symbol else a for a in arguments]
-    return LossStatement(formula(*positive), first.text)
+    return LossStatement(formula(*positive), first.text, arguments=tuple(positive))

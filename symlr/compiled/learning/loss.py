@@ -19,19 +19,19 @@ _PROBES = np.array([1e-7, 0.37, 2.3, 29.0, 470.0, 3e4])
 
 
 class _Guarded:
-    """Formulas in y and h, redone in mpmath where floats overflow."""
+    """Formulas in y and the scores, redone in mpmath where floats overflow."""
 
-    def __init__(self, expressions: Sequence[sp.Expr]) -> None:
-        self._fast = Formula(expressions, [y, h])
-        self._exact = [Exact(expression, [y, h]) for expression in expressions]
+    def __init__(self, expressions: Sequence[sp.Expr], scores: Sequence[sp.Symbol] = (h,)) -> None:
+        self._fast = Formula(expressions, [y, *scores])
+        self._exact = [Exact(expression, [y, *scores]) for expression in expressions]
 
-    def __call__(self, labels: Array, scores: Array) -> list[Array]:
-        results = self._fast(labels, scores)
+    def __call__(self, *arrays: Array) -> list[Array]:
+        results = self._fast(*arrays)
         for i, result in enumerate(results):
             if not np.isfinite(result).all():
                 lost = ~np.isfinite(result)
                 results[i] = result = result.copy()
-                result[lost] = self._exact[i](np.broadcast_to(labels, lost.shape)[lost].tolist(), scores[lost].tolist())
+                result[lost] = self._exact[i](*(np.broadcast_to(a, lost.shape)[lost].tolist() for a in arrays))
         return results
 
 
@@ -50,7 +50,7 @@ def _without_overflow(e: sp.Expr) -> sp.Expr:
 
 def _steadiest(e: sp.Expr, piece: Piece, label: float) -> sp.Expr:
     """Of several equal forms, return the one that keeps the most digits in floats, far into the tails."""
-    if e.is_polynomial(h) or not e.has(sp.exp, sp.cosh, sp.sinh, sp.tanh) and e.count_ops() < 6:
+    if e.is_polynomial(h) or (not e.has(sp.exp, sp.cosh, sp.sinh, sp.tanh) and e.count_ops() < 6):
         return e
     lo, hi = (constant(sp.S(end).xreplace({y: sp.Rational(label)})) for end in piece[:2])
     scores = np.concatenate([_PROBES, -_PROBES, lo + _PROBES, hi - _PROBES])
@@ -86,12 +86,15 @@ class _CompiledShape:
 
         self.derivatives = _Guarded([joined(shape.slopes), joined([slope.diff(h) for slope in shape.slopes])])
         centres = {-b / a for piece in shape.pieces for a, b in linear_parts(piece.formula, h)}
-        self._count = len(shape.kinks)
+        self.count = len(shape.kinks)
         self._places = Formula([*shape.kinks, *sp.ordered(centres)], [y])
 
     def places(self, label: float) -> tuple[Array, Array]:
         values = np.ravel(self._places(np.array([label])))
-        return values[: self._count], values[self._count :]
+        return values[: self.count], values[self.count :]
+
+    def kinks(self, labels: Array) -> Array:
+        return np.reshape(self._places(labels)[: self.count], (self.count, labels.size))
 
 
 class CompiledLoss:
@@ -135,17 +138,48 @@ class CompiledLoss:
             return kinks + label, centres + label
         return self._shape(label).places(label)
 
+    def kinks(self, labels: Array) -> Array:
+        """Return the kinks, in one column for each label. Where a label has fewer, nan fills the column."""
+        if self.residual:
+            return self._shapes[0.0].kinks(0 * labels) + labels
+        keys = self._key(labels)
+        result = np.full((max(shape.count for shape in self._shapes.values()), labels.size), np.nan)
+        for key, shape in self._shapes.items():
+            result[: shape.count, keys == key] = shape.kinks(labels[keys == key])
+        return result
+
 
 class CompiledCoupledLoss:
     """A loss in several scores, which lie along the last axis."""
 
     def __init__(self, loss: CoupledLoss) -> None:
         self.count = len(loss.scores)
-        self.quadratic = not any(entry.has(y, *loss.scores) for entry in loss.hessian)
-        self._formula = Formula([_without_overflow(loss.formula), *loss.gradient, *loss.hessian], [y, *loss.scores])
+        self.quadratic = not any(entry.has(*loss.scores) for entry in loss.hessian)
+        self.kinked = any(entry.has(sp.Heaviside, sp.Piecewise, sp.sign) for entry in loss.hessian)
+        expressions = [_without_overflow(loss.formula), *loss.gradient, *loss.hessian]
+        self._formula = _Guarded([_bounded(e) for e in expressions], loss.scores)
 
     def __call__(self, labels: Array, scores: Array) -> tuple[Array, Array, Array]:
         """Return the loss, its gradient and its Hessian for each row of scores."""
         value, *rest = self._formula(labels, *scores.T)
         hessian = np.stack(rest[self.count :], -1).reshape(-1, self.count, self.count)
         return value, np.stack(rest[: self.count], -1), hessian
+
+
+def _bounded(e: sp.Expr) -> sp.Expr:
+    """Write each exp(k u)/(c + exp(u))**j through factors between 0 and 1, which cannot overflow."""
+
+    def product(term: sp.Expr) -> sp.Expr:
+        powers = dict(factor.as_base_exp() for factor in term.args if not isinstance(factor, sp.exp))
+        rate = sp.Add(*(factor.args[0] for factor in term.args if isinstance(factor, sp.exp)))
+        for base, power in powers.items():
+            level, rest = base.as_coeff_Add()
+            if level > 0 and isinstance(rest, sp.exp) and power.is_Integer:
+                u = rest.args[0]
+                for times in range(1, 1 - int(power)):
+                    if sp.expand(rate - times * u) == 0:
+                        others = (b**p for b, p in (powers | {base: power + times}).items())
+                        return sp.Mul(*others) / (1 + level * sp.exp(-u)) ** times
+        return term
+
+    return e.replace(lambda part: part.is_Mul and part.has(sp.exp), product)

@@ -21,7 +21,11 @@ class CompiledNoise:
         self._density = Formula([noise.everywhere], [z], scene)
         self._label = Formula([teacher.branches[0][1]], [w, z], scene)
         self._cuts = Formula(teacher.cuts, [w], scene)
-        self.draw = Noise(noise.law, noise.breaks, scene)
+        self._sampler = Noise(noise.law, noise.breaks, scene)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Return independent values."""
+        return self._sampler(rng, (count,), float)
 
     def density(self, values: Array) -> Array:
         """Return the density."""
@@ -63,6 +67,6 @@ class CompiledTeacher:
         """Return a label for each value of the field."""
         index = field + np.sqrt(self.blur) * rng.standard_normal(field.shape)
         if self.noise is not None:
-            return self.noise.label(index, self.noise.draw(rng, field.shape, float))
+            return self.noise.label(index, self.noise.draw(rng, field.size))
         branch = (rng.random(field.size) > np.cumsum(self.chances(index), 0)[:-1]).sum(0)
         return self.outputs(index)[branch, np.arange(field.size)]

@@ -10,6 +10,7 @@ from symlr.errors import UndecidedError
 from symlr.language.loss import LossStatement, h, score
 from symlr.language.symbols import y
 from symlr.symbolic.learning.loss import shape_of
+from symlr.symbolic.maps.smooth import SWITCHES
 from symlr.symbolic.witness import Witness
 
 _LINES = 3  # for each label
@@ -25,12 +26,13 @@ class CoupledLoss:
     hessian: tuple[sp.Expr, ...]  # row after row
 
 
-def derive_coupled(statement: LossStatement, labels: Sequence[sp.Expr]) -> CoupledLoss:
+def derive_coupled(statement: LossStatement, labels: Sequence[sp.Expr], signs: Sequence[int]) -> CoupledLoss:
     """Differentiate the loss, refusing one that has a corner or is not convex along some lines through the scores."""
     formula, scores = statement.formula, tuple(score(k + 1) for k in range(statement.coupled))
-    if not formula.is_polynomial(*scores):  # the Hessian itself is checked wherever it is evaluated
+    # The Hessian itself is checked numerically, so only formulas that may have a corner need this.
+    if formula.has(*SWITCHES) and not statement.parameters:
         generator = random.Random(0)
-        for label in list(labels or (sp.Rational(-7, 10), sp.Rational(13, 10)))[:4] * _LINES:
+        for label in list(labels or (sp.Rational(7 * sign, 10) for sign in signs))[:4] * _LINES:
             line = {
                 s: sp.Rational(generator.randint(-9, 9), 7) + generator.choice((-3, -2, -1, 1, 2, 3, 4)) * h
                 for s in scores

@@ -7,7 +7,7 @@ from itertools import pairwise
 import sympy as sp
 
 from symlr.errors import InputError, UndecidedError
-from symlr.language.loss import LossStatement, h
+from symlr.language.loss import LossStatement, h, score
 from symlr.language.symbols import y
 from symlr.symbolic.learning.pieces import line_pieces, require_settled
 from symlr.symbolic.maps.limits import limit
@@ -72,7 +72,7 @@ def derive_loss(statement: LossStatement, labels: Sequence[sp.Expr], signs: Sequ
             f"The {statement.name} loss is for labels -1 and 1, which this teacher does not give. "
             "Use a teacher such as sign(w), or type the loss as a formula."
         )
-    residual = not _inner_sums_opened(formula.xreplace({h: h + y})).has(y)
+    residual = is_residual(statement)
     mirrored = formula.xreplace({y: -y, h: -h}) == formula
     if residual:
         shapes = {sp.S.Zero: shape_of(formula.xreplace({y: sp.S.Zero}), witness, "at y = 0")}
@@ -82,6 +82,12 @@ def derive_loss(statement: LossStatement, labels: Sequence[sp.Expr], signs: Sequ
         shapes = {sp.Integer(sign): _shape_for_sign(formula, sign, witness) for sign in signs}
     require_settled(witness, parameters, "the loss")
     return Loss(formula, shapes, residual, bool(labels), mirrored, witness)
+
+
+def is_residual(statement: LossStatement) -> bool:
+    """Whether the loss depends on the label only through its differences from the scores."""
+    scores = [score(k + 1) for k in range(statement.coupled)] or [h]
+    return not _inner_sums_opened(statement.formula.xreplace({s: s + y for s in scores})).has(y)
 
 
 def _inner_sums_opened(e: sp.Basic) -> sp.Basic:

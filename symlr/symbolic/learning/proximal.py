@@ -1,6 +1,7 @@
 """The proximal map of a loss, argmin (t − ω)²/(2v) + ℓ(y, t), and its force (h − ω)/v = −ℓ'(h)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import NamedTuple
 
 import sympy as sp
@@ -46,6 +47,15 @@ def proximal_cases(loss: Loss) -> list[Case]:
         )
         for key, shape in loss.shapes.items()
     ]
+
+
+def lettered(parameters: Iterable[sp.Symbol]) -> dict[sp.Symbol, sp.Symbol]:
+    """Return the symbols that stand for ω and v in results. Where a parameter has the name, it gains a zero."""
+    taken, result = {parameter.name for parameter in parameters}, {}
+    for dummy in (omega, v):
+        name = next(name for name in (dummy.name + "0" * k for k in count()) if name not in taken)
+        result[dummy] = sp.Symbol(name, **dummy.assumptions0)
+    return result
 
 
 def as_expressions(cases: list[Case]) -> tuple[sp.Expr, sp.Expr]:

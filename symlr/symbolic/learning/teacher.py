@@ -74,6 +74,19 @@ def derive_teacher(statement: Statement) -> Teacher:
     return Teacher(statement, witness, sp.S.Zero, ((sp.S.One, formula),), _ends(alone, witness), False, noise, (*cuts,))
 
 
+def signs_of(teacher: Teacher) -> list[int]:
+    """Return the signs that the labels may have, so that a loss need be convex for those alone."""
+    outputs, signs = [label for _, label in teacher.branches], [-1, 0, 1]
+    if teacher.noise is not None and teacher.noise.law.lo.is_nonnegative:
+        outputs = [label.xreplace({z: sp.Dummy(positive=True)}) for label in outputs]
+    if teacher.statement.formula is not None and teacher.statement.formula.is_nonnegative:
+        outputs = [teacher.statement.formula]
+    for sign, ruled_out in ((-1, "is_nonnegative"), (0, "is_nonzero"), (1, "is_nonpositive")):
+        if all(getattr(label, ruled_out) for label in outputs):
+            signs.remove(sign)
+    return signs
+
+
 def _outcomes(law: Distribution, signs: bool = False) -> list[Branch]:
     first, last = sp.ceiling(law.lo), sp.floor(law.hi)
     if not (last - first).is_Integer or last - first >= MAX_LABELS:

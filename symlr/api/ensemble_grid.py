@@ -1,0 +1,82 @@
+"""Checks on the settings at which an ensemble is solved or simulated."""
+
+import math
+from itertools import product
+from typing import Any
+
+from symlr.api.arguments import MAX_GRID, grid_items, real, whole
+from symlr.ensemble.setting import Model, Setting
+from symlr.errors import InputError
+
+BEST = math.nan  # in place of a penalty that is still to be found
+LEARNERS = (1.0, 3.0, 5.0, math.inf)
+_RANGE = 1e-12, 1e12
+
+
+def bounded(value: Any, name: str, zero: bool = False, infinite: bool = False) -> float:
+    """Return a positive number in the range where floats keep the equations' digits, or 0 or inf if allowed."""
+    if infinite and str(value).strip().lower() in ("inf", "oo", "infinity", "∞"):
+        return math.inf
+    if isinstance(value, bool):
+        raise InputError(f"{name} must be a number, not {value}.")
+    number = real(value, name, 0, strict=not zero)
+    if number and not _RANGE[0] <= number <= _RANGE[1]:
+        raise InputError(f"{name} must lie between {_RANGE[0]:g} and {_RANGE[1]:g}, not at {number:g}.")
+    return number
+
+
+def read_counts(learners: Any, model: Model, name: str = "learners") -> tuple[float, ...]:
+    """Return the sizes of ensemble that are asked for."""
+    if learners is None:
+        return LEARNERS
+    counts = [bounded(item, name, infinite=True) for item in grid_items(learners, name)]
+    counts = [count if math.isinf(count) else float(whole(count, name)) for count in counts]
+    if not model.alike and counts != [model.count]:
+        raise InputError(f"{name} is for independent learners of one kind, but this is a fixed team of {model.count}.")
+    return tuple(dict.fromkeys(counts))
+
+
+def _each(values: Any, name: str, count: int) -> tuple[float, ...]:
+    numbers = tuple(bounded(item, name, zero=True) for item in grid_items(values, name))
+    if len(numbers) not in (1, count):
+        hint = " To describe a team, give the ensemble its widths." if count == 1 else ""
+        raise InputError(f"{name} needs one value for each of {count} learner(s), not {len(numbers)}.{hint}")
+    return numbers * (count // len(numbers))
+
+
+def read_settings(
+    model: Model, penalty: Any, penalties: Any, l1: Any, n_over_d: Any, p_over_n: Any, n: Any
+) -> list[Setting]:
+    """Return every combination of the grids; the last of penalty, n/d and p/n (or n) changes fastest."""
+    sparse = _each(l1, "l1", model.count)
+    if penalty is not None and penalties is not None:
+        raise InputError("Give penalty, which all learners share, or penalties, with one for each; not both.")
+    if penalties is not None:
+        ridges = [_each(penalties, "penalties", model.count)]
+    elif penalty is None and not all(sparse):
+        raise InputError("Give the penalty: a number, a grid, or 'best'.")
+    else:
+        items = grid_items(0 if penalty is None else penalty, "penalty")
+        values = [BEST if str(item).strip() == "best" else bounded(item, "penalty", zero=True) for item in items]
+        ridges = [(value,) * model.count for value in values]
+    if any(ridge == 0 and weight == 0 for each in ridges for ridge, weight in zip(each, sparse, strict=True)):
+        raise InputError("The penalty must be above 0, unless l1 is. For the limit of no penalty, try 1e-8.")
+    sizes = _sizes(model, n_over_d, p_over_n, n)
+    if len(ridges) * math.prod(map(len, sizes)) > MAX_GRID:
+        raise InputError(f"The grids have more than {MAX_GRID} combinations.")
+    if any(sparse) and math.inf in sizes[1]:
+        raise InputError("In the kernel limit any l1 penalty sets every weight to zero. Give a finite p_over_n.")
+    return [Setting(each, sparse, *rest) for each, *rest in product(ridges, *sizes)]
+
+
+def _sizes(model: Model, n_over_d: Any, p_over_n: Any, n: Any) -> list[list[Any]]:
+    if model.covariances is not None:
+        if n is None or n_over_d is not None or p_over_n is not None:
+            raise InputError("With given features, give the number of samples n, and neither n_over_d nor p_over_n.")
+        return [[0.0], [0.0], [whole(real(item, "n"), "n", 1, _RANGE[1]) for item in grid_items(n, "n")]]
+    if n is not None or n_over_d is None or p_over_n is None:
+        raise InputError("With random features, give n_over_d and p_over_n. Only given features take n.")
+    return [
+        [bounded(item, "n_over_d") for item in grid_items(n_over_d, "n_over_d")],
+        [bounded(item, "p_over_n", infinite=True) for item in grid_items(p_over_n, "p_over_n")],
+    ]

@@ -1,0 +1,106 @@
+"""The exact results about an ensemble's activation and loss."""
+
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from symlr.api.ensemble_parts import Parts
+from symlr.api.symbols import handed_over
+from symlr.errors import InputError
+from symlr.symbolic.deadline import time_limit
+from symlr.symbolic.implicit import replace_free
+from symlr.symbolic.learning.equations import equations
+from symlr.symbolic.learning.loss import Loss
+from symlr.symbolic.learning.proximal import Case, as_expressions, lettered, proximal_cases
+
+
+class Symbolic:
+    """The half of `Ensemble` that needs no numbers. With several activations or losses, each result is a list."""
+
+    _parts: Parts
+    _symbols: dict[str, sp.Symbol]
+    _alike: bool
+
+    def _results(self, values: list[Any]) -> Any:
+        letters = lettered(self._parts.parameters)
+
+        def shown(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(shown, value))
+            return handed_over(replace_free(value, letters), self._symbols)
+
+        return shown(values) if len(values) > 1 else shown(values[0])
+
+    def _moments(self, name: str) -> list[sp.Expr]:
+        if not self._parts.activations:
+            raise InputError("These features are given, so there is no activation.")
+        return [getattr(activation, name) for activation in self._parts.activations]
+
+    @cached_property
+    def _cases(self) -> list[list[Case]]:
+        losses = [loss for loss in self._parts.losses if isinstance(loss, Loss)]
+        if not losses:
+            raise InputError("A coupled loss has no formula for its kinks, proximal map or force.")
+        with time_limit(self._parts.seconds, "solving for the proximal map"):
+            return [proximal_cases(loss) for loss in losses]
+
+    @property
+    def parameters(self) -> dict[str, sp.Symbol]:
+        """The free parameters, by name."""
+        return {symbol.name: handed_over(symbol, self._symbols) for symbol in self._parts.parameters}
+
+    @property
+    def kappa0(self) -> Any:
+        """κ0 = E φ(z), for a standard normal z."""
+        return self._results(self._moments("kappa0"))
+
+    @property
+    def kappa1(self) -> Any:
+        """κ1 = E z φ(z)."""
+        return self._results(self._moments("kappa1"))
+
+    @property
+    def kappa_star(self) -> Any:
+        """κ*, whose square is E φ(z)² − κ0² − κ1²."""
+        return self._results([sp.sqrt(square) for square in self._moments("kappa_star_squared")])
+
+    @property
+    def kinks(self) -> Any:
+        """The scores at which the loss changes its formula, in rising order, as expressions in the label y."""
+
+        def kinks(cases: list[Case]) -> list[sp.Expr]:
+            columns = ([(c.kinks[i], c.labels) for c in cases if i < len(c.kinks)] for i in range(most(cases)))
+            return [sp.Piecewise(*column) for column in columns]
+
+        def most(cases: list[Case]) -> int:
+            return max(len(case.kinks) for case in cases)
+
+        return self._results([kinks(cases) for cases in self._cases])
+
+    @property
+    def proximal(self) -> Any:
+        """The h that minimises (h − ω)²/(2v) + ℓ(y, h), in the symbols y, omega and v.
+
+        Where no formula exists it is a ``Preimage``: the root h of h + v ℓ'(h) = ω, which ``evalf`` finds.
+        """
+        return self._results([as_expressions(cases)[0] for cases in self._cases])
+
+    @property
+    def force(self) -> Any:
+        """The force (h − ω)/v = −ℓ'(h) at the proximal point h."""
+        return self._results([as_expressions(cases)[1] for cases in self._cases])
+
+    def _displays(self, environment: str) -> list[str]:
+        parts = self._parts
+        with time_limit(parts.seconds, "writing the equations"):
+            return equations(parts.stated_teacher, parts.activations, parts.losses, self._alike, environment)
+
+    def latex(self) -> str:
+        """Return the moments, the proximal map, the force and the fixed-point equations, for amsmath and amssymb."""
+        return "\n".join(self._displays("align*"))
+
+    def _repr_latex_(self) -> str | None:
+        if self._parts.stated_teacher.parameters:
+            return None
+        return "\n".join(f"$${display}$$" for display in self._displays("aligned"))

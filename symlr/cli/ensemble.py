@@ -1,0 +1,168 @@
+"""``symlr ensemble``."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from symlr.cli.options import TABLE_FORMATS, assignments, format_option, plot_option, set_option, sweep_options
+from symlr.cli.output import print_fields, print_json, print_table
+from symlr.errors import InputError
+
+if TYPE_CHECKING:
+    from symlr.api.ensemble import Ensemble
+    from symlr.api.ensemble_table import EnsembleTable
+
+_MODEL = ("loss", "activation", "teacher", "noise", "noise_support", "likelihood", "widths", "time_limit")
+_FEATURES = ("covariance", "field_covariance", "features", "field")
+_SETTING = ("penalty", "n_over_d", "p_over_n", "n", "rho", "learners", "l1", "penalties", "best_for")
+_GRID = ("penalty", "l1", "n_over_d", "p_over_n", "n", "rho", "d", "p")
+_WIDTH = 110
+
+
+@click.command()
+@click.option("--loss", multiple=True, metavar="LOSS", help="square, logistic, hinge, huber(c), or a formula.")
+@click.option("--activation", multiple=True, metavar="FORMULA", help="A function of z.  [default: erf(z)]")
+@click.option("--teacher", metavar="FORMULA", help="The label, in the field w and the noise z, or a law that holds w.")
+@click.option("--noise", metavar="LAW", help="The law of the teacher's z.  [default: normal]")
+@click.option("--noise-support", metavar="LO,HI", help="The ends of a typed noise.")
+@click.option("--likelihood", metavar="LAW", help="The teacher as a law; bernoulli(p) gives the labels 1 and -1.")
+@set_option
+@click.option("--penalty", metavar="GRID", help="The ridge penalty on the summed loss, or 'best'.")
+@click.option("--n-over-d", metavar="GRID", help="Samples per input.")
+@click.option("--p-over-n", metavar="GRID", help="Features per sample; inf is the kernel limit.")
+@click.option("--rho", metavar="X", help="The variance of the teacher's field.  [default: 1]")
+@click.option("--learners", metavar="LIST", help="Sizes of ensemble.  [default: 1,3,5,inf]")
+@click.option("--best-for", metavar="K", help="The size of ensemble that 'best' serves.  [default: 1]")
+@click.option("--confidence", metavar="GRID", help="Add the joint density of two confidences to the JSON.")
+@click.option("--l1", metavar="LIST", help="The l1 penalty: one, or one for each learner.")
+@click.option("--penalties", metavar="LIST", help="In place of --penalty, one for each learner.")
+@click.option("--widths", metavar="LIST", help="Each learner's features: multiples of p, or counts of given ones.")
+@click.option("--covariance", metavar="FILE", help="The covariance of all learners' stacked features.")
+@click.option("--field-covariance", metavar="FILE", help="The covariance of each feature with the field.")
+@click.option("--features", multiple=True, metavar="FILE", help="Rows of features; once for each learner.")
+@click.option("--field", metavar="FILE", help="The teacher's field on each of those rows.")
+@click.option("--n", metavar="GRID", help="With given features, the number of samples.")
+@click.option("--repeats", type=int, help="Independent solutions of equations that are sampled.  [default: 8]")
+@click.option("--d", type=int, help="Also train learners, on this many inputs.")
+@click.option("--samples", type=int, help="Random instances to train at each setting.  [default: 10]")
+@click.option("--test-size", type=int, help="Fresh inputs on which each is measured.  [default: 2000]")
+@sweep_options
+@click.option("--time-limit", type=float, default=60, show_default=True, help="Seconds for symbolic work.")
+@format_option(*TABLE_FORMATS)
+@plot_option
+def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | None, **options: Any) -> None:
+    """Predict the errors of an ensemble of learners, and train one.
+
+    A typed loss is convex and written in the label y and the score h. Repeat --loss to give each learner its own, or
+    write one in y, h1, h2, ... to train them together.
+
+    With no penalty and no sizes, print the activation's moments and the loss's proximal map, or with
+    --format latex all the equations.
+    """
+    from symlr.api.ensemble import Ensemble
+    from symlr.plots import require_picture, save
+
+    options = {name: value for name, value in options.items() if value is not None and value != ()}
+    stated, setting, theory = (
+        {name: options.pop(name) for name in names if name in options}
+        for names in (_MODEL + _FEATURES, _SETTING, ("confidence", "repeats"))
+    )
+    trains = "d" in options or "samples" in options
+    if options and not trains:
+        raise InputError(
+            f"--{next(iter(options)).replace('_', '-')} is for a simulation, which needs --d or --samples."
+        )
+    if "confidence" in theory and style != "json":
+        raise InputError("--confidence needs --format json.")
+    require_picture(plot)
+    model = Ensemble(**stated).subs(assignments(values))
+    if not (setting or theory or trains or plot):
+        return _describe(model, style)
+    table = model.predict(**setting, **theory, rng=seed or 0)
+    if "scheduler" in options:
+        options["client"] = options.pop("scheduler")
+    simulated = model.simulate(**setting, **options, rng=seed, progress=True) if trains else None
+    save(plot, partial(table.plot, simulated=simulated))
+    _report(table, simulated, style)
+
+
+def _describe(model: "Ensemble", style: str) -> None:
+    import sympy as sp
+
+    from symlr.symbolic.text import text
+
+    if style == "csv":
+        raise InputError("--format csv needs a table: give --penalty and the sizes.")
+    if style == "latex":
+        return click.echo(model.latex())
+
+    def written(value: Any, number: bool) -> Any:
+        if isinstance(value, list):
+            return [written(item, number) for item in value]
+        approximate = number and style == "text" and not value.free_symbols and not value.is_Rational
+        return text(value, exact_names=style == "json") + (f" = {sp.N(value, 10)}" if approximate else "")
+
+    fields = model._words()
+    if "activation" in fields:
+        fields |= {name: written(getattr(model, name), True) for name in ("kappa0", "kappa1", "kappa_star")}
+    if not model._parts.stated_losses[0].coupled:
+        fields |= {name: written(getattr(model, name), False) for name in ("kinks", "proximal", "force")}
+    if style == "json":
+        print_json(fields)
+    else:
+        print_fields({name: value or "none" for name, value in fields.items()})
+
+
+def _report(table: "EnsembleTable", simulated: "EnsembleTable | None", style: str) -> None:
+    from symlr.api.table import Table
+
+    if style == "json":
+        print_json(table.to_dict() | ({} if simulated is None else {"simulated": simulated}))
+    elif style == "text":
+        _print_blocks(table, {name: value for name, value in table.to_dict().items() if name != "rows"})
+        if simulated is not None:
+            click.echo()
+            _print_blocks(simulated, {"simulated": f"{simulated.samples} instances, with standard errors"}, table)
+    else:
+        extra = simulated.rows if simulated is not None else [{}] * len(table)
+        rows = [
+            row
+            | {f"simulated_{name}": value for name, value in measured.items() if name not in row or name not in _GRID}
+            for row, measured in zip(table.rows, extra, strict=True)
+        ]
+        print_table(Table(rows), style)
+
+
+def _print_blocks(table: "EnsembleTable", heading: dict[str, Any], above: "EnsembleTable | None" = None) -> None:
+    """Print the settings that are fixed, and then the columns in blocks that fit a terminal."""
+    from symlr.api.table import Table, shown
+
+    def cell(value: Any, error: Any) -> str:
+        return shown(value) if error is None else f"{value:.4g} ± {error:.2g}"
+
+    lead: dict[str, list[str]] = {}
+    blocks: list[dict[str, list[str]]] = [{}]
+    for name in (name for name in table.columns if not name.endswith("_stderr")):
+        values, errors = ([row.get(key) for row in table.rows] for key in (name, name + "_stderr"))
+        if name in _GRID and values.count(values[0]) == len(values):
+            if above is None or name not in above.columns:
+                heading[name] = list(values[0].values()) if isinstance(values[0], dict) else values[0]
+            continue
+        if isinstance(values[0], dict):
+            pairs: list[Any] = list(zip(values, errors, strict=True))
+            group = {f"{name}_{key}": [cell(v[key], e and e[key]) for v, e in pairs] for key in values[0]}
+        else:
+            group = {name: list(map(cell, values, errors))}
+        if name in _GRID:
+            lead |= group
+        elif blocks[-1] and sum(2 + max(map(len, [k, *c])) for k, c in (lead | blocks[-1] | group).items()) > _WIDTH:
+            blocks.append(group)
+        else:
+            blocks[-1] |= group
+    print_fields(heading)
+    for block in blocks:
+        columns = lead | block
+        click.echo(
+            "\n" + repr(Table([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]))
+        )

@@ -1,0 +1,20 @@
+"""An activation on arrays, and its moments as floats."""
+
+from symlr.compiled.formula import Formula, constant
+from symlr.language.symbols import z
+from symlr.protocols import Array
+from symlr.symbolic.learning.activation import Activation
+
+
+class CompiledActivation:
+    """The centred activation φ − κ0, with κ1² as `linear` and κ*² as `rest`."""
+
+    def __init__(self, activation: Activation) -> None:
+        moments = activation.kappa0, activation.kappa1, activation.kappa_star_squared
+        self.kappa0, self.kappa1, rest = (constant(moment, activation.witness) for moment in moments)
+        self.linear, self.rest = self.kappa1**2, max(rest, 0.0)
+        self._formula = Formula([activation.formula], [z])
+
+    def __call__(self, values: Array) -> Array:
+        """Return the centred activation."""
+        return self._formula(values)[0] - self.kappa0

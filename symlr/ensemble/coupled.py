@@ -1,0 +1,162 @@
+"""The loss side for K learners: one loss that couples them, or one loss each."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+from scipy.special import ndtri
+
+from symlr.ensemble.covariances import square_root
+from symlr.ensemble.labels import Labels
+from symlr.ensemble.learner import LEAST, Learner
+from symlr.ensemble.pairs import force_product
+from symlr.ensemble.protocols import CoupledLoss, TeamResponse, TeamState
+from symlr.ensemble.quadrature import ORDERS
+from symlr.ensemble.spectra import State
+from symlr.errors import InputError, UndecidedError
+from symlr.protocols import Array
+
+_POWER = 11  # one run averages over 2**11 points
+_BITS = 30
+
+
+def require_convex(hessians: Array, labels: Array, scores: Array) -> None:
+    """Refuse a loss that curves downwards at one of these points."""
+    finite = np.isfinite(hessians).all((1, 2))
+    values = np.linalg.eigvalsh(hessians[finite])
+    if values.size and (bad := values[:, 0] < -1e-9 * (np.abs(values[:, -1]) + np.median(values[:, -1])) - 1e-13).any():
+        label, place = labels[finite][bad][0], ", ".join(f"{h:.3g}" for h in scores[finite][bad][0])
+        raise InputError(
+            f"The loss is not convex in the scores: it curves downwards at ({place}), at y = {label:.3g}. "
+            "The theory holds for convex losses only."
+        )
+
+
+def probe_convexity(loss: CoupledLoss, labels: Labels) -> None:
+    """Refuse a loss that is not convex at a fixed cloud of points of many sizes."""
+    rng = np.random.default_rng(0)
+    outputs = labels.teacher.draw(math.sqrt(labels.rho) * rng.standard_normal(3000), rng)
+    scores = rng.standard_normal((outputs.size, loss.count)) * 10 ** rng.uniform(-2, 1.5, (outputs.size, 1))
+    require_convex(loss(outputs, scores)[2], outputs, scores)
+
+
+def _scrambled_normals(dimension: int, rng: np.random.Generator) -> Array:
+    """Return Sobol points under a random digital shift, as standard normal coordinates."""
+    from scipy.stats import qmc  # slow to import
+
+    digits = (qmc.Sobol(dimension, scramble=False).random_base2(_POWER) * 2**_BITS).astype(np.int64)
+    return ndtri(((digits ^ rng.integers(2**_BITS, size=dimension)) + 0.5) / 2**_BITS)
+
+
+class Coupled:
+    """One loss in all the scores. The averages are exact for a quadratic loss, and quasi-random for any other."""
+
+    def __init__(self, loss: CoupledLoss, labels: Labels, rng: np.random.Generator) -> None:
+        self._loss, self._teacher, self.sampled = loss, labels, not loss.quadratic
+        if loss.quadratic:  # the force is linear in the normal noise, so ±√K along each axis is an exact rule
+            axes = math.sqrt(loss.count) * np.vstack([np.eye(loss.count), -np.eye(loss.count)])
+            index, outputs, weights = labels.atoms(ORDERS[0])
+            self._index, self._labels, self._weights = (np.repeat(a, len(axes)) for a in (index, outputs, weights))
+            self._weights, self._noise = self._weights / len(axes), np.tile(axes, (index.size, 1))
+        else:
+            points = _scrambled_normals(loss.count + 1, rng)
+            points /= np.sqrt(np.square(points).mean(0))
+            index = math.sqrt(labels.variance) * points[:, 0]
+            rows, self._labels, chances = labels.paired(index, rng)
+            self._index, self._noise, self._weights = index[rows], points[rows, 1:], chances / index.size
+        self.grain = 0.0
+        self._last: Array | None = None  # the proximal points that the next call starts from
+
+    def _proximal(self, state: TeamState) -> tuple[Array, Array, Array, Array]:
+        """Return ω and, at its proximal point, the loss, the force and the stiffness."""
+        teacher, loss, labels = self._teacher, self._loss, self._labels
+        rest = state.s + np.outer(state.m, state.m) * teacher.teacher.blur / (teacher.rho * teacher.variance)
+        fields = np.outer(self._index, state.m / teacher.variance) + self._noise @ square_root(rest)
+        root, identity = square_root(state.v), np.eye(loss.count)
+        # With h = ω + √V x, the proximal point minimises |x|²/2 + L. It is found by Newton's method on every node.
+        x = np.zeros_like(fields) if self._last is None else (self._last - fields) @ np.linalg.pinv(root)
+        with np.errstate(over="ignore", invalid="ignore"):
+            cold = ~(np.square(x).sum(1) / 2 + loss(labels, fields + x @ root)[0] < loss(labels, fields)[0])
+        x[cold] = 0
+        value, slope, curvature = (np.array(part) for part in loss(labels, fields + x @ root))
+        live = np.arange(len(x))
+        for _ in range(200):
+            gradient = x[live] + slope[live] @ root
+            step = -np.linalg.solve(identity + root @ curvature[live] @ root, gradient[..., None])[..., 0]
+            moving = np.abs(step).max(1) > 1e-10 * (np.abs(x[live]).max(1) + 1e-2 * np.abs(x).mean())
+            live, step, descent = live[moving], step[moving], (gradient * step).sum(1)[moving]
+            if not live.size:
+                break
+            rows, stuck = live, live[:0]
+            for _ in range(60):  # halve each step until the objective no longer rises steeply at its end
+                trial = x[rows] + step
+                new = loss(labels[rows], fields[rows] + trial @ root)
+                with np.errstate(over="ignore", invalid="ignore"):
+                    good = ((trial + new[1] @ root) * step).sum(1) <= -0.3 * descent
+                x[rows[good]] = trial[good]
+                value[rows[good]], slope[rows[good]], curvature[rows[good]] = (part[good] for part in new)
+                stuck = rows = rows[~good]
+                step, descent = step[~good] / 2, descent[~good] / 2
+                if not rows.size:
+                    break
+            live = np.setdiff1d(live, stuck, assume_unique=True)  # rounding hides any further gain
+        else:
+            return fields, value * np.nan, slope * np.nan, curvature * np.nan
+        self._last = fields + x @ root
+        stiffness = np.linalg.solve(identity + curvature @ state.v, curvature)
+        # A Newton step on the force removes the rounding that a large V leaves in the slope.
+        correction = np.einsum("nkl,nl->nk", stiffness, x @ root + slope @ state.v)
+        if not self._weights @ np.abs(correction).sum(1) <= 1e-4 * (self._weights @ np.abs(slope).sum(1)) + 1e-14:
+            value, correction = value * np.nan, correction * np.nan  # the nodes are stuck on a corner
+        return fields, value, correction - slope, stiffness
+
+    def respond(self, state: TeamState) -> TeamResponse:
+        """Return the response to a state."""
+        fields, _, force, stiffness = self._proximal(state)
+        weights = self._weights
+        a = np.tensordot(weights, stiffness, 1)
+        a = (a + a.T) / 2
+        if self.sampled:  # a node that crosses a kink moves a by its own share
+            shares = weights[:, None] * np.einsum("nkk->nk", stiffness) / (a.diagonal() + 1e-300)
+            self.grain = min(0.05, 3 * float(shares.max())) if self._loss.kinked else 1e-6
+        b = (weights * self._index) @ (force + fields @ a) / self._teacher.variance
+        return TeamResponse(a, b, (weights * force.T) @ force)
+
+    def train_loss(self, state: TeamState) -> Array:
+        """Return the training loss."""
+        value = self._proximal(state)[1]
+        assert self._last is not None
+        require_convex(self._loss(self._labels, self._last)[2], self._labels, self._last)
+        if not np.isfinite(value).all():
+            raise UndecidedError("The proximal points of the coupled loss were not found. Try a larger penalty.")
+        return np.array([self._weights @ value])
+
+
+class Separate:
+    """One loss for each learner."""
+
+    grain, sampled = 0.0, False
+
+    def __init__(self, learners: Sequence[Learner]) -> None:
+        self._learners = learners
+
+    @staticmethod
+    def _states(state: TeamState) -> list[State]:
+        columns = (np.maximum(state.v.diagonal(), LEAST), state.m, np.maximum(state.s.diagonal(), LEAST))
+        return [State(*map(float, row)) for row in zip(*columns, strict=True)]
+
+    def respond(self, state: TeamState) -> TeamResponse:
+        """Return the response to a state."""
+        learners, states = self._learners, self._states(state)
+        a, b, own = np.transpose([one.respond(s, ORDERS[0])[0] for one, s in zip(learners, states, strict=True)])
+        e = np.diag(own)
+        for k, j in combinations(range(len(states)), 2):
+            pair = (learners[k], learners[j]), (states[k], states[j])
+            e[k, j] = e[j, k] = force_product(*pair, state.s[k, j], ORDERS[0])
+        return TeamResponse(np.diag(a), b, e)
+
+    def train_loss(self, state: TeamState) -> Array:
+        """Return each learner's training loss."""
+        pairs = zip(self._learners, self._states(state), strict=True)
+        return np.array([learner.respond(own, ORDERS[1], with_loss=True)[1] for learner, own in pairs])

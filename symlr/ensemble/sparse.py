@@ -1,0 +1,140 @@
+"""Random features under any elastic-net penalty, and for learners that are trained together.
+
+The first layers F_k have independent normal entries, so the problem for the weights (Theorem 2 of the paper) is
+itself a regression on a normal design, with the d input directions as its samples. Each weight then solves a
+scalar problem, by soft thresholding, and nothing has to be sampled.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from symlr.ensemble.protocols import TeamResponse, TeamState
+from symlr.ensemble.roots import anderson
+from symlr.ensemble.spectra import RandomFeatures, Response, Sharing, State
+from symlr.protocols import Array
+
+_TINY = 1e-100
+
+
+class Weights(NamedTuple):
+    """One learner's weights: their mean response to a pull, their mean square, and the share that is not zero."""
+
+    response: float
+    square: float
+    nonzero: float
+
+
+def _tail_square(t: float) -> float:
+    """Return the mean of max(|z| − t, 0)² for a standard normal z."""
+    return max(0.0, (1 + t * t) * math.erfc(t / math.sqrt(2)) - t * math.sqrt(2 / math.pi) * math.exp(-t * t / 2))
+
+
+def weights_of(
+    features: RandomFeatures, penalty: float, l1: float, own: Response, stiffness: float, pull: float
+) -> Weights:
+    """Solve for one learner's weights.
+
+    `stiffness` and `pull` are the curvature and the mean square force that an input direction would put up if this
+    learner did not move. `own` is the loss side, which acts directly on the features' non-linear part.
+    """
+    linear, rest, _, delta, gamma = features
+    ridge = penalty + gamma * delta * (rest + 1e-14 * linear) * own.a  # linear features need a trace of a ridge
+    noise, rate = gamma * delta * rest * own.e, linear * stiffness
+
+    def given(threshold: float) -> tuple[Weights, float, float]:
+        """Return the weights for a pull of unit variance, and that variance as ``base + gain * itself``."""
+        active = math.erfc(threshold / math.sqrt(2))
+        middle = ridge + rate * (gamma - active)
+        root = math.sqrt(middle * middle + 4 * ridge * rate * active)
+        response = 2 * active / (middle + root) if middle > 0 else (root - middle) / (2 * ridge * rate)
+        give = 1 / (1 + rate * response)
+        square = _tail_square(threshold) / (ridge + gamma * rate * give) ** 2
+        base = gamma * linear * pull * give**2 + noise
+        return Weights(response, square, active), base, gamma * (rate * give) ** 2 * square
+
+    def excess(logarithm: float) -> float:
+        _, base, gain = given(math.exp(logarithm))
+        return gain + base * (math.exp(logarithm) / l1) ** 2 - 1
+
+    if not l1:
+        weights, base, gain = given(0.0)
+        return weights._replace(square=weights.square * base / max(1 - gain, 1e-16))
+    if excess(3.0) <= 0:  # the threshold is over 20 standard deviations
+        return Weights(0.0, 0.0, 0.0)
+    threshold = math.exp(brentq(excess, -80.0, 3.0, xtol=1e-15) if excess(-80.0) < 0 else -80.0)
+    weights = given(threshold)[0]
+    return weights._replace(square=weights.square * (l1 / threshold) ** 2)
+
+
+class SparseFeatures(NamedTuple):
+    """The random features of one learner, whose penalty adds `l1` times the sum of its weights' sizes."""
+
+    features: RandomFeatures
+    l1: float
+
+    def weights(self, response: Response, penalty: float) -> Weights:
+        """Return the weights that the loss side's response brings about."""
+        (a, b, e), delta = response, self.features.n_over_d
+        pull = delta * (delta * self.features.rho * b * b + e)
+        return weights_of(self.features, penalty, self.l1, response, delta * a, pull)
+
+    def state(self, response: Response, penalty: float) -> State:
+        """Return the state that the loss side's response brings about."""
+        v, m, (apart, gain) = self._solve(response, penalty)
+        return State(v, m, apart + gain * response.e)
+
+    def sharing(self, response: Response, penalty: float) -> Sharing:
+        """Return what two independent learners have in common."""
+        return self._solve(response, penalty)[2]
+
+    def _solve(self, response: Response, penalty: float) -> tuple[float, float, Sharing]:
+        linear, rest, rho, delta, _ = self.features
+        chi, square, _ = self.weights(response, penalty)
+        give = 1 / (1 + delta * response.a * linear * chi)
+        gain = linear * chi * give
+        sharing = Sharing((linear * give**2 + rest) * square, delta * gain**2)
+        return gain + rest * chi, rho * delta * gain * response.b, sharing
+
+
+class RandomTeam:
+    """The random features of learners that are trained together."""
+
+    grain, sampled = 0.0, False
+
+    def __init__(self, members: Sequence[RandomFeatures], l1: Sequence[float]) -> None:
+        self._members, self._l1 = members, l1
+        self._linear, self._rest = np.array([member[:2] for member in members]).T
+        self._point = np.full((2, len(members)), math.log(_TINY))  # each learner's response and mean square
+        self.nonzero = np.ones(len(members))
+
+    def state(self, response: TeamResponse, penalties: Array) -> TeamState:
+        """Return the state that the loss side's response brings about."""
+        (a, b, e), (rho, delta) = response, self._members[0][2:4]
+        pulls, identity = delta * (delta * rho * np.outer(b, b) + e), np.eye(b.size)
+
+        def sweep(point: Array) -> Array:
+            """Solve for each learner in turn, with the others as they are."""
+            values = np.exp(np.minimum(point, 200)).reshape(2, -1)
+            for k, member in enumerate(self._members):
+                chi, square = values * self._linear * (1 - identity[k])
+                give = np.linalg.solve((identity + delta * a * chi).T, identity[k])
+                stiffness = delta * give @ a
+                pull = give @ pulls @ give + stiffness**2 @ square
+                own = Response(a[k, k], b[k], e[k, k])
+                found = weights_of(member, penalties[k], self._l1[k], own, max(stiffness[k], 0.0), max(pull, 0.0))
+                values[:, k], self.nonzero[k] = found[:2], found.nonzero
+            return np.log(values.ravel() + _TINY)
+
+        point = anderson(sweep, sweep(self._point.ravel()))
+        if point is None:
+            return TeamState(a * np.nan, b * np.nan, a * np.nan)
+        self._point = sweep(point)
+        chi, square = np.exp(self._point).reshape(2, -1)
+        give = np.linalg.inv(identity + delta * (self._linear * chi)[:, None] * a)
+        gain = give * (self._linear * chi)
+        spread = delta * gain @ e @ gain.T + (give * self._linear * square) @ give.T + np.diag(self._rest * square)
+        return TeamState(gain + np.diag(self._rest * chi), rho * delta * gain @ b, spread)

@@ -1,0 +1,123 @@
+"""Predictions for a fixed team: learners that differ, have given features, or are trained together."""
+
+import math
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from symlr.ensemble.coupled import Coupled, Separate
+from symlr.ensemble.covariances import RidgeTeam, SparseTeam
+from symlr.ensemble.joint import Joint
+from symlr.ensemble.labels import Labels
+from symlr.ensemble.learner import Learner, Solution
+from symlr.ensemble.observables import score_error
+from symlr.ensemble.pairs import covariance_of
+from symlr.ensemble.protocols import FeatureSide, LossSide, TeamState
+from symlr.ensemble.setting import Model, Setting, numbered, paired
+from symlr.ensemble.sparse import RandomTeam, SparseFeatures
+from symlr.ensemble.theory import random_features
+from symlr.protocols import Array
+
+Link = Callable[[int, int], tuple[float, float]]  # for two learners, S_kl = base + gain·e_kl
+
+
+def is_sampled(model: Model, setting: Setting) -> bool:
+    """Whether the equations hold an average that has to be sampled."""
+    return (model.coupled is not None and not model.coupled.quadratic) or (bool(setting.n) and any(setting.l1))
+
+
+class Team:
+    """Solves one setting after another. Where it must sample, it solves `repeats` times with independent draws."""
+
+    def __init__(
+        self, model: Model, labels: Labels, learners: list[Learner], repeats: int, rng: np.random.Generator
+    ) -> None:
+        self._model, self._labels, self._learners = model, labels, learners
+        self._seeds = rng.integers(2**63, size=repeats)  # the same at every setting, so that a curve is smooth
+        self._guess: Array | None = None
+        self._guesses: list[Array | None] = [None] * model.count
+
+    def error(self, setting: Setting, count: float) -> float:
+        """Return the test error of the team's mean score."""
+        return self.runs(setting)[0]["test_error"][str(self._model.count)]
+
+    def runs(self, setting: Setting) -> list[dict[str, Any]]:
+        """Return the order parameters and every observable: once, or for each repeat if they are sampled."""
+        if is_sampled(self._model, setting):
+            return [self._together(setting, seed) for seed in self._seeds]
+        return [self._apart(setting) if self._model.coupled is None else self._together(setting, 0)]
+
+    def _together(self, setting: Setting, seed: int) -> dict[str, Any]:
+        model, labels, rng = self._model, self._labels, np.random.default_rng(seed)
+        losses: LossSide = Separate(self._learners) if model.coupled is None else Coupled(model.coupled, labels, rng)
+        features: FeatureSide
+        if model.covariances is None:
+            features = RandomTeam([random_features(layer, labels.rho, setting) for layer in model.layers], setting.l1)
+        elif any(setting.l1):
+            features = SparseTeam(model.covariances, setting.n, np.array(setting.l1), rng)
+        else:
+            features = RidgeTeam(model.covariances, setting.n)
+        joint = Joint(losses, features, labels.rho, model.count)
+        state, self._guess = joint.solve(np.array(setting.penalties), self._guess)
+        return self._observe(setting, state, losses.train_loss(state), features.nonzero)
+
+    def _apart(self, setting: Setting) -> dict[str, Any]:
+        """Solve each learner's own equations, and then one scalar equation for each pair."""
+        solutions, link, nonzero = self._given(setting) if setting.n else self._random(setting)
+        v, m, s = np.transpose([solution.state for solution in solutions])
+        spread = np.diag(s)
+        for k, j in combinations(range(len(solutions)), 2):
+            pair = (self._learners[k], self._learners[j]), (solutions[k], solutions[j])
+            spread[k, j] = spread[j, k] = covariance_of(*pair, *link(k, j))
+        train_loss = np.array([solution.train_loss for solution in solutions])
+        return self._observe(setting, TeamState(np.diag(v), m, spread), train_loss, nonzero)
+
+    def _solved(self, spectra: list[Any], setting: Setting) -> list[Solution]:
+        jobs = zip(self._learners, spectra, setting.penalties, self._guesses, strict=True)
+        solutions = [learner.solve(spectrum, penalty, guess) for learner, spectrum, penalty, guess in jobs]
+        self._guesses = [solution.point for solution in solutions]
+        return solutions
+
+    def _random(self, setting: Setting) -> tuple[list[Solution], Link, Array]:
+        plain = [random_features(layer, self._labels.rho, setting) for layer in self._model.layers]
+        spectra = [SparseFeatures(one, l1) if l1 else one for one, l1 in zip(plain, setting.l1, strict=True)]
+        solutions, gains, nonzero = self._solved(spectra, setting), [], np.ones(len(spectra))
+        for k, (spectrum, penalty) in enumerate(zip(spectra, setting.penalties, strict=True)):
+            gains.append(spectrum.sharing(solutions[k].response, penalty).gain)
+            if isinstance(spectrum, SparseFeatures):
+                nonzero[k] = spectrum.weights(solutions[k].response, penalty).nonzero
+        return solutions, lambda k, j: (0.0, math.sqrt(gains[k] * gains[j])), nonzero
+
+    def _given(self, setting: Setting) -> tuple[list[Solution], Link, Array]:
+        features, n = self._model.covariances, setting.n
+        assert features is not None
+        spectra = [features.spectrum(k, n) for k in range(self._model.count)]
+        solutions = self._solved(spectra, setting)
+
+        def link(k: int, j: int) -> tuple[float, float]:
+            inverses = [spectra[i].resolvent(solutions[i].response.a, setting.penalties[i]) for i in (k, j)]
+            means = [n * solutions[i].response.b * a * spectra[i].signal for i, a in zip((k, j), inverses, strict=True)]
+            cross = features.cross(k, j)
+            base = means[0] @ cross @ means[1] - solutions[k].state.m * solutions[j].state.m / features.rho
+            return float(base), float(n * inverses[0] @ np.square(cross) @ inverses[1])
+
+        return solutions, link, np.ones(len(spectra))
+
+    def _observe(self, setting: Setting, state: TeamState, train_loss: Array, nonzero: Array) -> dict[str, Any]:
+        labels, coupled = self._labels, self._model.coupled is not None
+        v, m, s = (np.where(np.abs(part) > 1e-50, part, 0.0) for part in state)
+        q = s + np.outer(m, m) / labels.rho
+        row = {
+            "m": numbered(m),
+            "q": paired(q),
+            "v": paired(v) if coupled else numbered(v.diagonal()),
+            "train_loss": float(train_loss[0]) if coupled else numbered(train_loss),
+            "learner_error": numbered(score_error(labels, *own) for own in zip(m, s.diagonal(), strict=True)),
+            "test_error": {str(m.size): score_error(labels, float(m.mean()), max(float(s.mean()), 0.0))},
+        }
+        if labels.signs and m.size > 1:
+            sizes = np.sqrt(q.diagonal()) + 1e-150
+            row["disagreement"] = paired(np.arccos(np.clip(q / np.outer(sizes, sizes), -1, 1)) / math.pi, False)
+        return row | ({"nonzero": numbered(nonzero)} if any(setting.l1) else {})

@@ -1,0 +1,166 @@
+"""One random instance: train the learners, and measure on fresh data what the theory predicts."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from symlr.ensemble.designs import Data, Design, draw_data, narrowed, sizes
+from symlr.ensemble.labels import labels_of
+from symlr.ensemble.observables import name_of, score_error
+from symlr.ensemble.setting import Model, Setting, flattened, numbered, paired
+from symlr.ensemble.training import Trained, train_alone, train_together
+from symlr.protocols import Array
+
+_PROBES = 300  # test rows on which v is measured
+
+
+class Fit(NamedTuple):
+    """Trained learners."""
+
+    scores: Array  # on the test set, one column for each learner
+    v: Array
+    train_loss: Array
+    nonzero: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Runs one instance at a setting. `counts` are the sizes of ensemble to measure, for learners that are alike."""
+
+    model: Model
+    rho: float
+    d: int
+    test_size: int
+    counts: tuple[float, ...]
+
+    @property
+    def trained(self) -> int:
+        """The number of learners in an instance. Two are the fewest that have a q1."""
+        finite = [int(count) for count in self.counts if math.isfinite(count)]
+        return max([2, *finite]) if self.model.alike else self.model.count
+
+    def memory(self, setting: Setting) -> float:
+        """Return about how many bytes an instance needs."""
+        if self.model.covariances is not None:
+            n, widths = setting.n, [float(sum(self.model.covariances.widths))]
+        else:
+            n = sizes(setting, self.d)[0]
+            widths = [p if math.isfinite(p := sizes(setting, self.d, one.width)[1]) else n for one in self.model.layers]
+        p = max(widths) if self.model.coupled is None else sum(widths)
+        return 8.0 * ((n + self.test_size) * (self.d + 4 * p) + 4 * (p if any(setting.l1) else min(p, 2 * n)) ** 2)
+
+    def __call__(self, setting: Setting, rng: np.random.Generator) -> dict[str, float]:
+        """Return the measurements, under the names of `flattened`."""
+        data = draw_data(self.model, setting, self.rho, self.d, self.test_size, rng)
+        labels = self.model.teacher.draw(data.field, rng)
+        fit = self._fit(data, setting, labels[: data.n])
+        field, labels = data.field[data.n :], labels[data.n :]
+        # The field's variance is known, so only the scores' slope on it and what that leaves are measured.
+        slopes = field @ fit.scores / (field @ field)
+        rest = fit.scores - np.outer(field, slopes)
+        m, spread = self.rho * slopes, rest.T @ rest / max(len(field) - 1, 1)
+        row = (self._alike if self.model.alike else self._team)(fit, labels, m, spread + np.outer(m, slopes))
+        if any(setting.l1):
+            row["nonzero"] = float(fit.nonzero.mean()) if self.model.alike else numbered(fit.nonzero)
+        return flattened(row)
+
+    def _fit(self, data: Data, setting: Setting, labels: Array) -> Fit:
+        model = self.model
+
+        def design(k: int) -> Design:
+            return data.design(k) if setting.l1[k % model.count] else narrowed(data.design(k))
+
+        if model.coupled is not None:
+            designs = [design(k) for k in range(model.count)]
+            trained = train_together([one.train for one in designs], labels, model.coupled, *setting[:2])
+            scores, fitted, v, nonzero = _read(designs, trained, setting.penalties)
+            return Fit(scores, v, np.array([model.coupled(labels, fitted)[0].mean()]), nonzero)
+        fits: list[tuple[Array, float, float, float]] = []
+        for k in range(self.trained):
+            kind = k % model.count
+            if k and model.alike and math.isinf(setting.p_over_n):  # in the kernel limit they are one and the same
+                fits.append(fits[0])
+                continue
+            one, loss, penalty = design(k), model.losses[kind], setting.penalties[kind]
+            trained = train_alone(one.train, labels, loss, penalty, setting.l1[kind])
+            scores, fitted, v, nonzero = _read([one], trained, (penalty,))
+            fits.append((scores[:, 0], v[0, 0], loss.value(labels, fitted[:, 0]).mean(), nonzero[0]))
+        scores, v, train_loss, nonzero = map(np.array, zip(*fits, strict=True))
+        return Fit(scores.T, np.diag(v), train_loss, nonzero)
+
+    @property
+    def _signs(self) -> bool:
+        return self.model.teacher.labels.tolist() == [-1, 1]
+
+    def _error(self, labels: Array, scores: Array) -> Array:
+        """Return the test error of each column. A score of zero is wrong half the time."""
+        labels = labels[:, None]
+        return ((1 - labels * np.sign(scores)) / 2 if self._signs else (labels - scores) ** 2).mean(0)
+
+    def _team(self, fit: Fit, labels: Array, m: Array, q: Array) -> dict[str, Any]:
+        coupled, count = self.model.coupled is not None, self.model.count
+        row = {
+            "m": numbered(m),
+            "q": paired(q),
+            "v": paired(fit.v) if coupled else numbered(fit.v.diagonal()),
+            "train_loss": float(fit.train_loss[0]) if coupled else numbered(fit.train_loss),
+            "learner_error": numbered(self._error(labels, fit.scores)),
+            "test_error": {str(count): float(self._error(labels, fit.scores.mean(1, keepdims=True))[0])},
+        }
+        return row | ({"disagreement": paired(_disagreement(fit.scores), False)} if self._signs and count > 1 else {})
+
+    def _alike(self, fit: Fit, labels: Array, m: Array, q: Array) -> dict[str, Any]:
+        apart = ~np.eye(m.size, dtype=bool)
+        q0, q1 = float(q.diagonal().mean()), float(q[apart].mean())
+        if self._signs:  # infinitely many cannot be trained, so this one error is inferred from m and q1
+            shared = max(q1 - m.mean() ** 2 / self.rho, 0.0)
+            limit = score_error(labels_of(self.model.teacher, self.rho), float(m.mean()), shared)
+        else:
+            misses = labels[:, None] - fit.scores
+            limit = float((misses.T @ misses)[apart].mean()) / labels.size
+
+        def errors(votes: Array) -> dict[str, float]:
+            return {
+                name_of(count): limit if math.isinf(count) else float(self._error(labels, _means(votes, count)).mean())
+                for count in self.counts
+            }
+
+        row: dict[str, Any] = {"m": float(m.mean()), "q0": q0, "q1": q1, "v": float(fit.v.diagonal().mean())}
+        row |= {"train_loss": float(fit.train_loss.mean()), "test_error": errors(fit.scores), "fluctuation_free": limit}
+        row["fluctuation"] = {name: error - limit for name, error in row["test_error"].items()}
+        if self._signs:
+            row["majority_error"] = errors(np.sign(fit.scores))
+            row["disagreement"] = float(_disagreement(fit.scores)[apart].mean())
+        return row
+
+
+def _read(designs: list[Design], trained: Trained, penalties: tuple[float, ...]) -> tuple[Array, Array, Array, Array]:
+    """Return the test scores, the training scores, V and the share of weights that are not zero."""
+    pairs = list(zip(designs, trained.weights, strict=True))
+    probes, start = [], 0
+    for design, weights in pairs:
+        # V is the mean of uᵀH⁻¹u over fresh rows u, where H is the Hessian of the objective.
+        padded = np.zeros((len(trained.factor), len(design.test[:_PROBES])))
+        padded[start : start + weights.size] = design.test[:_PROBES].T
+        probes.append(solve_triangular(trained.factor, padded, lower=True).ravel() / math.sqrt(padded.shape[1]))
+        start += weights.size
+    outside = [one.unseen / penalty if one.unseen else 0.0 for one, penalty in zip(designs, penalties, strict=True)]
+    return (
+        np.column_stack([design.test @ weights for design, weights in pairs]),
+        np.column_stack([design.train @ weights for design, weights in pairs]),
+        np.inner(probes, probes) + np.diag(outside),
+        np.array([np.mean(weights != 0) for weights in trained.weights]),
+    )
+
+
+def _means(scores: Array, count: float) -> Array:
+    """Return the mean of `count` neighbouring columns, starting from each in turn."""
+    return sum((np.roll(scores, k, 1) for k in range(1, int(count))), scores) / count
+
+
+def _disagreement(scores: Array) -> Array:
+    signs = np.sign(scores)
+    return (1 - signs.T @ signs / len(signs)) / 2
