@@ -1,6 +1,7 @@
 """Random draws from a law, named or typed."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -160,7 +161,7 @@ class Tabulator:
 
     def _cells(self, lo: float, hi: float, breaks: list[float], signal: float) -> tuple[Array, Array, Array]:
         ends = sorted({lo, hi, *(point for point in breaks if lo < point < hi)})
-        grid = Grid(list(zip(ends, ends[1:], strict=False)), self._bumps)
+        grid = Grid(list(pairwise(ends)), self._bumps)
         middles = (np.arange(grid.size * _CELLS) + 0.5) / _CELLS
         (left, _), (x, slope), (right, _) = (grid(middles + shift / _CELLS) for shift in (-0.499999, 0, 0.499999))
         with np.errstate(all="ignore"):

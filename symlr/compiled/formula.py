@@ -1,7 +1,7 @@
 """Expressions as functions of arrays, through ``lambdify``, and the same expressions at full precision."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -156,8 +156,8 @@ _OWN: dict[str, Callable[..., Array]] = {
     "Or": lambda *values: reduce(np.logical_or, values),
 }
 for _name, _other in {"sec": "cos", "csc": "sin", "cot": "tan", "sech": "cosh", "csch": "sinh", "coth": "tanh"}.items():
-    _OWN[_name] = lambda v, f=getattr(np, _other): 1 / f(v)
-    _OWN["a" + _name] = lambda v, f=getattr(np, "arc" + _other): f(1 / v)
+    _OWN[_name] = partial(lambda f, v: 1 / f(v), getattr(np, _other))
+    _OWN["a" + _name] = partial(lambda f, v: f(1 / v), getattr(np, "arc" + _other))
 
 
 def _implementation(name: str) -> Callable[..., Array]:

@@ -1,6 +1,7 @@
 """A float64 coordinate that covers a density: its peaks, its singular ends and its tails."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class Grid:
             for lo, hi in intervals:
                 for a, b, (centre, width) in segments(mp.mpf(lo), mp.mpf(hi), modes):
                     cuts = [a, centre, b] if mp.isinf(a) and mp.isinf(b) else [a, b]
-                    rows += [(float(c), float(d), float(width)) for c, d in zip(cuts, cuts[1:], strict=False)]
+                    rows += [(float(c), float(d), float(width)) for c, d in pairwise(cuts)]
         self._lo, self._hi, self._width = np.array(rows).T
         self.size = len(rows)
 

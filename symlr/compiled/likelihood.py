@@ -1,6 +1,6 @@
 """log p(y|w) on arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from symlr.compiled.formula import Exact, Formula, NotVectorisableError, constant
 from symlr.compiled.function import BLOCK, real_array
+from symlr.compiled.iterated import LogSum, Roots
 from symlr.errors import InputError
 from symlr.language.symbols import w, y
 from symlr.protocols import Array
+from symlr.symbolic.implicit import Preimage, as_preimage, replace_free
 from symlr.symbolic.law import Cases
 from symlr.symbolic.precise.evaluate import Scene
 
@@ -19,21 +21,50 @@ _WORST_CANCELLATION = 1e4  # a sum that loses more than this factor is redone in
 _LOG_ADD = sp.Function("logaddexp")
 
 
-class _LogFormula:
-    """The logarithm of a formula in y and w: taken inside products so that tails stay finite, and redone where unsure."""
+class _FastLog:
+    """The logarithm of a formula, taken inside products so that tails stay finite. It is nan where terms cancel."""
 
-    def __init__(self, formula: sp.Expr, scene: Scene) -> None:
-        self._exact = Exact(sp.log(formula, evaluate=False), [y, w], scene)
+    def __init__(self, formula: sp.Expr, variables: Sequence[sp.Symbol], scene: Scene) -> None:
+        self._variables, self._scene = list(variables), scene
         self._cancellations: list[sp.Expr] = []
-        try:
-            logarithm = self._log(formula)
-            self._formula: Formula | None = Formula([logarithm, *self._cancellations], [y, w], scene)
-        except NotVectorisableError:
-            self._formula = None
+        # Roots and sums are computed first, and each then enters as one more variable.
+        self._steps: list[tuple[Callable[..., Array], Formula]] = []
+        logarithm = self._log(self._with_variables(formula))
+        self._formula = Formula([logarithm, *self._cancellations], self._variables, scene)
+
+    def _step(self, function: Callable[..., Array], arguments: Sequence[sp.Expr]) -> sp.Symbol:
+        self._steps.append((function, Formula(arguments, self._variables, self._scene)))
+        self._variables.append(sp.Dummy(real=True))
+        return self._variables[-1]
+
+    def _with_variables(self, e: sp.Expr) -> sp.Expr:
+        known = set(self._variables)
+        for part in sp.ordered(e.atoms(Preimage, sp.LambertW)):
+            if part.free_symbols and part.free_symbols <= known:
+                function, *arguments = (part if isinstance(part, Preimage) else as_preimage(part)).args
+                (u,), h, rest = function.variables, function.expr, list(function.free_symbols)
+                roots = Roots(Formula([h, h.diff(u)], [u, *rest], self._scene))
+                e = replace_free(e, {part: self._step(roots, [*arguments, *rest])})
+        for total in sp.ordered(e.atoms(sp.Sum)):
+            (n, first, last), rest = total.limits[0], list(total.free_symbols)
+            if rest and first.is_infinite and last.is_infinite:
+                bumps = [(float(centre), float(width)) for centre, width in self._scene.steps]
+                log_sum = LogSum(_FastLog(total.function, [n, *rest], self._scene), bumps)
+                e = replace_free(e, {total: sp.exp(self._step(log_sum, rest))})
+        return e
+
+    def __call__(self, *arrays: Array) -> list[Array]:
+        with np.errstate(all="ignore"):
+            for function, arguments in self._steps:
+                arrays = (*arrays, function(*arguments(*arrays)))
+        result, *cancellations = self._formula(*arrays)
+        for cancellation in cancellations:
+            result = np.where(cancellation < _WORST_CANCELLATION, result, np.nan)
+        return [result]
 
     def _log(self, e: sp.Expr) -> sp.Expr:
         """Return log |e|."""
-        if not e.has(y, w):
+        if not e.free_symbols:
             return sp.log(sp.Abs(e), evaluate=False) if e != 0 else -sp.oo
         if e.is_Mul:
             return sp.Add(*map(self._log, e.args))
@@ -51,7 +82,7 @@ class _LogFormula:
         if isinstance(e, sp.binomial):
             count, chosen = e.args
             return sp.loggamma(count + 1) - sp.loggamma(chosen + 1) - sp.loggamma(count - chosen + 1)
-        if e.is_Add and all(term.is_nonnegative for term in e.args):
+        if e.is_Add and all(map(_is_nonnegative, e.args)):
             return reduce(_LOG_ADD, map(self._log, e.args))
         if e.is_Add:
             self._cancellations.append(
@@ -59,14 +90,28 @@ class _LogFormula:
             )
         return sp.log(sp.Abs(e, evaluate=False), evaluate=False)
 
+
+def _is_nonnegative(e: sp.Expr) -> bool:
+    if isinstance(e, sp.Piecewise):
+        return all(_is_nonnegative(value) for value, _ in e.args)
+    return all(map(_is_nonnegative, e.args)) if e.is_Mul and e.has(sp.Piecewise) else bool(e.is_nonnegative)
+
+
+class _LogFormula:
+    """The logarithm of a formula in y and w, redone in mpmath wherever floats are unsure."""
+
+    def __init__(self, formula: sp.Expr, scene: Scene) -> None:
+        self._exact = Exact(sp.log(formula, evaluate=False), [y, w], scene)
+        try:
+            self._fast: _FastLog | None = _FastLog(formula, [y, w], scene)
+        except NotVectorisableError:
+            self._fast = None
+
     def __call__(self, values: Array, signals: Array) -> Array:
-        result, unsure = np.empty(values.shape), np.ones(values.shape, bool)
-        if self._formula is not None:
-            fast, *cancellations = self._formula(values, signals)
-            result[:], unsure = fast, ~np.isfinite(fast)
-            for cancellation in cancellations:
-                unsure |= ~(cancellation < _WORST_CANCELLATION)
-        if unsure.any():
+        result = np.full(values.shape, np.nan)
+        if self._fast is not None and values.size:
+            (result[:],) = self._fast(values, signals)
+        if (unsure := ~np.isfinite(result)).any():
             pairs, places = np.unique(values[unsure] + 1j * signals[unsure], return_inverse=True)
             result[unsure] = self._exact(pairs.real.tolist(), pairs.imag.tolist())[places]
         return result

@@ -65,8 +65,13 @@ class Cell:
         with np.errstate(all="ignore"):
             return np.unique(self.inside(self._probes.astype(dtype)))
 
+    def values_at(self, positions: Sequence[float]) -> Array:
+        """Return the exact values at some positions on the axis."""
+        with precision():
+            return self.exact([self.axis.point(position) for position in positions])
+
     def inside(self, values: Array) -> Array:
-        """Move values on or past an end to the nearest float within. Rounding puts them there, as when tanh saturates."""
+        """Move values on or past an end to the nearest float within, as is needed when tanh saturates."""
         kind, info = values.dtype.type, np.finfo(values.dtype)
         with np.errstate(all="ignore"):
             lo, hi = np.nextafter(kind(self.lo), kind(np.inf)), np.nextafter(kind(self.hi), kind(-np.inf))

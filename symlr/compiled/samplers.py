@@ -51,9 +51,8 @@ class _SignalTerms:
             if not np.isfinite(term).all():
                 terms[i] = term = np.where(signal == 0, self._limits[i]([1e-300])[0], term)  # as for sin(w)/w
             if not np.isfinite(term).all():
-                raise InputError(
-                    f"The channel is not defined at w = {signal[~np.isfinite(term)].flat[0]:.4g}. Lower gamma or raise N."
-                )
+                place = signal[~np.isfinite(term)].flat[0]
+                raise InputError(f"The channel is not defined at w = {place:.4g}. Lower gamma or raise N.")
         return tuple(terms)
 
 

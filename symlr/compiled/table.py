@@ -17,7 +17,7 @@ TOLERANCE = 5e-11  # relative to the value, or to `floor` where the value is sma
 SEGMENT = 2.0  # the width, in the coordinate, of the piece that is built at once
 _SEGMENTS = 800  # enough for every float64
 _STEPS = 512  # cubics per segment
-_DEGREE = 20
+DEGREE = 20
 _EAGER_DEPTH = 5  # halvings of a segment that are made in full; deeper ones only around the points asked for
 _MAX_DEPTH = 30
 
@@ -99,7 +99,13 @@ class Table:
         """Return one cubic for each step, as nan where it misses the panels at a fifth point."""
         nodes = np.array([0.038, 0.309, 0.691, 0.962, 0.5])
         positions = lo + (np.arange(_STEPS)[:, None] + nodes) * (SEGMENT / _STEPS)
-        values = self._from_panels(positions.ravel(), lo, hi, _EAGER_DEPTH if abs(lo) < 8 else 2).reshape(_STEPS, 5)
+        # Towards a finite end the function mostly levels off, so that one wide panel serves several segments.
+        doublings = (
+            0 if np.isinf(self._axis.hi if lo >= 0 else self._axis.lo) else int(np.clip(np.log2(abs(lo + 1) / 2), 0, 3))
+        )
+        width = SEGMENT * 2**doublings
+        start, depth = lo // width * width, doublings + (_EAGER_DEPTH if abs(lo) < 8 else 2)
+        values = self._from_panels(positions.ravel(), start, start + width, depth).reshape(_STEPS, 5)
         powers = np.vander(nodes, 4, increasing=True)
         cubics = values[:, :4] @ np.linalg.inv(powers[:4]).T
         bound = TOLERANCE * np.maximum(np.abs(values).min(axis=1), self._floor)
@@ -108,7 +114,7 @@ class Table:
 
     def _from_panels(self, positions: Array, lo: float, hi: float, depth: int, sparse: bool = False) -> Array:
         """Evaluate by halving down to panels that converged; nan where none did."""
-        if not positions.size or (sparse and positions.size < 3 * _DEGREE and (lo, hi) not in self._panels):
+        if not positions.size or (sparse and positions.size < 3 * DEGREE and (lo, hi) not in self._panels):
             return np.full(positions.shape, np.nan)  # a new panel would cost more than the points themselves
         coefficients = self.panel(lo, hi)
         if coefficients is not None:
@@ -121,12 +127,12 @@ class Table:
     def panel(self, lo: float, hi: float) -> Array | None:
         """Return Chebyshev coefficients on an interval of the coordinate, or None if they do not die out."""
         if (lo, hi) not in self._panels:
-            nodes = chebyshev.chebpts1(_DEGREE + 1)
+            nodes = chebyshev.chebpts1(DEGREE + 1)
             with precision():
                 values = self._exact([self._axis.point(s) for s in (lo + hi) / 2 + (hi - lo) / 2 * nodes])
             coefficients = None
             if np.all(np.abs(values) < 1e300):
-                coefficients = chebyshev.chebfit(nodes, values, _DEGREE)
+                coefficients = chebyshev.chebfit(nodes, values, DEGREE)
                 if np.abs(coefficients[-3:]).max() > TOLERANCE * max(np.abs(values).min(), self._floor):
                     coefficients = None
             self._panels[lo, hi] = coefficients

@@ -132,8 +132,8 @@ def _ask_sign(quantity: sp.Expr, sign: int) -> str:
         quantity, sign = -quantity, -sign
     names = " and ".join(map(str, parameters_of(quantity)))
     return (
-        f"The answer depends on the sign of {quantity}. State it, as in assume='{quantity} {'>' if sign > 0 else '<'} 0' "
-        f"(--assume), or give {names} a value."
+        f"The answer depends on the sign of {quantity}. State it, as in "
+        f"assume='{quantity} {'>' if sign > 0 else '<'} 0' (--assume), or give {names} a value."
     )
 
 

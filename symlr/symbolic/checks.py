@@ -9,9 +9,10 @@ import sympy as sp
 from symlr.errors import IrregularChannelError
 from symlr.language.symbols import w, y
 from symlr.symbolic.density import DIVERGENT, end_scale
+from symlr.symbolic.implicit import replace_free
 from symlr.symbolic.law import Cases, Law
 from symlr.symbolic.model import Model
-from symlr.symbolic.precise.context import Real, mp
+from symlr.symbolic.precise.context import DIGITS, Real, mp
 from symlr.symbolic.precise.evaluate import Function
 from symlr.symbolic.precise.quadrature import end_exponents
 from symlr.symbolic.strata import Stratum
@@ -38,14 +39,15 @@ class InfiniteInformationError(IrregularChannelError):
 
 def divergences(stratum: Stratum, expressions: Sequence[sp.Expr], witness: Witness) -> list[sp.Expr | None]:
     """Return, for each expression, a value of the coordinate at which its expectation diverges, or None."""
-    f = witness.function([stratum.weight * stratum.along(e) for e in expressions], stratum.coordinate)
+    weight = stratum.weight.as_independent(stratum.coordinate, as_Add=False)[1]  # the normaliser may be costly
+    f = witness.function([weight * stratum.along(e) for e in expressions], stratum.coordinate)
     start, end = witness.value(stratum.start), witness.value(stratum.end)
     found: list[sp.Expr | None] = [None] * len(expressions)
-    for exact, value, inward in ((stratum.start, start, 1), (stratum.end, end, -1)):
-        if mp.isinf(value) or not stratum.discrete:
-            whole = (lambda t: f(mp.nint(t))) if stratum.discrete else f
-            exponents = end_exponents(whole, value, inward, end_scale(value, end - start, stratum.bumps))
-            found = [exact if a < DIVERGENT else known for a, known in zip(exponents, found, strict=True)]
+    whole = (lambda t: f(mp.nint(t))) if stratum.discrete else f
+    for exact, inward in stratum.open_ends:
+        value = witness.value(exact)
+        exponents = end_exponents(whole, value, inward, end_scale(value, end - start, stratum.bumps))
+        found = [exact if a < DIVERGENT else known for a, known in zip(exponents, found, strict=True)]
     return found
 
 
@@ -64,10 +66,13 @@ class Hellinger:
     def __init__(self, model: Model) -> None:
         self._model, self._witness = model, model.witness
         self._functions: dict[sp.Expr, Function] = {}
+        # Only ratios of densities need many digits, and an integral that normalises both would cost most of the time.
+        factors = sp.Mul.make_args(model.noise.normaliser) if model.noise else ()
+        self._rounded = {e: sp.Float(self._witness.value(e)._mpf_, DIGITS) for e in factors if e.has(sp.Integral)}
 
     def _density(self, expression: sp.Expr) -> Function:
         if expression not in self._functions:
-            self._functions[expression] = self._witness.function([expression], y, w)
+            self._functions[expression] = self._witness.function([replace_free(expression, self._rounded)], y, w)
         return self._functions[expression]
 
     def bulk(self, index: int, scores: Sequence[sp.Expr], information: Real) -> tuple[Check, Check]:

@@ -40,7 +40,7 @@ def time_limit(seconds: float, task: str) -> Iterator[None]:
     fired = []
 
     class Interrupt(_Interrupt):
-        """This limit's own type, so that an inner limit does not catch an outer one's."""
+        """A type for each limit, so that an inner limit does not catch an outer one's."""
 
     def watch() -> None:
         wait = seconds

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import sympy as sp
 
@@ -14,7 +15,7 @@ from symlr.symbolic.density import NotADensityError
 from symlr.symbolic.information import as_written, evaluated_parts, shortest_total
 from symlr.symbolic.law import Atom, Cases, Lattice
 from symlr.symbolic.maps.limits import limit
-from symlr.symbolic.maps.smooth import Piece
+from symlr.symbolic.maps.smooth import Piece, cut
 from symlr.symbolic.model import Model, build_model
 from symlr.symbolic.motion import NotDifferentiableError
 from symlr.symbolic.precise.context import DIGITS, Real, mp
@@ -194,7 +195,7 @@ class Derivation:
             else:
                 ends = sorted({there.value(e) for e in (law.lo, law.hi, *self.model.law_at(signal).breaks)})
                 f = there.function([law.density], y)
-                total = mp.fsum(integrate(f, a, b, there.bumps, 14)[0] for a, b in zip(ends, ends[1:], strict=False))
+                total = mp.fsum(integrate(f, a, b, there.bumps, 14)[0] for a, b in pairwise(ends))
             if not abs(total - 1) < 1e-11:
                 raise NotADensityError(
                     f"The likelihood has total mass {mp.nstr(total, 13)} at w = {signal}, not 1. It must be "
@@ -210,7 +211,8 @@ class Derivation:
                     stratum.output, stratum.coordinate, second, 1 if second == stratum.start else -1, self.witness
                 )
                 raise InfiniteInformationError(
-                    f"The information is infinite: the mean of the squared score of order {self.index} diverges at y = {place}."
+                    f"The information is infinite: the mean of the squared score of order {self.index} "
+                    f"diverges at y = {place}."
                 )
             self.has_fourth_moment &= fourth is None
         self._require_no_rough_point(self.index)
@@ -252,7 +254,7 @@ def as_cases(strata: Sequence[Stratum], formulas: Sequence[sp.Expr]) -> Cases:
     """Pair each stratum's range of y with a formula in y."""
     pairs = list(zip(strata, formulas, strict=True))
     return Cases(
-        tuple(Piece(s.lo, s.hi, f) for s, f in pairs if not s.discrete),
+        tuple(part for s, f in pairs if not s.discrete for part in cut(Piece(s.lo, s.hi, f), list(s.cuts))),
         tuple(Atom(s.lo, f) for s, f in pairs if s.is_atom),
         tuple(
             Lattice(s.preimages.get(s.coordinate, y), s.start, s.end, s.output, s.coordinate, f)

@@ -15,7 +15,7 @@ Shown = sp.Expr | Cases  # one formula for every possible output, or several
 
 def simplest(cases: Cases, witness: Witness) -> Shown:
     """Return the fewest cases that are right at every possible output. They say nothing of other values."""
-    cases = Cases(_mirrored(merged(cases.pieces)), cases.atoms, cases.lattices)
+    cases = _extended(Cases(_mirrored(merged(cases.pieces)), cases.atoms, cases.lattices))
     general = {part.formula for parts in (cases.pieces, cases.lattices) for part in parts}
     if not general and (line := _line_through(cases.atoms)) is not None:
         return polished(line, witness)
@@ -76,6 +76,22 @@ def _mirrored(pieces: tuple[Piece, ...]) -> tuple[Piece, ...]:
         if reduced(replace_free(left, {y: 2 * centre - y}) - parity * right) == 0:
             return (Piece(lo, hi, factor * replace_free(right, {y: centre + sp.Abs(y - centre)})),)
     return pieces
+
+
+def _extended(cases: Cases) -> Cases:
+    """Let each lattice take over the atoms next to it at which its formula still holds."""
+    atoms, lattices = {atom.value: atom for atom in cases.atoms}, []
+    for lattice in cases.lattices:
+        for end, step in (("first", -1), ("last", 1)):
+            while not (beyond := getattr(lattice, end) + step).is_infinite:
+                value = lattice.value.xreplace({lattice.counter: beyond})
+                fits = value in atoms and lattice.index.xreplace({y: value}) == beyond
+                if not fits or not _passes_through(lattice.formula, atoms[value]):
+                    break
+                del atoms[value]
+                lattice = lattice._replace(**{end: beyond})
+        lattices.append(lattice)
+    return Cases(cases.pieces, tuple(atoms.values()), tuple(lattices))
 
 
 def _passes_through(formula: sp.Expr, atom: Atom) -> bool:

@@ -72,6 +72,26 @@ class Preimage(_Unevaluated):
         return Preimage(function, *(argument.subs(old, new) for argument in rest))
 
 
+class PreimageSum(_Unevaluated):
+    """``PreimageSum(Lambda(u, h), Lambda(u, f), y, lo)`` is the sum of f(u) over every u above lo with h(u) = y."""
+
+    is_commutative = True
+    is_real = True
+
+    @classmethod
+    def of(cls, h: sp.Expr, f: sp.Expr, variable: sp.Symbol, value: sp.Expr, lo: sp.Expr) -> "PreimageSum":
+        """Return the sum over the roots of ``h = value`` in `variable`."""
+        return cls(*(sp.Lambda(BOUND, replace_free(e, {variable: BOUND})) for e in (h, f)), value, lo)
+
+
+def as_preimage(inverse: sp.LambertW | sp.erfinv | sp.erfcinv) -> Preimage:
+    """Return a named inverse function as the root that it is."""
+    value, *branch = inverse.args
+    if isinstance(inverse, sp.LambertW):
+        return Preimage.of(BOUND * sp.exp(BOUND), BOUND, value, *((-sp.oo, -1) if branch else (-1, sp.oo)))
+    return Preimage.of((sp.erf if isinstance(inverse, sp.erfinv) else sp.erfc)(BOUND), BOUND, value, -sp.oo, sp.oo)
+
+
 def replace_free(expression: sp.Basic, mapping: dict[sp.Basic, sp.Expr]) -> sp.Expr:
     """Like ``xreplace``, but leave alone the variables that a root, a sum or an integral binds."""
     if expression in mapping:
@@ -92,4 +112,4 @@ def replace_free(expression: sp.Basic, mapping: dict[sp.Basic, sp.Expr]) -> sp.E
 
 def is_closed(expression: sp.Basic) -> bool:
     """Whether the expression is free of integrals, sums and implicit roots."""
-    return not expression.has(sp.Integral, sp.Sum, Preimage)
+    return not expression.has(sp.Integral, sp.Sum, Preimage, PreimageSum)

@@ -1,6 +1,7 @@
 """A channel analysed at one witness and on one side of w = 0, whichever way it was given."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -17,11 +18,12 @@ from symlr.symbolic.maps.partition import Partition, partition
 from symlr.symbolic.maps.smooth import SWITCHES, Piece
 from symlr.symbolic.maps.zeros import EndlessError
 from symlr.symbolic.motion import TINY, Taylor, as_affine, at_zero, beside_zero, shifts_along
-from symlr.symbolic.precise.context import mp
+from symlr.symbolic.precise.context import NoConvergenceError, mp
 from symlr.symbolic.precise.quadrature import Bump
 from symlr.symbolic.pushforward import Slope, continuous_strata, discrete_strata, pushed_cases
 from symlr.symbolic.strata import Stratum
 from symlr.symbolic.tidy import reduced
+from symlr.symbolic.winding import Winding
 from symlr.symbolic.witness import Witness
 
 _MAX_LISTED = 64  # outcomes of a typed mass function that are taken one by one
@@ -58,6 +60,8 @@ def build_model(statement: Statement, witness: Witness, side: int = 1) -> Model:
             return _from_affine(statement.formula, *affine, noise, witness, beside)
         except EndlessError:
             if statement.law.lo.is_infinite or statement.law.hi.is_infinite:
+                with suppress(EndlessError, NoConvergenceError):
+                    return _from_winding(*affine, noise, witness, beside)
                 raise
     return _from_formula(statement.formula, noise, witness, beside)
 
@@ -127,6 +131,15 @@ def _from_affine(
     return Model(witness, strata, lambda signal: law if signal else null, law, noise, smooth)
 
 
+def _from_winding(h: sp.Expr, moved: sp.Expr, noise: Density, witness: Witness, beside: Witness) -> Model:
+    winding = Winding(h, noise, witness)
+    law, null = (Law(winding.cases(place), ()) for place in (moved, z))
+    stratum = winding.stratum(Taylor(beside_zero(moved, beside).diff(w), beside))
+    return Model(
+        witness, [stratum], lambda signal: law if signal else null, law, noise, not moved.has(*SWITCHES, sp.Mod)
+    )
+
+
 def _law(cases: Cases, formula: sp.Expr, noise: Density) -> Law:
     edges = [end for piece in cases.pieces for end in piece[:2] if not end.is_infinite]
     images = [replace_free(formula, {z: point}) for point in noise.breaks] if cases.pieces else []
@@ -151,7 +164,8 @@ def _from_formula(formula: sp.Expr, noise: Density, witness: Witness, beside: Wi
             continue
         if reduced(rest.formula.diff(z)) == 0:
             raise IrregularChannelError(
-                f"At w = 0, Y has an atom at {rest.formula}, which any signal spreads out, so the information is infinite."
+                f"At w = 0, Y has an atom at {rest.formula}, which any signal spreads out, "
+                "so the information is infinite."
             )
         slopes.append(Slope(rest, shifts_along(piece.formula, beside)))
     period = None if parts.period is None else at_zero(parts.period, beside)

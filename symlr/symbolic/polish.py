@@ -9,9 +9,10 @@ from itertools import combinations
 
 import sympy as sp
 
-from symlr.symbolic.implicit import Preimage, is_closed
+from symlr.symbolic.implicit import Preimage, PreimageSum, is_closed
 from symlr.symbolic.layout import base_of, common_denominator, varies
-from symlr.symbolic.tidy import size
+from symlr.symbolic.precise.context import between
+from symlr.symbolic.tidy import multiply_out, size, tidy
 from symlr.symbolic.witness import Witness
 
 
@@ -25,12 +26,14 @@ def polished(expression: sp.Expr, witness: Witness) -> sp.Expr:
 
     @cache
     def visit(e: sp.Basic) -> sp.Basic:
+        if isinstance(e, PreimageSum):
+            return e.func(e.args[0], sp.Lambda(e.args[1].variables, visit(e.args[1].expr)), *e.args[2:])
         if not e.args or not isinstance(e, sp.Expr) or isinstance(e, Preimage | sp.hyper):
             return e
         if isinstance(e, sp.Piecewise):
             return sp.Piecewise(*((visit(value), holds) for value, holds in e.args), evaluate=False)
         if isinstance(e, sp.Sum | sp.Integral):
-            constant, rest = visit(e.function).as_independent(*e.variables, as_Add=False)
+            constant, rest = polished(e.function, _within(e, witness)).as_independent(*e.variables, as_Add=False)
             q = common_denominator(rest) if rest.is_Add else 1
             return constant / q * e.func(q * rest, *e.limits)
         arguments = tuple(map(visit, e.args))
@@ -38,11 +41,66 @@ def polished(expression: sp.Expr, witness: Witness) -> sp.Expr:
         if e.is_Pow and varies(e.base):
             e = base_of(e) ** e.exp
         if e.is_Add:
+            e = _with_erfc(e)
+        if e.is_Mul:
+            e = _exponential_inside(e)
+        if e.is_Add:
             together = _like_terms_together(e)
             e = min(together if size(together) < size(e) + 2 else e, _common_factor_out(e), key=size)
         return _with_natural_signs(_joined(e), witness) if e.is_Mul else e
 
     return visit(expression)
+
+
+def _within(e: sp.Sum | sp.Integral, witness: Witness) -> Witness:
+    """Return the witness with a value for the bound variable, by which signs inside can be judged."""
+    variable, lo, hi = e.limits[-1]
+    if not (lo.free_symbols | hi.free_symbols) <= set(witness.values):
+        return witness
+    point = sp.Rational(float(between(witness.value(lo), witness.value(hi))))
+    return witness.extended({variable: sp.ceiling(point) if isinstance(e, sp.Sum) else point})
+
+
+def _with_erfc(total: sp.Expr) -> sp.Expr:
+    """Write 1 - erf(x) as erfc(x), which also keeps its digits."""
+    constant, rest = total.as_coeff_Add()
+    for term in sp.Add.make_args(rest):
+        number, function = term.as_coeff_Mul()
+        if isinstance(function, sp.erf) and number == -constant:
+            return rest - term + constant * sp.erfc(function.args[0])
+    return total
+
+
+def _exponential_inside(product: sp.Expr) -> sp.Expr:
+    """Undo the factoring of a sum of exponentials: exp(-a) - exp(-b), and not exp(-b)*(exp(b - a) - 1)."""
+    outside = sp.Mul(*(factor for factor in product.args if isinstance(factor, sp.exp)))
+    sums = [factor for factor in product.args if _is_sum_of_exponentials(*factor.as_base_exp())]
+    if outside == 1 or len(sums) != 1:
+        return product
+    total, power = sums[0].as_base_exp()
+
+    def joined(term: sp.Expr) -> sp.Expr:
+        factors = sp.Mul.make_args(term)
+        exponent = _exponent_of(term) + _exponent_of(outside) / power
+        exponent = min(exponent, multiply_out(exponent), tidy(exponent), key=size)
+        return sp.Mul(sp.exp(exponent), *(factor for factor in factors if not _is_exponential(factor)))
+
+    inside = sp.Add(*map(joined, total.args)) ** power
+    if size(inside) > size(sums[0]) + size(outside) + 3:
+        return product
+    return sp.Mul(inside, *(f for f in product.args if f is not sums[0] and not isinstance(f, sp.exp)))
+
+
+def _is_exponential(e: sp.Expr) -> bool:
+    return e.as_base_exp()[0] is sp.E
+
+
+def _exponent_of(product: sp.Expr) -> sp.Expr:
+    return sp.Add(*(factor.as_base_exp()[1] for factor in sp.Mul.make_args(product) if _is_exponential(factor)))
+
+
+def _is_sum_of_exponentials(base: sp.Expr, power: sp.Expr) -> bool:
+    return base.is_Add and power in (1, 2) and any(_exponent_of(term) != 0 for term in base.args)
 
 
 def _powers(product: sp.Expr) -> dict[sp.Expr, sp.Expr]:
@@ -89,6 +147,9 @@ def _joined(product: sp.Expr) -> sp.Expr:
         (first, i), (second, j) = a.as_base_exp(), b.as_base_exp()
         if first == second and first.free_symbols:
             joint = first ** (i + j)
+        elif {first.func, second.func} == {sp.sin, sp.cos} and first.args == second.args and i == -j:
+            power = i if first.func is sp.sin else j
+            joint = (sp.tan if power.is_positive else sp.cot)(*first.args) ** abs(power)
         elif first.is_Add and first == -second and j.is_Integer:
             joint = (-1) ** j * first ** (i + j)
         elif a.is_Add and b.is_Add and (a - b).is_Rational and varies(a) and (a + b).as_coeff_Add()[0] == 0:

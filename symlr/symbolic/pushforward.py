@@ -102,9 +102,10 @@ class _CellMaker:
         preimages = {root: cell.branches[i].preimage for i, root in self._roots.items()}
         partners = {root: replace_free(e, {y: lead.formula}) for root, e in preimages.items() if root != z}
         weight = replace_free(self._weight, dict(partners)) * (1 if self._is_folded else cell.branches[0].slope)
+        g = from_ratios(self._ratio, reduced if self._is_folded else sp.S)
         return Stratum(
-            z, lead.lo, lead.hi, weight, lead.formula, cell.lo, cell.hi, list(self._bumps()),
-            from_ratios(self._ratio, reduced if self._is_folded else sp.S), preimages, partners, unfolded=self._unfolded,
+            z, lead.lo, lead.hi, weight, lead.formula, cell.lo, cell.hi, list(self._bumps()), g, preimages, partners,
+            unfolded=self._unfolded,
         )  # fmt: skip
 
     def _terms(self) -> Iterator[tuple[_Source, sp.Expr, sp.Expr, Interval]]:

@@ -42,6 +42,14 @@ class Stratum:
     # If no information is lost at the given order, r_n being the same on every branch: each branch's interval and
     # density, with its r_n in z.
     unfolded: Callable[[int], list[tuple[Piece, sp.Expr]] | None] = lambda order: None
+    cuts: Sequence[sp.Expr] = ()  # values of y inside the cell at which its functions are not smooth
+
+    @property
+    def open_ends(self) -> list[tuple[sp.Expr, int]]:
+        """The ends of the coordinate at which an expectation could diverge, each with the direction inwards."""
+        return [
+            (end, inward) for end, inward in ((self.start, 1), (self.end, -1)) if end.is_infinite or not self.discrete
+        ]
 
     @property
     def is_atom(self) -> bool:

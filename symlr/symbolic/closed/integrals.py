@@ -7,7 +7,7 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from symlr.symbolic.closed.moments import Term, gaussian_moment, power_moment, quadratic_moment, terms_of
-from symlr.symbolic.implicit import Preimage
+from symlr.symbolic.implicit import Preimage, PreimageSum
 from symlr.symbolic.maps.zeros import linear_form, linear_parts
 from symlr.symbolic.tidy import factored, multiply_out, reduced
 from symlr.symbolic.witness import Witness
@@ -30,7 +30,9 @@ def definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, witne
 
 def is_hopeless(f: sp.Expr, x: sp.Symbol) -> bool:
     """Whether f is of a kind that no known rule closes. Asking first spares the algebra of trying."""
-    if any(x in part.free_symbols for part in f.atoms(sp.Sum, sp.Integral, Preimage, sp.LambertW, sp.hyper)):
+    if any(
+        x in part.free_symbols for part in f.atoms(sp.Sum, sp.Integral, Preimage, PreimageSum, sp.LambertW, sp.hyper)
+    ):
         return True
     below = [p.base for p in f.atoms(sp.Pow) if p.exp.is_negative and not p.base.is_Mul and p.base.has(x)]
     below += f.atoms(sp.tanh, sp.coth, sp.sech, sp.csch)
@@ -43,6 +45,8 @@ def is_hopeless(f: sp.Expr, x: sp.Symbol) -> bool:
 def _definite(
     f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, witness: Witness, changes: int
 ) -> sp.Expr | None:
+    if logs := [g for g in sp.ordered(f.atoms(sp.log)) if g.has(x) and g.args[0].is_Add]:
+        return _by_differentiating(f, logs[0], x, limits, domain, witness)
     waves = [wave for wave in f.atoms(sp.sin, sp.cos) if wave.has(x)]
     if waves and limits == (-sp.oo, sp.oo):  # a Gaussian moment with a complex centre
         terms = terms_of(f.xreplace({wave: wave.rewrite(sp.exp) for wave in waves}), x) or []
@@ -54,6 +58,10 @@ def _definite(
         parts = [_one_term(term, x, limits, domain, witness) for term in terms]
         if all(part is not None for part in parts):
             return sp.Add(*parts)
+    if len(fractions := _partial_fractions(f, x)) > 1:
+        parts = [_definite(fraction, x, limits, domain, witness, 0) for fraction in fractions]
+        if all(part is not None for part in parts):
+            return sp.Add(*parts)
     for g, v, forward in _changes_of_variable(f, x, domain, witness) if changes else ():
         new_limits, new_domain = (tuple(forward(end) for end in ends) for ends in (limits, domain))
         sign = 1
@@ -62,6 +70,37 @@ def _definite(
         if (result := _definite(g, v, new_limits, new_domain, witness, changes - 1)) is not None:
             return sign * result
     return None
+
+
+def _by_differentiating(
+    f: sp.Expr, log: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, witness: Witness
+) -> sp.Expr | None:
+    """Integrate a polynomial in log(b), whose powers are derivatives of b**s in s."""
+    s, total = sp.Dummy(real=True), sp.S.Zero
+    groups: dict[sp.Expr, sp.Expr] = {}
+    for term in sp.Add.make_args(multiply_out(f)):
+        rest, power = term.as_coeff_exponent(log)
+        groups[power] = groups.get(power, 0) + rest
+    for power, rest in groups.items():
+        if rest.has(log) or power not in range(5):
+            return None
+        integrand = rest * log.args[0] ** s if power else rest
+        moment = _definite(integrand, x, limits, domain, witness.extended({s: sp.S.Zero}), 1)
+        if moment is None or moment.has(sp.hyper, sp.uppergamma):
+            return None
+        total += moment.diff(s, power).xreplace({s: 0})
+    return total
+
+
+def _partial_fractions(f: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, ...]:
+    """Split a ratio of polynomials with several small factors below the line."""
+    below = [p for p in sp.Mul.make_args(f) if p.is_Pow and p.exp.is_negative and p.base.is_Add and p.has(x)]
+    if len(below) < 2 or not f.is_rational_function(x) or f.atoms(sp.Function, sp.NumberSymbol, sp.Symbol) != {x}:
+        return ()
+    is_small = sum(-p.exp * sp.degree(p.base, x) for p in below) <= 24 and all(
+        p.exp.is_Integer for p in f.atoms(sp.Pow)
+    )
+    return sp.Add.make_args(sp.apart(f, x)) if is_small else ()
 
 
 def _one_term(term: Term, x: sp.Symbol, limits: Interval, domain: Interval, witness: Witness) -> sp.Expr | None:

@@ -53,7 +53,7 @@ def terms_of(f: sp.Expr, x: sp.Symbol) -> list[Term] | None:
             elif base == sp.log(x) and exponent.is_Integer and exponent > 0:
                 term.logs += int(exponent)
             elif (base.is_Add or base.is_Mul) and not exponent.has(x):
-                term.bases[base] = exponent
+                term.bases[base] = term.bases.get(base, 0) + exponent
             else:
                 return None
         terms.append(term)

@@ -6,6 +6,7 @@ from sympy.functions.combinatorial.numbers import stirling
 from symlr.language.laws import Distribution
 from symlr.symbolic.closed.moments import geometric_form, positive_power, terms_of
 from symlr.symbolic.implicit import Sum, replace_free
+from symlr.symbolic.precise.context import mp
 from symlr.symbolic.tidy import factored, reduced, tidy
 from symlr.symbolic.witness import Witness
 
@@ -16,15 +17,30 @@ def summed(f: sp.Expr, n: sp.Symbol, first: sp.Expr, last: sp.Expr, witness: Wit
     """Return the sum of f over n from `first` to `last`: closed where a rule applies, else as a ``Sum``."""
     if (last - first).is_Integer and last - first < MAX_WRITTEN_OUT:
         return sp.Add(*(replace_free(f, {n: first + j}) for j in range(last - first + 1)))
-    f = tidy(f)
-    if f == 0:
-        return f
     both = first.is_infinite and last.is_infinite
+    if both and f.is_rational_function(n):  # branch by branch, as each has its own quadratic
+        parts = [_over_quadratic(term, n, witness) for term in sp.Add.make_args(f)]
+        if all(part is not None for part in parts):
+            return sp.Add(*map(tidy, parts))
+    f = tidy(f)
+    if f == 0 or (both and _is_odd(f, n, witness)):
+        return sp.S.Zero
     closed = _over_quadratic(f, n, witness) if both else _geometric(f, n, first, last)
     if closed is not None:
         return closed
     constant, rest = f.as_independent(*(f.free_symbols - set(witness.values)), as_Add=False)
     return constant * Sum(rest, (n, first, last))
+
+
+def _is_odd(f: sp.Expr, n: sp.Symbol, witness: Witness) -> bool:
+    """Whether the terms cancel in pairs about the middle."""
+    others = {s: sp.Rational(3, 11) for s in f.free_symbols - {n, *witness.values}}
+    term = witness.extended(others).function([f], n)
+    for centre in (0, -1, 1):
+        a, b = term(mp.mpf(2))[0], term(mp.mpf(centre - 2))[0]
+        if abs(a + b) <= 1e-15 * abs(a) and reduced(f + replace_free(f, {n: centre - n})) == 0:
+            return True
+    return False
 
 
 def _geometric(f: sp.Expr, n: sp.Symbol, first: sp.Expr, last: sp.Expr) -> sp.Expr | None:

@@ -8,6 +8,7 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter
 
 from symlr.symbolic import layout
+from symlr.symbolic.implicit import PreimageSum
 from symlr.symbolic.latex import names
 
 _BUILT_IN = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth", "log")
@@ -19,7 +20,7 @@ _FUNCTIONS |= {"gamma": r"\Gamma", "uppergamma": r"\Gamma", "Max": r"\max", "Min
 _FUNCTIONS |= {"erfinv": r"\operatorname{erf}^{-1}", "erfcinv": r"\operatorname{erfc}^{-1}"}
 _RELATIONS = {"==": "=", "!=": r"\ne", "<": "<", "<=": r"\le", ">": ">", ">=": r"\ge"}
 _TALL = re.compile(r"\\(frac|sum|int|begin|left|binom)")
-_OPERATORS = sp.Sum | sp.Integral
+_OPERATORS = sp.Sum | sp.Integral | PreimageSum
 _SHORT_EXPONENT = 34  # characters of LaTeX up to which an exponential is written as a power of e
 
 
@@ -94,9 +95,8 @@ class Printer(LatexPrinter):
         result = ""
         for i, factor in enumerate(factors):
             tex = self._print(factor)
-            if factor.is_Add or isinstance(factor, sp.Mod | sp.Piecewise):
-                tex = bracketed(tex)
-            elif isinstance(factor, _OPERATORS) and (i < len(factors) - 1 or self._raised):
+            runs_on = isinstance(factor, _OPERATORS) and (i < len(factors) - 1 or self._raised)
+            if runs_on or factor.is_Add or isinstance(factor, sp.Mod | sp.Piecewise):
                 tex = bracketed(tex)
             is_word = r"\mathit" in tex[:8] or r"\textit" in tex[:8] or re.search(r"it\{[^{}]*\}\S*$", result)
             result += ("" if not i else r" \cdot " if tex[0].isdigit() else r" \, " if is_word else " ") + tex
@@ -190,6 +190,11 @@ class Printer(LatexPrinter):
         place = rf"{self._print(bound)} \in ({self._small(lo)}, {self._small(hi)})"
         equation = bracketed(f"{self._print(h)} = {self._print(value)}", "[", "]")
         return rf"\operatorname*{{root}}_{{{place}}}{equation}"
+
+    def _print_PreimageSum(self, e: sp.Expr) -> str:
+        h, f, value, lo = e.args
+        among = self._print(h.variables[0]) + ("" if lo.is_infinite else f" > {self._small(lo)}")
+        return rf"\sum_{{{among} \,:\, {self._small(h.expr)} = {self._small(value)}}} {self._body(f.expr)}"
 
     def _print_Relational(self, relation: sp.Basic) -> str:
         relation = _facing(relation)

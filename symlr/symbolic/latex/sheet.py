@@ -8,7 +8,7 @@ from sympy.core.function import AppliedUndef
 from symlr.language.symbols import w, y
 from symlr.symbolic import layout
 from symlr.symbolic.display import Shown
-from symlr.symbolic.implicit import replace_free
+from symlr.symbolic.implicit import PreimageSum, replace_free
 from symlr.symbolic.latex import names
 from symlr.symbolic.latex.printer import Printer, cases
 from symlr.symbolic.latex.width import width
@@ -49,10 +49,8 @@ class Sheet:
         if isinstance(right, Cases):
             return self._cases(left, right)
         right = self._shorthand.without_roots(right)
-        if right.is_Add and width(self.tex(right)) > ROOM:
-            lines = self._broken(right)
-        else:
-            lines = [self.fitted(right, ROOM)]
+        is_long_sum = right.is_Add and width(self.tex(right)) > ROOM
+        lines = self._broken(right) if is_long_sum else [self.fitted(right, ROOM)]
         self.row(left, lines[0], sign)
         self._rows += [rf"&\quad {{}} {line}" for line in lines[1:]]
         if after and width(lines[-1] + after) > ROOM:
@@ -145,11 +143,14 @@ def _parts(e: sp.Basic, whole: bool = True) -> Iterator[sp.Expr]:
     """Yield the outermost parts that can be named without hiding the shape of e."""
     if isinstance(e, AppliedUndef) and all(argument.is_Symbol for argument in e.args):
         return
-    if not whole and (e.is_Add or isinstance(e, sp.Piecewise | AppliedUndef | sp.hyper)):
+    if not whole and (e.is_Add or isinstance(e, sp.Piecewise | AppliedUndef | sp.hyper | PreimageSum)):
         yield e
         return
     if not whole and isinstance(e, sp.Sum | sp.Integral) and e.free_symbols & {y, *e.atoms(sp.Dummy)}:
         yield e
+        return
+    if isinstance(e, PreimageSum):
+        yield from _parts(e.args[1].expr, False)
         return
     inner = [e.function] if isinstance(e, sp.Sum | sp.Integral) else e.args
     found = [part for argument in inner for part in _parts(argument, False)]

@@ -110,9 +110,9 @@ def _link(first: Branch, second: Branch, sense: int, witness: Witness) -> tuple[
     """Return (a, b) if the second branch's preimage is provably a * (the first's) + b."""
     if linear_form(first.piece.formula, z) and linear_form(second.piece.formula, z):
         return linear_form(multiply_out(second.preimage.xreplace({y: first.piece.formula})), z)
-    if form := linear_form(reduced(second.preimage.xreplace({first.preimage: z})), z):
-        if form[0] != 0 and not sp.Tuple(*form).has(y):
-            return form
+    form = linear_form(reduced(second.preimage.xreplace({first.preimage: z})), z)
+    if form and form[0] != 0 and not sp.Tuple(*form).has(y):
+        return form
     matched = zip((first.piece.lo, first.piece.hi), (second.piece.lo, second.piece.hi)[::sense], strict=True)
     shifts = [tidy(b - sense * a) for a, b in matched if not a.is_infinite and not b.is_infinite]
     for shift in shifts:

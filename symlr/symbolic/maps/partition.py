@@ -1,7 +1,7 @@
 """Partition the line by what a map does there: monotone stretches, flat ones, and endless stairs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import sympy as sp
@@ -24,7 +24,7 @@ from symlr.symbolic.maps.smooth import (
 )
 from symlr.symbolic.maps.zeros import EndlessError, linear_form
 from symlr.symbolic.precise.context import mp
-from symlr.symbolic.tidy import multiply_out, reduced
+from symlr.symbolic.tidy import multiply_out, reduced, tidy
 from symlr.symbolic.witness import Witness
 
 n = sp.Dummy("n", dummy_index=2, integer=True)  # counts periods, and the steps of a stair
@@ -97,8 +97,9 @@ def _joined(pieces: list[Piece], period: sp.Expr | None, witness: Witness) -> li
     if period is not None and len(joined) > 1 and joined[-1].hi - joined[0].lo == period:
         first, last = joined[0], joined[-1]
         same = reduced(_shifted(last.formula, period) - first.formula) == 0
-        edge = replace_free(first.formula, {z: first.lo})
-        if same and direction(first, z, witness) == direction(last, z, witness) and mp.isfinite(witness.value(edge)):
+        edge, slope = (witness.value(replace_free(e, {z: first.lo})) for e in (first.formula, first.formula.diff(z)))
+        unbroken = mp.isfinite(edge) and (slope or not first.formula.has(z))
+        if same and unbroken and direction(first, z, witness) == direction(last, z, witness):
             joined = [*joined[1:-1], last._replace(hi=first.hi + period)]
     return joined
 
@@ -143,7 +144,46 @@ def _stairs(pieces: list[Piece], marks: Sequence[sp.Expr], witness: Witness) -> 
         for stair in own_stairs:
             key = stair.value, stair.index, stair.first, stair.last
             stairs[key] = Stair(*key, (*stairs[key].treads, *stair.treads)) if key in stairs else stair
-    return flats, list(stairs.values())
+    return _sorted_out(flats, list(stairs.values()), witness)
+
+
+def _sorted_out(flats: list[Piece], stairs: list[Stair], witness: Witness) -> tuple[list[Piece], list[Stair]]:
+    """Join stairs that take the same values, as the two sides of abs(floor(z)) do. Unshared steps become flats."""
+    joined: list[Stair] = []
+    for stair in stairs:
+        for i, other in enumerate(joined):
+            if (twin := _renumbered(stair, other)) is not None:
+                first, last = max(twin.first, other.first), min(twin.last, other.last)
+                flats += [*_steps_outside(twin, first, last), *_steps_outside(other, first, last)]
+                joined[i] = replace(other, first=first, last=last, treads=other.treads + twin.treads)
+                break
+        else:
+            joined.append(stair)
+    return flats, joined
+
+
+def _renumbered(stair: Stair, other: Stair) -> Stair | None:
+    """Return the stair with its steps numbered as the other's, if the two agree from some step on."""
+    start, direction = (stair.last, -1) if stair.first.is_infinite else (stair.first, 1)
+    if start.is_infinite:
+        return None
+    a, b = (tidy(replace_free(other.index, {y: stair.value.xreplace({n: start + j})})) for j in (0, direction))
+    if not (a.is_Integer and b - a in (1, -1)):
+        return None
+    own = {n: start + direction * (b - a) * (n - a)}
+    first, last = (a, sp.oo) if b > a else (-sp.oo, a)
+    if reduced(stair.value.xreplace(own) - other.value) != 0 or not {first, last} & {other.first, other.last} - {a}:
+        return None
+    treads = tuple((replace_free(lo, own), replace_free(hi, own)) for lo, hi in stair.treads)
+    return Stair(other.value, other.index, first, last, treads)
+
+
+def _steps_outside(stair: Stair, first: sp.Expr, last: sp.Expr) -> list[Piece]:
+    numbers = range(last + 1, stair.last + 1) if first.is_infinite else range(stair.first, first)
+    if len(numbers) > MAX_PIECES:
+        raise too_many()
+    parts = [Piece(*tread, stair.value) for tread in stair.treads]
+    return [Piece(*(replace_free(e, {n: sp.Integer(j)}) for e in part)) for j in numbers for part in parts]
 
 
 class _Run:
@@ -218,6 +258,6 @@ def _require_apart(parts: Partition, witness: Witness) -> None:
         for other in (*ranges[:i], *others):
             if witness.compare(other[-1], lo) >= 0 and witness.compare(other[0], hi) <= 0:
                 raise EndlessError(
-                    "The channel has infinitely many atoms that mingle with its other values, "
-                    "which symlr cannot sort. If h is even, take abs inside the floor."
+                    "The channel has infinitely many atoms that mingle with its other values, which symlr cannot sort. "
+                    "Bounding the noise with noise_support may help."
                 )

@@ -10,7 +10,7 @@ from symlr.errors import UndecidedError
 from symlr.language.symbols import w
 from symlr.symbolic.implicit import replace_free
 from symlr.symbolic.maps.limits import limit
-from symlr.symbolic.maps.zeros import zeros
+from symlr.symbolic.maps.zeros import EndlessError, zeros
 from symlr.symbolic.precise.context import Real, between, mp
 from symlr.symbolic.tidy import reduced
 from symlr.symbolic.witness import Witness
@@ -72,14 +72,19 @@ def monotone_pieces(piece: Piece, u: sp.Symbol, witness: Witness) -> list[Piece]
         stalls = zeros(lag, u, piece.lo, piece.hi, witness)
     else:
         stalls = []
-    parts = cut(piece, witness.ordered([*stalls, *zeros(slope, u, piece.lo, piece.hi, witness, touching=False)]))
+    try:
+        level = zeros(slope, u, piece.lo, piece.hi, witness)
+    except EndlessError:  # u + sin(u) is level without end, but never turns
+        level = zeros(slope, u, piece.lo, piece.hi, witness, touching=False)
+    parts = cut(piece, witness.ordered([*stalls, *level]))
     merged = parts[:1]
     for part in parts[1:]:
         if part.lo not in stalls and direction(part, u, witness) == direction(merged[-1], u, witness):
             merged[-1] = merged[-1]._replace(hi=part.hi)
         else:
             merged.append(part)
-    return merged
+    # Among several branches, a level point is a singularity of the average over them, so it stays an edge.
+    return merged if len(merged) == 1 else parts
 
 
 def direction(piece: Piece, u: sp.Symbol, witness: Witness) -> int:

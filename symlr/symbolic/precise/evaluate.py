@@ -6,12 +6,13 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import sympy as sp
 from mpmath.libmp import NoConvergence
 
 from symlr.errors import UndecidedError
-from symlr.symbolic.implicit import Preimage
+from symlr.symbolic.implicit import BOUND, Preimage, PreimageSum
 from symlr.symbolic.precise.context import NoConvergenceError, Real, between, magnitude, mp
 from symlr.symbolic.precise.operations import (
     CONSTANTS,
@@ -28,8 +29,10 @@ from symlr.symbolic.precise.operations import (
 from symlr.symbolic.precise.quadrature import Bump, integrate
 from symlr.symbolic.precise.roots import solve_monotone
 from symlr.symbolic.precise.series import add_up
+from symlr.symbolic.precise.turning import Stretches, over_preimages
 
-_MAX_EXTRA_NESTED = 300  # the same around an integral, whose cost grows fast with precision
+_MAX_EXTRA_NESTED = 300  # the same around an integral or a slow sum, whose cost grows fast with precision
+_LIGHT_TAILS = (sp.exp, sp.erf, sp.erfc, sp.cosh, sp.tanh, sp.gamma, sp.factorial)
 
 
 @dataclass
@@ -60,8 +63,14 @@ class Function:
     """Expressions as a function of `variables`. What is undefined or complex comes back as nan."""
 
     def __init__(
-        self, expressions: Sequence[sp.Basic], variables: Sequence[sp.Symbol] = (), scene: Scene | None = None
+        self,
+        expressions: Sequence[sp.Basic],
+        variables: Sequence[sp.Symbol] = (),
+        scene: Scene | None = None,
+        nested: bool = False,
     ) -> None:
+        """If `nested`, the first variable runs while the others stand still, so parts without it are remembered."""
+        self._is_nested = nested
         self._scene = scene or Scene()
         self._variables = tuple(variables)
         self._nodes: dict[sp.Basic, Node] = {v: operator.itemgetter(-1 - i) for i, v in enumerate(variables)}
@@ -97,6 +106,8 @@ class Function:
         if expression not in self._nodes:
             compute = self._compile(expression)
             if self._varies(expression):
+                if self._is_nested and self._variables[0] not in expression.free_symbols:
+                    compute = _per_outer_point(compute, len(self._variables))
                 self._nodes[expression] = _per_run(compute, len(self._nodes))
             else:
                 self._nodes[expression] = _per_precision(compute)
@@ -104,7 +115,7 @@ class Function:
 
     def _varies(self, e: sp.Basic) -> bool:
         if e not in self._varying:
-            binds = isinstance(e, sp.Sum | sp.Integral | Preimage)
+            binds = isinstance(e, sp.Sum | sp.Integral | Preimage | PreimageSum)
             self._varying[e] = any(map(self._varies, e.free_symbols if binds else e.args))
         return self._varying[e]
 
@@ -132,6 +143,8 @@ class Function:
             return self._accumulate(e)
         if isinstance(e, Preimage):
             return self._root(e)
+        if isinstance(e, PreimageSum):
+            return self._over_preimages(e)
         if isinstance(e, sp.log) and e.args[0].is_Add and 1 in e.args[0].args:
             small = self._node(e.args[0] - 1)
             return lambda run: log1p(small(run), run)
@@ -191,13 +204,13 @@ class Function:
     def _nested(self, expressions: Sequence[sp.Expr], bound: sp.Symbol) -> tuple["Function", list[Node]]:
         """Return a function of `bound` and of the outer variables that it needs, with those variables' nodes."""
         outer = [v for v in self._variables if v != bound and any(v in e.free_symbols for e in expressions)]
-        return Function(expressions, [bound, *outer], self._scene), [self._nodes[v] for v in outer]
+        return Function(expressions, [bound, *outer], self._scene, nested=True), [self._nodes[v] for v in outer]
 
     def _accumulate(self, e: sp.Sum | sp.Integral) -> Node:
         *inside, (bound, lo, hi) = e.limits
         inner, outer = self._nested([e.func(e.function, *inside) if inside else e.function], bound)
         start, stop, is_sum = self._node(lo), self._node(hi), isinstance(e, sp.Sum)
-        if not is_sum:
+        if not is_sum or not any(part.has(bound) for part in e.function.atoms(*_LIGHT_TAILS)):
             self._max_extra = _MAX_EXTRA_NESTED
 
         def accumulate(run: Run) -> Real:
@@ -235,6 +248,41 @@ class Function:
 
         return root
 
+    def _over_preimages(self, e: PreimageSum) -> Node:
+        h, f, value, lo = e.args
+        stretches = stretches_of(h.expr, *h.variables, lo, self._scene)
+        (term, outer), target = self._nested([f.expr], *f.variables), self._node(value)
+        bumps = self._scene.bumps or [Bump(mp.zero, mp.one)]
+        bumps = bumps if lo.is_infinite else [Bump(abs(centre), width) for centre, width in bumps]
+        self._max_extra = 2 * _MAX_EXTRA_NESTED
+
+        def total(run: Run) -> Real:
+            level, rest, terms = target(run), [node(run) for node in outer], []
+            try:
+                for point, slope, size in over_preimages(stretches, level, lambda u: term(u, *rest)[0], bumps):
+                    terms.append(size)
+                    run.lose(2 * (magnitude(level) - magnitude(slope * point)) if slope and point else mp.prec)
+            except NoConvergenceError:
+                return mp.nan
+            return cancelled(mp.fsum(terms), max(map(magnitude, terms)) + 24, run, floor=24)
+
+        return total
+
+
+def stretches_of(h: sp.Expr, u: sp.Symbol, lo: sp.Expr, scene: Scene) -> Stretches:
+    """Return the monotone stretches of h above `lo`. They are shared, since every sum over them needs the same."""
+    values = tuple((s, value) for s, value in scene.values.items() if h.has(s))
+    bump = min(scene.bumps, key=lambda bump: bump.width, default=Bump(mp.zero, mp.one))
+    return _stretches(h.xreplace({u: BOUND}), lo, values, Bump(mp.mpf(float(bump.centre)), mp.mpf(float(bump.width))))
+
+
+@lru_cache(maxsize=16)
+def _stretches(h: sp.Expr, lo: sp.Expr, values: tuple[tuple[sp.Symbol, sp.Expr], ...], bump: Bump) -> Stretches:
+    slope = h.diff(BOUND)
+    rates = [wave.args[0].diff(BOUND) for wave in h.atoms(sp.sin, sp.cos)]
+    f, g, waves = (Function(es, [BOUND], Scene(dict(values))) for es in ([h, slope], [slope, slope.diff(BOUND)], rates))
+    return Stretches(f, g, waves, mp.mpf(float(lo)), bump)
+
 
 def _per_run(compute: Node, key: int) -> Node:
     def node(run: Run) -> Real:
@@ -260,6 +308,26 @@ def _per_precision(compute: Node) -> Node:
         elif entry[1] > run.lost:
             run.lost = entry[1]
         return entry[0]
+
+    return node
+
+
+def _per_outer_point(compute: Node, count: int) -> Node:
+    known: dict[tuple[object, ...], tuple[Real, float]] = {}
+
+    def node(run: Run) -> Real:
+        key = (mp.prec, *(run[-1 - i]._mpf_ for i in range(1, count)))
+        if key not in known:
+            if len(known) > 8:
+                known.clear()
+            own = Run({-1 - i: run[-1 - i] for i in range(count)})
+            try:
+                known[key] = compute(own), own.lost
+            finally:
+                run.lose(own.lost)
+        value, lost = known[key]
+        run.lose(lost)
+        return value
 
     return node
 

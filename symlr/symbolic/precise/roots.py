@@ -19,7 +19,7 @@ def solve_monotone(
         value, slope = f(point)
         if mp.isnan(value):
             return mp.nan, mp.nan
-        if value == target:
+        if abs(value - target) <= 2 * mp.eps * abs(target) < mp.inf or value == target:
             break
         if sense * (value - target) < 0:
             a = point

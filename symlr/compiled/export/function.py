@@ -1,0 +1,216 @@
+"""Assemble the exported function, and test it in doubles against mpmath before it is handed over."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symlr.compiled.export.languages import LANGUAGES, python
+from symlr.compiled.export.lowering import Lowering
+from symlr.compiled.export.panels import interpolant
+from symlr.compiled.export.program import Block, Program, Return, Routine, Statement
+from symlr.compiled.formula import NotVectorisableError, constant
+from symlr.compiled.function import typical_outputs
+from symlr.compiled.parts import Cell
+from symlr.compiled.trust import EMPTY, trusted_range
+from symlr.errors import InputError, UndecidedError
+from symlr.language.symbols import y
+from symlr.protocols import Array
+from symlr.symbolic.analysis import Analysis
+from symlr.symbolic.display import simplest
+from symlr.symbolic.implicit import replace_free
+from symlr.symbolic.law import Cases
+from symlr.symbolic.maps.smooth import Piece
+from symlr.symbolic.precise.context import mp
+
+_TOLERANCE = 2e-10
+_REACH = 21.0  # of a cell's coordinate, to which a function is carried on an unbounded side: a billion widths
+_NEAR = 37.0  # the same towards an end, where it is the spacing of doubles
+_ROUNDING = 1e-15
+
+
+def source(analysis: Analysis, channel: str, language: str, order: int | None) -> str:
+    """Return the source of ``score(y, ...)``, or of ``g<order>(y, ...)``; the free parameters follow y by name."""
+    exporter = _Exporter(analysis, order)
+    program = exporter.program()
+    what = (
+        "The Fisher score" if order is None else f"g_{order}, the derivative of order {order} of log p(y|w) at w = 0,"
+    )
+    program.remarks[:0] = [
+        f"{what} of the channel {channel}. Written by symlr.",
+        f"Its index is {analysis.derivation.index}. The function holds for outputs that the channel can produce.",
+        *(f"If {when}, {then}." for when, then in analysis.conditions),
+    ]
+    return LANGUAGES[language](program)
+
+
+class _Exporter:
+    def __init__(self, analysis: Analysis, order: int | None) -> None:
+        derivation = analysis.derivation
+        self._witness, self._parameters = derivation.witness, derivation.statement.parameters
+        self._strata = derivation.strata
+        self._name = "score" if order is None else f"g{order}"
+        self._cases = derivation.cases(derivation.scores if order is None else derivation.g(order))
+        self._shown = analysis.score_shown if order is None else simplest(self._cases, self._witness)
+        self._lower = Lowering(self._name, self._parameters, self._witness)
+        self._bulk, self._scale = typical_outputs(derivation), float(mp.sqrt(derivation.information))
+        self._remarks: list[str] = []
+
+    def program(self) -> Program:
+        """Return one formula if it passes everywhere, and else a branch for each atom and each stretch of y."""
+        pieces = [*self._cases.pieces, *self._spans()]
+        pieces.sort(key=lambda piece: self._witness.value(piece.lo))
+        cells = [Cell(self._at_witness(piece), self._bulk, self._scale, self._witness) for piece in pieces]
+        if not isinstance(self._shown, Cases) and self._passes_everywhere(self._shown, cells):
+            return self._finished(self._lower.returned(self._shown))
+        body: list[Statement] = []
+        for value, formula in self._cases.atoms:
+            place, exact = self._lower(value), replace_free(formula, {y: value})
+            close = sp.Le(sp.Abs(self._y - place, evaluate=False), _ROUNDING * sp.Abs(place), evaluate=False)
+            match = sp.Eq(self._y, place, evaluate=False) if value.is_Integer else close
+            body.append(Block("if", match, self._constant(exact)))
+        for piece, cell in zip(pieces, cells, strict=True):
+            body += self._general(piece, cell) if self._parameters else self._stretches(piece, cell)
+        return self._finished([*body, Return(sp.nan)] if not isinstance(body[-1], Return) else body)
+
+    @property
+    def _y(self) -> sp.Symbol:
+        return self._lower.arguments[0]
+
+    def _finished(self, body: Sequence[Statement]) -> Program:
+        main = Routine(self._name, self._lower.arguments, body)
+        return Program(main, _called(main, self._lower.helpers), list(dict.fromkeys(self._remarks)))
+
+    def _spans(self) -> list[Piece]:
+        """Return each lattice as an interval: its formula is smooth between the steps."""
+        strata = [stratum for stratum in self._strata if stratum.discrete and not stratum.is_atom]
+        return [Piece(s.lo, s.hi, lattice.formula) for s, lattice in zip(strata, self._cases.lattices, strict=True)]
+
+    def _at_witness(self, piece: Piece) -> Piece:
+        return Piece(*(replace_free(part, dict(self._witness.values)) for part in piece))
+
+    def _exact(self, e: sp.Expr) -> float:
+        return constant(replace_free(e, dict(self._witness.values)), self._witness)
+
+    def _in_doubles(self, formula: sp.Expr) -> Callable[[Array], Array] | None:
+        """Return the formula as the exported Python computes it, with numbers for the user's names."""
+        names = {symbol: sp.Symbol(f"p{i}") for i, symbol in enumerate(self._parameters)}
+        lower = Lowering("f", list(names.values()), self._witness)
+        try:
+            body = lower.returned(replace_free(formula, dict(names)))
+        except NotVectorisableError:
+            return None
+        space: dict[str, Any] = {}
+        exec(python(Program(Routine("f", lower.arguments, body), lower.helpers)), space)  # symlr's own text only
+        values = [np.float64(self._exact(symbol)) for symbol in self._parameters]
+
+        def function(points: Array) -> Array:
+            with np.errstate(all="ignore"):
+                return np.asarray(space["f"](points, *values), float)
+
+        return function
+
+    def _trusted(self, formula: sp.Expr, cell: Cell) -> tuple[float, float]:
+        function, (lo, hi) = self._in_doubles(formula), _extent(cell)
+        points = cell.probes(np.float64)
+        points = np.unique([lo, hi, *points[(points > lo) & (points < hi)]])
+        for trial in (np.array([cell.axis.centre]), points):  # one point first: a sum that never settles is slow
+            truth = cell.exact(trial.tolist())
+            found = function and trusted_range(function, trial, truth, cell.axis.centre, _TOLERANCE, self._scale / 100)
+            if not found or found == EMPTY:
+                return EMPTY
+        return found or EMPTY
+
+    def _passes_at(self, formula: sp.Expr, point: float, truth: float) -> bool:
+        function = self._in_doubles(formula)
+        bound = _TOLERANCE * max(abs(truth), self._scale / 100)
+        return function is not None and bool(abs(function(np.array(point)) - truth) <= bound)
+
+    def _passes_everywhere(self, formula: sp.Expr, cells: Sequence[Cell]) -> bool:
+        atoms = ((self._exact(value), self._exact(replace_free(f, {y: value}))) for value, f in self._cases.atoms)
+        return all(self._passes_at(formula, *atom) for atom in atoms) and all(
+            self._trusted(formula, cell) == _extent(cell) for cell in cells
+        )
+
+    def _constant(self, e: sp.Expr) -> list[Statement]:
+        if self._passes_at(e, 0.0, self._exact(e)):
+            return self._lower.returned(e)
+        if self._parameters:
+            raise self._needs_values()
+        return [Return(sp.Float(self._exact(e), 17))]
+
+    def _needs_values(self) -> InputError:
+        names = " and ".join(map(str, self._parameters))
+        return InputError(f"This formula cannot be computed in doubles as it stands. Give {names} a value (--set).")
+
+    def _within(self, lo: sp.Expr, hi: sp.Expr, body: list[Statement]) -> list[Statement]:
+        bounds = [sp.Ge(self._y, lo, evaluate=False)] if lo != -sp.oo else []
+        bounds += [sp.Le(self._y, hi, evaluate=False)] if hi != sp.oo else []
+        return [Block("if", sp.And(*bounds), body)] if bounds else body
+
+    def _general(self, piece: Piece, cell: Cell) -> list[Statement]:
+        """Return the formula as it stands. With free parameters nothing can be tabulated."""
+        lo, hi = self._trusted(piece.formula, cell)
+        if lo >= hi:
+            raise self._needs_values()
+        if (lo, hi) != _extent(cell):
+            self._remarks.append(
+                "It overflows or loses digits in a far tail or beside an edge. With values for the parameters, "
+                "symlr writes a function that does not."
+            )
+        return self._within(self._lower(piece.lo), self._lower(piece.hi), self._lower.returned(piece.formula))
+
+    def _stretches(self, piece: Piece, cell: Cell) -> Iterator[Statement]:
+        """Yield the formula where it passes, and panels on each side of that."""
+        (first, last), (lo, hi) = _extent(cell), self._trusted(piece.formula, cell)
+        edges = float(self._witness.value(piece.lo)), float(self._witness.value(piece.hi))
+        if lo < hi:
+            ends = edges[0] if lo == first else lo, edges[1] if hi == last else hi
+            for edge, near in zip(edges, (first, last), strict=True):
+                limit = self._limit(cell, edge, near) if edge in ends and np.isfinite(edge) else None
+                if limit is not None and not self._passes_at(piece.formula, edge, limit):  # it is 0/0 there
+                    yield Block("if", sp.Eq(self._y, _float(edge), evaluate=False), [Return(_float(limit))])
+            yield from self._within(*map(_float, ends), self._lower.returned(piece.formula))
+        gaps = [(first, lo), (hi, last)] if lo < hi else [(first, last)]
+        for start, stop in (gap for gap in gaps if gap[0] < gap[1]):
+            if (call := interpolant(cell, start, stop, self._lower)) is None and lo >= hi:
+                raise UndecidedError(f"The function could not be tabulated for y between {start:.6g} and {stop:.6g}.")
+            if call is not None:
+                self._remarks.append("Where the formula fails in doubles it is interpolated, to about ten digits.")
+                yield from self._within(_float(start), _float(stop), [Return(call)])
+        for edge, near in zip(edges, (first, last), strict=True):
+            if not lo <= near <= hi and (limit := self._limit(cell, edge, near)) is not None:
+                yield from self._within(*map(_float, sorted((edge, near))), [Return(_float(limit))])
+
+    def _limit(self, cell: Cell, edge: float, near: float) -> float | None:
+        """Return the value at an edge, if the function has settled by the point `near` it."""
+        last, limit = cell.exact([near, float(cell.inside(np.array(edge)))])
+        return float(limit) if abs(last - limit) <= 1e-7 * max(abs(last), self._scale) else None
+
+
+def _float(value: float) -> sp.Expr:
+    return sp.Float(value, 17) if np.isfinite(value) else sp.S(value)
+
+
+def _extent(cell: Cell) -> tuple[float, float]:
+    """Return the floats between which the exported function is vouched for."""
+    ends = (cell.axis.point(s * (_REACH if np.isinf(end) else _NEAR)) for s, end in ((-1, cell.lo), (1, cell.hi)))
+    lo, hi = cell.inside(np.array([float(end) for end in ends]))
+    return float(lo), float(hi)
+
+
+def _called(main: Routine, helpers: Sequence[Routine]) -> list[Routine]:
+    """Return the helpers that are reached from `main`. Each comes before its callers."""
+
+    def names(body: Sequence[Statement]) -> set[str]:
+        parts = (s.condition if isinstance(s, Block) else s.value for s in body)
+        own = {type(f).__name__ for part in parts for f in part.atoms(sp.Function)}
+        return own.union(*(names(s.body) for s in body if isinstance(s, Block)))
+
+    wanted, kept = names(main.body), []
+    for helper in reversed(helpers):
+        if helper.name in wanted:
+            wanted |= names(helper.body)
+            kept.append(helper)
+    return kept[::-1]

@@ -1,0 +1,185 @@
+"""Reduce a formula to what every language has. Roots, sums and cases become routines of their own."""
+
+from collections.abc import Iterable, Sequence
+from itertools import count
+
+import sympy as sp
+
+from symlr.compiled.export.languages import is_free
+from symlr.compiled.export.program import Block, Let, Return, Routine, Statement
+from symlr.compiled.export.spelling import FUNCTIONS
+from symlr.compiled.formula import NotVectorisableError, constant
+from symlr.language.symbols import y
+from symlr.symbolic.implicit import Preimage, as_preimage, is_closed
+from symlr.symbolic.maps.smooth import with_floors
+from symlr.symbolic.precise.evaluate import Scene
+from symlr.symbolic.tidy import size
+
+_RECIPROCAL = {sp.sec: sp.cos, sp.csc: sp.sin, sp.cot: sp.tan, sp.sech: sp.cosh, sp.csch: sp.sinh, sp.coth: sp.tanh}
+_OF_RECIPROCAL = {getattr(sp, f"a{f.__name__}"): getattr(sp, f"a{g.__name__}") for f, g in _RECIPROCAL.items()}
+_SHORT = 10  # the size up to which a constant stays a formula
+_FEWEST_TERMS, _MOST_TERMS = 30, 3000  # on each side of a sum
+
+
+class Lowering:
+    """Rewrites formulas in y and the parameters, and collects the routines that they call."""
+
+    def __init__(self, function: str, parameters: Sequence[sp.Symbol], scene: Scene) -> None:
+        self.helpers: list[Routine] = []
+        self._scene, self._taken = scene, {"y", function}
+        self._variables = {y: sp.Symbol("y")}
+        # A name that a language cannot take is replaced, so nothing that a user typed can become code.
+        for symbol in sorted(parameters, key=lambda s: not is_free(s.name)):
+            wishes = (symbol.name, symbol.name + "_", "parameter")
+            self._variables[symbol] = self.fresh(next(filter(is_free, wishes)))
+        self.arguments = [self._variables[symbol] for symbol in (y, *parameters)]
+        self._locals: dict[str, sp.Symbol] = {}
+        self._done: dict[sp.Basic, sp.Expr] = {}
+
+    def fresh(self, wish: str) -> sp.Symbol:
+        """Return a name that nothing else has."""
+        name = wish if wish not in self._taken else next(n for i in count(2) if (n := f"{wish}{i}") not in self._taken)
+        self._taken.add(name)
+        return sp.Symbol(name)
+
+    def local(self, wishes: str) -> list[sp.Symbol]:
+        """Return variables for use within a routine."""
+        self._locals |= {wish: self.fresh(wish) for wish in wishes.split() if wish not in self._locals}
+        return [self._locals[wish] for wish in wishes.split()]
+
+    def define(
+        self,
+        wish: str,
+        arguments: Sequence[sp.Symbol],
+        body: Sequence[Statement],
+        remark: str = "",
+        numbers: Sequence[float] = (),
+    ) -> sp.FunctionClass:
+        """Add a routine, and return the function that calls it."""
+        self.helpers.append(Routine(self.fresh(wish).name, arguments, body, remark, numbers))
+        return sp.Function(self.helpers[-1].name)
+
+    def returned(self, e: sp.Expr) -> list[Statement]:
+        """Return statements that compute a formula, with each root and each sum found once."""
+        names = (self.local(f"t{i}")[0] for i in count(1))
+        lowered = self(e)
+        calls = {helper.name for helper in self.helpers}
+        costly = any(type(f).__name__ in calls for f in lowered.atoms(sp.Function)) or size(lowered) > 60
+        steps, (result,) = sp.cse(lowered, names) if costly else ([], [lowered])
+        return [*(Let(*step) for step in steps), Return(result)]
+
+    def __call__(self, e: sp.Basic) -> sp.Expr:
+        """Return the formula in the exported names and functions."""
+        if e not in self._done:
+            self._done[e] = self._lowered(e)
+        return self._done[e]
+
+    def _lowered(self, e: sp.Basic) -> sp.Expr:
+        if e.is_Symbol:
+            return self._variables.get(e) or self._variables.setdefault(e, self.fresh("n" if e.is_integer else "u"))
+        if isinstance(e, sp.Expr) and not e.free_symbols and not _is_plain(e):
+            return sp.Float(constant(e, self._scene), 17)
+        if not e.args:
+            return e
+        if (same := _in_common_terms(e)) is not None:
+            return self(same)
+        if isinstance(e, sp.log) and e.args[0].is_Add and 1 in e.args[0].args:
+            return sp.Function("log1p")(self(e.args[0] - 1))
+        if isinstance(e, Preimage):
+            return self._root(e)
+        if isinstance(e, sp.Sum) and len(e.limits) == 1:
+            return self._sum(e)
+        if isinstance(e, sp.Piecewise):
+            return self._cases(e)
+        if e.is_Add or e.is_Mul or e.is_Pow or isinstance(e, sp.And | sp.Or):
+            return e.func(*map(self, e.args))
+        if isinstance(e, sp.Rel) or type(e).__name__ in FUNCTIONS:
+            return e.func(*map(self, e.args), evaluate=False)
+        raise NotVectorisableError(f"{type(e).__name__} has no counterpart in the exported languages.")
+
+    def _needs(self, parts: Iterable[sp.Basic], bound: sp.Symbol | None = None) -> list[sp.Symbol]:
+        return sorted({self(symbol) for part in parts for symbol in part.free_symbols if symbol != bound}, key=str)
+
+    def _cases(self, e: sp.Piecewise) -> sp.Expr:
+        body: list[Statement] = []
+        for value, holds in e.args:
+            body += self.returned(value) if holds is sp.true else [Block("if", self(holds), self.returned(value))]
+        body += [] if isinstance(body[-1], Return) else [Return(sp.nan)]
+        return self.define("cases", self._needs([e]), body)(*self._needs([e]))
+
+    def _root(self, e: Preimage) -> sp.Expr:
+        function, value, lo, hi = e.args
+        (bound,), others = function.variables, self._needs([function])
+        if function not in self._done:
+            self._done[function] = self.define("h", [self(bound), *others], self.returned(function.expr))
+        target, a, b, sense, middle, step = self.local("target a b sense middle step")
+
+        def h(point: sp.Expr) -> sp.Expr:
+            return self._done[function](point, *others)
+
+        def short(point: sp.Expr) -> sp.Expr:
+            return sense * (target - h(point))
+
+        start = self(lo) if not lo.is_infinite else sp.S.NegativeOne if hi.is_infinite else self(hi) - 1
+        body: list[Statement] = [Let(a, start), Let(b, a + 2 if hi.is_infinite else self(hi))]
+        body.append(Let(sense, sp.sign(h((a + 2 * b) / 3) - h((2 * a + b) / 3), evaluate=False)))
+        if lo.is_infinite:
+            body.append(Block("while", (short(a) < 0) & (a > -1e300), [Let(a, 2 * a - b)]))
+        if hi.is_infinite:
+            body.append(Block("while", (short(b) > 0) & (b < 1e300), [Let(b, 2 * b - a)]))
+        halve = [Let(step, short(middle)), Block("if", step >= 0, [Let(a, middle)])]
+        halve += [
+            Block("if", step <= 0, [Let(b, middle)]),
+            Block("if", sp.Ne(step, step, evaluate=False), [Return(sp.nan)]),
+        ]
+        centre = Let(middle, (a + b) / 2)
+        body += [centre, Block("while", (a < middle) & (middle < b), [*halve, centre]), Return(middle)]
+        needs = self._needs([function, lo, hi])
+        remark = "The point at which a monotone function takes the target, by bisection."
+        return self.define("root", [target, *needs], body, remark)(self(value), *needs)
+
+    def _sum(self, e: sp.Sum) -> sp.Expr:
+        ((bound, first, last),), needs = e.limits, self._needs([e])
+        others = self._needs([e.function], bound)
+        term = self.define("term", [self(bound), *others], self.returned(e.function))
+        total, moduli, step, latest = self.local("total moduli step latest")
+        start = next((end for end in (first, last) if not end.is_infinite), sp.S.Zero)
+        body: list[Statement] = [Let(total, term(self(start), *others)), Let(moduli, sp.Abs(total))]
+        for direction, end in ((1, last), (-1, first)):
+            if end == start:
+                continue
+            goes_on = (step <= _FEWEST_TERMS) | (sp.Abs(latest) * step >= moduli * 1e-16)
+            add: list[Statement] = [Let(latest, term(self(start) + direction * step, *others))]
+            add += [Let(total, total + latest), Let(moduli, moduli + sp.Abs(latest)), Let(step, step + 1)]
+            if end.is_infinite:
+                add.append(Block("if", step > _MOST_TERMS, [Return(sp.nan)]))
+            body += [Let(step, sp.S.One), Let(latest, total)]
+            body.append(Block("while", goes_on if end.is_infinite else step <= self(end - start), add))
+        return self.define("series", needs, [*body, Return(total)], "A sum, until its terms are negligible.")(*needs)
+
+
+def _is_plain(e: sp.Expr) -> bool:
+    """Whether a constant can be computed as it reads, with no fear of overflow or of cancellation."""
+    if e.is_Number or e in (sp.pi, sp.E):
+        return True
+    known = all(type(f).__name__ in FUNCTIONS for f in e.atoms(sp.Function)) and e.atoms(sp.NumberSymbol) <= {
+        sp.pi,
+        sp.E,
+    }
+    return known and is_closed(e) and size(e) <= _SHORT and not e.has(sp.Add, sp.gamma, sp.exp)
+
+
+def _in_common_terms(e: sp.Basic) -> sp.Expr | None:
+    """Rewrite a function that some language lacks."""
+    x = e.args[0]
+    if e.func in _RECIPROCAL:
+        return 1 / _RECIPROCAL[e.func](x)
+    if e.func in _OF_RECIPROCAL:
+        return _OF_RECIPROCAL[e.func](1 / x)
+    if isinstance(e, sp.LambertW | sp.erfinv | sp.erfcinv):
+        return as_preimage(e)
+    if isinstance(e, sp.Heaviside):
+        return (1 + sp.sign(x)) / 2
+    if isinstance(e, sp.factorial):
+        return sp.gamma(x + 1)
+    return with_floors(e) if isinstance(e, sp.Mod) else None

@@ -1,0 +1,97 @@
+"""One expression in the syntax of each language."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from symlr.compiled.export.program import Entry
+from symlr.symbolic import layout
+
+_SUM, _PRODUCT, _POWER, _ATOM = range(4)  # how tightly each binds
+_CIRCULAR = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_COMMON = ("exp", "log", "log1p", "sqrt", "floor", "erf", "erfc", *_CIRCULAR, *("a" + name for name in _CIRCULAR))
+_PLAIN = {name: name for name in _COMMON} | {"ceiling": "ceil", "gamma": "gamma", "sign": "sign", "Abs": "abs"}
+FUNCTIONS = frozenset([*_PLAIN, "Max", "Min"])  # which every language has
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """The words and signs of a language. Every number is written as a float, so that 1/2 is never 0."""
+
+    functions: Mapping[str, str]
+    constants: tuple[str, str, str]  # pi, infinity, not a number
+    operators: tuple[str, str, str]  # times, over, to the power; the last is empty if it is a call
+    logic: tuple[str, str, str]  # and, or, unequal
+    entry: str
+    point: str = ".0"
+
+    def __call__(self, e: sp.Basic, least: int = _SUM) -> str:
+        """Return the code, in brackets if it binds less tightly than `least`."""
+        code, binding = self._written(e)
+        return code if binding >= least else f"({code})"
+
+    def number(self, value: float) -> str:
+        """Return a float with all its digits."""
+        if math.isfinite(value):
+            return repr(float(value)).removesuffix(".0") + self.point * repr(float(value)).endswith(".0")
+        return self.constants[2] if math.isnan(value) else "-" * (value < 0) + self.constants[1]
+
+    def _written(self, e: sp.Basic) -> tuple[str, int]:
+        if e.is_Symbol:
+            return e.name, _ATOM
+        if e.is_Number and (e.is_Integer or not e.is_Rational):
+            return self.number(float(e)), _SUM if e.is_extended_negative else _ATOM
+        if e is sp.pi or e is sp.E:
+            return self.constants[0] if e is sp.pi else self._call("exp", sp.S.One), _ATOM
+        if e.is_Add:
+            code = "".join(f" {'-' if minus else '+'} {self(term, _PRODUCT)}" for minus, term in layout.terms(e))
+            return code[3:] if code[1] == "+" else "-" + code[3:], _SUM
+        if e.is_Mul or e.is_Rational or (e.is_Pow and e.exp.is_Rational and e.exp.is_negative):
+            return self._fraction(e)
+        if e.is_Pow:
+            return self._power(e)
+        if isinstance(e, sp.Rel):
+            return f"{self(e.lhs)} {self.logic[2] if e.rel_op == '!=' else e.rel_op} {self(e.rhs)}", _PRODUCT
+        if isinstance(e, sp.And | sp.Or):
+            return f" {self.logic[isinstance(e, sp.Or)]} ".join(self(part, _PRODUCT) for part in e.args), _SUM
+        if isinstance(e, Entry):
+            return self.entry.format(self(e.args[0])), _ATOM
+        if isinstance(e, AppliedUndef) and e.func.__name__ not in FUNCTIONS:
+            return f"{e.func.__name__}({', '.join(map(self, e.args))})", _ATOM
+        if len(e.args) > 2:  # C's fmax takes two
+            return self._call(type(e).__name__, e.args[0], e.func(*e.args[1:], evaluate=False)), _ATOM
+        return self._call(type(e).__name__, *e.args), _ATOM
+
+    def _call(self, name: str, *arguments: sp.Expr) -> str:
+        return f"{self.functions[name]}({', '.join(map(self, arguments))})"
+
+    def _fraction(self, e: sp.Expr) -> tuple[str, int]:
+        negative, top, bottom = layout.fraction(e)
+        times, over, _ = self.operators
+        code = times.join(self(factor, _POWER) for factor in top or [sp.S.One])
+        if bottom:
+            below = times.join(self(factor, _POWER) for factor in bottom)
+            code += over + (f"({below})" if len(bottom) > 1 else below)
+        return "-" * negative + code, _SUM if negative else _PRODUCT
+
+    def _power(self, e: sp.Expr) -> tuple[str, int]:
+        if e.exp == sp.S.Half:
+            return self._call("sqrt", e.base), _ATOM
+        if not self.operators[2]:
+            return f"pow({self(e.base)}, {self(e.exp)})", _ATOM
+        exponent = str(e.exp) if e.exp.is_Integer else self(e.exp, _ATOM)
+        return self(e.base, _ATOM) + self.operators[2] + exponent, _POWER
+
+
+_NUMPY = {name: "np." + ("arc" + word[1:] if word[1:] in _CIRCULAR else word) for name, word in _PLAIN.items()}
+_NUMPY |= {name: "special." + name for name in ("erf", "erfc", "gamma")} | {"Max": "np.maximum", "Min": "np.minimum"}
+_SHORT = _PLAIN | {"Max": "max", "Min": "min"}
+_LIBM = _PLAIN | {"Abs": "fabs", "gamma": "tgamma", "Max": "fmax", "Min": "fmin", "sign": "signum"}
+
+PYTHON = Spelling(_NUMPY, ("np.pi", "np.inf", "np.nan"), ("*", "/", "**"), ("and", "or", "!="), "numbers[int({})]")
+C = Spelling(_LIBM, (repr(math.pi), "INFINITY", "NAN"), ("*", "/", ""), ("&&", "||", "!="), "numbers[(int)({})]")
+JULIA = Spelling(_SHORT, ("pi", "Inf", "NaN"), (" * ", " / ", "^"), ("&&", "||", "!="), "numbers[Int({}) + 1]")
+MATLAB = Spelling(_SHORT, ("pi", "Inf", "NaN"), (".*", "./", ".^"), ("&&", "||", "~="), "numbers({} + 1)", point="")

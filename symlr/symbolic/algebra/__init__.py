@@ -1,0 +1,1 @@
+"""Algebra of bounded size, behind `symlr.symbolic.tidy`."""
