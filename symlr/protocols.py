@@ -47,28 +47,39 @@ class Posterior(NamedTuple):
     log_partition: Array
 
 
-class Prior(Protocol):
-    """The law of X = x**index, the effective signal."""
+class Continuum(NamedTuple):
+    """The continuous part of a prior on x: its density, and panels on which Gauss-Legendre rules resolve it."""
+
+    share: float  # its probability
+    log_density: ArrayFunction  # normalised to 1
+    edges: Array
+    breaks: Array  # where the density is not smooth
+    normal: tuple[float, float] | None  # the mean and the variance, if it is a normal law
+
+
+class PriorParts(NamedTuple):
+    """A prior on x in numbers, with the moments of X = x**index."""
 
     index: int
-    mean: float  # exactly 0.0 if and only if the true mean is zero
-    second_moment: float
+    values: Array
+    probabilities: Array
+    continuum: Continuum | None
+    m1: float  # exactly 0.0 if and only if the true mean is zero
+    m2: float
 
-    def posterior(self, a: float, b: Array) -> Posterior:
-        """Denoise the fields b."""
 
-    def fields(self, a: float) -> tuple[Array, Array]:
-        """Return quadrature nodes b and their lengths, for the law of a X + √a G."""
+class Prior(Protocol):
+    """The law of the effective signal φ(x) of one row, which has d components."""
 
-    def quadrature(self) -> tuple[Array, Array]:
-        """Return values of x, not X, and their probabilities."""
+    first: Array  # E φ
+    second: Array  # E φφᵀ
 
-    def sample(self, n: int, rng: np.random.Generator) -> Array:
-        """Draw x, not X."""
+    def denoise(self, a: Array, b: Array, weights: Array | None = None) -> Posterior:
+        """Return means (n, d) and covariances (n, d, d) for fields b (n, d), with `a` (d, d) times each weight."""
 
 
 class Operator(Protocol):
-    """A symmetric matrix seen only through its products; a scipy LinearOperator is one."""
+    """A matrix seen only through its products; a scipy LinearOperator is one."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -78,5 +89,8 @@ class Operator(Protocol):
     def dtype(self) -> np.dtype[Any]:
         """The precision of the products."""
 
-    def matvec(self, vector: Array, /) -> Array:
-        """Return the product with a vector."""
+    def matmat(self, block: Array, /) -> Array:
+        """Return the product with the columns of `block`."""
+
+    def rmatmat(self, block: Array, /) -> Array:
+        """Return the product of the transpose with the columns of `block`."""

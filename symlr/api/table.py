@@ -8,11 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from symlr.files import inert
+
 _LATEX_ESCAPES = {c: "\\" + c for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
 }
+
+
+class Fields(dict[str, Any]):
+    """A dict whose keys are also attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"There is no {name!r} here, only {', '.join(self)}.")
+        return self[name]
 
 
 class Table:
@@ -117,11 +128,6 @@ def shown(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def inert(value: Any) -> Any:
-    """Keep a spreadsheet from running text as a formula."""
-    return "'" + value if isinstance(value, str) and value[:1] in tuple("=+-@\t\r") else value
 
 
 def _latex_cell(value: Any) -> str:

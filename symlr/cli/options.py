@@ -45,6 +45,8 @@ seed_option = click.option("--seed", "--rng", "seed", type=click.IntRange(0), he
 sweep_options = together(
     seed_option,
     click.option("--jobs", type=int, help="Instances at a time.  [default: one per core, as memory allows]"),
+    click.option("--checkpoint", type=click.Path(dir_okay=False), help="Record finished instances here, and resume."),
+    click.option("--scheduler", "--client", "client", metavar="ADDRESS", help="Run on this Dask cluster."),
 )
 channel_options = together(
     click.argument("formula", required=False),

@@ -1,13 +1,28 @@
 """Printing results in the chosen format."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from symlr.errors import InputError
+
 if TYPE_CHECKING:
     from symlr.api.table import Table
+
+
+def require_outputs(paths: Iterable[str | None], source: str | None = None) -> None:
+    """Refuse, before any long work, outputs that cannot be written or that would replace each other or the input."""
+    from symlr.files import require_writable
+
+    taken = {Path(source).resolve()} if source else set()
+    for path in (path for path in paths if path is not None):
+        require_writable(path)
+        if Path(path).resolve() in taken:
+            raise InputError(f"{path} is named twice, so one use would overwrite the other. Choose another name.")
+        taken.add(Path(path).resolve())
 
 
 def print_json(document: Mapping[str, Any]) -> None:

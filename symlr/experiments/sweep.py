@@ -1,13 +1,24 @@
 """Run many random instances at each point of a grid, with the same numbers for any number of workers."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from joblib import Parallel, delayed
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 from symlr.errors import InputError
+from symlr.experiments.checkpoint import Checkpoint, Key
+from symlr.experiments.cluster import as_finished, connected
+from symlr.experiments.machine import cores, require_memory
+from symlr.files import PathLike
 
+MAX_INSTANCES = 10**6
 Measurements = Mapping[str, float]
 Instance = Callable[[Any, np.random.Generator], Measurements]
 
@@ -20,14 +31,25 @@ def generator(rng: Any) -> np.random.Generator:
         raise InputError(f"rng must be a seed or a numpy Generator, not {rng!r}: {error}.") from error
 
 
-def require_memory(needed: float, what: str) -> int:
-    """Refuse what needs more bytes than are free; else return how many such fit."""
-    import psutil
+@dataclass(frozen=True)
+class _Task:
+    """Runs the instance with a key. Its seed comes from the key, so neither order nor place matters."""
 
-    free = psutil.virtual_memory().available
-    if needed > free:
-        raise InputError(f"{what} needs {needed / 2**30:.3g} GiB of memory, and {free / 2**30:.3g} GiB are free.")
-    return int(free // max(needed, 1))
+    instance: Instance
+    points: Sequence[Any]
+    entropy: list[int]
+
+    def __call__(self, key: Key) -> tuple[Key, dict[str, float]]:
+        rng = np.random.Generator(np.random.SFC64(np.random.SeedSequence(self.entropy, spawn_key=key)))
+        return key, {name: float(value) for name, value in self.instance(self.points[key[0]], rng).items()}
+
+
+def _locally(task: _Task, keys: list[Key], workers: int) -> Generator[tuple[Key, dict[str, float]], None, None]:
+    # Threads start at once and share the compiled channel; numpy and BLAS let go of the interpreter's lock.
+    parallel = Parallel(workers, backend="threading", return_as="generator_unordered", batch_size=1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*tasks.*(not used|cancelled)")  # joblib's remark on an interruption
+        yield from parallel(map(delayed(task), keys))
 
 
 def sweep(
@@ -38,34 +60,44 @@ def sweep(
     rng: Any = None,
     jobs: int | None = None,
     memory: float = 0,
+    threads: int = 1,
     progress: bool = False,
+    checkpoint: PathLike | None = None,
+    experiment: Mapping[str, Any] | None = None,
+    client: Any = None,
 ) -> list[list[Measurements]]:
     """Return ``instance(point, generator)``, `samples` times for each point.
 
-    `instance` should pickle, and spend its time in numpy. `memory` is the number of bytes that one call needs.
+    Parameters
+    ----------
+    instance
+        It should pickle, and spend its time in numpy.
+    memory, threads
+        The bytes and the BLAS threads of one call. The threads must not depend on `jobs`: they change the order of
+        sums, and so the last digits.
+    checkpoint, experiment
+        A file that records each finished instance, and everything that tells this sweep from another, the grid
+        included, in the types of JSON.
+    client
+        A Dask client or the address of a scheduler.
     """
-    from joblib import Parallel, cpu_count, delayed
-    from threadpoolctl import threadpool_limits
-    from tqdm import tqdm
-
+    if samples * len(points) > MAX_INSTANCES:
+        raise InputError(f"The sweep has {samples * len(points)} instances; the limit is {MAX_INSTANCES}.")
     entropy = generator(rng).integers(0, 2**63, 2).tolist()
-    keys = [(i, j) for j in range(samples) for i in range(len(points))]
-    workers = min(jobs or cpu_count(), len(keys), require_memory(memory, "One instance"))
-
-    def run(i: int, j: int) -> Measurements:
-        return instance(
-            points[i], np.random.Generator(np.random.SFC64(np.random.SeedSequence(entropy, spawn_key=(i, j))))
-        )
-
-    results: list[list[Measurements]] = [[] for _ in points]
-    # One BLAS thread whatever the number of workers: threads change the order of sums, and so the last digits.
-    with threadpool_limits(1):
-        finished = Parallel(workers, backend="threading", return_as="generator")(delayed(run)(*key) for key in keys)
-        for (i, _), result in zip(
-            keys, tqdm(finished, total=len(keys), disable=None if progress else True, leave=False), strict=True
-        ):
-            results[i].append(result)
-    return results
+    workers = 0 if client else min(jobs or max(cores() // threads, 1), require_memory(memory, "One instance"))
+    with connected(client) as cluster, threadpool_limits(threads):
+        record = None if checkpoint is None else Checkpoint(checkpoint, experiment or {}, entropy, rng is not None)
+        task, done = _Task(instance, points, record.entropy if record else entropy), record.finished if record else {}
+        keys = [(i, j) for j in range(samples) for i in range(len(points)) if (i, j) not in done]
+        total = samples * len(points)
+        results = as_finished(cluster, task, keys) if cluster else _locally(task, keys, min(workers, len(keys) or 1))
+        with closing(results), tqdm(total=total, initial=total - len(keys), disable=not progress, leave=False) as bar:
+            for key, values in results:
+                done[key] = values
+                if record:
+                    record.record(key, values)
+                bar.update()
+    return [[done[i, j] for j in range(samples)] for i in range(len(points))]
 
 
 def summarise(runs: Sequence[Measurements]) -> dict[str, float | None]:

@@ -15,6 +15,7 @@ from symlr.language.reading import Formula, random_symbols, read_distribution, r
 from symlr.language.symbols import parameters_of, x
 
 MAX_ATOMS = 1000
+MAX_RANK = 40
 
 # name -> (arguments, atoms as (value, probability), whether the rest of the mass is standard normal)
 _NAMED: dict[str, tuple[dict[str, int | None], Callable[..., list[tuple[int, sp.Expr]]], bool]] = {
@@ -32,6 +33,7 @@ class PriorStatement:
     atoms: tuple[tuple[sp.Expr, sp.Expr], ...]
     slab: Distribution | None = None
     constraints: tuple[sp.Basic, ...] = ()
+    communities: int | None = None  # r, for x = e_c - 1/r; the atoms are then those of one coordinate
 
     def __post_init__(self) -> None:
         for probability in [*(p for _, p in self.atoms), *([self.share] if self.slab else [])]:
@@ -59,11 +61,25 @@ class PriorStatement:
         """Return the prior with parameters replaced."""
         constraints = restrict(self.constraints, values)
         atoms = tuple((substitute(v, values), substitute(p, values)) for v, p in self.atoms)
-        return PriorStatement(atoms, self.slab.subs(values) if self.slab else None, constraints)
+        return PriorStatement(atoms, self.slab.subs(values) if self.slab else None, constraints, self.communities)
+
+    def __str__(self) -> str:
+        if self.communities:
+            return f"communities({self.communities})"
+        parts = ["{" + ", ".join(f"{value}: {probability}" for value, probability in self.atoms) + "}"] * bool(
+            self.atoms
+        )
+        if self.slab:
+            parts.append(
+                str(self.slab) if self.slab.name else f"{self.slab.density} on [{self.slab.lo}, {self.slab.hi}]"
+            )
+        return " else ".join(parts)
 
 
 def read_prior(source: Formula, support: Formula = None) -> PriorStatement:
     """Read a named prior, atoms, a law or a density in x."""
+    if isinstance(source, str) and Parser(source).peek().text == "communities":
+        return _read_communities(Parser(source), support)
     pairs, slab, positive = _read_parts(source, support)
     if len(pairs) > MAX_ATOMS:
         raise InputError(f"The prior has {len(pairs)} atoms; the limit is {MAX_ATOMS}.")
@@ -82,6 +98,13 @@ def read_prior(source: Formula, support: Formula = None) -> PriorStatement:
     signed, constraints = settle(prior.expressions, positive, [])
     prior = prior.subs(signed)
     return PriorStatement(prior.atoms, prior.slab, constraints)
+
+
+def _read_communities(parser: Parser, support: Formula) -> PriorStatement:
+    (count,) = parser.whole(lambda: parser.law_arguments(parser.take(), {"r": None}))
+    if not (count.is_Integer and 2 <= count <= MAX_RANK) or support is not None:
+        raise InputError(f"communities takes a whole number from 2 to {MAX_RANK}, and no prior_support.")
+    return PriorStatement(((1 - 1 / count, 1 / count), (-1 / count, 1 - 1 / count)), communities=int(count))
 
 
 def _simplest(number: sp.Expr) -> sp.Expr:
@@ -109,7 +132,7 @@ def _read_parts(
             return list(atoms(*arguments)), slab, list(arguments)
         is_call = parser.peek(1).kind == "end" or parser.peek(1).text == "("
         if first.kind == "name" and is_call and first.text not in (*FAMILIES, *FUNCTIONS, "x"):
-            known = [*_NAMED, *FAMILIES]
+            known = [*_NAMED, "communities", *FAMILIES]
             hint = suggestion(first.text, known) or f" The priors are {', '.join(dict.fromkeys(known))}."
             raise InputError(f"Unknown prior {first.text!r}.{hint}")
     law, positive = read_distribution(source, "The prior", [x], support)

@@ -3,7 +3,7 @@
 import sympy as sp
 
 from symlr.symbolic.implicit import is_closed
-from symlr.symbolic.tidy import factored, size
+from symlr.symbolic.tidy import factored
 
 
 def spectral_threshold(information: sp.Expr, index: int, strongest: sp.Expr, aspect: float, missing: float) -> sp.Expr:
@@ -17,7 +17,7 @@ def spectral_threshold(information: sp.Expr, index: int, strongest: sp.Expr, asp
     inverse = 1 / (information * strongest * sp.sqrt(_fraction(aspect)) * (1 - _fraction(missing)))
     inverse = factored(inverse) if is_closed(inverse) else inverse
     root = sp.Rational(1, 2 * index)
-    return min(inverse**root, sp.Pow(inverse, root, evaluate=False), key=size) if inverse != 1 else inverse
+    return min(inverse**root, sp.Pow(inverse, root, evaluate=False), key=lambda form: len(form.atoms(sp.Pow)))
 
 
 def _fraction(number: float) -> sp.Rational:

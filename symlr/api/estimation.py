@@ -1,0 +1,199 @@
+"""Estimating from a matrix: fit the spike, then the channel's free parameters, in turn, and check the result."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symlr.api.data import Named
+from symlr.api.estimate import Estimate, Fitted
+from symlr.api.fisher import Fisher
+from symlr.api.predictions import Predictor
+from symlr.api.priors import Priors
+from symlr.api.simulation import squeezed
+from symlr.api.statistics import Transform, score_of
+from symlr.compiled.family import LikelihoodFamily
+from symlr.errors import ConvergenceWarning, InputError, SymlrError, warn
+from symlr.experiments.machine import cores, free_memory
+from symlr.language.reading import Formula
+from symlr.protocols import Array
+from symlr.spiked.amp import Options
+from symlr.spiked.channel_fit import first_guess, improved
+from symlr.spiked.detection import Detection
+from symlr.spiked.inference import Fit, Inference, Survey, best_rank, least_rank
+from symlr.spiked.signal import Signal
+from symlr.spiked.vectors import components, nearest_atom
+
+_FEW, _MANY = 4000, 1_000_000  # observations for the first search of the parameters, and for the rest
+_ROUNDS = 8
+
+
+class _Round(NamedTuple):
+    """The spike, fitted under one channel."""
+
+    fitted: Fitted
+    fit: Fit
+    detection: Detection
+    signal: Signal | None
+    rank: int
+    gamma: float
+    eigenvalues: Array
+    null: tuple[float, float, float]  # the statistic's mean and mean square, standardised, and the observations' count
+
+
+@dataclass(frozen=True, eq=False)
+class Estimation:
+    """One request. What is None is learned."""
+
+    named: Named
+    priors: Priors | None
+    rank: int | None
+    gamma: float | None
+    method: str
+    transform: Formula
+    level: float
+    equalise: bool
+    options: Options
+    dtype: np.dtype[Any]
+    rng: np.random.Generator
+
+    def run(self, fisher: Fisher) -> Estimate:
+        """Return the estimate."""
+        if not fisher.parameters:
+            return self._report(self._fit_spike(fisher, offset=False), {}, True)
+        family, data = LikelihoodFamily(fisher._derivation), self.named.data
+        entries = data.entries(_MANY, self.rng)
+        if len(entries.values) <= len(family.names):
+            raise InputError("Too few entries of the data are observed to fit the channel's parameters.")
+        point = first_guess(family, data.entries(_FEW, self.rng))
+        point, _ = improved(family, point, entries, np.zeros(len(entries.values)))
+        for _ in range(_ROUNDS):
+            values = {name: float(f"{value:.7g}") for name, value in family.values(point).items()}
+            # With no signal in the fit, the parameters take up the spike's mean. A free offset gives it back.
+            found = self._fit_spike(_at(fisher, values), offset=True)
+            point, moved = improved(family, point, entries, found.fitted.signals(entries.rows, entries.columns))
+            if moved < 1:
+                break
+        return self._report(found, values, moved < 1)
+
+    def _fit_spike(self, fisher: Fisher, offset: bool) -> _Round:
+        data, priors = self.named.data, self.priors
+        statistic = score_of(fisher) if self.transform is None else Transform(fisher, self.transform).statistic
+        survey = Survey(data, statistic, self.dtype, 0.9 * free_memory(), cores(), self.rng)
+        null, detection = (survey.mean, survey.power, survey.count), survey.detection(self.level)
+        outliers, index, n = len(detection.thetas), statistic.index, data.shape[0]
+        eigenvalues = survey.spectrum(max(outliers + 1, 3)).values
+        if self.equalise:
+            survey.equalise(detection)
+        # The amplitude √λ is `unit` times (gamma × `step`)**index. A transform with no gain has no such relation.
+        unit, step = (statistic.information * n * survey.seen) ** 0.5, n ** (-0.5 / fisher.index)
+        amplitude = None if self.gamma is None or not unit else unit * (self.gamma * step) ** index
+        inference, signal = Inference(survey, detection, self.method, replace(self.options, offset=offset)), None
+        if priors is None:
+            rank = self.rank or least_rank(outliers, index)
+            fit = inference.without_prior(
+                components(max(rank, 1), index), amplitude, rank == 1 and index % 2 == 0 and data.symmetric
+            )
+        else:
+            rank = self.rank or best_rank(detection.thetas, lambda r: priors.signal(r, index, survey.aspect), amplitude)
+            signal = priors.signal(rank, index, survey.aspect)
+            fit = inference.with_prior(signal, amplitude)
+            rank = rank if self.rank or fit.amplitude or self.gamma is not None else 0
+        gamma = (fit.amplitude / unit) ** (1 / index) / step if unit else 0.0
+        if self.gamma is None and gamma and signal and rank == 1 and self.transform is None and not self.equalise:
+            gamma = _beyond_leading_order(Predictor(fisher, signal, survey.seen), gamma, n, index)
+        gamma = gamma if self.gamma is None else self.gamma
+        fitted = Fitted(data, fisher, statistic, fit.means, gamma * step)
+        return _Round(fitted, fit, detection, signal, rank, float(gamma), eigenvalues, null)
+
+    def _misfit(self, found: _Round) -> list[str]:
+        """Compare the statistic's mean and variance with those that the channel gives under the fitted signal."""
+        fitted, (mean, power, count) = found.fitted, found.null
+        statistic, size = fitted.statistic, np.sqrt(np.prod(fitted.data.shape, dtype=float))
+
+        def faults(expected: float, square: float) -> list[str]:
+            # A mean of 1/√n is enough to make an outlier.
+            slack = 0.5 / size**0.5 + 7 / count**0.5 + 0.3 * abs(expected)
+            wrong = [f"mean is {mean:.3g} where {expected:.3g} is expected"] * (abs(mean - expected) > slack)
+            is_off = abs(power / square - 1) > 0.1 + 25 / count**0.5 + 0.3 * abs(1 - 1 / square)
+            return wrong + [f"mean square is {power:.3g} where {square:.3g} is expected"] * is_off
+
+        if self.transform is not None or not (wrong := faults(0.0, 1.0)):
+            return []
+        if fitted.scale:
+            signals = fitted.signals(*(self.rng.integers(length, size=50_000) for length in fitted.data.shape))
+            try:
+                means, variances = fitted.moments(statistic.function, signals)
+                wrong = faults(
+                    means.mean() / statistic.variance**0.5, np.mean(variances + means**2) / statistic.variance
+                )
+            except SymlrError:  # the signal found is far outside the channel's range, which is a misfit too
+                pass
+        advice = "Check the channel, or leave its parameters free to be learned."
+        return [
+            f"The data do not look like this channel: the standardised score's {' and its '.join(wrong)}. {advice}"
+        ] * bool(wrong)
+
+    def _report(self, found: _Round, parameters: dict[str, float], has_settled: bool) -> Estimate:
+        fit, signal, fisher = found.fit, found.signal, found.fitted.fisher
+        notes = self._misfit(found)
+        notes += Transform(fisher, self.transform).warnings if self.transform is not None else []
+        notes += fisher.warnings if parameters else []
+        slow = [f"AMP did not converge in {fit.iterations} steps; its last estimate is returned."] * (not fit.converged)
+        slow += [f"The channel's parameters did not settle in {_ROUNDS} rounds."] * (not has_settled)
+        for note in notes:
+            warn(note)
+        for note in slow:
+            warn(note, ConvergenceWarning)
+        sides: list[tuple[Any, Any, Any]] = []
+        for side, (mean, covariance) in enumerate(zip(fit.means, fit.covariances, strict=True)):
+            atoms = signal.priors[side].atoms if signal else None
+            x = None if atoms is None else nearest_atom(mean, atoms, found.fitted.statistic.index)
+            variance = np.maximum(np.einsum("ijj->ij", covariance), 0)
+            sides.append((squeezed(mean), squeezed(variance), None if x is None else squeezed(x)))
+        (mean, variance, x), (column_mean, column_variance, column_x) = [*sides, (None, None, None)][:2]
+        return Estimate(
+            mean=mean,
+            variance=variance,
+            column_mean=column_mean,
+            column_variance=column_variance,
+            x=x,
+            column_x=column_x,
+            history=squeezed(np.array(fit.history or fit.means[:1])),
+            names=self.named.rows or (self.named.columns if self.named.data.symmetric else None),
+            column_names=self.named.columns,
+            gamma=found.gamma,
+            parameters=parameters,
+            rank=found.rank,
+            eigenvalues=found.eigenvalues,
+            outliers=len(found.detection.thetas),
+            detected=found.detection.p_value <= self.level,
+            p_value=found.detection.p_value,
+            converged=fit.converged and has_settled,
+            iterations=fit.iterations,
+            predicted_mse=fit.error,
+            method=self.method,
+            warnings=notes + slow,
+            _fitted=found.fitted,
+        )
+
+
+def _at(fisher: Fisher, values: dict[str, float]) -> Fisher:
+    """Derive again at the values, without the warnings that each round would repeat."""
+    return Fisher(fisher.channel.subs(values), time_limit=fisher._time_limit, max_order=fisher._max_order)
+
+
+def _beyond_leading_order(predictor: Predictor, gamma: float, n: int, index: int) -> float:
+    """Correct a γ that was read off as if E[S | w] were I w**index, which at a high index is some percent off."""
+    corrected = gamma
+    for _ in range(3):
+        try:
+            gain = predictor.pairs(corrected, n).gain
+        except SymlrError:
+            return gamma
+        if not 0.5 < gain < 2:
+            return gamma
+        corrected = gamma * gain ** (-1 / index)
+        if abs(gain - 1) < 1e-3:
+            break
+    return corrected

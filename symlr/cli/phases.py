@@ -1,0 +1,27 @@
+"""``symlr phases``."""
+
+from typing import Any
+
+import click
+
+from symlr.cli.model import missing_option, model_options, take_model
+from symlr.cli.options import TABLE_FORMATS, FormulaCommand, format_option, plot_option
+from symlr.cli.output import print_table
+
+
+@click.command(cls=FormulaCommand)
+@model_options
+@missing_option
+@click.option("--vary", required=True, metavar="NAME=GRID", help="A parameter of the prior or the channel.")
+@format_option(*TABLE_FORMATS)
+@plot_option
+def phases(vary: str, style: str, plot: str | None, **options: Any) -> None:
+    """Trace the thresholds as one parameter varies."""
+    from symlr.api import phases as front
+    from symlr.plots import require_picture, save
+
+    require_picture(plot)
+    table = front.phases(take_model(options), vary=vary)
+    save(plot, table.plot)
+    point = table.tricritical and [f"{name} = {value:.6g}" for name, value in table.tricritical.items()]
+    print_table(table, style, {"tricritical": point or "none within this range"})

@@ -1,0 +1,111 @@
+"""``symlr predict``."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from symlr.cli.model import missing_option, model_options, take_model, transform_option
+from symlr.cli.options import TABLE_FORMATS, FormulaCommand, format_option, plot_option
+from symlr.cli.output import print_fields, print_json, print_table
+from symlr.errors import InputError, UndecidedError
+
+if TYPE_CHECKING:
+    from symlr.api.model import SpikedModel
+    from symlr.api.table import Table
+
+_BRIEF = ("gamma", "mmse", "amp", "amp_finite", "denoised_pca", "pca", "data_pca", "transform_pca", "transform_outlier")
+_BRIEF += ("overlap", "column_overlap", "mutual_information", "eigengap", "accuracy", "phase")
+
+
+@click.command(cls=FormulaCommand)
+@model_options
+@missing_option
+@click.option("--gamma", metavar="GRID", help="Signal strengths. Without them, only the thresholds are given.")
+@click.option("--n", type=int, help="Also predict AMP's error at this size.")
+@transform_option
+@click.option(
+    "--fixed-points", is_flag=True, help="For one gamma: list the fixed points; --plot draws the free energy."
+)
+@click.option("--trajectory", "--steps", type=int, metavar="STEPS", help="For one gamma: list state evolution's steps.")
+@click.option("--start", metavar="OVERLAP", help="Where the trajectory starts.  [default: where AMP does]")
+@format_option(*TABLE_FORMATS)
+@plot_option
+def predict(
+    gamma: str | None,
+    n: int | None,
+    transform: str | None,
+    fixed_points: bool,
+    trajectory: int | None,
+    start: str | None,
+    style: str,
+    plot: str | None,
+    **options: Any,
+) -> None:
+    """Predict the thresholds, and each estimator's error."""
+    from symlr.api.table import Table
+    from symlr.plots import require_picture, save
+
+    is_detail = fixed_points or trajectory is not None
+    if gamma is None and (is_detail or plot or n is not None):
+        raise InputError("--n, --plot, --fixed-points and --trajectory need --gamma.")
+    if is_detail and (n is not None or transform or (trajectory is not None and (fixed_points or plot))):
+        raise InputError("--fixed-points goes with --plot only, and --trajectory with --start only.")
+    if start is not None and trajectory is None:
+        raise InputError("--start needs --trajectory.")
+    require_picture(plot)
+    model = take_model(options)
+    if gamma is None:
+        _print_thresholds(model, transform, style)
+    elif is_detail:
+        print_table(_detail(model, gamma, trajectory, start, plot), style)
+    else:
+        table = model.predict(gamma, n=n, transform=transform)
+        save(plot, table.plot)
+        brief = Table([{name: row[name] for name in _BRIEF if name in row} for row in table.rows])
+        print_table(brief if style == "text" else table, style, _heading(table.to_dict()))
+
+
+def _detail(model: "SpikedModel", gamma: str, steps: int | None, start: Any, plot: str | None) -> "Table":
+    from symlr.api.arguments import grid
+    from symlr.plots import save
+
+    value, *others = grid(gamma, "gamma", 0)
+    if others:
+        raise InputError("--fixed-points and --trajectory take one value of --gamma.")
+    save(plot, lambda ax: model.plot_free_energy(value, ax=ax))
+    return model.fixed_points(value) if steps is None else model.trajectory(value, steps=steps, start=start)
+
+
+def _heading(document: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: value for name, value in document.get("thresholds", {}).items() if value is not None}
+    for number, transition in enumerate(document.get("transitions", [])[1:], 2):
+        fields[f"transition {number}"] = list(transition.values())
+    if (formula := document["spectral_formula"]) is not None and len(formula) < 200:
+        fields = {"spectral_formula": formula} | fields
+    summary = {name: value for name, value in document.get("transform", {}).items() if name != "warnings"}
+    return fields | {f"transform_{name}": value for name, value in summary.items() if value is not None}
+
+
+def _print_thresholds(model: "SpikedModel", transform: str | None, style: str) -> None:
+    """Print the formula, and the numbers too once no parameter is free."""
+    from symlr.api.table import Table, plain
+
+    if style == "latex":
+        click.echo(model.latex())
+        return
+    document: dict[str, Any] = {"spectral_formula": None}
+    try:
+        document |= {"spectral_formula": model.spectral_formula, "spectral_latex": model.latex()}
+    except UndecidedError:
+        if model.parameters:
+            raise
+    if not model.parameters or transform or style == "csv":
+        thresholds = model.thresholds(transform=transform)
+        document |= {"thresholds": thresholds, "transitions": thresholds.transitions, "rows": []}
+        document |= {"transform": model.efficiency(transform)} if transform else {}
+    if style == "csv":
+        print_table(Table([document["thresholds"]]), style)
+    elif style == "json":
+        print_json(document)
+    else:
+        print_fields(_heading(plain(document)) or {"spectral_formula": document["spectral_formula"]})

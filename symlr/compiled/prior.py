@@ -1,0 +1,96 @@
+"""A prior with no free parameters, in numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from symlr.compiled.formula import Exact, Formula, constant
+from symlr.errors import InputError, UndecidedError
+from symlr.language.laws import FAMILIES
+from symlr.language.prior import MAX_ATOMS
+from symlr.language.symbols import x
+from symlr.protocols import Array, Continuum, PriorParts
+from symlr.quadrature import adapt, panel_nodes
+from symlr.symbolic.prior import ExactPrior
+
+_NEGLIGIBLE = 1e-15  # the share of the mass, and of E X², that a tail may drop
+_RANGE = 1e-60, 1e60  # of E X²: its square, times the signal-to-noise ratio, must stay a float
+
+
+def compile_prior(prior: ExactPrior, index: int) -> PriorParts:
+    """Return the prior's numbers, after checking that they give its exact moments."""
+    m2, m1 = (constant(prior.moment(order), prior.witness) for order in (2 * index, index))
+    if not _RANGE[0] < m2 < _RANGE[1]:
+        cause = "is zero: there is no signal" if prior.moment(2 * index) == 0 else f"is {m2:.3g}: rescale the prior"
+        raise InputError(f"The prior's mean of x**{2 * index} {cause}.")
+    values, masses = (np.array([constant(atom[i]) for atom in prior.atoms]) for i in (0, 1))
+    share, continuum = constant(prior.statement.share), None
+    if prior.slab and prior.slab.discrete:
+        values, masses = _outcomes(prior, index)
+    elif prior.slab:
+        continuum = _continuum(prior, share, index, m2)
+    points, weights = values, masses
+    if continuum:
+        nodes, lengths = (part.ravel() for part in panel_nodes(continuum.edges[:-1], continuum.edges[1:]))
+        points, weights = (
+            np.append(points, nodes),
+            np.append(weights, share * lengths * np.exp(continuum.log_density(nodes))),
+        )
+    found = [weights @ (points**index / m2**0.5) ** j for j in range(3)]
+    if not np.allclose(found, [1, m1 / m2**0.5, 1], rtol=0, atol=1e-7):
+        raise UndecidedError("The prior's tails are too heavy, or an end too singular, to integrate to seven digits.")
+    values, places = np.unique(values, return_inverse=True)
+    return PriorParts(index, values, np.bincount(places, masses, len(values)), continuum, m1, m2)
+
+
+def _outcomes(prior: ExactPrior, index: int) -> tuple[Array, Array]:
+    """Return a law on the integers, without its negligible tails."""
+    law = prior.slab
+    assert law is not None
+    centre, width = (constant(sp.S(e)) for e in FAMILIES[str(law.name)].bulk(*law.arguments))
+    if 17 * width > MAX_ATOMS:
+        raise InputError(f"{law} spreads over more than {MAX_ATOMS} values, which is the limit for a prior's atoms.")
+    reach = 12 * width + 30 + 4 * index
+    values = np.arange(max(0.0, np.floor(centre - reach)), min(constant(law.hi), centre + reach) + 1)
+    masses = Exact(law.density, [x])(values.tolist())
+    squares = masses * values ** (2 * index)
+    keep = (masses > _NEGLIGIBLE) | (squares > _NEGLIGIBLE * squares.sum())
+    return values[keep], masses[keep]
+
+
+@dataclass(frozen=True)
+class _LogDensity:
+    formula: Formula
+
+    def __call__(self, values: Array) -> Array:
+        (density,) = self.formula(values)
+        with np.errstate(divide="ignore"):  # only far tails overflow, which the check of the moments confirms
+            return np.log(np.where(np.isfinite(density) & (density > 0), density, 0))
+
+
+def _continuum(prior: ExactPrior, share: float, index: int, m2: float) -> Continuum:
+    density, scene = prior.density, prior.witness
+    cases = [(p.formula, sp.And(x >= p.lo, x <= p.hi)) for p in density.pieces]
+    log_density = _LogDensity(Formula([sp.Piecewise(*cases, (0, True))], [x], scene))
+    breaks = np.array([constant(point, scene) for point in density.breaks])
+    lo, hi = constant(density.pieces[0].lo, scene), constant(density.pieces[-1].hi, scene)
+    steps = 2.0 ** np.arange(0, min(200, 450 // index))
+    around = [float(c) + float(s) * np.concatenate([-steps, steps]) for c, s in density.bumps]
+    edges = np.unique(np.concatenate([breaks, [0.0], *around]))
+    edges = edges[(edges >= lo) & (edges <= hi)]
+
+    def integrands(points: Array) -> Array:
+        with np.errstate(all="ignore"):
+            logarithm = log_density(points)
+            return np.exp([logarithm, logarithm + 2 * index * np.log(np.abs(points)) - np.log(m2 / share)])
+
+    edges = adapt(integrands, edges, 1e-13, depth=150)[0]
+    nodes, lengths = panel_nodes(edges[:-1], edges[1:])
+    held = (integrands(nodes) * lengths).sum(axis=(0, 2))
+    (kept,) = np.nonzero((np.cumsum(held) > _NEGLIGIBLE) & (np.cumsum(held[::-1])[::-1] > _NEGLIGIBLE))
+    normal = None
+    if density.law.name == "normal":
+        mean, deviation = (constant(argument) for argument in density.law.arguments)
+        normal = mean, deviation**2
+    return Continuum(share, log_density, edges[kept[0] : kept[-1] + 2], breaks, normal)

@@ -1,0 +1,92 @@
+"""The entrywise functions that the solvers apply to data: the score, or a transform that the user typed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symlr.compiled.channel import CompiledChannel
+from symlr.compiled.formula import Formula
+from symlr.compiled.moments import Moments
+from symlr.errors import InputError, IrregularChannelError, UndecidedError
+from symlr.language.symbols import y
+from symlr.protocols import Array, ArrayFunction, Statistic
+from symlr.symbolic.transform import TransformMoments
+
+CLIP = 10  # standard deviations at which a wild score is cut off
+_HUGE = 1e12  # a transform with heavy tails is cut off here, so that sums of its squares fit float32
+_HIGHER_ORDERS = 6  # past the channel's index, among which a transform's own is sought
+
+
+@dataclass(frozen=True)
+class _Clipped:
+    function: ArrayFunction
+    limit: float
+    centre: float = 0.0
+
+    def __call__(self, values: Array) -> Array:
+        return np.clip(self.function(values), -self.limit, self.limit) - self.centre
+
+
+@dataclass(frozen=True)
+class _Typed:
+    """A typed transform less its mean. None stands for y itself."""
+
+    formula: Formula | None
+    centre: float
+
+    def __call__(self, values: Array) -> Array:
+        values = values if values.dtype.char in "fd" else values.astype(float)
+        if self.formula is None:
+            return values - self.centre
+        (result,) = self.formula(values)
+        if not np.isfinite(result).all():
+            if np.isnan(result).any():
+                raise InputError(f"The transform is not a real number at y = {values[np.isnan(result)][0]:.6g}.")
+            result = np.nan_to_num(result)
+        return result - self.centre
+
+
+def score_statistic(channel: CompiledChannel) -> Statistic:
+    """Return the score. One that is too wild for the theory is clipped, and then keeps less information."""
+    derivation, score = channel.derivation, channel.score
+    information, null = float(derivation.information), np.zeros(1)
+    if not derivation.wildness:
+        return Statistic(score, derivation.index, information, information)
+    limit = CLIP * information**0.5
+    mean, variance = Moments(channel, _Clipped(score, limit))(null)
+    clipped = _Clipped(score, limit, float(mean[0]))
+    gain, _ = Moments(channel, lambda values: clipped(values) * score(values))(null)
+    return Statistic(clipped, derivation.index, float(gain[0]), float(variance[0]))
+
+
+def transform_statistic(channel: CompiledChannel, moments: TransformMoments) -> Statistic:
+    """Return a transform at its own index. Its gain is zero if it has none, or no variance to weigh it against."""
+    formula = None if moments.transform == y else Formula([moments.transform], [y], channel.derivation.witness)
+    function: ArrayFunction = _Typed(formula, float(moments.mean or 0))
+    index, variance = channel.derivation.index, float(moments.variance or 1)
+    if moments.moments < 4:
+        function = _Clipped(function, _HUGE * variance**0.5)
+    for order in range(index, index + _HIGHER_ORDERS + 1) if moments.variance else ():
+        try:
+            gain = moments.gain(order)
+        except IrregularChannelError:  # p(y|w) has no derivative of this order
+            break
+        if gain is None:
+            break
+        if gain:
+            found = Statistic(function, order, float(gain), variance)
+            if order == index or _is_confirmed(channel, found):
+                return found
+            break
+    return Statistic(function, index, 0.0, variance)
+
+
+def _is_confirmed(channel: CompiledChannel, statistic: Statistic) -> bool:
+    """Compare with E f(Y) at a small signal: past the index, a kink in the noise makes the derivatives mislead."""
+    signals = (1e-7 / statistic.information**0.5) ** (1 / statistic.index) * np.array([-1.0, 0.0, 1.0])
+    try:
+        means, _ = Moments(channel, statistic.function)(signals)
+    except (InputError, UndecidedError):
+        return False
+    ratios = (means[::2] - means[1]) / (statistic.gain * signals[::2] ** statistic.index)
+    return bool(np.abs(ratios - 1).max() < 0.3)

@@ -1,0 +1,75 @@
+"""Work on a Dask cluster. Every task can be computed again from its arguments, so a lost worker loses nothing."""
+
+import pickle
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from symlr.errors import InputError, UndecidedError
+
+_PATIENCE = 10  # seconds to wait for a scheduler
+
+
+@contextmanager
+def connected(client: Any) -> Iterator[Any]:
+    """Yield a client for `client`, which may be one, or a scheduler's address, or None for no cluster."""
+    if client is None:
+        yield None
+        return
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise InputError("A cluster needs Dask: install symlr with its extra 'cluster'.") from None
+    if not isinstance(client, str | Client) or client == "":
+        raise InputError(f"client must be a dask.distributed.Client or a scheduler's address, not {client!r}.")
+    try:
+        own = Client(client, timeout=_PATIENCE, set_as_default=False) if isinstance(client, str) else None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {client}: {error}.") from error
+    if (own or client).status != "running":
+        raise InputError("The Dask client is closed.")
+    try:
+        yield own or client
+    except KilledWorker as error:
+        raise UndecidedError(
+            "One task ended several workers in turn, most likely for lack of memory. Give each thread more."
+        ) from error
+    finally:
+        if own is not None:
+            own.close()
+
+
+def memory_per_thread(client: Any) -> float:
+    """Return the least memory that a task can count on, among the workers that have joined."""
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    return min((w["memory_limit"] / w["nthreads"] for w in workers if w["memory_limit"]), default=float("inf"))
+
+
+def _received(message: bytes) -> Any:
+    value = pickle.loads(message)
+    threadpool_limits(1)  # Dask runs a task on each core, and BLAS threads would change the last digits
+    return value
+
+
+def shared(client: Any, value: Any) -> Any:
+    """Send a value once, for many tasks. Unlike scattered data, it outlives the worker that holds it."""
+    return client.submit(_received, pickle.dumps(value), pure=False)
+
+
+def as_finished(client: Any, task: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
+    """Yield ``task(item)`` for each item, in the order in which they finish."""
+    from distributed import as_completed
+
+    function = shared(client, task)
+    futures = client.map(_apply, list(items), function=function, pure=False)
+    try:
+        for future in as_completed(futures, loop=client.loop):
+            yield future.result()
+    finally:
+        client.cancel(futures)
+
+
+def _apply(item: Any, function: Callable[[Any], Any]) -> Any:
+    return function(item)

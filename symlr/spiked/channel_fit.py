@@ -1,0 +1,110 @@
+"""Maximum likelihood for a channel's parameters, given an estimate of the signal in each entry."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from symlr.errors import InputError
+from symlr.protocols import Array, Sampler
+from symlr.spiked.matrices.observed import Entries
+
+_STEP = 1e-6  # of the difference quotients, relative to each parameter
+
+
+class Family(Protocol):
+    """A log-likelihood with parameters, in coordinates that may take any value."""
+
+    names: list[str]
+    signs: Array  # zero where the coordinate is the parameter itself, and not its logarithm
+    start: Array
+
+    def __call__(self, point: Array, y: Array, signals: Array) -> Array:
+        """Return the log-likelihood of each observation."""
+
+
+def signal_range(sampler: Sampler, reach: float) -> tuple[float, float]:
+    """Return the least and the greatest w, at most `reach` in size, that are safely in the channel's domain."""
+    ends = []
+    for end in (-reach, reach):
+        for _ in range(200):
+            try:
+                sampler.prepare(np.linspace(0, 1.1 * end, 5))
+                break
+            except InputError:
+                end *= 0.9
+        ends.append(end)
+    return ends[0], ends[1]
+
+
+def plug_in(means: Sequence[Array], scale: float, index: int, rows: Array, columns: Array, sampler: Sampler) -> Array:
+    """Return the w whose power is the posterior mean of w**index. At an even index its sign is unknown, so it alternates."""
+    power = np.zeros(len(rows))
+    for left, right in zip(means[0].T, means[-1].T, strict=True):
+        power += left[rows] * right[columns]
+    signs = np.sign(power) if index % 2 else (power > 0) * (1 - 2 * ((rows + columns) % 2))
+    signals = scale * signs * np.abs(power) ** (1 / index)
+    return np.clip(signals, *signal_range(sampler, np.abs(signals).max(initial=0)))
+
+
+def first_guess(family: Family, entries: Entries) -> Array:
+    """Search widely, with no signal, on a few observations."""
+    from scipy.optimize import minimize
+
+    nothing = np.zeros(len(entries.values))
+
+    def cost(point: Array) -> float:  # the floor lets the search move where some observations are impossible
+        return -float(entries.shares @ np.maximum(family(point, entries.values, nothing), -1e12))
+
+    centre = float(np.median(entries.values))
+    sizes = [1, 0.1, 10, 0.001, float(entries.values.std()) or 1]
+    starts = [np.where(family.signs, family.start + np.log(s), family.start * s) for s in sizes]
+    starts += [np.where(family.signs, starts[-1], sign * centre) for sign in (1, -1)]
+    start = min(starts, key=cost)
+    simplex = start + np.vstack([np.zeros(len(start)), np.diag(np.where(family.signs, 0.5, np.abs(start) / 3 + 1e-3))])
+    options = {"initial_simplex": simplex, "xatol": 1e-2, "fatol": 1e-4, "maxfev": 120 * len(start)}
+    return minimize(cost, start, method="Nelder-Mead", options=options).x
+
+
+def improved(family: Family, point: Array, entries: Entries, signals: Array) -> tuple[Array, float]:
+    """Return the maximiser near `point`, by Fisher scoring, and its distance in standard errors."""
+
+    def logs(at: Array) -> Array:
+        return family(at, entries.values, signals).astype(float)
+
+    start, here, names = point, logs(point), " and ".join(family.names)
+    if not np.isfinite(here).all():
+        raise InputError(
+            f"No value of {names} was found at which the channel can produce {entries.values[~np.isfinite(here)][0]:.6g}. "
+            "Check the channel against the data, or give the value with --set."
+        )
+    for _ in range(25):
+        steps = _STEP * np.where(family.signs, 1, np.abs(point) + 1e-4)
+        slopes = np.array([(logs(point + step) - here) / step.sum() for step in np.diag(steps)])
+        if not np.isfinite(slopes).all():
+            raise InputError(
+                f"The likelihood of {names} is greatest at the edge of its range. Give a value with --set."
+            )
+        information = (slopes * entries.shares) @ slopes.T
+        _require_identifiable(information, steps, family.names)
+        move = np.linalg.solve(information, slopes @ entries.shares)
+        move /= max(1, np.abs(move * family.signs).max())
+        for _ in range(12):
+            if entries.shares @ (there := logs(point + move)) >= entries.shares @ here:
+                point, here = point + move, there
+                break
+            move /= 2
+        if len(here) * move @ information @ move < 0.1:
+            break
+    return point, float(len(here) * (point - start) @ information @ (point - start)) ** 0.5
+
+
+def _require_identifiable(information: Array, steps: Array, names: list[str]) -> None:
+    sizes = np.sqrt(np.diag(information))
+    if (idle := sizes * steps < 1e-14).any():
+        raise InputError(
+            f"{names[int(np.argmax(idle))]} does not change the law of the noise, so the data cannot tell it from "
+            "gamma. Give it with --set."
+        )
+    if np.linalg.eigvalsh(information / np.outer(sizes, sizes))[0] < 1e-8:
+        raise InputError(f"The data cannot tell {' and '.join(names)} apart. Give one of them with --set.")

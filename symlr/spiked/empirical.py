@@ -1,0 +1,57 @@
+"""A prior learned from the fields themselves, by empirical Bayes."""
+
+import numpy as np
+
+from symlr.protocols import Array, Posterior
+from symlr.spiked.mixture import Mixture, matrix_power
+
+_REFITS = 40  # after these the prior is held, so that AMP can settle
+
+
+class LearnedPrior:
+    """A mixture of many normal laws with one covariance, fitted again at each call of `denoise`.
+
+    Whitened by a, a field is the signal plus standard normal noise. So the fit is an ordinary normal mixture whose
+    covariance is at least the identity; where it is the identity, the components are atoms.
+    """
+
+    def __init__(self, second: Array, rng: np.random.Generator) -> None:
+        self.first, self.second, self._rng, self._fits = np.zeros(len(second)), second, rng, 0
+        self.law = Mixture(self.first[None], np.ones(1), second[None])
+
+    def denoise(self, a: Array, b: Array, weights: Array | None = None) -> Posterior:
+        """Fit the prior to the fields, and return the posterior under it."""
+        if self._fits < _REFITS and np.isfinite(b).all() and a.any():
+            shares = np.ones(len(b)) if weights is None else weights
+            seen, whiten = shares > 0, matrix_power(a, -0.5)
+            points, shares = b[seen] @ whiten / shares[seen, None], shares[seen] / shares.sum()
+            law = self.law.mapped(matrix_power(a, 0.5)) if self._fits else self._spread_over(points)
+            for _ in range(4 if self._fits else 30):
+                law = _refitted(law, points, shares)
+            law = law.mapped(whiten)
+            # An estimate too large by κ makes the next fit too small by κ, for ever. Half a step ends that at once.
+            rescale = matrix_power(self.second, 0.5) @ matrix_power(law.second, -0.5)
+            self.law = law.mapped((np.eye(len(a)) + rescale) / 2 if self._fits else rescale)
+            self.first, self.second, self._fits = self.law.first, self.law.second, self._fits + 1
+        return self.law.denoise(a, b, weights)
+
+    def _spread_over(self, points: Array) -> Mixture:
+        """Place components as k-means++ does, so that rare large values get some."""
+        chosen, distance = [], np.ones(len(points))
+        for step in range(int(np.clip(len(points) ** 0.5 / 1.5, 2, 40))):
+            chosen.append(points[self._rng.choice(len(points), p=distance / distance.sum())])
+            new = ((points - chosen[-1]) ** 2).sum(axis=1) + 1e-9
+            distance = np.minimum(distance, new) if step else new
+        return Mixture(np.array(chosen), np.full(len(chosen), 1 / len(chosen)))
+
+
+def _refitted(law: Mixture, points: Array, shares: Array) -> Mixture:
+    """Take one step of expectation-maximisation."""
+    pulled = np.linalg.solve(law.covariances[0] + np.eye(points.shape[1]), law.means.T)
+    logs = points @ pulled + np.log(law.probabilities) - (law.means.T * pulled).sum(axis=0) / 2
+    members = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -100))
+    members *= (shares / members.sum(axis=1))[:, None]
+    masses = members.sum(axis=0)
+    means = members.T @ points / masses[:, None]
+    values, vectors = np.linalg.eigh((points.T * shares) @ points - (means.T * masses) @ means)
+    return Mixture(means, masses, ((vectors * np.maximum(values - 1, 0)) @ vectors.T)[None])

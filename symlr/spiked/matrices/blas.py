@@ -1,0 +1,47 @@
+"""BLAS products with one triangle of a symmetric matrix.
+
+`scipy.linalg.blas` holds the interpreter's lock while it runs, so two threads could not multiply at once. The same
+routines are exported for Cython, and ctypes calls those without the lock.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cython_blas
+
+from symlr.protocols import Array
+
+_FEW = 3  # columns up to which one pass for each is quicker than symm, which repacks the matrix
+
+
+@cache
+def _routine(name: str, arguments: int) -> Callable[..., None]:
+    capsule, api = cython_blas.__pyx_capi__[name], ctypes.pythonapi
+    signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))(capsule)
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", api))
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(pointer(capsule, signature))
+
+
+def _call(name: str, *arguments: Any) -> None:
+    """Pass everything by reference, as Fortran expects."""
+    held = [np.array(a, np.intc) if isinstance(a, int) else a for a in arguments]
+    _routine(name, len(held))(*(a if isinstance(a, bytes) else a.ctypes.data for a in held))
+
+
+def symmetric_product(square: Array, lower: bool, block: Array) -> Array:
+    """Multiply the columns of `block` by the symmetric matrix in one triangle of a C-ordered `square`."""
+    size, count = len(square), block.shape[1]
+    if not (square.flags.c_contiguous and square.shape == (size, len(block)) and square.dtype.char in "fd"):
+        raise ValueError(f"Cannot multiply {square.dtype} {square.shape} by {block.shape}.")
+    vectors = np.ascontiguousarray(block.T, square.dtype)
+    out, one, zero = np.zeros_like(vectors), np.ones(1, square.dtype), np.zeros(1, square.dtype)
+    kind, triangle = "s" if square.dtype.char == "f" else "d", b"U" if lower else b"L"  # Fortran sees the transpose
+    if count <= _FEW:
+        for vector, result in zip(vectors, out, strict=True):
+            _call(kind + "symv", triangle, size, one, square, size, vector, 1, zero, result, 1)
+    else:
+        _call(kind + "symm", b"L", triangle, size, count, one, square, size, vectors, size, zero, out, size)
+    return out.T

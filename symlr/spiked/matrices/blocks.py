@@ -1,0 +1,72 @@
+"""A matrix as a stream of blocks that fit the cache. Of a symmetric one, only what is below the diagonal counts.
+
+The matrix is cut into fixed cells, and each cell into blocks. A cell is the unit of random seeds and of parallel
+work, so a matrix is the same however its cells are shared out.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from symlr.protocols import Array, ArrayFunction
+
+CELL = 256, 8192  # the second is a multiple of the first, so the diagonal crosses one cell in each row of cells
+BLOCK = 1 << 16
+
+Region = tuple[slice, slice]
+
+
+class Block(NamedTuple):
+    """Observations, and which of them were made; None stands for all."""
+
+    rows: slice
+    columns: slice
+    values: Array
+    seen: Array | None = None
+
+    def mapped(self, function: ArrayFunction, dtype: DTypeLike) -> Array:
+        """Return the function of each observation, and zero for each missing one."""
+        if self.seen is None:
+            return function(self.values)
+        out = np.zeros(self.values.shape, dtype)
+        out[self.seen] = function(self.values[self.seen])
+        return out
+
+
+class Source(Protocol):
+    """Where observations come from."""
+
+    shape: tuple[int, int]
+    symmetric: bool
+
+    def blocks(self, cell: Region) -> Iterator[Block]:
+        """Yield the blocks of a cell, the same ones at each call."""
+
+
+def regions(source: Source, size: tuple[int, int] = CELL, within: Region | None = None) -> Iterator[Region]:
+    """Cut the matrix, or a part of it, into rectangles of at most `size`. None reaches past the diagonal's square."""
+    rows, columns = within or (slice(0, source.shape[0]), slice(0, source.shape[1]))
+    for top in range(rows.start, rows.stop, size[0]):
+        bottom = min(top + size[0], rows.stop)
+        right = min(columns.stop, bottom) if source.symmetric else columns.stop
+        for left in range(columns.start, right, size[1]):
+            yield slice(top, bottom), slice(left, min(left + size[1], right))
+
+
+def block_regions(source: Source, cell: Region) -> Iterator[Region]:
+    """Cut a cell into blocks of whole rows."""
+    return regions(source, (max(1, BLOCK // (cell[1].stop - cell[1].start)), CELL[1]), cell)
+
+
+def below_diagonal(rows: slice, columns: slice) -> Array:
+    """Return which entries of a region lie strictly below the diagonal."""
+    return np.tri(rows.stop - rows.start, columns.stop - columns.start, rows.start - columns.start - 1, dtype=bool)
+
+
+def entries(source: Source, block: Block, function: ArrayFunction, dtype: DTypeLike) -> Array:
+    """Return `Block.mapped`, with zeros on and above the diagonal of a symmetric matrix."""
+    values = block.mapped(function, dtype)
+    crossed = source.symmetric and block.columns.stop > block.rows.start
+    return np.where(below_diagonal(block.rows, block.columns), values, 0) if crossed else values

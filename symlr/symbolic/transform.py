@@ -1,0 +1,92 @@
+"""The moments, with no signal, of an entrywise transform f(Y): how much of the Fisher information it keeps."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import sympy as sp
+
+from symlr.errors import InputError
+from symlr.language.symbols import y
+from symlr.symbolic.checks import divergences
+from symlr.symbolic.derivation import Derivation
+from symlr.symbolic.implicit import replace_free
+from symlr.symbolic.information import as_written, evaluated_parts, shortest_total
+from symlr.symbolic.maps.smooth import Piece, smooth_pieces, with_floors
+from symlr.symbolic.polynomials import bell_polynomials
+from symlr.symbolic.precise.context import Real, mp
+from symlr.symbolic.strata import Stratum
+
+_DIGITS = 15
+_ZERO = 1e-13  # a correlation with f below this is taken to vanish
+
+
+class TransformMoments:
+    """Its numbers come from quadrature. `moments` is how many of the first four are finite: 0, 1, 2 or 4."""
+
+    def __init__(self, derivation: Derivation, transform: sp.Expr) -> None:
+        self._derivation, self._witness, self.transform = derivation, derivation.witness, transform
+        self._parts = [(i, *part) for i, stratum in enumerate(derivation.strata) for part in self._smooth(stratum)]
+        ends = [divergences(stratum, [f, f**2, f**4], self._witness) for _, stratum, f in self._parts]
+        finite = [all(end is None for end in column) for column in zip(*ends, strict=True)]
+        self.moments = (0, 1, 2, 4)[[*finite, False].index(False)]
+        self.mean = self._expect([f for _, _, f in self._parts]) if self.moments else None
+        self.variance = None
+        if self.mean is not None and self.moments >= 2:
+            centre = sp.Float(self.mean, mp.dps)
+            self.variance = self._expect([(f - centre) ** 2 for _, _, f in self._parts])
+            if self.variance <= (_ZERO * self.mean) ** 2:
+                raise InputError(f"The transform {transform} takes one value on all of the channel's outputs.")
+
+    def _smooth(self, stratum: Stratum) -> list[tuple[Stratum, sp.Expr]]:
+        """Cut a stratum where f has a kink or a jump, which quadrature would stumble over."""
+        f = replace_free(self.transform, {y: stratum.output})
+        parts = [(stratum, f)]
+        if not stratum.discrete:
+            pieces = smooth_pieces(Piece(stratum.start, stratum.end, with_floors(f)), stratum.coordinate, self._witness)
+            parts = [(replace(stratum, start=lo, end=hi), formula) for lo, hi, formula in pieces]
+        for part, formula in parts:
+            for node, _ in part.nodes(self._witness):
+                if not mp.isfinite(self._witness.at(formula, part.coordinate, node)):
+                    place = mp.nstr(self._witness.at(part.output, part.coordinate, node), 4)
+                    raise InputError(
+                        f"The transform {self.transform} is not a real number at y = {place}, which can occur."
+                    )
+        return parts
+
+    def _expect(self, functions: list[sp.Expr]) -> Real:
+        pairs = zip(self._parts, functions, strict=True)
+        return mp.fsum(stratum.expect([f], self._witness, _DIGITS)[0] for (_, stratum, _), f in pairs)
+
+    def _times_ratio(self, order: int) -> list[sp.Expr]:
+        """Return r_n/n! on each part, the Taylor coefficient of p(y|w)/p(y|0)."""
+        if order == self._derivation.index:
+            return [self._derivation.scores[i] for i, _, _ in self._parts]
+        by_stratum = zip(*(self._derivation.g(j) for j in range(1, order + 1)), strict=True)
+        ratios = [bell_polynomials(g, lambda e: e)[-1] / sp.factorial(order) for g in by_stratum]
+        return [ratios[i] for i, _, _ in self._parts]
+
+    def gain(self, order: int) -> Real | None:
+        """Return the coefficient of w**order in E f(Y), or None if its integral diverges. The variance must be finite."""
+        assert self.variance is not None
+        ratios, centre = self._times_ratio(order), sp.Float(self.mean, mp.dps)
+        terms = [(f - centre) * ratio for (_, _, f), ratio in zip(self._parts, ratios, strict=True)]
+        for (_, stratum, _), term in zip(self._parts, terms, strict=True):
+            if divergences(stratum, [term], self._witness)[0] is not None:
+                return None
+        gain = self._expect(terms)
+        size = mp.sqrt(self.variance) * self._derivation.information ** (mp.mpf(order) / (2 * self._derivation.index))
+        return gain if abs(gain) > _ZERO * size else mp.zero
+
+    @cached_property
+    def exact_information(self) -> sp.Expr:
+        """E[f S]²/Var f, closed where a rule applies, and else with integrals in it."""
+        values, scores = [f for _, _, f in self._parts], self._times_ratio(self._derivation.index)
+        mean, square = self._exact(values), self._exact([f**2 for f in values])
+        return self._exact([f * score for f, score in zip(values, scores, strict=True)]) ** 2 / (square - mean**2)
+
+    def _exact(self, functions: list[sp.Expr]) -> sp.Expr:
+        strata = [stratum for _, stratum, _ in self._parts]
+        terms = [as_written(stratum, f) for stratum, f in zip(strata, functions, strict=True)]
+        for (i,), term in evaluated_parts(strata, functions, self._derivation.statement.law, self._witness):
+            terms[i] = term
+        return shortest_total(terms)
