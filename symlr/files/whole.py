@@ -1,4 +1,4 @@
-"""Reading and writing arrays."""
+"""Writing a file whole or not at all."""
 
 import os
 import secrets
@@ -6,10 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
 from symlr.errors import InputError
-from symlr.protocols import Array
 
 PathLike = str | os.PathLike[str]
 
@@ -38,19 +35,3 @@ def whole_file(path: PathLike) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         draft.unlink(missing_ok=True)
-
-
-def write_array(path: PathLike, array: Array) -> None:
-    """Write a ``.npy`` file under exactly this name."""
-    with whole_file(path) as draft, draft.open("wb") as file:
-        np.save(file, array, allow_pickle=False)
-
-
-def read_array(path: PathLike) -> Array:
-    """Map a ``.npy`` file into memory."""
-    try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{path} is not a whole .npy file of numbers: {error}.") from error

@@ -1,0 +1,443 @@
+import gzip
+import io
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from scipy.io import mmwrite, savemat
+
+from symlr.errors import InputError, SymlrWarning
+from symlr.files import read_matrix, whole_file, write_matrix
+
+nan = np.nan
+M = [[0.5, -1.25, 2.0], [3.5, 4.0, -0.75]]
+R, C = ["p", "q"], ["a", "b", "c"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_matrix(tmp_path / name, **options)
+
+    return read
+
+
+def dense(values):
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def check(table, values, rows=None, columns=None):
+    assert table.values.shape == np.shape(values)
+    assert_array_equal(dense(table.values), values)
+    assert (table.rows, table.columns) == (rows, columns)
+
+
+def saved(save, *args, **keywords):
+    file = io.BytesIO()
+    save(file, *args, **keywords)
+    return file.getvalue()
+
+
+LAYOUTS = {
+    "bare": ("0.5,-1.25,2\n3.5,4,-0.75\n", None, None),
+    "header": ("a,b,c\n0.5,-1.25,2\n3.5,4,-0.75\n", None, C),
+    "row names": ("p,0.5,-1.25,2\nq,3.5,4,-0.75\n", R, None),
+    "pandas": (",a,b,c\np,0.5,-1.25,2\nq,3.5,4,-0.75\n", R, C),
+    "pandas, named index": ("gene,a,b,c\np,0.5,-1.25,2\nq,3.5,4,-0.75\n", R, C),
+    "pandas, default names": (",0,1,2\n0,0.5,-1.25,2\n1,3.5,4,-0.75\n", ["0", "1"], ["0", "1", "2"]),
+    "years": (",2020,2021,2022\np,0.5,-1.25,2\nq,3.5,4,-0.75\n", R, ["2020", "2021", "2022"]),
+    "identifiers": ("id,a,b,c\n17,0.5,-1.25,2\n4,3.5,4,-0.75\n", ["17", "4"], C),
+    "R write.csv": ('"","a","b","c"\n"1",0.5,-1.25,2\n"2",3.5,4,-0.75\n', ["1", "2"], C),
+    "R write.table": ('"a","b","c"\n"1",0.5,-1.25,2\n"2",3.5,4,-0.75\n', ["1", "2"], C),
+    "R unquoted": ("a,b,c\np,0.5,-1.25,2\nq,3.5,4,-0.75\n", R, C),
+}
+CHANGES = {
+    "clean": lambda text: text,
+    "tabs": lambda text: text.replace(",", "\t"),
+    "bars": lambda text: text.replace(",", "|"),
+    "spaced commas": lambda text: text.replace(",", ", "),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "title": lambda text: "Run 3 of the assay\n\n" + text,
+    "comment": lambda text: "# made by a script, in 2024\n" + text,
+    "blank lines": lambda text: text.replace("\n", "\n\n"),
+    "no last newline": str.rstrip,
+    "trailing separators": lambda text: text.replace("\n", ",\n"),
+    "trailing empty rows": lambda text: text + ",,\n,,,\n",
+    "Excel hint": lambda text: "sep=;\n" + text.replace(",", ";"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_reads_alike_however_it_is_saved(read, layout, change):
+    text, rows, columns = LAYOUTS[layout]
+    check(read(CHANGES[change](text)), M, rows, columns)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("  0.5  -1.25  2\n  3.5   4  -.75\n", (M,)),
+        ("0,5 -1,25 2\n3,5 4 -0,75\n", (M,)),
+        ('"0,5","-1,25",2\n"3,5",4,"-0,75"\n', (M,)),
+        ('"0,5","1,5"\n"3,5",4\n', ([[0.5, 1.5], [3.5, 4]],)),
+        ('"a" "b" "c"\n"p 1" 0.5 -1.25 2\n"q" 3.5 4 -0.75\n', (M, ["p 1", "q"], C)),
+        ("Title,,,\n,a,b,c\np,0.5,-1.25,2\n,,,\nq,3.5,4,-0.75\n", (M, R, C)),
+        (",,a,b,c\n,p,0.5,-1.25,2\n,q,3.5,4,-0.75\n", (M, R, C)),
+        ('"a\nb",c\n1,2\n', ([[1, 2]], None, ["a\nb", "c"])),
+        ("k;x,1,2\nk;y,3,4\n", ([[1, 2], [3, 4]], ["k;x", "k;y"])),
+        ("1_1,1,2\n#2,3,4\n", ([[1, 2], [3, 4]], ["1_1", "#2"])),
+        ("1,2,3\n4,5,6\n7,8,9\n10,11,12\n", (np.arange(1, 13).reshape(4, 3),)),
+        ("0,1,2\n0.5,-1.25,2\n3.5,4,-0.75\n1,1.5,1\n", ([*M, [1, 1.5, 1]], None, ["0", "1", "2"])),
+        (",7,7\n0,1,2\n1,3,4\n", ([[1, 2], [3, 4]], ["0", "1"], ["7", "7"])),
+        ("True,False\nFALSE,−1\n", ([[1, 0], [0, -1]],)),
+        ("1,,NA\n#N/A,NaN,2\n", ([[1, nan, nan], [nan, nan, 2]],)),
+        (",1,2\n1,,1\n2,1,\n", ([[nan, 1, 2], [1, nan, 1], [2, 1, nan]],)),
+        (",0.3,0.1\n0.7,1,2\n0.2,3,4\n", ([[nan, 0.3, 0.1], [0.7, 1, 2], [0.2, 3, 4]],)),
+        (",0,1\n0,,5\n1,5,\n", ([[nan, 5], [5, nan]], ["0", "1"], ["0", "1"])),
+        ("Title,,,\na,,,\nb,1,,\nc,2,3,\n", ([[nan, nan, nan], [1, nan, nan], [2, 3, nan]], C)),
+        ("Title,,\n,,\n0.5,-1.25,2\n3.5,4,-0.75\n", (M,)),
+        ("1,2\n,\n3,4\n", ([[1, 2], [3, 4]],)),
+        ("1,,2\n,,\n2,,3\n", ([[1, nan, 2], [nan, nan, nan], [2, nan, 3]],)),
+        (",a,b\na,1,2\nb,3,4\nSource: a survey,,\n", ([[1, 2], [3, 4]], ["a", "b"], ["a", "b"])),
+    ],
+)
+def test_particular_tables(read, text, expected):
+    check(read(text), *expected)
+
+
+@pytest.mark.parametrize("names", ["none", "rows", "columns", "both", "R"])
+@pytest.mark.parametrize("diagonal", [0, 1])
+@pytest.mark.parametrize("lower", [False, True])
+def test_an_empty_triangle_is_missing(read, lower, diagonal, names):
+    values = np.where(np.tri(3, k=diagonal - 1), np.arange(9).reshape(3, 3) + 0.5, nan)
+    values = values if lower else values.T
+    rows, columns = (C if names in (side, "both", "R") else None for side in ("rows", "columns"))
+    lines = [",".join(map(str, row)).replace("nan", "") for row in values]
+    if rows:
+        lines = [f"{name},{line}" for name, line in zip(rows, lines, strict=True)]
+    if columns:
+        lines.insert(0, "," * (names == "both") + "a,b,c")
+    check(read("\n".join(lines)), values, rows, columns)
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "expected"),
+    [
+        (",10,30\n7,1,2\n5,3,4\n", "both", ([[1, 2], [3, 4]], ["7", "5"], ["10", "30"])),
+        (",10,30\n7,1,2\n5,3,4\n", "none", ([[nan, 10, 30], [7, 1, 2], [5, 3, 4]],)),
+        ("400,500,600\n0.5,-1.25,2\n3.5,4,-0.75\n", "columns", (M, None, ["400", "500", "600"])),
+        ("t,x\n1,0.5\n2,0.7\n3,0.1\n", "both", ([[0.5], [0.7], [0.1]], ["1", "2", "3"], ["x"])),
+        ("1,5,6\nX,7,8\n", "rows", ([[5, 6], [7, 8]], ["1", "X"])),
+        ("a b\n7 1 2\n5 3 4\n", "both", ([[1, 2], [3, 4]], ["7", "5"], ["a", "b"])),
+        (
+            "901,1\n907,0\n903,2\n950,3\n911,5\n",
+            "rows",
+            ([[1], [0], [2], [3], [5]], ["901", "907", "903", "950", "911"]),
+        ),
+        ("a,2,c\n0.5,-1.25,2\n3.5,4,-0.75\n", "columns", (M, None, ["a", "2", "c"])),
+    ],
+)
+def test_a_doubtful_table_is_refused_until_names_settles_it(read, text, names, expected):
+    with pytest.raises(InputError, match=r"line \d.*--names"):
+        read(text)
+    check(read(text, names=names), *expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1,2,3\n4,5\n6,7,8\n", "line 2, column 3: the rows are ragged"),
+        ("1,2\n4,5,6\n6,7,8\n", "line 1, column 3: the rows are ragged"),
+        ("p,1\nq,5,6\nr,7,8\n", "line 1, column 3: the rows are ragged"),
+        ("1,2,3\n4,5,6\n7,8", "line 3.*truncated"),
+        ("1,2\n\n3,x\n", "line 3, column 2: 'x' is not a number"),
+        ("1,x,3\n4,5,6\n", "line 1, column 2: 'x' is not a number"),
+        ("x,2,3\n4,5,6\n7,8,9\n", "line 1, column 1: 'x' is not a number"),
+        ("?,?,?\n4,5,6\n", r"line 1, column 2: '\?' is not a number"),
+        (",,a,b\n,p,1,2\n,q,3,x\n", "line 3, column 4: 'x'"),
+        ("1,2\n3,1_0\n", "line 2, column 2: '1_0' is not a number"),
+        ("1,2\n-inf,4\n", "line 2, column 1: '-inf' is infinite"),
+        ("1,1e999\n3,4\n", "line 1, column 2.*infinite"),
+        ("1,234;5\n6;7\n", "line 1, column 1.*decimal mark or a thousands separator"),
+        ("1.234;5\n6;7\n", "line 1, column 1.*decimal mark or a thousands separator"),
+        ("1.5;2\n3;4,5\n", "line 2, column 2.*mix points and commas"),
+        ('"1,234.5",2\n"2,000.5",4\n', "line 1, column 1.*has a thousands separator"),
+        ("1,2,5\n,,\n3,4,1\n5,6,2\n7,8,3\n", "line 2: this empty row"),
+        ('a,b\n1,"2\n', "line 2: a quotation mark is never closed"),
+        ("Title,,,\np,1,2,3\n", "line 1: this could be a title or a row of missing values"),
+        ("", "is empty"),
+        ("\n,,\n", "is empty"),
+        ("# only a comment\n", "is empty"),
+        ("a,b\n", "no numbers"),
+        ("a,b\né,1\n".encode("latin-1"), "line 2: the file is not UTF-8"),
+        ("1,2\n".encode("utf-16"), "not UTF-8"),
+        ("1,2\n".encode("utf-16-le"), "not UTF-8"),
+        (pickle.dumps([1]), "pickled"),
+    ],
+)
+def test_a_bad_table_is_refused_with_the_place_and_the_cause(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_totals_and_lookalike_nodes_are_kept_with_a_warning(read):
+    with pytest.warns(SymlrWarning, match="last row.*'Total'"):
+        assert read("p,1,2\nq,3,4\nTotal,4,6\n").rows == ["p", "q", "Total"]
+    with pytest.warns(SymlrWarning, match="'ann' and 'Ann'"):
+        assert read("ann,bob\nbob,Ann\n", edges=True).rows == ["ann", "bob", "Ann"]
+
+
+def test_gzipped_text(read):
+    packed = gzip.compress(LAYOUTS["pandas"][0].encode())
+    check(read(packed, "data.csv.gz"), M, R, C)
+    with pytest.raises(InputError, match="truncated"):
+        read(packed[:-12], "data.csv.gz")
+
+
+PATH = np.array([[0, 1, 0, 0], [1, 0, 0, 1], [0, 0, 0, 0], [0, 1, 0, 0]])
+STAR = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "nodes"),
+    [
+        ("0,1\n1,3\n", PATH, "0123"),
+        ("i,j\n0,1\n1,3\n", PATH, "0123"),
+        ("Friends in 2024\nme,you\n0,1\n,\n1,3\n", PATH, "0123"),
+        ("% a graph\n# From To\n1 2\n4 2\n", PATH, "1234"),
+        ("0\t1\n1\t0\n1\t3\n3\t1\n0\t1\n", PATH, "0123"),
+        ("0.000e+00 1.000e+00\n1.000e+00 3.000e+00\n", PATH, "0123"),
+        (",source,target\n0,0,1\n1,1,3\n", PATH, "0123"),
+        ('"from" "to"\n"1" 0 1\n"2" 1 3\n', PATH, "0123"),
+        ("0 1 {}\n1 3 {}\n", PATH, "0123"),
+        ("0 1 {'weight': 0.5}\n1 3 {'weight': 0.5}\n", PATH / 2, "0123"),
+        ("u;v;w\n0;1;0,5\n1;3;0,5\n", PATH / 2, "0123"),
+        ("0 1 0,5\n1 3 0,5\n", PATH / 2, "0123"),
+        ("a;b;0,5\nc;b;0,5\n", STAR / 2, "abc"),
+        ("from,to\na,é\nc,e\u0301\n", STAR, "aéc"),
+        ("a,b\nc,b\n", STAR, "abc"),
+        ("Source,Target\na,b\nc,b\n", STAR, "abc"),
+        ("who,whom,often\na,b,2\nc,b,2\n", 2 * STAR, "abc"),
+        ("node 1,node 2\nnode 3,node 2\n", STAR, ["node 1", "node 2", "node 3"]),
+        ("900,20\n20,5\n", STAR, ["5", "20", "900"]),
+        ("0,0,3\n0,1,NA\n", [[3, nan], [nan, 0]], "01"),
+    ],
+)
+def test_edges_give_a_symmetric_sparse_matrix(read, text, values, nodes):
+    table = read(text, edges=True)
+    assert isinstance(table.values, sparse.csr_array)
+    check(table, values, list(nodes), list(nodes))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0,1,2\n1,2,1\n1,0,3\n", "line 3, column 3.*weight '3' here and '2' on line 1"),
+        ("0,1\n1,2,1\n2,3,1\n", "line 1, column 3.*ragged"),
+        ("a,b\nb,c,1\nc,d,1\n", "line 1, column 3.*ragged"),
+        ("0,1\n1,2\n2", "line 3.*truncated"),
+        ("0,1\n1,\n", "line 2, column 2: the node is missing"),
+        ("0,1\n1,2x\n2,3\n", "line 2, column 2.*'2x' is not a whole number.*--names"),
+        ("0,1\n-1,2\n", "line 2, column 1.*not a whole number"),
+        ("0,1,1\n1,2,x\n", "line 2, column 3: 'x' is not a number"),
+        ("0,1,1\n1,2,inf\n", "line 2, column 3.*infinite"),
+        ("0,1\n1,99999999999\n", "line 2, column 2.*--names rows"),
+        ("0,1,1,0\n1,0,0,1\n", "leave out --edges"),
+        ("cat,dog\na,b\nb,c\n", "line 1.*header or a link.*--names"),
+        ("0,1\na,b\nb,c\n", "line 1.*header or a link.*--names"),
+        ("0,1\n#REF!,2\n2,3\n", "line 2, column 1.*'#REF!'"),
+        ("a,#b\n#b,c\na,c\n", "line 2.*comment or a link"),
+        ("source,target\n", "no edges"),
+    ],
+)
+def test_bad_edges_are_refused(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text, edges=True)
+
+
+def test_names_settles_the_header_and_the_nodes_of_edges(read):
+    assert read("cat,dog\na,b\n", edges=True, names="columns").rows == ["a", "b"]
+    assert read("cat,dog\na,b\n", edges=True, names="none").rows == ["cat", "dog", "a", "b"]
+    assert read("0,1\n1,99999999999\n", edges=True, names="rows").rows == ["0", "1", "99999999999"]
+
+
+def test_a_directed_graph_is_not_symmetrised_silently(read):
+    with pytest.warns(SymlrWarning, match="directed"):
+        check(read("0,1\n1,0\n1,2\n", edges=True), STAR, list("012"), list("012"))
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.coo_array])
+@pytest.mark.parametrize(
+    ("values", "symmetry"),
+    [
+        (M, "general"),
+        ([[1, 2, 3], [2, 0, 5], [3, 5, 6]], "symmetric"),
+        ([[0, 2, 3], [-2, 0, 5], [-3, -5, 0]], "skew-symmetric"),
+    ],
+)
+def test_matrix_market_as_scipy_writes_it(read, values, symmetry, form):
+    table = read(saved(mmwrite, form(np.array(values)), symmetry=symmetry), "data.mtx")
+    check(table, values)
+    assert sparse.issparse(table.values) == (form is sparse.coo_array)
+
+
+def test_matrix_market_patterns_and_decimal_commas(read):
+    check(read("%%MatrixMarket matrix coordinate pattern symmetric\n% c\n3 3 2\n2 1\n2 3\n", "data.txt"), STAR)
+    check(read("\ufeff%%MatrixMarket matrix coordinate real general\r\n1 2 1\r\n1 2 1,5", "data.mtx"), [[0, 1.5]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("coordinate real general\n2 2 1\n1 1 1.5e", "line 3, column 3: '1.5e' is not a number"),
+        ("coordinate real general\n2 2 1\n1 1 inf\n", "line 3, column 3.*infinite"),
+        ("coordinate real general\n2 2 1\n1 1 1 7\n", "line 3, column 4"),
+        ("coordinate real general\n2 2 1\n1 0 1\n", "line 3, column 2: the index 0"),
+        ("coordinate real general\n2 2 1\n1 1 1\n2 2 1\n", "line 4: more entries"),
+        ("coordinate real general\n2 2\n", "line 2.*size"),
+        ("coordinate real symmetric\n2 2 2\n1 2 1\n2 1 1\n", "line 4.*mirror image was given on line 3"),
+        ("array real symmetric\n2 2\n1\n2\n", "line 4: the file is truncated"),
+        ("coordinate complex general\n1 1 1\n1 1 1 1\n", "complex"),
+    ],
+)
+def test_bad_matrix_market_is_refused(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read("%%MatrixMarket matrix " + text, "data.mtx")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8", "bool"])
+def test_npy_is_mapped_read_only_with_its_type(read, dtype):
+    values = read(saved(np.save, STAR.astype(dtype)), "data.npy").values
+    assert isinstance(values, np.memmap)
+    assert (values.dtype, values.flags.writeable) == (dtype, False)
+    assert_array_equal(values, STAR)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"), [("data.npz", np.savez), ("data.mat", lambda file, **variables: savemat(file, variables))]
+)
+def test_an_archive_needs_a_variable_only_among_several_matrices(read, name, save):
+    extras = {"labels": np.arange(2), "notes": np.array(["x", 1], object), "n": 3}
+    check(read(saved(save, X=M, **extras), name), M)
+    several = saved(save, X=M, Y=STAR, **extras)
+    with pytest.raises(InputError, match=r"X \(2 x 3\), Y \(3 x 3\).*--variable"):
+        read(several, name)
+    check(read(several, name, variable="Y"), STAR)
+    with pytest.raises(InputError, match=r"no variable 'Z'\. It holds X, Y"):
+        read(several, name, variable="Z")
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array, sparse.dia_array])
+def test_sparse_npz_stays_sparse(read, form):
+    table = read(saved(sparse.save_npz, form(PATH)), "data.npz")
+    assert isinstance(table.values, sparse.csr_array)
+    check(table, PATH)
+
+
+WILD_INDEX = {"format": "csr", "shape": [1, 2], "data": [1.0], "indices": [10**6], "indptr": [0, 1]}
+BAD_BINARIES = {
+    "complex npy": ("a.npy", saved(np.save, 1j * STAR), "complex"),
+    "complex mat": ("a.mat", saved(savemat, {"Y": 1j * STAR}), "complex"),
+    "complex sparse": ("a.npz", saved(sparse.save_npz, sparse.csr_array(1j * STAR)), "complex"),
+    "pickled npy": ("a.npy", saved(np.save, STAR.astype(object)), "pickled"),
+    "pickled npz": ("a.npz", saved(np.savez, STAR.astype(object)), "pickled"),
+    "text": ("a.npy", saved(np.save, [["a"]]), "holds text"),
+    "cube": ("a.npy", saved(np.save, np.ones((2, 2, 2))), "two dimensions"),
+    "no rows": ("a.npz", saved(np.savez, np.ones((0, 2))), "is empty"),
+    "struct": ("a.mat", saved(savemat, {"s": {"Y": STAR}}), "is a struct"),
+    "index out of range": ("a.npz", saved(np.savez, **WILD_INDEX), "damaged"),
+    "v7.3": ("a.mat", b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\x02IM" + bytes(400), "v7.3.*'-v7'"),
+    "spreadsheet": ("a.xlsx", b"PK\3\4", "Save the matrix as CSV"),
+}
+
+
+@pytest.mark.parametrize("case", BAD_BINARIES)
+def test_bad_binary_files_are_refused(read, case):
+    name, content, message = BAD_BINARIES[case]
+    with pytest.raises(InputError, match=message):
+        read(content, name)
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".npz", ".mat"])
+def test_a_binary_file_cut_anywhere_is_refused(read, tmp_path, suffix):
+    write_matrix(tmp_path / f"whole{suffix}", M)
+    content = (tmp_path / f"whole{suffix}").read_bytes()
+    for length in range(0, len(content), 7):
+        with pytest.raises(InputError, match=r"truncated|empty|no matrix"):
+            read(content[:length], f"cut{suffix}")
+
+
+def test_wrong_paths_and_options_are_refused(read, tmp_path):
+    for path, message in [(tmp_path / "absent.csv", "No such file"), (tmp_path, "folder")]:
+        with pytest.raises(InputError, match=message):
+            read_matrix(path)
+    for option in [{"edges": True}, {"names": "both"}, {"variable": "Y"}, {"names": "all"}]:
+        with pytest.raises(InputError, match=f"--{next(iter(option))}"):
+            read(saved(np.save, STAR), "data.npy", **option)
+
+
+NAME = st.sampled_from(["0", "1", "2", "1.5", "1,5", "NA", "inf", "id", "-1"]) | st.text(
+    'ab12 ,;|\t"#%=@é_', min_size=1, max_size=5
+).filter(lambda name: name == name.strip())
+ENTRY = st.floats(allow_infinity=False) | st.sampled_from([0.0, 1.0, 2.0, nan])
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".npy", ".npz", ".mat", ".mtx", ".out"])
+@seed(0)
+@settings(max_examples=40, deadline=None, database=None)
+@given(values=arrays(float, array_shapes(max_dims=2, max_side=4), elements=ENTRY), data=st.data())
+def test_what_is_written_reads_back(tmp_path_factory, suffix, values, data):
+    matrix = values.reshape(len(values), -1)
+    rows, columns = (data.draw(st.none() | st.lists(NAME, min_size=size, max_size=size)) for size in matrix.shape)
+    path = tmp_path_factory.getbasetemp() / f"round{suffix}"
+    write_matrix(path, values, rows=rows, columns=columns)
+    check(read_matrix(path), matrix, *((rows, columns) if suffix in (".csv", ".tsv", ".npz", ".mat") else ()))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".txt", ".npy", ".npz", ".mat", ".mtx"])
+def test_sparse_single_precision_and_masked_values_read_back(tmp_path, suffix):
+    path, values = tmp_path / f"out{suffix}", (PATH / 10).astype("float32")
+    write_matrix(path, sparse.csr_array(values))
+    check(read_matrix(path), values)
+    assert sparse.issparse(read_matrix(path).values) == (suffix in (".npz", ".mat", ".mtx"))
+    write_matrix(path, np.ma.masked_equal([[1, 2]], 2))
+    check(read_matrix(path), [[1, nan]])
+
+
+def test_written_names_cannot_run_as_formulas(tmp_path):
+    write_matrix(tmp_path / "out.csv", [-0.1, nan], rows=["=1+1", "@x"], columns=["+mean"])
+    assert (tmp_path / "out.csv").read_text() == '"","\'+mean"\n"\'=1+1",-0.1\n"\'@x",NaN\n'
+
+
+@pytest.mark.parametrize(
+    ("values", "names", "message"),
+    [
+        ([1, np.inf], {}, "infinite"),
+        ([1j], {}, "not real"),
+        ([[1, 2], [3]], {}, "ragged"),
+        (np.ones((2, 2, 2)), {}, "shape"),
+        (M, {"rows": C}, "2 rows but 3 row names"),
+        (M, {"columns": ["", "b", "c"]}, "empty first name"),
+    ],
+)
+def test_what_could_not_be_read_back_is_not_written(tmp_path, values, names, message):
+    with pytest.raises(InputError, match=message):
+        write_matrix(tmp_path / "out.csv", values, **names)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
+    path = tmp_path / "out.csv"
+    path.write_text("old")
+    with pytest.raises(InputError, match="No space"), whole_file(path) as draft:
+        draft.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out.csv", "old")]
