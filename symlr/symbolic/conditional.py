@@ -95,7 +95,7 @@ def _monotone_regions(derivation: Derivation) -> Iterator[tuple[sp.Expr, sp.Basi
     if len(names) != 1 or formula.has(*SWITCHES, sp.Mod, sp.ceiling) or parameters_of(formula, law.lo, law.hi):
         return
     ((term, name),) = names.items()
-    if (form := linear_form(slope, name)) is None or not (start := term.xreplace({w: 0})).is_finite:
+    if (form := linear_form(slope, name)) is None or not (start := term.xreplace({w: sp.S.Zero})).is_finite:
         return
     tilt, strength = reduced(form[0] / (form[0] * start + form[1])), term - start
     try:

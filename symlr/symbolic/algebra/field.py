@@ -73,6 +73,14 @@ class Field:
             elif abs(step) > 12:
                 step = max((s for s in steps if s.is_Integer and s < MAX_DEGREE), default=0)
             return sp.rf(argument - step, step) * sp.gamma(argument - step)
+        if isinstance(e, sp.polygamma) and e.args[0].is_Integer:  # the same recurrence, differentiated
+            order, argument = e.args[0], multiply_out(e.args[1])
+            step = max(0, sp.floor(argument.as_coeff_Add()[0])) if not argument.is_Integer else 0
+            if step <= 12:
+                start = argument - step
+                steps = sp.Add(*((start + j) ** (-order - 1) for j in range(step)))
+                base = sp.pi**2 / 2 if (order, start) == (1, sp.S.Half) else sp.polygamma(order, start)
+                return base + (-1) ** order * sp.factorial(order) * steps
         if e.is_Add or e.is_Mul:
             return e.func(*map(self._prepare, e.args))
         if e.is_Pow and e.exp.is_Integer:

@@ -9,7 +9,7 @@ from sympy.functions.elementary.trigonometric import TrigonometricFunction
 from symlr.symbolic.closed.moments import Term, gaussian_moment, power_moment, quadratic_moment, terms_of
 from symlr.symbolic.implicit import Preimage, PreimageSum
 from symlr.symbolic.maps.zeros import linear_form, linear_parts
-from symlr.symbolic.tidy import factored, multiply_out, reduced
+from symlr.symbolic.tidy import factored, multiply_out, reduced, size
 from symlr.symbolic.witness import Witness
 
 Interval = tuple[sp.Expr, sp.Expr]
@@ -52,7 +52,7 @@ def _definite(
         terms = terms_of(f.xreplace({wave: wave.rewrite(sp.exp) for wave in waves}), x) or []
         parts = [gaussian_moment(term, x, *limits, witness) for term in terms]
         return sp.expand_complex(sp.Add(*parts)) if parts and all(part is not None for part in parts) else None
-    f = factored(f) if not f.is_Add else f
+    f = _in_factors(f) if not f.is_Add else f
     terms = terms_of(f, x)
     if terms is not None:
         parts = [_one_term(term, x, limits, domain, witness) for term in terms]
@@ -70,6 +70,14 @@ def _definite(
         if (result := _definite(g, v, new_limits, new_domain, witness, changes - 1)) is not None:
             return sign * result
     return None
+
+
+def _in_factors(f: sp.Expr) -> sp.Expr:
+    """Factor the whole, or each factor on its own where the whole is too large for that."""
+    if size(whole := factored(f)) < 2 * size(f) + 20:
+        return whole
+    powers = (factor.as_base_exp() for factor in sp.Mul.make_args(f))
+    return min(whole, sp.Mul(*(factored(base) ** exponent for base, exponent in powers)), key=size)
 
 
 def _by_differentiating(
@@ -94,13 +102,14 @@ def _by_differentiating(
 
 def _partial_fractions(f: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, ...]:
     """Split a ratio of polynomials with several small factors below the line."""
+    constant, f = f.as_independent(x, as_Add=False)
     below = [p for p in sp.Mul.make_args(f) if p.is_Pow and p.exp.is_negative and p.base.is_Add and p.has(x)]
     if len(below) < 2 or not f.is_rational_function(x) or f.atoms(sp.Function, sp.NumberSymbol, sp.Symbol) != {x}:
         return ()
     is_small = sum(-p.exp * sp.degree(p.base, x) for p in below) <= 24 and all(
         p.exp.is_Integer for p in f.atoms(sp.Pow)
     )
-    return sp.Add.make_args(sp.apart(f, x)) if is_small else ()
+    return tuple(constant * part for part in sp.Add.make_args(sp.apart(f, x))) if is_small else ()
 
 
 def _one_term(term: Term, x: sp.Symbol, limits: Interval, domain: Interval, witness: Witness) -> sp.Expr | None:

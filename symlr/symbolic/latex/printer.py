@@ -18,6 +18,8 @@ _FUNCTIONS |= {"a" + name: rf"\operatorname{{ar{name}}}" for name in (*_BUILT_IN
 _FUNCTIONS |= {"a" + name: rf"\operatorname{{arc{name}}}" for name in _BUILT_IN[3:6]}
 _FUNCTIONS |= {"gamma": r"\Gamma", "uppergamma": r"\Gamma", "Max": r"\max", "Min": r"\min", "DiracDelta": r"\delta"}
 _FUNCTIONS |= {"erfinv": r"\operatorname{erf}^{-1}", "erfcinv": r"\operatorname{erfc}^{-1}"}
+_CONSTANTS = {sp.pi: r"\pi", sp.E: "e", sp.oo: r"\infty", -sp.oo: r"-\infty", sp.Catalan: r"\mathrm{G}"}
+_CONSTANTS |= {sp.EulerGamma: r"\gamma_{\mathrm{E}}", sp.GoldenRatio: r"\varphi", sp.nan: r"\text{undefined}"}
 _RELATIONS = {"==": "=", "!=": r"\ne", "<": "<", "<=": r"\le", ">": ">", ">=": r"\ge"}
 _TALL = re.compile(r"\\(frac|sum|int|begin|left|binom)")
 _OPERATORS = sp.Sum | sp.Integral | PreimageSum
@@ -148,6 +150,8 @@ class Printer(LatexPrinter):
         return name + (r"\!" if tex.startswith(r"\left") else "") + tex
 
     def _print(self, e: sp.Basic, **options: object) -> str:
+        if isinstance(e, sp.Atom) and e in _CONSTANTS:
+            return _CONSTANTS[e]
         if isinstance(e, AppliedUndef):
             return self._call(names.symbol(e.func.__name__), e.args)
         if type(e).__name__ in _FUNCTIONS and not (isinstance(e, sp.DiracDelta) and len(e.args) > 1):
@@ -165,6 +169,9 @@ class Printer(LatexPrinter):
 
     def _print_LambertW(self, e: sp.Expr) -> str:
         return self._call(f"W_{{{e.args[1] if len(e.args) > 1 else 0}}}", e.args[:1])
+
+    def _print_polygamma(self, e: sp.Expr) -> str:
+        return self._call(r"\psi" + ("'" * int(e.args[0]) if e.args[0] < 3 else f"^{{({e.args[0]})}}"), e.args[1:])
 
     def _print_hyper(self, e: sp.Expr) -> str:
         inside = "; ".join(", ".join(map(self._print, group)) for group in (e.ap, e.bq, [e.argument]))

@@ -10,7 +10,7 @@ from symlr.symbolic import layout
 from symlr.symbolic.display import Shown
 from symlr.symbolic.implicit import PreimageSum, replace_free
 from symlr.symbolic.latex import names
-from symlr.symbolic.latex.printer import Printer, cases
+from symlr.symbolic.latex.printer import Printer, bracketed, cases
 from symlr.symbolic.latex.width import width
 from symlr.symbolic.law import Cases, Lattice
 from symlr.symbolic.maps.smooth import Piece
@@ -120,7 +120,7 @@ class Sheet:
     def _root(self, root: Root) -> None:
         variable, equation = self.tex(root.variable), self.fitted(root.function, ROOM - 38)
         lo, hi = (self.fitted(end, 14) for end in (root.lo, root.hi))
-        within = "" if root.lo.is_infinite and root.hi.is_infinite else rf" \in ({lo}, {hi})"
+        within = "" if root.lo.is_infinite and root.hi.is_infinite else r" \in " + bracketed(f"{lo}, {hi}")
         self.row(
             self.tex(root.name),
             rf"\text{{the }} {variable}{within} \text{{ with }} {equation} = {self.tex(root.value)}",
