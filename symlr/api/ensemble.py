@@ -21,6 +21,7 @@ from symlr.api.ensemble_table import EnsembleTable
 from symlr.api.symbols import own_symbols
 from symlr.errors import InputError
 from symlr.experiments.sweep import generator
+from symlr.files import PathLike
 from symlr.language.reading import Formula
 from symlr.symbolic import deadline
 
@@ -201,6 +202,8 @@ class Ensemble(Symbolic):
         test_size: int = 2000,
         rng: Any = None,
         jobs: int | None = None,
+        checkpoint: PathLike | None = None,
+        client: Any = None,
         progress: bool = False,
     ) -> EnsembleTable:
         """Train the learners, and measure what `predict` gives. Each ``name`` comes with a ``name_stderr``.
@@ -219,13 +222,23 @@ class Ensemble(Symbolic):
             A seed or a generator. The results do not depend on `jobs`.
         jobs
             Instances at a time; by default one for each core, as memory allows.
+        checkpoint
+            A file that records each finished instance, from which the same call resumes.
+        client
+            A Dask client or the address of a scheduler, to run the instances on.
         progress
-            Whether to show a progress bar on a terminal.
+            Whether to show a progress bar.
         """
         theory, samples = self._theory(rho), whole(samples, "samples", 1, 1e6)
         settings = read_settings(theory.model, penalty, penalties, l1, n_over_d, p_over_n, n)
         counts = read_counts(learners, theory.model)
         trial = read_trial(theory.model, settings, theory.labels.rho, d, test_size, counts)
-        options = {"jobs": None if jobs is None else whole(jobs, "jobs"), "progress": progress}
+        options: dict[str, Any] = {
+            "jobs": None if jobs is None else whole(jobs, "jobs"),
+            "progress": progress,
+            "client": client,
+        }
+        experiment = self._words() | {"features": None if checkpoint is None else fingerprint(self._given)}
+        options |= {"checkpoint": checkpoint, "experiment": experiment}
         rows = simulated_rows(trial, theory.tuned(settings, best_for), samples=samples, rng=rng, **options)
         return EnsembleTable(rows, **self._heading(theory), samples=samples)

@@ -9,6 +9,7 @@ import numpy as np
 
 from symlr.api.arguments import whole
 from symlr.api.ensemble_grid import read_counts
+from symlr.api.table import plain
 from symlr.ensemble.coupled import probe_convexity
 from symlr.ensemble.designs import sizes
 from symlr.ensemble.forces import Forces
@@ -115,9 +116,14 @@ def read_trial(model: Model, settings: Sequence[Setting], rho: float, d: Any, te
     return trial
 
 
-def simulated_rows(trial: Trial, settings: Sequence[Setting], **options: Any) -> list[dict[str, Any]]:
+def simulated_rows(
+    trial: Trial, settings: Sequence[Setting], experiment: dict[str, Any], **options: Any
+) -> list[dict[str, Any]]:
     """Return each measurement's mean and standard error at each setting. `options` are those of `sweep`."""
-    results, rows = sweep(trial, settings, memory=max(map(trial.memory, settings)), **options), []
+    experiment = experiment | {"rho": trial.rho, "d": trial.d, "test_size": trial.test_size, "learners": trial.counts}
+    experiment = plain(experiment | {"settings": [setting.columns() for setting in settings]})
+    results = sweep(trial, settings, memory=max(map(trial.memory, settings)), experiment=experiment, **options)
+    rows = []
     for setting, runs in zip(settings, results, strict=True):
         actual = dict(zip(("d", "n", "p"), (trial.d, *sizes(setting, trial.d)), strict=True)) if trial.d else {}
         rows.append(setting.columns() | {"rho": trial.rho} | actual | nested(summarise(runs)))

@@ -1,5 +1,6 @@
 """``symlr ensemble``."""
 
+import sys
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -80,9 +81,7 @@ def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | 
     if not (setting or theory or trains or plot):
         return _describe(model, style)
     table = model.predict(**setting, **theory, rng=seed or 0)
-    if "scheduler" in options:
-        options["client"] = options.pop("scheduler")
-    simulated = model.simulate(**setting, **options, rng=seed, progress=True) if trains else None
+    simulated = model.simulate(**setting, **options, rng=seed, progress=sys.stderr.isatty()) if trains else None
     save(plot, partial(table.plot, simulated=simulated))
     _report(table, simulated, style)
 

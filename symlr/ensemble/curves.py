@@ -71,6 +71,15 @@ class Family(NamedTuple):
         """Return the family with every curve changed."""
         return self._replace(make=cache(lambda label: change(self.make(label))))
 
+    def marks(self, labels: Array) -> Array:
+        """Return a row of marks for each label, padded with infinity."""
+        if self.residual:
+            return self.make(0.0).marks + labels[:, None]
+        values, places = np.unique(labels, return_inverse=True)
+        rows = [self.make(float(label)).marks for label in values]
+        most = max(row.size for row in rows)
+        return np.array([np.pad(row, (0, most - row.size), constant_values=np.inf) for row in rows])[places]
+
     def at(self, labels: Array, points: Array) -> Array:
         """Return the rows of values for one label at each point."""
         if self.residual:
@@ -115,7 +124,8 @@ def _convolved(curve: Curve, points: Array, deviation: float, order: int) -> Arr
             sums[:, block] = weighted @ kernel.T
         else:
             sums[:, block] = np.einsum("qpn,pn->qp", sliding_window_view(weighted, width, 1)[:, starts[block]], kernel)
-    return sums[:-1] / sums[-1]
+    with np.errstate(invalid="ignore"):  # noise at the level of rounding gives nan, which the solvers report
+        return sums[:-1] / sums[-1]
 
 
 def _table_edges(points: Array, marks: Array, step: float) -> Array:

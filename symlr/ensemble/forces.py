@@ -6,7 +6,7 @@ import numpy as np
 
 from symlr.ensemble.curves import Curve, Family
 from symlr.ensemble.protocols import Loss
-from symlr.errors import InputError
+from symlr.errors import UndecidedError
 from symlr.protocols import Array
 
 _OFFSETS = np.concatenate([np.geomspace(1e-14, 1e-3, 30), np.geomspace(1.3e-3, 1e3, 60), np.geomspace(2e3, 1e15, 30)])
@@ -38,9 +38,9 @@ class _Table:
         scores, slopes, curvatures = scores[keep], slopes[keep], curvatures[keep]
         falls = slopes[:-1] - slopes[1:] > 1e-10 * (np.abs(slopes[1:]) + np.abs(slopes[np.abs(scores) < 9]).max())
         if falls.any() or (np.diff(kinks) < 0).any():
-            raise InputError(
-                f"The loss is not convex in the score: its slope falls near h = {scores[falls.argmax()]:.3g}, "
-                f"at y = {label:.3g}. The theory holds for convex losses only."
+            raise UndecidedError(
+                f"At y = {label:.3g} the slope of the loss falls near h = {scores[falls.argmax()]:.3g}: either the "
+                "loss is not convex for this label, or its formula loses its digits there."
             )
         self.scores, self.slopes = scores, np.maximum.accumulate(slopes)
         self.logs = np.log(np.clip(curvatures, np.exp(-_SPAN), np.exp(_SPAN)))

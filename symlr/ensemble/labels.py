@@ -118,7 +118,7 @@ class Classes(Labels):
         slope = m / deviation if m else 0.0
         posterior = self._posterior(self.teacher.blur + self.rho * (s / deviation**2 if m else 1), order)
         frame = merged(BELL, posterior.marks / slope) if slope else BELL
-        count, folded = self.teacher.labels.size, self._symmetric and family.mirrored
+        count, folded = self.teacher.labels.size, bool(self._symmetric and family.mirrored)
         totals: Array | float = 0.0
         for j in range(folded, count):
             curve = family.of(float(self.teacher.labels[j]))

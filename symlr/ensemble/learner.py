@@ -11,13 +11,15 @@ from symlr.ensemble.forces import Forces
 from symlr.ensemble.labels import Labels
 from symlr.ensemble.quadrature import ORDERS
 from symlr.ensemble.roots import TOLERANCE, by_stages, newton
+from symlr.ensemble.sparse import SparseFeatures
 from symlr.ensemble.spectra import Response, Spectrum, State
-from symlr.errors import UndecidedError
+from symlr.errors import InputError, UndecidedError
 from symlr.protocols import Array
 
 LEAST = 1e-60  # stands for a variance of zero, whose logarithm the solver could not hold
 _LINEAR = 1e-3  # below this share of the score's noise, m is solved for on a linear scale: it may be zero or negative
 _LEAST_STIFFNESS = 1e-40  # a strongly penalised hinge has none, to rounding
+_NO_WEIGHTS = 1e-11  # an l1 penalty that leaves fewer and smaller weights than this leaves none
 _AGREEMENT = 2e-8  # between the solutions at two orders of quadrature, of which the finer is kept
 
 
@@ -37,6 +39,11 @@ def not_converged(penalty: float) -> UndecidedError:
     return UndecidedError(
         f"The fixed-point equations did not converge at a penalty of {penalty:g}. Try a larger penalty."
     )
+
+
+def _axes(point: Array) -> Array:
+    """Return directions that change v, m and s one at a time: a noiseless error is very sensitive to m."""
+    return np.array([[1, 0, 0], [0, 1, 0], [0, -math.tanh(point[1]) / 2, 1]])
 
 
 class Learner:
@@ -63,23 +70,31 @@ class Learner:
         self, spectrum: Spectrum, penalty: float, guess: Array | None = None, jacobian: Array | None = None
     ) -> Solution:
         """Return the fixed point, or raise `UndecidedError`. `guess` is in the coordinates of `Solution.point`."""
+        if isinstance(spectrum, SparseFeatures):
+            still = State(LEAST, 0.0, LEAST)
+            response, train_loss = self.respond(still, ORDERS[1], with_loss=True)
+            if max(spectrum.weights(response, penalty)) < _NO_WEIGHTS:
+                return Solution(still, response, train_loss, ORDERS[0], self._point(still), -np.eye(3))
         update = partial(self._update, spectrum, penalty)
-        found = None if guess is None else newton(partial(update, ORDERS[0]), guess, jacobian)
+        found = None if guess is None else newton(partial(update, ORDERS[0]), _axes, guess, jacobian)
         found = found or self._from_scratch(spectrum, penalty)
         for order, finer in pairwise(ORDERS):
             if found is None:
+                if self.respond(State(1.0, 0.0, LEAST), order)[0].e < 1e-30:
+                    raise InputError("A score of zero minimises this loss for every label, so nothing is learnt.")
                 raise not_converged(penalty)
             point, jacobian = found
             response, train_loss = self.respond(self._state(point), finer, with_loss=True)
             step = np.linalg.solve(jacobian, self._point(spectrum.state(response, penalty)) - point)
-            if np.abs(step).max() < _AGREEMENT:
+            # Where a learner is all but exact, the rounding of m limits the digits of its tiny error.
+            if np.abs(step).max() < _AGREEMENT + min(1e-5, 1e-14 * _LINEAR * math.cosh(point[1])):
                 if np.abs(step).max() > 10 * TOLERANCE:
                     point = point - step
                     response, train_loss = self.respond(self._state(point), finer, with_loss=True)
                 state = self._state(point)
                 state = state._replace(m=state.m if abs(point[1]) > 1e-9 else 0.0)  # what is left is rounding
                 return Solution(state, response, train_loss, order, point, jacobian)
-            found = newton(partial(update, finer), point, jacobian)
+            found = newton(partial(update, finer), _axes, point, jacobian)
         raise UndecidedError(
             f"At a penalty of {penalty:g}, the averages in the fixed-point equations did not settle to 8 digits."
         )
@@ -105,7 +120,7 @@ class Learner:
 
         def solve(stage: float, guess: Array) -> Array | None:
             nonlocal found
-            found = newton(partial(self._update, spectrum, stage, ORDERS[0]), guess)
+            found = newton(partial(self._update, spectrum, stage, ORDERS[0]), _axes, guess)
             return None if found is None else found[0]
 
         def start(stage: float) -> Array:

@@ -72,14 +72,14 @@ def observe(labels: Labels, overlaps: Overlaps, counts: Sequence[float]) -> dict
             for count in counts
         }
         q0 = overlaps.m**2 / labels.rho + overlaps.shared + overlaps.own
-        row["disagreement"] = 2 / math.pi * math.asin(math.sqrt(overlaps.own / (2 * q0)))
+        row["disagreement"] = 2 / math.pi * math.asin(math.sqrt(overlaps.own / (2 * q0))) if q0 else 0.5
     return row
 
 
 def confidence_density(q0: float, own: float, first: Array, second: Array) -> Array:
     """Return the joint density of two learners' confidences 1/(1 + exp(−h)), where `own` is q0 − q1."""
     if own == 0:
-        raise InputError("In the kernel limit all learners agree, so their confidences have no joint density.")
+        raise InputError("Here all learners agree, as in the kernel limit, so their confidences have no joint density.")
     h1, h2, common = logit(first), logit(second), 2 * q0 - own
     exponent = (h1 + h2) ** 2 / (4 * common) + (h1 - h2) ** 2 / (4 * own)
     return np.exp(-exponent) / (2 * math.pi * math.sqrt(common * own) * first * (1 - first) * second * (1 - second))

@@ -8,11 +8,13 @@ import numpy as np
 from scipy.optimize import brentq
 
 from symlr.ensemble.curves import Curve
-from symlr.ensemble.learner import Learner, Solution
+from symlr.ensemble.learner import LEAST, Learner, Solution
 from symlr.ensemble.quadrature import BELL, ORDERS, halved, normal_rule
 from symlr.ensemble.spectra import Sharing, State
 from symlr.errors import UndecidedError
 from symlr.protocols import Array
+
+_SHARP = 0.9
 
 
 def _unsettled() -> UndecidedError:
@@ -22,8 +24,8 @@ def _unsettled() -> UndecidedError:
 def split_variance(learner: Learner, solution: Solution, sharing: Sharing, share: float = 0.5) -> tuple[float, float]:
     """Return q1 − m²/ρ and q0 − q1 for learners that are alike. `share` guesses (e0 − e1)/e0."""
     (v, m, s), e0 = solution.state, solution.response.e
-    if sharing.apart == 0 or sharing.gain == 0:
-        return (s, 0.0) if sharing.gain else (0.0, s)
+    if sharing.apart == 0 or sharing.gain == 0 or v == LEAST:
+        return (0.0, s) if sharing.apart else (s, 0.0)
     forces, room = learner.forces.family(v), sharing.gain * e0
 
     def update(share: float, order: int) -> tuple[float, float, float]:
@@ -62,17 +64,26 @@ def force_product(learners: Sequence[Learner], states: Sequence[State], joint: f
     correlation = (joint + blurred) / math.sqrt(rest * other_rest)
     shared = min(abs(correlation), 1.0)
     index, outputs, weights = labels.atoms(order)
-    x, product = normal_rule(halved(BELL) if shared > 0.5 else BELL, order)
-    if index.size * x.size > 3e7:
+    # Given the index, each score is centre + reach·x plus noise of its own, for one standard normal x.
+    centres = slope * index, other_slope * index
+    reaches = math.sqrt(rest * shared), math.copysign(math.sqrt(other_rest * shared), correlation)
+    families = [
+        learner.forces.family(state.v).map(_mean_force(math.sqrt(variance * (1 - shared)), order))
+        for learner, state, variance in zip(learners, states, (rest, other_rest), strict=True)
+    ]
+    edges = np.tile(halved(BELL) if 0.5 < shared <= _SHARP else BELL, (index.size, 1))
+    if shared > _SHARP:  # too little noise is left to smooth the forces, so the rule must follow their bends
+        sides = zip(families, centres, reaches, strict=True)
+        marks = [(family.marks(outputs) - centre[:, None]) / reach for family, centre, reach in sides]
+        edges = np.sort(np.clip(np.hstack([edges, *marks]), BELL[0], BELL[-1]))
+    if edges.size * order > 3e7:
         raise _unsettled()
-    product = np.outer(weights, product)
+    x, product = normal_rule(edges, order)
+    product *= weights[:, None]
     keep = product > 1e-16
-    rows, columns = np.nonzero(keep)
-    total = product[keep]
-    sides = ((slope, rest, 1.0), (other_slope, other_rest, math.copysign(1, correlation)))
-    for learner, state, (gain, variance, sign) in zip(learners, states, sides, strict=True):
-        family = learner.forces.family(state.v).map(_mean_force(math.sqrt(variance * (1 - shared)), order))
-        total *= family.at(outputs[rows], gain * index[rows] + sign * math.sqrt(variance * shared) * x[columns])[0]
+    rows, total = np.nonzero(keep)[0], product[keep]
+    for family, centre, reach in zip(families, centres, reaches, strict=True):
+        total *= family.at(outputs[rows], centre[rows] + reach * x[keep])[0]
     return float(total.sum())
 
 
@@ -88,7 +99,7 @@ def covariance_of(learners: Sequence[Learner], solutions: Sequence[Solution], ba
     states = [solution.state for solution in solutions]
     reach = gain * math.sqrt(solutions[0].response.e * solutions[1].response.e) * 1.001
     scale = math.sqrt(math.prod(state.s + state.m**2 / learners[0].labels.rho for state in states))
-    if reach < 1e-12 * scale:
+    if reach < 1e-12 * scale or any(state.v == LEAST for state in states):
         return base
     for order, finer in pairwise(ORDERS):
 

@@ -13,17 +13,18 @@ _LONGEST = 2.0  # step, in coordinates that are mostly logarithms
 _SMALLEST = 1e-10  # the last stage before a penalty of zero
 
 
-def newton(update: Function, point: Array, jacobian: Array | None = None) -> tuple[Array, Array] | None:
+def newton(update: Function, axes: Function, point: Array, jacobian: Array | None = None) -> tuple[Array, Array] | None:
     """Return a fixed point and the Jacobian of ``update(x) - x`` there, or None.
 
-    While steps do well, Broyden's update stands in for differences. `jacobian` may come from a problem nearby.
+    While steps do well, Broyden's update stands in for differences, which are taken along the rows of ``axes(x)``.
+    `jacobian` may come from a problem nearby.
     """
     value, learnt = update(point) - point, jacobian is None
     for _ in range(30):
         fresh = jacobian is None
         if jacobian is None:
-            shifted = point + 1e-6 * np.eye(point.size)
-            jacobian = np.array([update(x) - x - value for x in shifted]).T / 1e-6
+            shifts = 1e-6 * axes(point)
+            jacobian = np.transpose([update(x) - x - value for x in point + shifts]) @ np.linalg.inv(shifts.T)
         if not np.isfinite(jacobian).all() or not np.isfinite(value).all() or np.linalg.det(jacobian) == 0:
             return None
         step = -np.linalg.solve(jacobian, value)

@@ -13,9 +13,11 @@ from symlr.ensemble.pairs import split_variance
 from symlr.ensemble.setting import Layer, Setting
 from symlr.ensemble.sparse import SparseFeatures
 from symlr.ensemble.spectra import RandomFeatures
+from symlr.errors import UndecidedError
 from symlr.protocols import Array
 
 SEARCHED = (1e-8, 1e6)  # the range in which the best penalty is sought
+_FLAT = 1e-9
 
 
 def random_features(layer: Layer, rho: float, setting: Setting) -> RandomFeatures:
@@ -26,16 +28,27 @@ def random_features(layer: Layer, rho: float, setting: Setting) -> RandomFeature
 
 def best_penalty(error: Callable[[float], float]) -> float:
     """Return the penalty with the least error: a scan by decades, and then Brent's method."""
-    lo, hi = np.log10(SEARCHED)
-    scan = np.arange(hi, lo - 0.5, -1)
-    errors = np.array([error(float(10.0**logarithm)) for logarithm in scan])
-    least = int(errors.argmin())
-    for end in (0, -1):  # a curve that levels off has no minimum but at the end, whatever rounding suggests
-        if errors[end] <= errors[least] * (1 + 1e-9):
-            return SEARCHED[-1 - end]
-    bounds = scan[least + 1], scan[least - 1]
+    lo, hi = map(round, np.log10(SEARCHED))
+    errors = {0: error(1.0)}
+    for side, end in ((-1, lo), (1, hi)):
+        for decade in range(side, end + side, side):
+            rise = errors[decade - side] / min(errors.values())
+            try:
+                errors[decade] = error(10.0**decade)
+            except UndecidedError:
+                if rise <= 1 + _FLAT:  # otherwise the minimum has been passed
+                    raise
+                break
+            if rise > 2:
+                break
+    least = min(errors, key=errors.__getitem__)
+    for end, penalty in zip((hi, lo), SEARCHED[::-1], strict=True):
+        # A curve that levels off has no minimum but at the end, whatever rounding suggests.
+        if errors.get(end, math.inf) <= errors[least] * (1 + _FLAT):
+            return penalty
+    bounds = least - 1, least + 1
     found = minimize_scalar(lambda x: error(float(10.0**x)), bounds=bounds, method="bounded", options={"xatol": 1e-6})
-    return float(10.0 ** (found.x if found.fun <= errors[least] else scan[least]))
+    return float(10.0 ** (found.x if found.fun <= errors[least] else least))
 
 
 class Point(NamedTuple):

@@ -16,6 +16,7 @@ from symlr.protocols import Array
 # From scores (n, K) and a smoothing σ to the gradient (n, K) and the Hessian (n, K, K) of the Moreau envelope.
 Term = Callable[[Array, float], tuple[Array, Array]]
 _STIFFEST = 1e12
+_ROUNDEST, _SHARP, _SHARPEST = 30.0, 1e-3, 1e-6  # values of σ: the first, the least that will do, and the floor
 
 
 class Trained(NamedTuple):
@@ -81,22 +82,23 @@ class _Problem:
         self._ridge, self._l1 = np.repeat(penalties, widths), np.repeat(l1, widths)
         # The multipliers, which end as the slopes of the loss and of the l1 term; and how far corners are rounded.
         self._slopes, self._signs = np.zeros((len(designs[0]), len(designs))), np.zeros(sum(widths))
-        self._sigma = 1.0
+        self._sigma = _ROUNDEST
 
     def solve(self) -> Trained:
-        weights = np.zeros(self._ridge.size)
-        for stage in range(60):
-            weights, factor = self._newton(weights)
+        weights, smooth = np.zeros(self._ridge.size), not (self._corner or self._l1.any())
+        drift = 0.0 if smooth else 1.0
+        for _ in range(80):
+            weights, factor = self._newton(weights, 1e-8 + 0.03 * min(drift, 1.0))
             scores = self._scores(weights)
             slopes, _, signs, held = self._parts(scores, weights)
-            drift = max(
+            drift = self._sigma * max(
                 self._corner * np.abs(slopes - self._slopes).max() / (1 + np.abs(scores).max()),
                 np.abs(signs - self._signs).max() / (1 + np.abs(weights).max()),
             )
-            # The Hessian stands for the corners only once they are sharp, which takes a few stages.
-            if not (self._corner or self._l1.any()) or (self._sigma * drift < 1e-9 and stage >= 4):
+            # The Hessian stands for the corners only once they are sharp.
+            if smooth or (drift < 1e-9 and self._sigma < _SHARP):
                 return Trained(np.split(np.where(held, 0, weights), self._cuts), factor)
-            self._slopes, self._signs, self._sigma = slopes * self._corner, signs, max(self._sigma / 6, 1e-6)
+            self._slopes, self._signs, self._sigma = slopes * self._corner, signs, max(self._sigma / 4, _SHARPEST)
         raise _failure()
 
     def _scores(self, weights: Array) -> Array:
@@ -108,7 +110,7 @@ class _Problem:
         slopes, curvatures = self._term(scores + self._sigma * self._slopes, self._sigma)
         return slopes, curvatures, np.clip(pull, -self._l1, self._l1), np.abs(pull) < self._l1
 
-    def _newton(self, weights: Array) -> tuple[Array, Array]:
+    def _newton(self, weights: Array, tolerance: float) -> tuple[Array, Array]:
         designs = self._designs
         for _ in range(400):
             scores = self._scores(weights)
@@ -128,7 +130,7 @@ class _Problem:
                 break
             step = -cho_solve((factor, True), gradient, check_finite=False)
             size = np.abs(weights).max()
-            if np.abs(step).max() <= 1e-8 * size:
+            if np.abs(step).max() <= tolerance * size:
                 return weights + step, factor
             length = self._search(scores, weights, step, float(gradient @ step))
             weights = weights + length * step

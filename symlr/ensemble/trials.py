@@ -76,7 +76,7 @@ class Trial:
         if model.coupled is not None:
             designs = [design(k) for k in range(model.count)]
             trained = train_together([one.train for one in designs], labels, model.coupled, *setting[:2])
-            scores, fitted, v, nonzero = _read(designs, trained, setting.penalties)
+            scores, fitted, v, nonzero = _read(designs, trained, *setting[:2])
             return Fit(scores, v, np.array([model.coupled(labels, fitted)[0].mean()]), nonzero)
         fits: list[tuple[Array, float, float, float]] = []
         for k in range(self.trained):
@@ -86,7 +86,9 @@ class Trial:
                 continue
             one, loss, penalty = design(k), model.losses[kind], setting.penalties[kind]
             trained = train_alone(one.train, labels, loss, penalty, setting.l1[kind])
-            scores, fitted, v, nonzero = _read([one], trained, (penalty,))
+            scores, fitted, v, nonzero = _read([one], trained, (penalty,), (setting.l1[kind],))
+            if loss.has_corner and not one.unseen and _is_vertex(trained, penalty):
+                v *= np.nan
             fits.append((scores[:, 0], v[0, 0], loss.value(labels, fitted[:, 0]).mean(), nonzero[0]))
         scores, v, train_loss, nonzero = map(np.array, zip(*fits, strict=True))
         return Fit(scores.T, np.diag(v), train_loss, nonzero)
@@ -137,14 +139,16 @@ class Trial:
         return row
 
 
-def _read(designs: list[Design], trained: Trained, penalties: tuple[float, ...]) -> tuple[Array, Array, Array, Array]:
+def _read(
+    designs: list[Design], trained: Trained, penalties: tuple[float, ...], l1: tuple[float, ...]
+) -> tuple[Array, Array, Array, Array]:
     """Return the test scores, the training scores, V and the share of weights that are not zero."""
     pairs = list(zip(designs, trained.weights, strict=True))
     probes, start = [], 0
-    for design, weights in pairs:
-        # V is the mean of uᵀH⁻¹u over fresh rows u, where H is the Hessian of the objective.
+    for (design, weights), sparse in zip(pairs, l1, strict=True):
+        # V is the mean of uᵀH⁻¹u over fresh rows u, where H is the Hessian of the objective in the free weights.
         padded = np.zeros((len(trained.factor), len(design.test[:_PROBES])))
-        padded[start : start + weights.size] = design.test[:_PROBES].T
+        padded[start : start + weights.size] = (design.test[:_PROBES] * (weights != 0 if sparse else 1)).T
         probes.append(solve_triangular(trained.factor, padded, lower=True).ravel() / math.sqrt(padded.shape[1]))
         start += weights.size
     outside = [one.unseen / penalty if one.unseen else 0.0 for one, penalty in zip(designs, penalties, strict=True)]
@@ -154,6 +158,12 @@ def _read(designs: list[Design], trained: Trained, penalties: tuple[float, ...])
         np.inner(probes, probes) + np.diag(outside),
         np.array([np.mean(weights != 0) for weights in trained.weights]),
     )
+
+
+def _is_vertex(trained: Trained, penalty: float) -> bool:
+    """Whether corners leave the weights no free direction. Then a small push moves nothing, and says nothing of v."""
+    inverse = solve_triangular(trained.factor, np.eye(len(trained.factor)), lower=True)
+    return penalty * float(np.vdot(inverse, inverse)) < 0.5
 
 
 def _means(scores: Array, count: float) -> Array:

@@ -1,21 +1,27 @@
 """Losses and their first two derivatives on arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import sympy as sp
 
 from symlr.compiled.formula import Exact, Formula, constant
+from symlr.compiled.parts import Cell
 from symlr.language.loss import h
 from symlr.language.symbols import y
 from symlr.protocols import Array
+from symlr.symbolic.implicit import replace_free
 from symlr.symbolic.learning.coupled import CoupledLoss
 from symlr.symbolic.learning.loss import Loss, Shape
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.maps.zeros import linear_parts
+from symlr.symbolic.precise.evaluate import Scene
 from symlr.symbolic.tidy import factored, tidy
 
-_PROBES = np.array([1e-7, 0.37, 2.3, 29.0, 470.0, 3e4])
+Rows = Callable[[Array, Array], list[Array]]  # from labels and scores to some functions' values
+_PROBES = np.array([1e-7, 0.37, 2.3, 7.1, 29.0, 470.0, 3e4])
+_BULK = (-1.9, -0.8, 0.13, 0.9, 2.1)
+_NEGLIGIBLE = 1e-4  # the size below which a table's error is absolute
 
 
 class _Guarded:
@@ -48,21 +54,35 @@ def _without_overflow(e: sp.Expr) -> sp.Expr:
     return e.replace(sp.log, logarithm)
 
 
-def _steadiest(e: sp.Expr, piece: Piece, label: float) -> sp.Expr:
-    """Of several equal forms, return the one that keeps the most digits in floats, far into the tails."""
+def _steadiest(e: sp.Expr, piece: Piece, label: float) -> tuple[sp.Expr, bool]:
+    """Of several equal forms, return the one that keeps the most digits in floats, and whether it keeps enough."""
     if e.is_polynomial(h) or (not e.has(sp.exp, sp.cosh, sp.sinh, sp.tanh) and e.count_ops() < 6):
-        return e
+        return e, True
     lo, hi = (constant(sp.S(end).xreplace({y: sp.Rational(label)})) for end in piece[:2])
     scores = np.concatenate([_PROBES, -_PROBES, lo + _PROBES, hi - _PROBES])
     scores = scores[(lo < scores) & (scores < hi)]
     truth = Exact(e, [y, h])([label] * scores.size, scores.tolist())
     forms = [tidy(e), e, *_exponential_forms(e)]
+    values = Formula(forms, [y, h])(np.array(label), scores)
+    best = int(np.argmax([np.isclose(row, truth, rtol=1e-12, atol=1e-290).sum() for row in values]))
+    return forms[best], bool(np.isclose(values[best], truth, rtol=1e-10, atol=1e-14).all())
 
-    def faults(values: Array) -> int:
-        return int(np.sum(~np.isclose(values, truth, rtol=1e-12, atol=1e-290)))
 
-    counts = [faults(values) for values in Formula(forms, [y, h])(np.array(label), scores)]
-    return forms[int(np.argmin(counts))]
+class _Tabled:
+    """Functions of the score alone that no float formula gets right, such as the derivatives of log Φ(h)."""
+
+    def __init__(self, shape: Shape, rows: Sequence[Sequence[sp.Expr]]) -> None:
+        def cell(piece: Piece, formula: sp.Expr) -> Cell:
+            return Cell(piece._replace(formula=replace_free(formula, {h: y})), _BULK, _NEGLIGIBLE, Scene({}))
+
+        self._kinks = [constant(kink) for kink in shape.kinks]
+        self._cells = [[cell(piece, row[i]) for row in rows] for i, piece in enumerate(shape.pieces)]
+
+    def __call__(self, _: Array, scores: Array) -> list[Array]:
+        results, pieces = np.empty((len(self._cells[0]), scores.size)), np.searchsorted(self._kinks, scores, "right")
+        for i in np.unique(pieces):
+            results[:, pieces == i] = [cell(scores[pieces == i]) for cell in self._cells[i]]
+        return list(results)
 
 
 def _exponential_forms(e: sp.Expr) -> list[sp.Expr]:
@@ -78,13 +98,20 @@ def _exponential_forms(e: sp.Expr) -> list[sp.Expr]:
 
 
 class _CompiledShape:
-    def __init__(self, shape: Shape, label: float) -> None:
-        def joined(formulas: Sequence[sp.Expr]) -> sp.Expr:
-            forms = [_steadiest(f, piece, label) for f, piece in zip(formulas, shape.pieces, strict=True)]
+    def __init__(self, shape: Shape, label: float, value: _Guarded) -> None:
+        def joined(forms: Sequence[sp.Expr]) -> sp.Expr:
             cases = [(form, h < kink) for form, kink in zip(forms, shape.kinks, strict=False)]
             return sp.Piecewise(*cases, (forms[-1], True), evaluate=False) if cases else forms[-1]
 
-        self.derivatives = _Guarded([joined(shape.slopes), joined([slope.diff(h) for slope in shape.slopes])])
+        rows = [shape.slopes, [slope.diff(h) for slope in shape.slopes]]
+        tried = [[_steadiest(e, piece, label) for e, piece in zip(row, shape.pieces, strict=True)] for row in rows]
+        self.value: Rows = value
+        self.derivatives: Rows
+        if all(good for row in tried for _, good in row) or any(e.has(y) for piece in shape.pieces for e in piece):
+            self.derivatives = _Guarded([joined([form for form, _ in row]) for row in tried])
+        else:
+            self.derivatives = _Tabled(shape, rows)
+            self.value = _Tabled(shape, [[piece.formula for piece in shape.pieces]])
         centres = {-b / a for piece in shape.pieces for a, b in linear_parts(piece.formula, h)}
         self.count = len(shape.kinks)
         self._places = Formula([*shape.kinks, *sp.ordered(centres)], [y])
@@ -104,32 +131,35 @@ class CompiledLoss:
         self.residual, self.mirrored = loss.residual, loss.mirrored
         self.has_corner = any(shape.has_corner for shape in loss.shapes.values())
         self._listed = loss.listed
-        self._value = _Guarded([_without_overflow(loss.formula)])
-        self._shapes = {constant(key): _CompiledShape(shape, constant(key)) for key, shape in loss.shapes.items()}
+        value = _Guarded([_without_overflow(loss.formula)])
+        self._shapes = {constant(key): _CompiledShape(one, constant(key), value) for key, one in loss.shapes.items()}
 
     def _key(self, labels: Array) -> Array:
-        if not self._listed:
-            return np.sign(labels)
         keys = np.array(list(self._shapes))
-        return keys[np.abs(labels[..., None] - keys).argmin(-1)]
+        return keys[np.abs((labels if self._listed else np.sign(labels))[..., None] - keys).argmin(-1)]
 
     def _shape(self, label: float) -> _CompiledShape:
         return self._shapes.get(label) or self._shapes[float(self._key(np.array(label)))]
 
+    def _evaluate(
+        self, pick: Callable[[_CompiledShape], Rows], rows: int, labels: Array | float, scores: Array
+    ) -> list[Array]:
+        if self.residual:
+            return pick(self._shapes[0.0])(np.array(0.0), scores - labels)
+        if not isinstance(labels, np.ndarray):
+            return pick(self._shape(labels))(np.array(labels), scores)
+        keys, results = self._key(labels), np.empty((rows, scores.size))
+        for key, shape in self._shapes.items():
+            results[:, keys == key] = pick(shape)(labels[keys == key], scores[keys == key])
+        return list(results)
+
     def value(self, labels: Array | float, scores: Array) -> Array:
         """Return the loss."""
-        return self._value(np.asarray(labels, float), scores)[0]
+        return self._evaluate(lambda shape: shape.value, 1, labels, scores)[0]
 
     def derivatives(self, labels: Array | float, scores: Array) -> list[Array]:
         """Return the slope and the curvature in the score, for one label or for one label each."""
-        if self.residual:
-            return self._shapes[0.0].derivatives(np.array(0.0), scores - labels)
-        if not isinstance(labels, np.ndarray):
-            return self._shape(labels).derivatives(np.array(labels), scores)
-        keys, results = self._key(labels), np.empty((2, scores.size))
-        for key, shape in self._shapes.items():
-            results[:, keys == key] = shape.derivatives(labels[keys == key], scores[keys == key])
-        return list(results)
+        return self._evaluate(lambda shape: shape.derivatives, 2, labels, scores)
 
     def places(self, label: float) -> tuple[Array, Array]:
         """Return the kinks, and other scores near which the loss may bend."""

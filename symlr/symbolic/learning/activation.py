@@ -7,12 +7,12 @@ import sympy as sp
 from symlr.errors import InputError
 from symlr.language.symbols import parameters_of, z
 from symlr.symbolic.closed.integrals import definite
-from symlr.symbolic.density import divergent_end, integral_over
+from symlr.symbolic.density import divergent_end, unevaluated
 from symlr.symbolic.learning.pieces import line_pieces, require_settled
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.maps.zeros import linear_form, linear_parts
 from symlr.symbolic.precise.context import mp
-from symlr.symbolic.precise.quadrature import Bump
+from symlr.symbolic.precise.quadrature import Bump, integrate
 from symlr.symbolic.tidy import multiply_out, reduced
 from symlr.symbolic.witness import Witness, admissible_points
 
@@ -67,9 +67,17 @@ def derive_activation(formula: sp.Expr) -> Activation:
 
 
 def _integral(f: sp.Expr, piece: Piece, witness: Witness) -> sp.Expr:
-    if f.has(sp.erf, sp.erfc) and piece[:2] == _LINE and (closed := _with_erf(f, witness)) is not None:
-        return closed
-    return integral_over(f, piece, z, witness.bumps, witness) if f != 0 else f
+    """Return the integral over a piece: a closed form if one is found and quadrature agrees with it."""
+    if f == 0:
+        return f
+    ends = piece.lo, piece.hi
+    closed = _with_erf(f, witness) if f.has(sp.erf, sp.erfc) and ends == _LINE else None
+    closed = definite(f, z, ends, ends, witness) if closed is None else closed
+    if closed is not None:
+        (value,) = integrate(witness.function([f], z), *map(witness.value, ends), witness.bumps, 14)
+        if abs(witness.value(closed) - value) < 1e-11 * abs(value) + 1e-13:
+            return closed
+    return unevaluated(f, z, *ends)
 
 
 def _with_erf(f: sp.Expr, witness: Witness) -> sp.Expr | None:

@@ -103,13 +103,17 @@ class _Writer:
     def loss(self, loss: Loss, mark: str) -> None:
         mark = mark and f"_{{{mark}}}"
         self.sheet.equation(self.fill(r"\ell@(y, h)", mark), loss.formula)
-        for case in proximal_cases(loss):
+        folded = loss.mirrored and loss.listed and set(loss.shapes) == {-1, 1}
+        for case in proximal_cases(loss)[folded:]:
             label = self.tex(case.labels.rhs) if isinstance(case.labels, sp.Eq) else "y"
             where = "" if label != "y" or case.labels is sp.true else rf",\qquad {self.tex(case.labels)}"
             for name, side in (("h", self._point), ("<f>", lambda branch: self.tex(branch.force, 40))):
                 lines = [(side(branch), self._range(case.branches, i)) for i, branch in enumerate(case.branches)]
                 right = cases(lines) if len(lines) > 1 else lines[0][0]
                 self.sheet.row(self.fill(name + "@", mark) + f"({label}, {self.tex(omega)})", right + where)
+        if folded:
+            row = r"-h@(1, -<\omega>),\qquad <f>@(-1, <\omega>) = -<f>@(1, -<\omega>)"
+            self.sheet.row(self.fill(r"h@(-1, <\omega>)", mark), self.fill(row, mark))
 
     def _point(self, branch: Branch) -> str:
         if branch.point is not None:

@@ -38,6 +38,14 @@ class Shape:
         """Whether the slope jumps somewhere."""
         return any(below != above for below, above in self.jumps)
 
+    def reflected(self) -> "Shape":
+        """Return the shape of the function of −h."""
+        return Shape(
+            tuple(Piece(-hi, -lo, formula.xreplace({h: -h})) for lo, hi, formula in self.pieces[::-1]),
+            tuple(-slope.xreplace({h: -h}) for slope in self.slopes[::-1]),
+            tuple((-above, -below) for below, above in self.jumps[::-1]),
+        )
+
     def replaced(self, values: dict[sp.Symbol, sp.Expr]) -> "Shape":
         """Return the shape with symbols other than h replaced."""
         return Shape(
@@ -76,6 +84,9 @@ def derive_loss(statement: LossStatement, labels: Sequence[sp.Expr], signs: Sequ
     mirrored = formula.xreplace({y: -y, h: -h}) == formula
     if residual:
         shapes = {sp.S.Zero: shape_of(formula.xreplace({y: sp.S.Zero}), witness, "at y = 0")}
+    elif mirrored and set(labels) == {-1, 1}:
+        shape = shape_of(formula.xreplace({y: sp.S.One}), witness, "at y = 1")
+        shapes = {sp.S.NegativeOne: shape.reflected(), sp.S.One: shape}
     elif labels:
         shapes = {label: shape_of(formula.xreplace({y: label}), witness, f"at y = {label}") for label in labels}
     else:

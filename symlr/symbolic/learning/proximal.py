@@ -12,7 +12,7 @@ from symlr.symbolic.implicit import Preimage, replace_free
 from symlr.symbolic.learning.loss import Loss, Shape
 from symlr.symbolic.maps.inverse import explicit_inverse
 from symlr.symbolic.maps.smooth import Piece
-from symlr.symbolic.tidy import multiply_out, tidy
+from symlr.symbolic.tidy import factored, multiply_out, tidy
 from symlr.symbolic.witness import Witness
 
 omega = sp.Dummy("omega", dummy_index=11, real=True)  # dummies, since a parameter may bear either name
@@ -43,7 +43,9 @@ def proximal_cases(loss: Loss) -> list[Case]:
         return [_case(sp.true, _moved(shape), loss.witness.extended({y: sp.Rational(1, 3)}))]
     return [
         _case(
-            sp.Eq(y, key) if loss.listed or key == 0 else key * y > 0, shape, loss.witness.extended({y: key * 7 / 10})
+            sp.Eq(y, key) if loss.listed or key == 0 else y > 0 if key > 0 else y < 0,
+            shape,
+            loss.witness.extended({y: key * 7 / 10}),
         )
         for key, shape in loss.shapes.items()
     ]
@@ -85,9 +87,14 @@ def _branches(shape: Shape, witness: Witness) -> Iterator[Branch]:
     for piece, slope, jump in zip(shape.pieces, shape.slopes, (*shape.jumps, None), strict=True):
         end = sp.oo if jump is None else piece.hi + v * jump[0]
         point = _solved(slope, piece, witness)
-        yield Branch(end, point, tidy(-slope if point is None else (point - omega) / v), piece)
+        yield Branch(end, point, -_plainest(slope) if point is None else tidy((point - omega) / v), piece)
         if jump is not None and jump[0] != jump[1]:  # a corner holds the point over a whole interval of ω
             yield Branch(piece.hi + v * jump[1], piece.hi, (piece.hi - omega) / v, piece)
+
+
+def _plainest(slope: sp.Expr) -> sp.Expr:
+    """Return the slope as it is or factored, whichever is shorter to write."""
+    return min((factored(slope), slope), key=lambda form: len(str(form)))
 
 
 def _solved(slope: sp.Expr, piece: Piece, witness: Witness) -> sp.Expr | None:
