@@ -19,7 +19,6 @@ from symlr.protocols import Array
 LEAST = 1e-60  # stands for a variance of zero, whose logarithm the solver could not hold
 _LINEAR = 1e-3  # below this share of the score's noise, m is solved for on a linear scale: it may be zero or negative
 _LEAST_STIFFNESS = 1e-40  # a strongly penalised hinge has none, to rounding
-_NO_WEIGHTS = 1e-11  # an l1 penalty that leaves fewer and smaller weights than this leaves none
 _AGREEMENT = 2e-8  # between the solutions at two orders of quadrature, of which the finer is kept
 
 
@@ -73,7 +72,7 @@ class Learner:
         if isinstance(spectrum, SparseFeatures):
             still = State(LEAST, 0.0, LEAST)
             response, train_loss = self.respond(still, ORDERS[1], with_loss=True)
-            if max(spectrum.weights(response, penalty)) < _NO_WEIGHTS:
+            if not spectrum.nonzero(response, penalty):
                 return Solution(still, response, train_loss, ORDERS[0], self._point(still), -np.eye(3))
         update = partial(self._update, spectrum, penalty)
         found = None if guess is None else newton(partial(update, ORDERS[0]), _axes, guess, jacobian)

@@ -18,6 +18,7 @@ from symlr.ensemble.spectra import RandomFeatures, Response, Sharing, State
 from symlr.protocols import Array
 
 _TINY = 1e-100
+_NO_WEIGHTS = 1e-11  # an l1 penalty that leaves fewer and smaller weights than this leaves none
 
 
 class Weights(NamedTuple):
@@ -81,6 +82,11 @@ class SparseFeatures(NamedTuple):
         (a, b, e), delta = response, self.features.n_over_d
         pull = delta * (delta * self.features.rho * b * b + e)
         return weights_of(self.features, penalty, self.l1, response, delta * a, pull)
+
+    def nonzero(self, response: Response, penalty: float) -> float:
+        """Return the share of weights that are not zero."""
+        weights = self.weights(response, penalty)
+        return 0.0 if max(weights) < _NO_WEIGHTS else weights.nonzero
 
     def state(self, response: Response, penalty: float) -> State:
         """Return the state that the loss side's response brings about."""

@@ -87,7 +87,7 @@ class Team:
         for k, (spectrum, penalty) in enumerate(zip(spectra, setting.penalties, strict=True)):
             gains.append(spectrum.sharing(solutions[k].response, penalty).gain)
             if isinstance(spectrum, SparseFeatures):
-                nonzero[k] = spectrum.weights(solutions[k].response, penalty).nonzero
+                nonzero[k] = spectrum.nonzero(solutions[k].response, penalty)
         return solutions, lambda k, j: (0.0, math.sqrt(gains[k] * gains[j])), nonzero
 
     def _given(self, setting: Setting) -> tuple[list[Solution], Link, Array]:

@@ -81,7 +81,7 @@ class Path:
         share = (own - sharing.apart) / (sharing.gain * solution.response.e or 1)
         self._jacobian = solution.jacobian
         self._history = [*self._history[-3:], (place, np.append(solution.point, share))]
-        nonzero = spectrum.weights(solution.response, penalty).nonzero if isinstance(spectrum, SparseFeatures) else 1.0
+        nonzero = spectrum.nonzero(solution.response, penalty) if isinstance(spectrum, SparseFeatures) else 1.0
         return Point(solution, Overlaps(solution.state.m, _cleared(shared), _cleared(own)), nonzero)
 
     def _guess(self, place: Array) -> Array | None:

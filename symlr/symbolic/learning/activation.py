@@ -74,7 +74,9 @@ def _integral(f: sp.Expr, piece: Piece, witness: Witness) -> sp.Expr:
     closed = _with_erf(f, witness) if f.has(sp.erf, sp.erfc) and ends == _LINE else None
     closed = definite(f, z, ends, ends, witness) if closed is None else closed
     if closed is not None:
-        (value,) = integrate(witness.function([f], z), *map(witness.value, ends), witness.bumps, 14)
+        (value,) = integrate(
+            witness.function([f], z), witness.value(piece.lo), witness.value(piece.hi), witness.bumps, 14
+        )
         if abs(witness.value(closed) - value) < 1e-11 * abs(value) + 1e-13:
             return closed
     return unevaluated(f, z, *ends)

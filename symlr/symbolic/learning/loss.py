@@ -12,7 +12,8 @@ from symlr.language.symbols import y
 from symlr.symbolic.learning.pieces import line_pieces, require_settled
 from symlr.symbolic.maps.limits import limit
 from symlr.symbolic.maps.smooth import Piece, cut
-from symlr.symbolic.maps.zeros import EndlessError, zeros
+from symlr.symbolic.maps.zeros import EndlessError, linear_parts, zeros
+from symlr.symbolic.precise.context import mp
 from symlr.symbolic.tidy import multiply_out, reduced
 from symlr.symbolic.witness import Witness, admissible_points
 
@@ -160,8 +161,13 @@ def _require_curved_up(piece: Piece, witness: Witness, where: str) -> None:
         parts = cut(piece, zeros(curvature, h, piece.lo, piece.hi, witness, touching=False))
     except EndlessError:
         raise _not_convex(f"its curvature keeps changing sign, {where}") from None
-    for part in parts:
-        point = sp.Rational(float(part.inside(witness)))
+    # A search for zeros can miss a narrow dent, so look also around each place where a term is centred.
+    centres = {float(witness.value(-b / a)) for a, b in linear_parts(piece.formula, h)}
+    near = [centre + side * 3.0**-k for centre in sorted(centres)[:8] for side in (-1, 1) for k in range(8)]
+    lo, hi = witness.value(piece.lo), witness.value(piece.hi)
+    value = witness.function([curvature], h)
+    dents = [point for point in near if lo < point < hi and value(mp.mpf(point))[0] < 0]
+    for point in map(sp.Rational, [*(float(part.inside(witness)) for part in parts), *dents]):
         if witness.sign(curvature.xreplace({h: point})) < 0:
             raise _not_convex(f"it curves downwards at h = {float(point):.3g}, {where}")
 
