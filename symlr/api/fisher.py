@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from symlr.api.arguments import real, whole
 from symlr.api.channel import Channel
 from symlr.compiled.channel import CompiledChannel
-from symlr.compiled.function import real_array
+from symlr.compiled.function import OutputFunction, real_array
 from symlr.errors import InputError, warn
 from symlr.language.reading import Formula, read_expression
 from symlr.protocols import Array, ArrayFunction
@@ -164,7 +164,7 @@ class Fisher:
                 value = derivation.information
             else:
                 (value,) = derivation.mean([[score**2] for score in derivation.scores], digits + 3)
-            return mp.nstr(value, digits, strip_zeros=False)
+            return mp.nstr(value, digits, strip_zeros=False).replace(".e", "e").removesuffix(".")
 
     def _require_values(self) -> None:
         if names := list(self.parameters):
@@ -184,17 +184,20 @@ class Fisher:
         >>> derive("abs(z + w)").compile()([0, 1, 3])
         array([-0.5,  0. ,  4. ])
         """
+        return self._function(order).for_users(strict=False)
+
+    def _function(self, order: int | None) -> OutputFunction:
         compiled = self._compiled
         with self._working("compiling"):
             return compiled.score if order is None else compiled.order(whole(order, "The order", 1, MAX_ORDER))
 
     def score_at(self, y: ArrayLike) -> Array:
-        """Return the score at each value."""
-        return self.compile()(real_array(y, "y"))
+        """Return the score at each value, which must be a possible output with no signal."""
+        return self._function(None).for_users(strict=True)(real_array(y, "y"))
 
     def g_at(self, y: ArrayLike, *, order: int) -> Array:
         """Return g_k at each value."""
-        return self.compile(order)(real_array(y, "y")) * float(sp.factorial(order))
+        return self._function(order).for_users(strict=True)(real_array(y, "y")) * float(sp.factorial(order))
 
     def log_likelihood(self, y: ArrayLike, *, w: ArrayLike = 0.0) -> Array:
         """Return log p(y|w), entry by entry; minus infinity where y cannot occur."""

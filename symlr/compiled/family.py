@@ -33,14 +33,16 @@ class LikelihoodFamily:
         start = np.array([float(self._scene.values[symbol]) for symbol in self.symbols])
         self.start = np.where(self.signs, np.log(np.abs(start)), start)
 
+    def _exact(self, point: Array) -> list[float]:
+        return np.where(self.signs, self.signs * np.exp(np.clip(point, -200, 200)), point).tolist()
+
     def values(self, point: Array) -> dict[str, float]:
-        """Return the parameters at a point."""
-        values = np.where(self.signs, self.signs * np.exp(np.clip(point, -200, 200)), point)
-        return dict(zip(self.names, values.tolist(), strict=True))
+        """Return the parameters at a point, to as many digits as data can tell: they become exact fractions."""
+        return {name: float(f"{value:.7g}") for name, value in zip(self.names, self._exact(point), strict=True)}
 
     def __call__(self, point: Array, y: Array, signals: Array) -> Array:
         """Return the log-likelihood of each observation; minus infinity where the parameters give no law."""
-        values = dict(zip(self.symbols, map(sp.Float, self.values(point).values()), strict=True))
+        values = dict(zip(self.symbols, map(sp.Float, self._exact(point)), strict=True))
         law, nothing = self._statement.law, np.full(len(y), -np.inf)
         try:
             restrict(self._statement.constraints, values)

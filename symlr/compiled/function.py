@@ -1,6 +1,7 @@
 """A function of the observation, such as the score, on arrays of any shape."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 import sympy as sp
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from symlr.compiled.formula import Exact, constant
 from symlr.compiled.parts import Cell, Steps
-from symlr.errors import InputError, UndecidedError
+from symlr.errors import InputError, UndecidedError, warn
 from symlr.language.symbols import y
 from symlr.protocols import Array
 from symlr.symbolic.derivation import Derivation
@@ -73,6 +74,13 @@ class OutputFunction:
         )
         self._reachable += [(constant(atom.value, scene),) * 2 for atom in reachable.atoms] if reachable else []
         self._support = _describe(cases)
+        self._warns = False
+
+    def for_users(self, strict: bool) -> "OutputFunction":
+        """Return the same function, except that a value with no case of its own is refused, or else gets a warning."""
+        twin = copy(self)
+        twin._reachable, twin._warns = [] if strict else self._reachable, True
+        return twin
 
     def __call__(self, values: ArrayLike, /) -> Array:
         """Return the function at each value."""
@@ -137,8 +145,14 @@ class OutputFunction:
             possible |= (values >= lo) & (values <= hi) & np.isfinite(values)
         if (left & ~possible).any():
             raise InputError(
-                f"The data hold {values[left & ~possible][0]:.9g}, which this channel cannot produce: its outputs are "
+                f"The data hold {values[left & ~possible][0]:.9g}, which this channel cannot produce"
+                f"{'' if self._reachable else ' with no signal'}: its outputs are "
                 f"{self._support}. Check the channel against the data."
+            )
+        if self._warns:
+            warn(
+                f"The data hold values that only a signal can produce: with none, the outputs are {self._support}. "
+                "The score is not defined there, so they take its value at the nearest edge."
             )
         out[left] = 0
         if self.cells:

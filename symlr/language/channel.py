@@ -34,6 +34,11 @@ class Statement:
 
     def subs(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Statement":
         """Return the channel with parameters replaced, refusing values that break an assumption."""
+        # In nu = 2*k, the new parameter k inherits the sign of nu.
+        new = [s for s in parameters_of(*values.values()) if s.name not in {p.name for p in self.parameters}]
+        if new:
+            signed, _ = settle(values.values(), [value for s, value in values.items() if s.is_positive], [])
+            values = {s: value.xreplace({n: signed[n] for n in new}) for s, value in values.items()}
         constraints = restrict(self.constraints, values)
         formula = None if self.formula is None else substitute(self.formula, values)
         result = Statement(formula, self.law.subs(values), constraints)

@@ -209,5 +209,6 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """Return " Did you mean ...?" with the nearest known name, or nothing."""
     names = list(known)
     synonym = {"gaussian": "normal", "gauss": "normal", "t": "student"}.get(name.lower())
-    nearest = [synonym] if synonym in names else difflib.get_close_matches(name.lower(), names, n=1)
+    nearest = [synonym] if synonym in names else difflib.get_close_matches(name.lower(), names)
+    nearest.sort(key=lambda near: sorted(near) != sorted(name.lower()))  # two swapped letters are the likeliest slip
     return f" Did you mean {nearest[0]}?" if nearest else ""

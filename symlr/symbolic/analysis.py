@@ -11,10 +11,11 @@ from symlr.errors import InputError, IrregularChannelError, SymlrError
 from symlr.language.channel import Statement
 from symlr.language.symbols import parameters_of, w, y
 from symlr.symbolic.checks import Check
-from symlr.symbolic.conditions import allowed, divergence_conditions, special_values
+from symlr.symbolic.conditions import allowed, divergence_conditions, repeats, special_values
 from symlr.symbolic.density import Density, InfiniteMassError, NotADensityError
 from symlr.symbolic.derivation import Derivation, as_cases
 from symlr.symbolic.display import Shown, as_expression, simplest
+from symlr.symbolic.implicit import is_closed
 from symlr.symbolic.model import Model, build_model
 from symlr.symbolic.motion import TINY
 from symlr.symbolic.polish import polished
@@ -128,6 +129,12 @@ def _require_one_regime(analysis: Analysis, failed: list[Point], may_diverge: bo
 
 
 def _ask_sign(quantity: sp.Expr, sign: int) -> str:
+    if not is_closed(quantity) or sp.count_ops(quantity) > 12:
+        return _ask_value(parameters_of(quantity))
+    number, quantity = quantity.as_independent(*parameters_of(quantity), as_Add=False)
+    sign = sign if number > 0 else -sign
+    if quantity.is_Pow and quantity.exp.is_odd:
+        quantity = quantity.base
     if quantity.could_extract_minus_sign():
         quantity, sign = -quantity, -sign
     names = " and ".join(map(str, parameters_of(quantity)))
@@ -223,9 +230,9 @@ def _index_conditions(derivation: Derivation, max_order: int) -> Iterator[tuple[
             yield when, "these formulas do not apply: derive again with that value"
         else:
             index = special.derivation.index
-            yield (
-                when,
-                f"the index is {index}" + (", but derive again for the formulas" if index == derivation.index else ""),
-            )
+            then = f"the index is {index}" + ", but derive again for the formulas" * (index == derivation.index)
+            if repeats(derivation, assignment):
+                then += f", as at every shift of that value by {derivation.model.period}"
+            yield when, then
             yield from ((f"{when} and {more}", then) for more, then in special.conditions)
     yield from ((f"{equation} = 0", higher) for equation in equations)

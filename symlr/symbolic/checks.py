@@ -19,6 +19,7 @@ from symlr.symbolic.strata import Stratum
 from symlr.symbolic.witness import Witness
 
 HELLINGER_TOLERANCE = 1e-5
+_MAX_HEADROOM = 240  # digits added for a tiny score. Past this, a tiny information comes from rare outputs instead.
 
 
 class Check(NamedTuple):
@@ -77,7 +78,7 @@ class Hellinger:
 
     def bulk(self, index: int, scores: Sequence[sp.Expr], information: Real) -> tuple[Check, Check]:
         """Check the scores (in y, one per stratum) and p(y|0) on nodes spread over the bulk."""
-        headroom = max(0, int(-mp.log10(information) / 2))
+        headroom = min(max(0, int(-mp.log10(information) / 2)), _MAX_HEADROOM)
         for depth in (9, 18, 36, 72):
             with mp.workdps(index * depth + 12 + headroom):
                 residual, mismatch = self._remainder(index, scores, sp.Rational(1, 10**depth))
@@ -96,6 +97,9 @@ class Hellinger:
             edges = [witness.value(end) for end in (stratum.lo, stratum.hi) if not stratum.discrete]
             nodes = [(*place(node), length) for node, length in _few(stratum.nodes(witness))]
             heaviest = max(weight * length for _, weight, _, length in nodes)
+            if stratum.discrete:  # rare steps can carry all the information
+                shares = [(weight * score_at(value)[0] ** 2, weight * length) for value, weight, _, length in nodes]
+                heaviest = min(heaviest, max(shares)[1])
             for value, weight, jacobian, length in nodes:
                 if not weight * length > 1e-8 * heaviest or any(abs(value - e) < 1e-6 * abs(e) < mp.inf for e in edges):
                     continue

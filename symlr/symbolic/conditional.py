@@ -109,5 +109,6 @@ def _monotone_regions(derivation: Derivation) -> Iterator[tuple[sp.Expr, sp.Basi
     for sense, worst in ((1, values[0]), (-1, -values[-1])):
         signals = [s for s in (TINY, -TINY) if witness.extended({w: s}).sign(strength) == sense]
         if signals and worst != -sp.oo:
-            bounded = sense * strength < -1 / worst if witness.sign(worst) < 0 else sp.true
-            yield signals[0], (sense * strength > 0) & bounded
+            within, beyond = (sp.Lt, sp.Gt)[::sense]
+            bounded = within(strength, -sense / worst) if witness.sign(worst) < 0 else sp.true
+            yield signals[0], beyond(strength, 0) & bounded

@@ -84,11 +84,27 @@ def special_values(derivation: Derivation) -> tuple[list[Assignment], list[sp.Ex
     """Return assignments at which the score vanishes or is singular, and equations for it that were not solved."""
     found: list[Assignment] = []
     for assignment in _search(derivation, derivation.scores_in_y, {}):
-        if not any(_implies(assignment, other) for other in found):
+        if not any(_implies(assignment, other) or _periods_apart(derivation, assignment, other) for other in found):
             found = [other for other in found if not _implies(other, assignment)] + [assignment]
     common = set.intersection(*(set(_constant_factors(score)) for score in derivation.scores_in_y if score != 0))
     unsolved = [f for f in sp.ordered(common) if len(f.free_symbols) > 1 and not _solutions(f) and not f.is_nonzero]
     return found, unsolved
+
+
+def repeats(derivation: Derivation, assignment: Assignment) -> bool:
+    """Whether the value of one parameter is special again a period of the map further on."""
+    if (period := derivation.model.period) is None or len(assignment) != 1:
+        return False
+    witness = allowed(derivation, {symbol: value + period for symbol, value in assignment.items()})
+    return witness is not None and not period.has(*assignment) and _degenerates(derivation, witness)
+
+
+def _periods_apart(derivation: Derivation, assignment: Assignment, other: Assignment) -> bool:
+    period = derivation.model.period
+    if period is None or assignment.keys() != other.keys():
+        return False
+    whole = all(multiply_out((value - other[symbol]) / period).is_Integer for symbol, value in assignment.items())
+    return whole and repeats(derivation, other)
 
 
 def _implies(assignment: Assignment, other: Assignment) -> bool:
@@ -102,9 +118,10 @@ def _search(derivation: Derivation, scores: Sequence[sp.Expr], fixed: Assignment
     guesses = [part for score in scores for part in _constant_parts(score)] + symbols
     guesses += [a + ratio * b for a, b in combinations(symbols, 2) for ratio in (1, -1)]
     guesses += [] if fixed else [e for e in derivation.witness.open_signs if e.free_symbols <= set(symbols)]
-    for symbol, value in dict.fromkeys(
-        [*needed, *(pair for guess in dict.fromkeys(guesses) for pair in _solutions(guess))]
-    ):
+    pairs = [*needed, *(pair for guess in dict.fromkeys(guesses) for pair in _solutions(guess))]
+    if (period := derivation.model.period) is not None:  # a wave is symmetric about points a quarter turn apart
+        pairs += [(s, v + j * period / 4) for s, v in pairs for j in (1, 2, 3) if not (s.is_positive or period.has(s))]
+    for symbol, value in dict.fromkeys(pairs):
         assignment = {s: v.xreplace({symbol: value}) for s, v in fixed.items()} | {symbol: value}
         witness = allowed(derivation, assignment)
         if witness is None:

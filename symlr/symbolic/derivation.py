@@ -134,7 +134,8 @@ class Derivation:
         """Whether f is zero at points across the stratum, with the precision raised as long as its terms cancel."""
         if f == 0:
             return True
-        function = self.witness.function([stratum.along(f)], stratum.coordinate)
+        top = sp.Mul(*(factor for factor in sp.Mul.make_args(f) if not factor.as_base_exp()[1].is_negative))
+        function = self.witness.function([stratum.along(top)], stratum.coordinate)
         nodes = stratum.nodes(self.witness, step=0.9)
         values = (function(node)[0] for node, _ in sorted(nodes, key=lambda node: -node[1])[:6])
         return not any(values)

@@ -69,7 +69,19 @@ class Preimage(_Unevaluated):
         function, *rest = self.args
         if old not in function.variables:
             function = sp.Lambda(function.variables, function.expr.subs(old, new))
-        return Preimage(function, *(argument.subs(old, new) for argument in rest))
+        return self.func(function, *(argument.subs(old, new) for argument in rest))
+
+
+class ComparablePreimage(Preimage):
+    """A root as users get it. It admits to being a number, so that a condition such as ``y >= root`` can be decided."""
+
+    @property
+    def is_number(self) -> bool:  # type: ignore[override]
+        """Whether it holds no free symbol."""
+        return not self.free_symbols
+
+
+ComparablePreimage.__name__ = Preimage.__name__  # for printing; pickling goes by the qualified name
 
 
 class PreimageSum(_Unevaluated):
@@ -108,6 +120,11 @@ def replace_free(expression: sp.Basic, mapping: dict[sp.Basic, sp.Expr]) -> sp.E
     if all(new is old for new, old in zip(arguments, expression.args, strict=True)):
         return expression
     return expression.func(*arguments)
+
+
+def holds(expression: sp.Basic, *kinds: Any) -> bool:
+    """Like ``has``, but do not look inside a root, a sum or an integral, whose infinite limits are no infinite value."""
+    return expression.xreplace(dict.fromkeys(expression.atoms(_Unevaluated), BOUND)).has(*kinds)
 
 
 def is_closed(expression: sp.Basic) -> bool:

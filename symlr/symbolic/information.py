@@ -8,7 +8,7 @@ from symlr.language.laws import Distribution
 from symlr.language.symbols import w, z
 from symlr.symbolic import worker
 from symlr.symbolic.closed.integrals import definite, is_hopeless
-from symlr.symbolic.closed.sums import polynomial_mean, summed
+from symlr.symbolic.closed.sums import polynomial_mean, recurrent_mean, summed
 from symlr.symbolic.implicit import Integral, Sum, is_closed
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.strata import Stratum
@@ -102,6 +102,8 @@ def _lattice_sum(stratum: Stratum, f: sp.Expr, law: Distribution, witness: Witne
         null = law.subs({w: sp.S.Zero})
         if (mean := polynomial_mean(f, null)) is not None:
             return mean
+    if law.discrete and (mean := recurrent_mean(f, stratum.weight, x, stratum.start)) is not None:
+        return mean
     total = summed(stratum.weight * f, x, stratum.start, stratum.end, witness)
     if law.discrete and total.has(sp.Sum) and f.is_polynomial(x):
         count = sp.Dummy(integer=True, nonnegative=stratum.start.is_nonnegative or None)
@@ -113,4 +115,6 @@ def _lattice_sum(stratum: Stratum, f: sp.Expr, law: Distribution, witness: Witne
 def _last_resort(routine: str, f: sp.Expr, limits: tuple[sp.Expr, ...]) -> sp.Expr | None:
     result = worker.attempt(routine, f, limits, seconds=_LAST_RESORT_SECONDS)
     unusable = (sp.Piecewise, sp.I, sp.nan, sp.zoo, sp.oo, sp.meijerg, sp.exp_polar, sp.RootSum, sp.Limit)
-    return result if result is not None and is_closed(result) and not result.has(*unusable) else None
+    if result is None or not is_closed(result) or result.has(*unusable):
+        return None
+    return result.replace(sp.factorial, lambda a: sp.gamma(a + 1))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import sympy as sp
 
@@ -21,7 +21,7 @@ from symlr.symbolic.motion import TINY, Taylor, as_affine, at_zero, beside_zero,
 from symlr.symbolic.precise.context import NoConvergenceError, mp
 from symlr.symbolic.precise.quadrature import Bump
 from symlr.symbolic.pushforward import Slope, continuous_strata, discrete_strata, pushed_cases
-from symlr.symbolic.strata import Stratum
+from symlr.symbolic.strata import Stratum, from_ratios
 from symlr.symbolic.tidy import reduced
 from symlr.symbolic.winding import Winding
 from symlr.symbolic.witness import Witness
@@ -39,6 +39,7 @@ class Model:
     law: Law | None  # valid for every w, where one formula is
     noise: Density | None = None
     smooth: bool = False  # whether both sides of w = 0 are sure to give the same derivatives
+    period: sp.Expr | None = None  # of the map, in z
 
 
 def build_model(statement: Statement, witness: Witness, side: int = 1) -> Model:
@@ -128,7 +129,7 @@ def _from_affine(
     null = law
     if replace_free(moved, {w: sp.S.Zero}).has(sp.nan, sp.zoo):  # as for sin(w)/w
         null = _law(pushed_cases(parts, noise, z, witness), h, noise)
-    return Model(witness, strata, lambda signal: law if signal else null, law, noise, smooth)
+    return Model(witness, strata, lambda signal: law if signal else null, law, noise, smooth, parts.period)
 
 
 def _from_winding(h: sp.Expr, moved: sp.Expr, noise: Density, witness: Witness, beside: Witness) -> Model:
@@ -214,8 +215,27 @@ def _from_likelihood(law: Distribution, witness: Witness, side: int) -> Model:
 
 
 def _orders(density: sp.Expr, beside: Witness) -> Callable[[int], sp.Expr]:
-    derivatives = Taylor(log_derivative(density, w), beside)
-    return lambda order: derivatives.up_to(order)[-1]
+    """Return g_n. The logarithm of a sum swells when differentiated, so there the cumulants of its own are taken."""
+    sums, rest = [], sp.S.One
+    for factor in sp.Mul.make_args(density):
+        base, exponent = factor.as_base_exp()
+        start = replace_free(base, {w: sp.S.Zero})
+        if (
+            base.is_Add
+            and base.has(w)
+            and not exponent.has(w)
+            and reduced(start) != 0
+            and not start.has(sp.nan, sp.zoo)
+        ):
+            sums.append((exponent, from_ratios(partial(_derivative, Taylor(base.diff(w) / start, beside)))))
+        else:
+            rest *= factor
+    plain = Taylor(log_derivative(rest, w), beside)
+    return cache(lambda order: reduced(_derivative(plain, order) + sum(power * g(order) for power, g in sums)))
+
+
+def _derivative(series: Taylor, order: int) -> sp.Expr:
+    return series.up_to(order)[-1]
 
 
 def _discrete_likelihood(law: Distribution, witness: Witness, beside: Witness) -> tuple[list[Stratum], Cases]:

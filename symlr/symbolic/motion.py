@@ -12,7 +12,7 @@ import sympy as sp
 from symlr.errors import IrregularChannelError
 from symlr.language.symbols import w, z
 from symlr.symbolic.density import derivative_ratio
-from symlr.symbolic.implicit import replace_free
+from symlr.symbolic.implicit import holds, replace_free
 from symlr.symbolic.maps.limits import limit
 from symlr.symbolic.maps.smooth import SWITCHES, Piece, smooth_pieces, with_floors
 from symlr.symbolic.maps.zeros import linear_form
@@ -60,7 +60,7 @@ class Taylor:
                 if self._latest.has(w):
                     self._latest = _compact(self._latest)
             value = at_zero(self._latest, self._witness)
-            if value.has(sp.oo, -sp.oo):
+            if holds(value, sp.oo, -sp.oo):
                 raise NotDifferentiableError(len(self._values) + 1)
             self._values.append(reduced(value))
         return self._values[:order]
@@ -96,7 +96,7 @@ def flux(piece: Piece, point: sp.Expr, shifts: Taylor, order: int, witness: Witn
                 value = limit(reduced(derivative), z, point, 1 if point == piece.lo else -1, witness)
             else:
                 value = replace_free(derivative, {z: point})
-            if value.has(sp.oo, -sp.oo):
+            if holds(value, sp.oo, -sp.oo):
                 raise NotDifferentiableError(order)
             total += bell * value
     return total

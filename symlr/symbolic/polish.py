@@ -46,7 +46,8 @@ def polished(expression: sp.Expr, witness: Witness) -> sp.Expr:
             e = _exponential_inside(e)
         if e.is_Add:
             together = _like_terms_together(e)
-            e = min(together if size(together) < size(e) + 2 else e, _common_factor_out(e), key=size)
+            gathered, out = together if size(together) < size(e) + 2 else e, _common_factor_out(e)
+            e = gathered if out == e else min(gathered, out, key=size)
         return _with_natural_signs(_joined(e), witness) if e.is_Mul else e
 
     return visit(expression)
@@ -62,12 +63,12 @@ def _within(e: sp.Sum | sp.Integral, witness: Witness) -> Witness:
 
 
 def _with_erfc(total: sp.Expr) -> sp.Expr:
-    """Write 1 - erf(x) as erfc(x), which also keeps its digits."""
+    """Write 1 - erf(x) as erfc(x), which also keeps its digits, and 1 - erfc(x) as erf(x)."""
     constant, rest = total.as_coeff_Add()
     for term in sp.Add.make_args(rest):
         number, function = term.as_coeff_Mul()
-        if isinstance(function, sp.erf) and number == -constant:
-            return rest - term + constant * sp.erfc(function.args[0])
+        if isinstance(function, sp.erf | sp.erfc) and number == -constant:
+            return rest - term + constant * (sp.erfc if function.func is sp.erf else sp.erf)(function.args[0])
     return total
 
 
@@ -147,6 +148,10 @@ def _joined(product: sp.Expr) -> sp.Expr:
         (first, i), (second, j) = a.as_base_exp(), b.as_base_exp()
         if first == second and first.free_symbols:
             joint = first ** (i + j)
+        elif {first.func, second.func} == {sp.Abs, sp.sign} and first.args == second.args and i == j == 1:
+            joint = first.args[0]
+        elif first.func is second.func is sp.gamma and first.args[0] + second.args[0] == 1 and i == j:
+            joint = (sp.pi / sp.sin(sp.pi * first.args[0])) ** i
         elif {first.func, second.func} == {sp.sin, sp.cos} and first.args == second.args and i == -j:
             power = i if first.func is sp.sin else j
             joint = (sp.tan if power.is_positive else sp.cot)(*first.args) ** abs(power)

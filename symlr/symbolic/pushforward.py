@@ -1,6 +1,7 @@
 """Strata and p(y|w) for Y = F(Z, w): the noise pushed through the monotone and the flat parts of F."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import sympy as sp
@@ -8,11 +9,12 @@ import sympy as sp
 from symlr.language.symbols import w, y, z
 from symlr.symbolic.closed.sums import summed
 from symlr.symbolic.density import Density
-from symlr.symbolic.implicit import Sum, replace_free
+from symlr.symbolic.implicit import Preimage, Sum, replace_free
 from symlr.symbolic.law import Atom, Cases, Lattice
 from symlr.symbolic.maps.cells import Branch, Cell, cells
 from symlr.symbolic.maps.partition import Partition, Stair, n, stair_range
 from symlr.symbolic.maps.smooth import Piece, cut, whole_part
+from symlr.symbolic.maps.zeros import EndlessError, zeros
 from symlr.symbolic.motion import Taylor, at_zero, beside_zero, density_ratio, flux
 from symlr.symbolic.precise.context import Real, between, mp
 from symlr.symbolic.precise.quadrature import Bump
@@ -22,6 +24,7 @@ from symlr.symbolic.tidy import reduced, tidy
 from symlr.symbolic.witness import Witness
 
 Interval = tuple[sp.Expr, sp.Expr]
+_FARTHEST_STEP = 1e6
 
 
 class Slope(NamedTuple):
@@ -105,8 +108,19 @@ class _CellMaker:
         g = from_ratios(self._ratio, reduced if self._is_folded else sp.S)
         return Stratum(
             z, lead.lo, lead.hi, weight, lead.formula, cell.lo, cell.hi, list(self._bumps()), g, preimages, partners,
-            unfolded=self._unfolded,
+            unfolded=self._unfolded, cuts=self._level_values(),
         )  # fmt: skip
+
+    def _level_values(self) -> list[sp.Expr]:
+        """Return the values of y at which a lone implicit root has an infinite slope, as for u - tanh(u)."""
+        (branch, *others), witness = self._cell.branches, self._witness
+        if others or not branch.preimage.has(Preimage):
+            return []
+        try:
+            points = zeros(branch.slope, z, branch.piece.lo, branch.piece.hi, witness)
+        except EndlessError:
+            return []
+        return witness.ordered([replace_free(branch.piece.formula, {z: point}) for point in points])
 
     def _terms(self) -> Iterator[tuple[_Source, sp.Expr, sp.Expr, Interval]]:
         """Yield each source with its z, its weight and its range of copies."""
@@ -189,17 +203,35 @@ def mass_of(intervals: Sequence[Interval], period: sp.Expr | None, noise: Densit
     return Sum(sp.Add(*(noise.mass(lo + n * period, hi + n * period) for lo, hi in intervals)), (n, -sp.oo, sp.oo))
 
 
+def _is_half(intervals: Sequence[Interval], period: sp.Expr | None, noise: Density) -> bool:
+    """Whether the copies of one interval and their mirror images fill the line, under an even noise."""
+    if period is None or len(intervals) != 1:
+        return False
+    ((lo, hi),), density = intervals, noise.everywhere
+    tiles = reduced(2 * (hi - lo) - period) == 0 and reduced(2 * lo / period).is_Integer
+    return bool(tiles and reduced(replace_free(density, {z: -z}) - density) == 0)
+
+
 def discrete_strata(parts: Partition, noise: Density, beside: Witness, witness: Witness) -> list[Stratum]:
     """Return the atoms and the lattices. The edges in `parts` are values of z that depend on w."""
     strata = []
     period = None if parts.period is None else at_zero(parts.period, beside)
-    for value, intervals in grouped_flats(parts.flats, witness):
+    groups = grouped_flats(parts.flats, witness)
+    for value, intervals in groups:
         edges = _Edges(intervals, parts.period, noise, beside)
-        mass = tidy(mass_of(edges.at_rest, period, noise))
+        change: Callable[[int], sp.Expr] = edges.change
+        if period is not None and len(groups) == 2 and not parts.slopes and value == groups[0][0]:
+            # What one of two atoms gains the other loses, so one sum serves both.
+            change = partial(_Edges(groups[1][1], parts.period, noise, beside).change, sense=-1)
+        mass = sp.S.Half if _is_half(edges.at_rest, period, noise) else tidy(mass_of(edges.at_rest, period, noise))
         if witness.value(mass):
-            g = from_ratios(lambda order, edges=edges, mass=mass: reduced(edges.change(order) / mass))  # type: ignore[misc]
+            g = from_ratios(partial(_relative, change, mass))
             strata.append(Stratum(n, sp.S.Zero, sp.S.Zero, mass, value, value, value, [], g, {}, discrete=True))
     return strata + [s for stair in parts.stairs if (s := _lattice(stair, noise, beside, witness))]
+
+
+def _relative(change: Callable[[int], sp.Expr], mass: sp.Expr, order: int) -> sp.Expr:
+    return reduced(change(order) / mass)
 
 
 def _lattice(stair: Stair, noise: Density, beside: Witness, witness: Witness) -> Stratum | None:
@@ -212,7 +244,7 @@ def _lattice(stair: Stair, noise: Density, beside: Witness, witness: Witness) ->
     if mass == 0:
         return None
     mass = tidy(mass)
-    g = from_ratios(lambda order: reduced(edges.change(order) / mass))
+    g = from_ratios(partial(_relative, edges.change, mass))
     lo, hi = stair_range(stair, witness)
     return Stratum(n, stair.first, stair.last, mass, stair.value, lo, hi, bumps, g, {n: stair.index}, discrete=True)
 
@@ -222,9 +254,13 @@ def _in_steps(edge: sp.Expr, bump: Bump, stair: Stair, witness: Witness) -> Bump
     f = witness.function([edge, edge.diff(n)], n)
     first, last = witness.value(stair.first), witness.value(stair.last)
     rising = f(between(first, last))[1] > 0
+    # The mode itself may lie where the steps crowd without end, as it does for floor(log(abs(z))).
     with mp.workdps(8):
-        centre, beside = (solve_monotone(f, bump.centre + d, first, last, rising)[0] for d in (0, bump.width))
-    return Bump(centre, max(abs(beside - centre), mp.one))
+        places = [
+            solve_monotone(f, bump.centre + d * bump.width, first, last, rising)[0] for d in (0, 1, -1, 0.3, -0.3)
+        ]
+    centre, *others = [place for place in places if abs(place) < _FARTHEST_STEP] or [between(first, last)]
+    return Bump(centre, max([mp.one, *(abs(other - centre) for other in others[:2])]))
 
 
 class _Edges:
@@ -241,8 +277,8 @@ class _Edges:
             if not rest.is_infinite
         ]
 
-    def change(self, order: int) -> sp.Expr:
-        """Return the derivative of this order of the intervals' probability."""
+    def change(self, order: int, sense: int = 1) -> sp.Expr:
+        """Return the derivative of this order of the intervals' probability, times `sense`."""
         beside, noise = self._beside, self._noise
         groups: dict[Interval, sp.Expr] = {}
         for sign, edge, rest, shifts in self._edges:
@@ -253,8 +289,8 @@ class _Edges:
             for piece, first, last in found:
                 groups[first, last] = groups.get((first, last), 0) + sign * flux(piece, rest, shifts, order, beside)
         if self._period is None:
-            return sp.Add(*groups.values())
-        return sp.Add(*(summed(term, n, *ends, beside) for ends, term in groups.items()))
+            return sense * sp.Add(*groups.values())
+        return sense * sp.Add(*(summed(term, n, *ends, beside) for ends, term in groups.items()))
 
 
 def pushed_cases(parts: Partition, noise: Density, moved: sp.Expr, witness: Witness) -> Cases:

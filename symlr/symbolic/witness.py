@@ -72,7 +72,7 @@ class Witness(Scene):
     def extended(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Witness":
         """Return a witness with more values, which shares this one's record of decisions."""
         other = Witness({**self.values, **values})
-        other.bumps, other.steps = self.bumps, self.steps
+        other.bumps, other.steps, other.costly = self.bumps, self.steps, self.costly
         other.open_signs, other.searched = self.open_signs, self.searched
         return other
 

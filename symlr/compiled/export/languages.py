@@ -72,7 +72,10 @@ def python(program: Program) -> str:
     front = [f"def {main.name}({_names(main)}):", "    y = np.asarray(y, dtype=float)"]
     if _is_one_formula(program):
         *steps, result = _lines(main.body, spell, forms)
-        parts = [[*front, *steps, result if re.search(r"\by\b", "".join([*steps, result])) else result + " + 0*y"]]
+        lines = [*steps, result if re.search(r"\by\b", "".join([*steps, result])) else result + " + 0*y"]
+        if re.search(r"np\.(exp|cosh|sinh)\(", "".join(lines)):  # infinity is then the right value on the way
+            lines = ['    with np.errstate(over="ignore"):', *("    " + line for line in lines)]
+        parts = [[*front, *lines]]
     else:
         one = main._replace(name="one")
         numbers = ", ".join(f"np.float64({argument})" for argument in main.arguments)

@@ -15,6 +15,8 @@ def size(expression: sp.Basic) -> float:
     cost = 2.5 if isinstance(expression, sp.Function) else 1 if expression.is_Atom or expression.is_Add else 0.3
     if isinstance(expression, sp.exp) and expression.has(sp.asinh, sp.acosh, sp.atanh):
         cost += 10  # it is algebraic in disguise
+    if isinstance(expression, sp.gamma) and expression.free_symbols:
+        cost += 8  # a ratio of two gives way to a rational function, even a longer one
     return cost + sum(map(size, expression.args))
 
 

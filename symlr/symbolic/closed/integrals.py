@@ -7,8 +7,8 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from symlr.symbolic.closed.moments import Term, gaussian_moment, power_moment, quadratic_moment, terms_of
-from symlr.symbolic.implicit import Preimage, PreimageSum
-from symlr.symbolic.maps.zeros import linear_form, linear_parts
+from symlr.symbolic.implicit import Preimage, PreimageSum, holds
+from symlr.symbolic.maps.zeros import linear_form, linear_parts, substituted
 from symlr.symbolic.tidy import factored, multiply_out, reduced, size
 from symlr.symbolic.witness import Witness
 
@@ -25,7 +25,7 @@ def definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, witne
     if is_hopeless(f, x):
         return None
     result = _definite(f, x, limits, domain, witness, changes=2)
-    return None if result is None or result.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I) else constant * result
+    return None if result is None or holds(result, sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I) else constant * result
 
 
 def is_hopeless(f: sp.Expr, x: sp.Symbol) -> bool:
@@ -123,7 +123,7 @@ def _one_term(term: Term, x: sp.Symbol, limits: Interval, domain: Interval, witn
         def half(sign: int, near: sp.Expr, far: sp.Expr, centre: sp.Expr = centre) -> sp.Expr:
             v = sp.Dummy(positive=True)
             ends = [sp.oo if end.is_infinite else multiply_out(sign * (end - centre)) for end in (near, far)]
-            moved = terms_of(_substituted(whole, x, centre + sign * v), v)
+            moved = terms_of(substituted(whole, x, centre + sign * v), v)
             parts = [None] if moved is None else [power_moment(part, v, *ends, witness) for part in moved]
             return sp.nan if any(part is None for part in parts) else sp.Add(*parts)
 
@@ -142,22 +142,13 @@ def _one_term(term: Term, x: sp.Symbol, limits: Interval, domain: Interval, witn
 def _across(centre: sp.Expr, lo: sp.Expr, hi: sp.Expr, half: Callable[..., sp.Expr], witness: Witness) -> sp.Expr:
     """Join the integrals on the two sides of `centre`; by cases if the limits may lie on either side."""
 
-    def holds(a: sp.Expr, b: sp.Expr) -> sp.Basic:
+    def is_above(a: sp.Expr, b: sp.Expr) -> sp.Basic:
         known = (a - b).free_symbols <= set(witness.values) or a.is_infinite or b.is_infinite
         return sp.S(witness.compare(a, b) >= 0) if known else a >= b
 
-    cases = [(holds(lo, centre), lambda: half(1, lo, hi)), (holds(centre, hi), lambda: half(-1, hi, lo))]
+    cases = [(is_above(lo, centre), lambda: half(1, lo, hi)), (is_above(centre, hi), lambda: half(-1, hi, lo))]
     cases.append((sp.true, lambda: half(-1, centre, lo) + half(1, centre, hi)))
     return sp.Piecewise(*((value(), condition) for condition, value in cases if condition is not sp.false))
-
-
-def _substituted(e: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
-    """Substitute, multiplying out each linear part so that shifts and scales cancel."""
-    if not e.has(x):
-        return e
-    if form := linear_form(e, x):
-        return multiply_out(form[0] * value + form[1])
-    return e.func(*(_substituted(argument, x, value) for argument in e.args))
 
 
 def _changes_of_variable(
@@ -174,7 +165,7 @@ def _changes_of_variable(
         def exponential(end: sp.Expr) -> sp.Expr:
             return sp.exp(slope * end if end.is_infinite else multiply_out(rate * end + shift))
 
-        yield _substituted(f, x, (sp.log(v) - shift) / rate) / (rate * v), v, exponential
+        yield substituted(f, x, (sp.log(v) - shift) / rate) / (rate * v), v, exponential
     if any(e.has(sp.log(x)) for e in f.atoms(sp.exp)) and witness.compare(domain[0], sp.S.Zero) >= 0:
         v = sp.Dummy(real=True)
         yield f.xreplace({x: sp.exp(v)}) * sp.exp(v), v, lambda end: -sp.oo if end == 0 else sp.log(end)

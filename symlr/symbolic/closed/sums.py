@@ -1,13 +1,16 @@
 """Sums over the integers in closed form."""
 
+from itertools import product
+
 import sympy as sp
 from sympy.functions.combinatorial.numbers import stirling
 
 from symlr.language.laws import Distribution
 from symlr.symbolic.closed.moments import geometric_form, positive_power, terms_of
 from symlr.symbolic.implicit import Sum, replace_free
+from symlr.symbolic.maps.zeros import linear_form
 from symlr.symbolic.precise.context import mp
-from symlr.symbolic.tidy import factored, reduced, tidy
+from symlr.symbolic.tidy import factored, reduced, size, tidy
 from symlr.symbolic.witness import Witness
 
 MAX_WRITTEN_OUT = 24  # terms of a finite sum
@@ -22,9 +25,9 @@ def summed(f: sp.Expr, n: sp.Symbol, first: sp.Expr, last: sp.Expr, witness: Wit
         parts = [_over_quadratic(term, n, witness) for term in sp.Add.make_args(f)]
         if all(part is not None for part in parts):
             return sp.Add(*map(tidy, parts))
-    f = tidy(f)
-    if f == 0 or (both and _is_odd(f, n, witness)):
+    if (short := tidy(f)) == 0 or (both and _cancels(f, n, witness)):
         return sp.S.Zero
+    f = short
     closed = _over_quadratic(f, n, witness) if both else _geometric(f, n, first, last)
     if closed is not None:
         return closed
@@ -32,14 +35,17 @@ def summed(f: sp.Expr, n: sp.Symbol, first: sp.Expr, last: sp.Expr, witness: Wit
     return constant * Sum(rest, (n, first, last))
 
 
-def _is_odd(f: sp.Expr, n: sp.Symbol, witness: Witness) -> bool:
-    """Whether the terms cancel in pairs about the middle."""
+def _cancels(f: sp.Expr, n: sp.Symbol, witness: Witness) -> bool:
+    """Whether the terms cancel in pairs: with their own mirror images, or with those of a second branch."""
     others = {s: sp.Rational(3, 11) for s in f.free_symbols - {n, *witness.values}}
-    term = witness.extended(others).function([f], n)
-    for centre in (0, -1, 1):
-        a, b = term(mp.mpf(2))[0], term(mp.mpf(centre - 2))[0]
-        if abs(a + b) <= 1e-15 * abs(a) and reduced(f + replace_free(f, {n: centre - n})) == 0:
-            return True
+    for first, second in [(f, f), *[f.args] * (f.is_Add and len(f.args) == 2)]:
+        one, two = (witness.extended(others).function([part], n) for part in (first, second))
+        (value,) = one(mp.mpf(2))
+        for sense, shift in product((-1, 1), (0, -1, 1, -2, 2)):
+            if abs(value + two(mp.mpf(2 * sense + shift))[0]) <= 1e-15 * abs(value):
+                pair = first + replace_free(second, {n: sense * n + shift})
+                if reduced(pair) == 0 or (size(pair) < 300 and reduced(sp.expand(pair, power_exp=False)) == 0):
+                    return True
     return False
 
 
@@ -96,3 +102,26 @@ def polynomial_mean(f: sp.Expr, law: Distribution) -> sp.Expr | None:
             for j in range(power + 1)
         )
     )
+
+
+def recurrent_mean(f: sp.Expr, mass: sp.Expr, n: sp.Symbol, first: sp.Expr) -> sp.Expr | None:
+    """Return the mean of a polynomial under a mass for which p(n + 1)/p(n) is a ratio of two linear functions.
+
+    With that ratio written as A(n)/B(n + 1), the mean of B(n) n**j is that of A(n) (n + 1)**j, up to the first term.
+    """
+    mass = mass.replace(sp.factorial, lambda a: sp.gamma(a + 1))
+    if first.is_infinite or not f.is_polynomial(n):
+        return None
+    above, below = factored(sp.powsimp(replace_free(mass, {n: n + 1}) / mass)).as_numer_denom()
+    if not (linear_form(above, n) and linear_form(below, n)):
+        return None
+    if not (above * below).has(n):  # a geometric law, in a form that raises the degree as the others do
+        above, below = above * (n + 1), below * (n + 1)
+    below, moments = below.xreplace({n: n - 1}), [sp.S.One]
+    for j in range(sp.degree(f, n)):
+        lead, *lower = sp.Poly(below * n**j - above * (n + 1) ** j, n).all_coeffs()
+        if len(lower) != j + 1:
+            return None
+        known = sp.Add(*(c * moment for c, moment in zip(lower[::-1], moments, strict=True)))
+        moments.append(reduced((replace_free(below * n**j * mass, {n: first}) - known) / lead))
+    return sp.Add(*(c * moments[power] for (power,), c in sp.Poly(f, n).terms()))

@@ -5,7 +5,7 @@ import sympy as sp
 from symlr.errors import UndecidedError
 from symlr.language.symbols import parameters_of
 from symlr.symbolic import worker
-from symlr.symbolic.implicit import replace_free
+from symlr.symbolic.implicit import holds, replace_free
 from symlr.symbolic.precise.context import Real, mp
 from symlr.symbolic.witness import Witness
 
@@ -20,7 +20,7 @@ def limit(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, w
     numeric = expression.free_symbols <= {variable, *witness.values}
     if direct in (sp.oo, -sp.oo) and end.is_infinite and not parameters_of(expression):
         return direct
-    if not direct.has(*_UNSETTLED) and (not numeric or mp.isfinite(witness.value(direct))):
+    if not holds(direct, *_UNSETTLED) and (not numeric or mp.isfinite(witness.value(direct))):
         return direct
     if numeric and (guess := _by_approach(expression, variable, end, inward, witness)) is not None:
         return guess

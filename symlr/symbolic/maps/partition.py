@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 
 import sympy as sp
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
-from symlr.language.symbols import w, y, z
+from symlr.language.symbols import parameters_of, w, y, z
 from symlr.symbolic.implicit import replace_free
 from symlr.symbolic.maps.inverse import inverse
 from symlr.symbolic.maps.smooth import (
@@ -22,7 +22,7 @@ from symlr.symbolic.maps.smooth import (
     whole_part,
     with_floors,
 )
-from symlr.symbolic.maps.zeros import EndlessError, linear_form
+from symlr.symbolic.maps.zeros import EndlessError, linear_form, linear_parts
 from symlr.symbolic.precise.context import mp
 from symlr.symbolic.tidy import multiply_out, reduced, tidy
 from symlr.symbolic.witness import Witness
@@ -60,7 +60,10 @@ def partition(h: sp.Expr, lo: sp.Expr, hi: sp.Expr, marks: Sequence[sp.Expr], wi
     if result.period is not None:
         if witness.sign(result.period) < 0:
             result.period = -result.period
-        lo, hi = -result.period / 2, result.period / 2
+        # The window follows a phase that is a free parameter, so that the pieces are the same at all its values.
+        phases = (multiply_out(-b / a) for a, b in linear_parts(h, z))
+        centre = next((phase for phase in phases if parameters_of(phase) and not phase.has(w)), 0)
+        lo, hi = centre - result.period / 2, centre + result.period / 2
     pieces, endless = [], []
     for piece in smooth_pieces(Piece(lo, hi, h), z, witness, signal=w):
         if any(floor.has(z) for floor in piece.formula.atoms(sp.floor)):
@@ -83,7 +86,12 @@ def partition(h: sp.Expr, lo: sp.Expr, hi: sp.Expr, marks: Sequence[sp.Expr], wi
 
 
 def _level(flat: Piece, witness: Witness) -> sp.Expr:
+    def chosen(*values: sp.Expr, sense: int) -> sp.Expr:
+        return reduce(lambda a, b: a if sense * witness.compare(a, b) >= 0 else b, values)
+
     value = reduced(flat.formula)
+    if not value.has(z):  # the two ends of a clip leave Min(a, b) behind
+        value = value.replace(sp.Max, partial(chosen, sense=1)).replace(sp.Min, partial(chosen, sense=-1))
     return replace_free(value, {z: sp.Rational(float(flat.inside(witness)))})
 
 
@@ -110,6 +118,9 @@ def _shifted(h: sp.Expr, shift: sp.Expr) -> sp.Expr:
             return e
         if isinstance(e, sp.Expr) and (form := linear_form(e, z)):
             return multiply_out(e) + multiply_out(form[0] * shift)
+        if isinstance(e, sp.floor):  # sympy takes the 1 out of floor(z + 1), but not out of floor(z + 3/2)
+            whole = sp.floor((inner := move(e.args[0])).as_coeff_Add()[0])
+            return sp.floor(inner - whole) + whole
         return e.func(*map(move, e.args))
 
     return move(h)

@@ -28,6 +28,13 @@ class EndlessError(UndecidedError):
 
 def zeros(f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, witness: Witness, touching: bool = True) -> list[sp.Expr]:
     """Return the zeros strictly between `lo` and `hi`. Without `touching`, those with no sign change may be missing."""
+    for rate, shift in () if f.is_polynomial(u) else dict.fromkeys(_placements(f, u)):
+        # Where the parameters only shift and scale u, the zeros are found once and hold for all their values.
+        rate, shift = (rate, shift) if rate.is_positive else (-rate, -shift)
+        ends = [end if end.is_infinite else multiply_out(rate * end + shift) for end in (lo, hi)]
+        plain = substituted(f, u, (u - shift) / rate).as_independent(u, as_Add=False)[1] if rate.is_positive else f
+        if rate.is_positive and not parameters_of(plain, *ends):
+            return [(root - shift) / rate for root in zeros(plain, u, *ends, witness, touching)]
     found = []
     for factor, crosses in _factors(f, u):
         if crosses or touching:
@@ -60,6 +67,19 @@ def linear_parts(e: sp.Basic, u: sp.Symbol) -> Iterator[tuple[sp.Expr, sp.Expr]]
         else:
             for argument in e.args:
                 yield from linear_parts(argument, u)
+
+
+def _placements(f: sp.Expr, u: sp.Symbol) -> list[tuple[sp.Expr, sp.Expr]]:
+    return [form for form in linear_parts(f, u) if parameters_of(*form)]
+
+
+def substituted(e: sp.Expr, u: sp.Symbol, value: sp.Expr) -> sp.Expr:
+    """Substitute, multiplying out each linear part so that shifts and scales cancel."""
+    if not e.has(u):
+        return e
+    if isinstance(e, sp.Expr) and (form := linear_form(e, u)):
+        return multiply_out(form[0] * value + form[1])
+    return e.func(*(substituted(argument, u, value) for argument in e.args))
 
 
 def _factors(f: sp.Expr, u: sp.Symbol, split: bool = True) -> Iterator[tuple[sp.Expr, bool]]:

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import sympy as sp
 from mpmath.libmp import NoConvergence
@@ -42,6 +43,7 @@ class Scene:
     values: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
     bumps: Sequence[Bump] = ()
     steps: Sequence[Bump] = ()
+    costly: dict[Any, "Known"] = field(default_factory=dict)  # constant sums and integrals met so far
 
     @classmethod
     def guessed(cls, expression: sp.Expr) -> "Scene":
@@ -57,6 +59,7 @@ class Scene:
 
 
 Node = Callable[[Run], Real]
+Known = dict[int, tuple[Real, float]]  # a constant and the bits that it lost, by precision
 
 
 class Function:
@@ -110,8 +113,15 @@ class Function:
                     compute = _per_outer_point(compute, len(self._variables))
                 self._nodes[expression] = _per_run(compute, len(self._nodes))
             else:
-                self._nodes[expression] = _per_precision(compute)
+                self._nodes[expression] = _per_precision(compute, self._known(expression))
         return self._nodes[expression]
+
+    def _known(self, constant: sp.Basic) -> Known:
+        if not isinstance(constant, sp.Sum | sp.Integral):
+            return {}
+        scene = self._scene
+        values = frozenset(scene.values.items()) if constant.free_symbols else None
+        return scene.costly.setdefault((constant, values, tuple(scene.bumps), tuple(scene.steps)), {})
 
     def _varies(self, e: sp.Basic) -> bool:
         if e not in self._varying:
@@ -294,9 +304,7 @@ def _per_run(compute: Node, key: int) -> Node:
     return node
 
 
-def _per_precision(compute: Node) -> Node:
-    known: dict[int, tuple[Real, float]] = {}
-
+def _per_precision(compute: Node, known: Known) -> Node:
     def node(run: Run) -> Real:
         entry = known.get(mp.prec)
         if entry is None:
