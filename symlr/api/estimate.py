@@ -13,7 +13,7 @@ from symlr.compiled.moments import Moments
 from symlr.errors import InputError
 from symlr.experiments.machine import cores, free_memory, require_memory
 from symlr.protocols import Array, Statistic
-from symlr.spiked.channel_fit import plug_in
+from symlr.spiked.channel_fit import powers_at, roots, signal_range
 from symlr.spiked.inference import Survey
 from symlr.spiked.matrices.lanczos import density
 from symlr.spiked.matrices.observed import Data
@@ -49,9 +49,14 @@ class Fitted:
     means: list[Array]
     scale: float  # w is this times ⟨x, x'⟩
 
+    def powers(self, rows: Array, columns: Array) -> Array:
+        """Return the estimate of w**index at each place."""
+        return powers_at(self.means, self.scale, self.statistic.index, rows, columns)
+
     def signals(self, rows: Array, columns: Array) -> Array:
-        """Return the estimate of w at each place."""
-        return plug_in(self.means, self.scale, self.statistic.index, rows, columns, sampler_of(self.fisher))
+        """Return the estimate of w at each place, within the channel's domain."""
+        signals = roots(self.powers(rows, columns), self.statistic.index, rows + columns)
+        return np.clip(signals, *signal_range(sampler_of(self.fisher), np.abs(signals).max()))
 
     def moments(self, function: Any, signals: Array) -> tuple[Array, Array]:
         """Return the mean and the variance of a function of Y at each w, interpolated in w**index."""

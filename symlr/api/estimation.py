@@ -11,16 +11,16 @@ from symlr.api.fisher import Fisher
 from symlr.api.predictions import Predictor
 from symlr.api.priors import Priors
 from symlr.api.simulation import squeezed
-from symlr.api.statistics import Transform, score_of
+from symlr.api.statistics import Transform, sampler_of, score_of
 from symlr.compiled.family import LikelihoodFamily
 from symlr.errors import ConvergenceWarning, InputError, SymlrError, warn
 from symlr.experiments.machine import cores, free_memory
 from symlr.language.reading import Formula
-from symlr.protocols import Array
+from symlr.protocols import Array, Statistic
 from symlr.spiked.amp import Options
-from symlr.spiked.channel_fit import first_guess, improved
+from symlr.spiked.channel_fit import first_guess, improved, plug_in
 from symlr.spiked.detection import Detection
-from symlr.spiked.inference import Fit, Inference, Survey, best_rank, least_rank
+from symlr.spiked.inference import Fit, Inference, Survey, least_rank
 from symlr.spiked.signal import Signal
 from symlr.spiked.vectors import components, nearest_atom
 
@@ -52,7 +52,6 @@ class Estimation:
     method: str
     transform: Formula
     level: float
-    equalise: bool
     options: Options
     dtype: np.dtype[Any]
     rng: np.random.Generator
@@ -60,47 +59,76 @@ class Estimation:
     def run(self, fisher: Fisher) -> Estimate:
         """Return the estimate."""
         if not fisher.parameters:
-            return self._report(self._fit_spike(fisher, offset=False), {}, True)
+            return self._report(self._fit_spike(fisher), {}, True, None)
         family, data = LikelihoodFamily(fisher._derivation), self.named.data
         entries = data.entries(_MANY, self.rng)
         if len(entries.values) <= len(family.names):
             raise InputError("Too few entries of the data are observed to fit the channel's parameters.")
         point = first_guess(family, data.entries(_FEW, self.rng))
         point, _ = improved(family, point, entries, np.zeros(len(entries.values)))
-        for _ in range(_ROUNDS):
-            values = {name: float(f"{value:.7g}") for name, value in family.values(point).items()}
-            # With no signal in the fit, the parameters take up the spike's mean. A free offset gives it back.
-            found = self._fit_spike(_at(fisher, values), offset=True)
-            point, moved = improved(family, point, entries, found.fitted.signals(entries.rows, entries.columns))
-            if moved < 1:
-                break
-        return self._report(found, values, moved < 1)
 
-    def _fit_spike(self, fisher: Fisher, offset: bool) -> _Round:
+        def refitted(fitted: Fitted) -> tuple[Array, float, bool]:
+            powers, index = fitted.powers(entries.rows, entries.columns), fitted.statistic.index
+            signals, kept = plug_in(family, point, entries, powers, index, sampler_of(fitted.fisher), has_mean)
+            return *improved(family, point, entries, signals), kept
+
+        null = _at(fisher, values := family.values(point))
+        p_value, first = self._under_no_signal(null)
+        if p_value > self.level and self.gamma is None:
+            return self._report(self._fit_spike(null, has_signal=False), values, True, p_value)
+        signal = self.priors and self.priors.signal(self.rank or 1, null.index, 1.0)
+        has_mean = not signal or all(prior.first.any() for prior in signal.priors)
+        if first and has_mean:
+            point, _, has_mean = refitted(first)
+        for turn in range(_ROUNDS):
+            found = self._fit_spike(_at(fisher, values := family.values(point)), offset=has_mean)
+            if has_settled := turn > 0 and not has_mean:  # the spread alone moves the parameters little, and once
+                break
+            had_mean, (point, moved, has_mean) = has_mean, refitted(found.fitted)
+            # In standard errors for a known signal. A learned prior can trade its mean against a parameter.
+            if has_settled := has_mean == had_mean and moved < (1 if self.priors else 3):
+                break
+        return self._report(found, values, has_settled, p_value)
+
+    def _survey(self, statistic: Statistic) -> Survey:
+        return Survey(self.named.data, statistic, self.dtype, 0.9 * free_memory(), cores(), self.rng)
+
+    def _under_no_signal(self, fisher: Fisher) -> tuple[float, Fitted | None]:
+        """Return the p-value with the parameters fitted to p(y|0), and a first spike if they have taken up its mean.
+
+        Later rounds assume a signal and move the parameters to suit it, so they cannot test for one.
+        """
+        score, data = score_of(fisher), self.named.data
+        survey = self._survey(score)
+        edge, (margins, factors) = survey.detection(self.level).p_value, survey.margins()
+        is_needed = self.priors or score.index % 2 == 0 or edge > self.level / 2  # a learned prior starts from outliers
+        scale = (data.shape[0] / (score.information * survey.seen)) ** (0.5 / score.index)
+        first = Fitted(data, fisher, score, factors, scale) if is_needed and margins < self.level else None
+        return min(2 * min(edge, margins), 1.0), first
+
+    def _fit_spike(self, fisher: Fisher, offset: bool = False, has_signal: bool = True) -> _Round:
         data, priors = self.named.data, self.priors
         statistic = score_of(fisher) if self.transform is None else Transform(fisher, self.transform).statistic
-        survey = Survey(data, statistic, self.dtype, 0.9 * free_memory(), cores(), self.rng)
-        null, detection = (survey.mean, survey.power, survey.count), survey.detection(self.level)
-        outliers, index, n = len(detection.thetas), statistic.index, data.shape[0]
+        survey = self._survey(statistic)
+        null, detection = (survey.mean, survey.power, survey.count), survey.detection(self.level if has_signal else -1)
+        outliers, index, n = detection.outliers, statistic.index, data.shape[0]
         eigenvalues = survey.spectrum(max(outliers + 1, 3)).values
-        if self.equalise:
-            survey.equalise(detection)
         # The amplitude √λ is `unit` times (gamma × `step`)**index. A transform with no gain has no such relation.
         unit, step = (statistic.information * n * survey.seen) ** 0.5, n ** (-0.5 / fisher.index)
         amplitude = None if self.gamma is None or not unit else unit * (self.gamma * step) ** index
-        inference, signal = Inference(survey, detection, self.method, replace(self.options, offset=offset)), None
+        inference, signal = Inference(survey, outliers, self.method, replace(self.options, offset=offset)), None
         if priors is None:
             rank = self.rank or least_rank(outliers, index)
             fit = inference.without_prior(
                 components(max(rank, 1), index), amplitude, rank == 1 and index % 2 == 0 and data.symmetric
             )
         else:
-            rank = self.rank or best_rank(detection.thetas, lambda r: priors.signal(r, index, survey.aspect), amplitude)
+            rank = self.rank or inference.best_rank(lambda r: priors.signal(r, index, survey.aspect), amplitude)
             signal = priors.signal(rank, index, survey.aspect)
             fit = inference.with_prior(signal, amplitude)
             rank = rank if self.rank or fit.amplitude or self.gamma is not None else 0
         gamma = (fit.amplitude / unit) ** (1 / index) / step if unit else 0.0
-        if self.gamma is None and gamma and signal and rank == 1 and self.transform is None and not self.equalise:
+        if self.gamma is None and gamma and signal and rank == 1 and self.transform is None:
             gamma = _beyond_leading_order(Predictor(fisher, signal, survey.seen), gamma, n, index)
         gamma = gamma if self.gamma is None else self.gamma
         fitted = Fitted(data, fisher, statistic, fit.means, gamma * step)
@@ -114,9 +142,12 @@ class Estimation:
         def faults(expected: float, square: float) -> list[str]:
             # A mean of 1/√n is enough to make an outlier.
             slack = 0.5 / size**0.5 + 7 / count**0.5 + 0.3 * abs(expected)
-            wrong = [f"mean is {mean:.3g} where {expected:.3g} is expected"] * (abs(mean - expected) > slack)
-            is_off = abs(power / square - 1) > 0.1 + 25 / count**0.5 + 0.3 * abs(1 - 1 / square)
-            return wrong + [f"mean square is {power:.3g} where {square:.3g} is expected"] * is_off
+            wrong = []
+            if abs(mean - expected) > slack:
+                wrong.append(f"mean is {mean:.3g} where {expected:.3g} is expected")
+            if abs(power / square - 1) > 0.1 + 25 / count**0.5 + 0.3 * abs(1 - 1 / square):
+                wrong.append(f"mean square is {power:.3g} where {square:.3g} is expected")
+            return wrong
 
         if self.transform is not None or not (wrong := faults(0.0, 1.0)):
             return []
@@ -134,7 +165,10 @@ class Estimation:
             f"The data do not look like this channel: the standardised score's {' and its '.join(wrong)}. {advice}"
         ] * bool(wrong)
 
-    def _report(self, found: _Round, parameters: dict[str, float], has_settled: bool) -> Estimate:
+    def _report(
+        self, found: _Round, parameters: dict[str, float], has_settled: bool, p_value: float | None
+    ) -> Estimate:
+        p_value = found.detection.p_value if p_value is None else p_value
         fit, signal, fisher = found.fit, found.signal, found.fitted.fisher
         notes = self._misfit(found)
         notes += Transform(fisher, self.transform).warnings if self.transform is not None else []
@@ -166,9 +200,9 @@ class Estimation:
             parameters=parameters,
             rank=found.rank,
             eigenvalues=found.eigenvalues,
-            outliers=len(found.detection.thetas),
-            detected=found.detection.p_value <= self.level,
-            p_value=found.detection.p_value,
+            outliers=found.detection.outliers,
+            detected=p_value <= self.level,
+            p_value=p_value,
             converged=fit.converged and has_settled,
             iterations=fit.iterations,
             predicted_mse=fit.error,

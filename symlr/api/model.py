@@ -313,7 +313,6 @@ class SpikedModel:
         method: str = "amp",
         transform: Formula = None,
         level: float = 0.01,
-        equalise: bool = False,
         steps: int = 500,
         dtype: DTypeLike = np.float32,
         rng: Any = 0,
@@ -333,8 +332,6 @@ class SpikedModel:
             A formula in y to use in place of the score.
         level
             The p-value up to which a signal counts as detected.
-        equalise
-            Give every row the same variance first. For a graph this corrects for unequal degrees.
         steps
             The most steps of AMP.
         rng
@@ -364,9 +361,9 @@ class SpikedModel:
         kind, random = precision(dtype), generator(rng)
         named = self._data(y, edges=edges, variable=variable, names=names)
         transform = "y" if method == "data_pca" else transform
-        return Estimation(
-            named, self._priors, self.rank, gamma, method, transform, level, equalise, options, kind, random
-        ).run(self.fisher)
+        return Estimation(named, self._priors, self.rank, gamma, method, transform, level, options, kind, random).run(
+            self.fisher
+        )
 
     def __repr__(self) -> str:
         priors = " by ".join(map(str, self._priors.statements)) if self._priors else "learned"

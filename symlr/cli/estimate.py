@@ -21,7 +21,6 @@ _OUTPUTS = {"out": "mean", "variance_out": "variance", "x_out": "x", "column_out
 @click.option("--gamma", metavar="NUMBER", help="The signal's strength.  [default: learned]")
 @click.option("--method", default="amp", show_default=True, help="Or denoised_pca, pca, linearised_amp, data_pca.")
 @transform_option
-@click.option("--equalise", is_flag=True, help="Give every row the same variance first (degree correction).")
 @click.option("--level", type=float, default=0.01, show_default=True, help="The level of the test for a signal.")
 @click.option("--steps", type=int, default=500, show_default=True, help="The most steps of AMP.")
 @dtype_option("float32")

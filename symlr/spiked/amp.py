@@ -50,7 +50,7 @@ class Start(NamedTuple):
 class Options:
     """When to stop, and what to learn on the way by maximising the Bethe free energy."""
 
-    tolerance: float = 1e-10  # on the mean squared change of a step, relative to the prior's second moment
+    tolerance: float = 1e-9  # on the mean squared change of a step, relative to the prior's second moment
     steps: int = 500
     amplitude: bool = False
     offset: bool = False  # a constant added to every entry, as a channel parameter that is a little off gives
@@ -135,6 +135,14 @@ class _Iteration:
         return float(total / self.rows)
 
 
+def _change(new: Array, old: Array) -> float:
+    """Return the mean squared step, less any rotation: under a prior that rotations leave alone, that never settles."""
+    if new.shape[1] > 1:
+        left, _, right = np.linalg.svd(old.T @ new)
+        old = old @ left @ right
+    return float(np.sum((new - old) ** 2) / len(new))
+
+
 def amp(problem: Problem, start: Start, options: Options) -> Run:
     """Iterate to a fixed point. Updates are damped only once the estimate is seen to go round in circles."""
     state = _Iteration(problem, start, options)
@@ -154,10 +162,8 @@ def amp(problem: Problem, start: Start, options: Options) -> Run:
             state.learn()
         recent.append(run.beliefs[0].posterior.mean)
         run.history += [recent[-1]] * options.history
-        change = max(
-            np.sum((new.posterior.mean - old.posterior.mean) ** 2) / (len(new.b) * np.trace(prior.second))
-            for new, old, prior in zip(run.beliefs, before, problem.priors, strict=True)
-        )
+        pairs = zip(run.beliefs, before, problem.priors, strict=True)
+        change = max(_change(new.posterior.mean, old.posterior.mean) / np.trace(p.second) for new, old, p in pairs)
         change += (run.amplitude / amplitude - 1) ** 2 if options.amplitude else 0
         run.converged = bool(
             change <= options.tolerance * state.pace**2 and run.iterations > _WARM_UP * options.amplitude
@@ -165,7 +171,10 @@ def amp(problem: Problem, start: Start, options: Options) -> Run:
         changes.append(float(np.linalg.norm(recent[-1] - recent[-2])))
         if len(changes) >= 2 * _WINDOW and run.iterations % _WINDOW == 0 and state.pace > 1 / 16:
             path, earlier = sum(changes[-_WINDOW:]), sum(changes[-2 * _WINDOW : -_WINDOW])
-            if path > 0.7 * earlier and np.linalg.norm(recent[-1] - recent[0]) < 0.4 * path:
+            if (
+                path > (0.3 if state.pace == 1 else 0.7) * earlier
+                and np.linalg.norm(recent[-1] - recent[0]) < 0.4 * path
+            ):
                 state.pace /= 2
     run.free_energy = state.free_energy()
     return run

@@ -24,12 +24,12 @@ class Family(Protocol):
 
 
 def signal_range(sampler: Sampler, reach: float) -> tuple[float, float]:
-    """Return the least and the greatest w, at most `reach` in size, that are safely in the channel's domain."""
+    """Return the least and the greatest w, up to `reach` in size, that are safely within the channel's domain."""
     ends = []
     for end in (-reach, reach):
         for _ in range(200):
             try:
-                sampler.prepare(np.linspace(0, 1.1 * end, 5))
+                sampler.prepare(np.linspace(0, 1.2 * end, 5))
                 break
             except InputError:
                 end *= 0.9
@@ -37,14 +37,38 @@ def signal_range(sampler: Sampler, reach: float) -> tuple[float, float]:
     return ends[0], ends[1]
 
 
-def plug_in(means: Sequence[Array], scale: float, index: int, rows: Array, columns: Array, sampler: Sampler) -> Array:
-    """Return the w whose power is the posterior mean of w**index. At an even index its sign is unknown, so it alternates."""
-    power = np.zeros(len(rows))
+def powers_at(means: Sequence[Array], scale: float, index: int, rows: Array, columns: Array) -> Array:
+    """Return the posterior mean of w**index at each place."""
+    total = np.zeros(len(rows))
     for left, right in zip(means[0].T, means[-1].T, strict=True):
-        power += left[rows] * right[columns]
-    signs = np.sign(power) if index % 2 else (power > 0) * (1 - 2 * ((rows + columns) % 2))
-    signals = scale * signs * np.abs(power) ** (1 / index)
-    return np.clip(signals, *signal_range(sampler, np.abs(signals).max(initial=0)))
+        total += left[rows] * right[columns]
+    return scale**index * total
+
+
+def roots(powers: Array, index: int, parity: Array) -> Array:
+    """Return w. At an even index its sign is unknown, so it alternates with `parity`."""
+    return (np.sign(powers) if index % 2 else (powers > 0) * (1 - 2 * (parity % 2))) * np.abs(powers) ** (1 / index)
+
+
+def plug_in(
+    family: Family, point: Array, entries: Entries, powers: Array, index: int, sampler: Sampler, with_mean: bool
+) -> tuple[Array, bool]:
+    """Return the w with which to fit the parameters, given estimates of w**index, and whether it keeps their mean.
+
+    A strong signal is beyond the expansion that estimated it, so it is shrunk for as long as the likelihood gains.
+    One that leaves the domain is dropped: it and a parameter would chase each other to the edge.
+    """
+    centre, parity = entries.shares @ powers, entries.rows + entries.columns
+    signals, best, height = roots(powers, index, parity), np.zeros(len(powers)), -np.inf
+    lo, hi = signal_range(sampler, 2 * np.abs(signals).max())
+    if entries.shares @ ((signals < lo) | (signals > hi)) > 0.01:
+        return best, False
+    for share in 0.7 ** np.arange(12):
+        signals = roots(with_mean * centre + share * (powers - centre), index, parity).clip(lo, hi)
+        if not (new := entries.shares @ family(point, entries.values, signals)) > height:
+            break
+        best, height = signals, new
+    return best, with_mean
 
 
 def first_guess(family: Family, entries: Entries) -> Array:

@@ -18,8 +18,7 @@ class Detection(NamedTuple):
     """The test of the spectrum's edge."""
 
     p_value: float
-    thetas: Array  # the signal's singular values behind the outliers, with the noise scaled to one
-    scales: list[Array]  # of the rows and the columns, as columns, that give each the same variance
+    outliers: int
 
 
 def tracy_widom_tail(s: float) -> float:
@@ -70,15 +69,14 @@ def detect(
     """
     rows, columns = _equalised(squares, symmetric)
     n, m = np.count_nonzero(rows), np.count_nonzero(columns)
-    scales = [np.sqrt(rows), np.sqrt(columns)]
     if min(n, m) < 3:
-        return Detection(1.0, np.zeros(0), scales)
+        return Detection(1.0, 0)
     aspect, heavy = m / n, float((rows**2).T[0] @ fourths.matmat(columns**2)[:, 0])
     edge = np.sqrt(max(aspect - heavy / m, 0)) + np.sqrt(max(1 - heavy / m, 0))
     width = (n**-0.5 + m**-0.5) ** (1 / 3) / (2 * n**0.5) * (2 ** (2 / 3) if symmetric else 1)
     count = 3
     while True:
-        values = top(Scaled(matrix, *scales), count, symmetric, 1e-3, rng).values
+        values = top(Scaled(matrix, np.sqrt(rows), np.sqrt(columns)), count, symmetric, 1e-3, rng).values
         thetas: list[float] = []
         tails: list[float] = []
         for value in values:
@@ -88,5 +86,5 @@ def detect(
                 break
             thetas.append(float(strength(value / noise, aspect)) * noise)
         if len(thetas) < count or count >= MAX_OUTLIERS:
-            return Detection(tails[0], np.array(thetas), scales)
+            return Detection(tails[0], len(thetas))
         count = min(3 * count, MAX_OUTLIERS)

@@ -12,7 +12,7 @@ class LearnedPrior:
     """A mixture of many normal laws with one covariance, fitted again at each call of `denoise`.
 
     Whitened by a, a field is the signal plus standard normal noise. So the fit is an ordinary normal mixture whose
-    covariance is at least the identity; where it is the identity, the components are atoms.
+    covariance exceeds the identity; with many rows it can come as close as atoms need.
     """
 
     def __init__(self, second: Array, rng: np.random.Generator) -> None:
@@ -54,4 +54,5 @@ def _refitted(law: Mixture, points: Array, shares: Array) -> Mixture:
     masses = members.sum(axis=0)
     means = members.T @ points / masses[:, None]
     values, vectors = np.linalg.eigh((points.T * shares) @ points - (means.T * masses) @ means)
-    return Mixture(means, masses, ((vectors * np.maximum(values - 1, 0)) @ vectors.T)[None])
+    floor = (means.size / len(points)) ** 0.5  # the means are fitted to these same points, so they look too sharp
+    return Mixture(means, masses, ((vectors * np.maximum(values - 1, floor)) @ vectors.T)[None])

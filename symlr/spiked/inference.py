@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.special import chdtrc
 
 from symlr.errors import InputError
 from symlr.protocols import Array, ArrayFunction, Operator, Statistic
@@ -16,11 +17,12 @@ from symlr.spiked.estimators import Estimators, informative_side
 from symlr.spiked.matrices.lanczos import Spectrum, top
 from symlr.spiked.matrices.observed import Data
 from symlr.spiked.matrices.operators import Scaled
-from symlr.spiked.outliers import strength
+from symlr.spiked.outliers import Spikes, strength
 from symlr.spiked.signal import Signal
 from symlr.spiked.vectors import MAX_COMPONENTS, components
 
 METHODS = ("amp", "denoised_pca", "pca", "linearised_amp", "data_pca", "transform_pca")
+_SMALL = 1000  # rows up to which AMP's start matters enough to try several
 
 
 def _power(statistic: Statistic, exponent: int) -> ArrayFunction:
@@ -71,10 +73,33 @@ class Survey:
         fourths = Scaled(self._data.once(_power(self._statistic, 4)), self._unit**2)
         return detect(self.matrix, self._squares, fourths, self.symmetric, level, self.rng)
 
-    def equalise(self, detection: Detection) -> None:
-        """Work from now on with the matrix whose rows have equal variances."""
-        self.matrix, self.power, self.weights = Scaled(self.matrix, *detection.scales), 1.0, None
-        self._spectrum = Spectrum(np.zeros(0), [])
+    def margins(self) -> tuple[float, list[Array]]:
+        """Test whether the rows' or the columns' means vary, and return the rank-one matrix that would explain it.
+
+        Fitting a channel to p(y|0) takes the grand mean μ out of a spike, and often its outlier too. What is left
+        is a_i + b_j + a_i b_j/μ, whose last term gives μ back. The factors' product estimates E J.
+        """
+        (n, m), effects, excess, tails = self.matrix.shape, [], [], []
+        for side, (size, other) in enumerate([(n, m), (m, n)][: 2 - self.symmetric]):
+            sums, noise = ((o.rmatmat if side else o.matmat)(np.ones((other, 1))) for o in (self.matrix, self._squares))
+            sums -= sums.mean()
+            ratio = np.sum(sums**2) / max(noise.sum(), 1e-300)
+            freedom = noise.sum() ** 2 / max(np.sum(noise**2), 1e-300)
+            tails.append(float(chdtrc(freedom, freedom * ratio * size / (size - 1))) if freedom else 1.0)
+            effects.append(sums / other * max(1 - 1 / max(ratio, 1e-300), 0))
+            excess.append(float(np.mean(effects[-1] ** 2)))
+        spread = (2 * excess[0] * excess[-1] * self.power / (n * n * m)) ** 0.5  # of `joint` under noise alone
+        joint = float(effects[0][:, 0] @ self.matrix.matmat(effects[-1])[:, 0]) / (n * m)
+        joint = max(joint, spread) if self.symmetric else np.copysign(max(abs(joint), spread), joint)
+        if not joint:
+            return 1.0, [np.zeros((size, 1)) for size in (n, m)]
+        mean = excess[0] * excess[-1] / joint
+        return min(len(tails) * min(tails), 1.0), [mean + effects[0], 1 + effects[-1] / mean]
+
+    def power_among(self, rows: Array, columns: Array) -> float:
+        """Return `power` as an average with these weights, which sum to one on each side."""
+        seen = (rows @ self.weights[0]) * (columns @ self.weights[-1]) if self.weights else 1
+        return float(len(rows) * rows @ self._squares.matmat(columns[:, None])[:, 0] / seen)
 
     def spectrum(self, count: int, tolerance: float = 1e-4) -> Spectrum:
         """Return the top of the spectrum of J."""
@@ -101,32 +126,27 @@ def least_rank(outliers: int, index: int) -> int:
     return next(rank for rank in range(outliers + 1) if components(rank, index) >= outliers)
 
 
-def best_rank(thetas: Array, signal_at: Callable[[int], Signal], amplitude: float | None) -> int:
-    """Return the rank at which a prior predicts the outliers best. Values in the bulk count as critical."""
-    misfits: list[float] = []
-    while len(misfits) < len(thetas) and components(len(misfits) + 1, signal_at(1).index) <= MAX_COMPONENTS:
-        spikes = signal_at(len(misfits) + 1).spikes
-        size, critical = max(len(thetas), len(spikes.sizes)), spikes.aspect**0.25
-        unit, seen = (np.pad(values, (0, size - len(values))) for values in (spikes.theta(1.0), thetas))
-        scale = amplitude or (unit @ seen) / (unit[: len(thetas)] @ unit[: len(thetas)])
-        misfits.append(float(np.sum((np.maximum(scale * unit, critical) - np.maximum(seen, critical)) ** 2)))
-    return 1 + int(np.argmin(misfits)) if misfits else 1
-
-
 class Inference:
     """One method, run on a surveyed matrix."""
 
-    def __init__(self, survey: Survey, detection: Detection, method: str, options: Options) -> None:
-        self._survey, self._outliers, self._method, self._options = survey, len(detection.thetas), method, options
+    def __init__(self, survey: Survey, outliers: int, method: str, options: Options) -> None:
+        self._survey, self._outliers, self._method, self._options = survey, outliers, method, options
         self._is_pca = method in ("pca", "data_pca", "transform_pca")
 
     @cached_property
     def noise(self) -> float:
         """The noise's standard deviation as the data show it, relative to the channel's with no signal."""
-        survey, variance = self._survey, self._survey.power
-        for _ in range(3 * bool(self._outliers and variance)):
-            thetas = strength(survey.spectrum(self._outliers).values / variance**0.5, survey.aspect)
-            variance = max(survey.power - variance * thetas @ thetas / survey.matrix.shape[1], survey.power / 100)
+        survey, power = self._survey, self._survey.power
+        if not (self._outliers and power):
+            return float(power**0.5) or 1.0
+        values, vectors = survey.spectrum(self._outliers)
+        # A field sums one row's entries, each weighted by the signal in its column.
+        rows, columns = np.full(len(vectors[0]), 1 / len(vectors[0])), (vectors[-1] ** 2).mean(axis=1)
+        power = variance = survey.power_among(rows, columns)
+        for _ in range(3):
+            thetas = strength(values / variance**0.5, survey.aspect)
+            own = len(rows) * (thetas**2 * (rows @ vectors[0] ** 2)) @ (columns @ vectors[-1] ** 2)
+            variance = max(power - variance * own, power / 100)
         return float(variance**0.5) or 1.0
 
     def _thetas(self, count: int) -> Array:
@@ -141,6 +161,21 @@ class Inference:
         problem = Problem(Scaled(survey.matrix, 1 / noise), priors, amplitude, survey.weights)
         return Estimators(problem, survey.spectrum, survey.rng)
 
+    def best_rank(self, signal_at: Callable[[int], Signal], amplitude: float | None) -> int:
+        """Return the rank at which a prior predicts the outliers best. Values in the bulk count as critical."""
+        index, misfits = signal_at(1).index, []
+        for rank in (r for r in range(1, self._outliers + 1) if components(r, index) <= MAX_COMPONENTS):
+            unit = signal_at(rank).spikes.theta(1.0)
+            size, critical = max(self._outliers, len(unit)), self._survey.aspect**0.25
+            unit, seen = (np.pad(values, (0, size - len(values))) for values in (unit, self._thetas(self._outliers)))
+            scale = (unit @ seen) / np.sum(unit[seen > 0] ** 2) if amplitude is None else amplitude / self.noise
+            expected, seen = np.maximum(scale * unit, critical), np.maximum(seen, critical)
+            # Real data often have weaker outliers of other origin, which a prior of equal strengths cannot explain.
+            further = slice(1, np.count_nonzero(unit))
+            is_plausible = seen[further].sum() / seen[0] >= 0.7 * expected[further].sum() / expected[0]
+            misfits.append(float(np.sum((expected - seen) ** 2)) if is_plausible else np.inf)
+        return 1 + int(np.argmin(misfits)) if misfits else 1
+
     def first_amplitude(self, signal: Signal) -> float:
         """Return √λ from the outliers, or else from the statistic's mean; zero if neither shows a signal."""
         survey, unit = self._survey, signal.spikes.theta(1.0)
@@ -149,8 +184,6 @@ class Inference:
             return self.noise * float(thetas @ unit[: len(thetas)] / (unit[: len(thetas)] @ unit[: len(thetas)]))
         if informative_side(signal.priors, survey.matrix.shape) is None:
             return 0.0
-        if self._options.offset:  # the channel's parameters have taken the mean; AMP must find the amplitude itself
-            return signal.spikes.threshold**0.5
         shared = float(signal.priors[0].first @ signal.priors[-1].first)
         is_clear = np.sign(shared) * survey.mean > 4 * (2 * survey.power / survey.count) ** 0.5
         return survey.mean * (survey.seen * survey.matrix.shape[0]) ** 0.5 / shared if is_clear else 0.0
@@ -159,7 +192,10 @@ class Inference:
         """Estimate under a given prior. Where the amplitude is learned, so is the level of the noise."""
         noise, first = (self.noise, self.first_amplitude(signal)) if amplitude is None else (1.0, amplitude)
         options = replace(self._options, amplitude=amplitude is None and first > 0)
-        fit = self._run(self._estimators(signal.priors, first / noise, noise), options, align=True)
+        if signal.rank > 1:  # a density that is cut into cells leaves a slow drift, far below the error
+            options = replace(options, tolerance=100 * options.tolerance)
+        is_cheap = all(prior.atoms is not None for prior in signal.priors)
+        fit = self._run(self._estimators(signal.priors, first / noise, noise), options, True, is_cheap)
         return replace(fit, amplitude=fit.amplitude * noise)
 
     def without_prior(self, size: int, amplitude: float | None, is_positive: bool) -> Fit:
@@ -173,26 +209,28 @@ class Inference:
         priors = [LearnedPrior(np.diag(thetas / thetas.mean()), survey.rng) for _ in shape]
         estimators = self._estimators(priors, float(thetas.mean() / survey.aspect**0.5), self.noise)
         fit = self._run(estimators, self._options, align=False)
-        powers = [
-            (np.sum(m**2) + np.einsum("ijj", c).sum()) / m.size for m, c in zip(fit.means, fit.covariances, strict=True)
-        ]
-        powers = [1.0] * len(shape) if self._is_pca else powers
-        natural = fit.amplitude * self.noise * float(powers[0] * powers[-1]) ** 0.5
-        signs = np.where(fit.means[0].sum(axis=0) < 0, -1.0, 1.0)
-        maps = [np.eye(found, size) * signs[:, None] * (natural / (amplitude or natural) / p) ** 0.5 for p in powers]
+        pairs = zip(fit.means, fit.covariances, strict=True)
+        seconds = [m.T @ m / len(m) + (0 if self._is_pca else c.mean(axis=0)) for m, c in pairs]
+        # Only the product of the two sides is fixed, so turn them to its principal axes, the strongest first.
+        axes = Spikes(seconds)
+        natural = fit.amplitude * self.noise * (unit := float(axes.sizes.sum()) / size)
+        lengths = np.sqrt(axes.sizes / unit * natural / (amplitude or natural))
+        lengths *= np.where(fit.means[0].sum(axis=0) @ axes.duals[0] < 0, -1, 1)
+        maps = [dual * lengths @ np.eye(len(lengths), size) for dual in axes.duals]
         means = [(mean @ to).clip(0 if is_positive else -np.inf) for mean, to in zip(fit.means, maps, strict=True)]
         covariances = [to.T @ covariance @ to for covariance, to in zip(fit.covariances, maps, strict=True)]
         history = fit.history and [*(mean @ maps[0] for mean in fit.history[:-1]), means[0]]
         return replace(fit, means=means, covariances=covariances, amplitude=amplitude or natural, history=history)
 
-    def _run(self, estimators: Estimators, options: Options, align: bool) -> Fit:
+    def _run(self, estimators: Estimators, options: Options, align: bool, is_cheap: bool = False) -> Fit:
         amplitude = estimators.problem.amplitude
         if self._is_pca:
             return _pca_fit(estimators, align)
         if self._method == "denoised_pca":
             return _fit(estimators.denoised_pca(align), amplitude)
+        tries = 3 if estimators.problem.matrix.shape[0] <= _SMALL and is_cheap else 1
         run: Run = (
-            estimators.amp(options, align, tries=3) if self._method == "amp" else estimators.linearised_amp(options)
+            estimators.amp(options, align, tries) if self._method == "amp" else estimators.linearised_amp(options)
         )
         fit = _fit(run.beliefs, run.amplitude)
         return replace(fit, converged=run.converged, iterations=run.iterations, history=run.history)

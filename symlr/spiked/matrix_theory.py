@@ -99,14 +99,14 @@ class MatrixTheory:
 
     @cached_property
     def transitions(self) -> list[Transition]:
-        """The first window in which the two ends differ by a clear jump, to about three digits."""
+        """The first window in which the two ends differ by a clear jump, to about 1%."""
         if self.rough:
             return self.rough.transitions
         known: dict[float, tuple[Array, Array]] = {}
 
         def ends(snr: float) -> tuple[Array, Array]:
             if snr not in known:
-                known[snr] = self._settle(snr, _SEED, 1e-3, 300)[0], self._settle(snr, 1.0, 1e-3, 300)[0]
+                known[snr] = self._settle(snr, 50 * _SEED, 1e-3, 200)[0], self._settle(snr, 1.0, 1e-3, 80)[0]
             return known[snr]
 
         def gap(snr: float) -> float:
@@ -139,7 +139,7 @@ class MatrixTheory:
 
 def _boundary(holds: Callable[[float], bool], inside: float, outside: float) -> float:
     """Return the last point from `inside` towards `outside` at which the condition holds."""
-    while abs(np.log(inside / outside)) > 3e-4:
+    while abs(np.log(inside / outside)) > 2e-3:
         middle = (inside * outside) ** 0.5
         inside, outside = (middle, outside) if holds(middle) else (inside, middle)
     return inside
