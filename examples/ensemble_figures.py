@@ -35,12 +35,12 @@ def errors(theory: Table, trained: Table, title: str, scale: str) -> Figure:
     """Return the test error for each size of ensemble, and the two parts of one learner's error."""
     figure, (left, right) = panels(2)
     theory.plot(simulated=trained, ax=left)
-    curve(right, theory, trained, "test_error", "error of one learner", "1")
-    curve(right, theory, trained, "fluctuation", "fluctuation part", "1")
-    curve(right, theory, trained, "fluctuation_free", "fluctuation-free part")
+    curve(right, theory, trained, "test_error", "one learner", "1")
+    curve(right, theory, trained, "fluctuation", "fluctuation", "1")
+    curve(right, theory, trained, "fluctuation_free", "fluctuation-free")
     right.legend(frameon=False)
     left.set(title=title, yscale=scale)
-    right.set(title="Its two parts", yscale=scale)
+    right.set(title="The two parts of one learner's error", yscale=scale)
     return figure
 
 
@@ -64,7 +64,7 @@ def uncertainty(classifier: Ensemble, theory: Table, trained: Table) -> Figure:
     figure.colorbar(density, label="density")
     left.set(xlabel="confidence of learner 1", ylabel="confidence of learner 2", title="$p/n = 0.13$")
     curve(middle, theory, trained, "disagreement")
-    middle.set_ylabel("chance that two learners disagree")
+    middle.set_ylabel("disagreement of two learners")
     curve(right, theory, trained, "test_error", "mean score", "3")
     curve(right, theory, trained, "majority_error", "majority vote", "3")
     right.set_ylabel("test error of three learners")

@@ -13,7 +13,7 @@ import numpy as np
 from symlr.api.arguments import grid, grid_items, real, whole
 from symlr.api.ensemble_features import read_given
 from symlr.api.ensemble_grid import bounded, read_counts, read_settings
-from symlr.api.ensemble_model import build_model, fingerprint, team_size, warn_of_surprises
+from symlr.api.ensemble_model import build_model, fingerprint, require_convex_team, team_size, warn_of_surprises
 from symlr.api.ensemble_parts import Parts, read_activation, read_losses, read_teacher, several
 from symlr.api.ensemble_runs import Theory, read_trial, simulated_rows
 from symlr.api.ensemble_symbolic import Symbolic
@@ -100,7 +100,7 @@ class Ensemble(Symbolic):
         if not parts.parameters:
             parts.losses, parts.activations  # noqa: B018
             if parts.stated_losses[0].coupled:
-                self._theory(None)
+                require_convex_team(parts)
 
     def subs(self, values: Mapping[Any, Formula] | None = None, /, **named: Formula) -> "Ensemble":
         """Return the ensemble with values for some parameters. Decimals are taken exactly."""

@@ -11,6 +11,7 @@ from symlr.api.ensemble_features import Given
 from symlr.api.ensemble_parts import MAX_TEAM, Parts
 from symlr.api.ensemble_runs import Theory
 from symlr.compiled.learning.loss import CompiledCoupledLoss, CompiledLoss
+from symlr.ensemble.coupled import probe_convexity
 from symlr.ensemble.setting import Layer, Model
 from symlr.errors import InputError, warn
 from symlr.language.loss import LossStatement
@@ -42,6 +43,13 @@ def build_model(parts: Parts, count: int, widths: list[Any], given: Given | None
             raise InputError("The variance of the activation must lie between 1e-20 and 1e20. Rescale it.")
     pairs = zip(activations * (count // len(activations)), widths or [1.0] * count, strict=True)
     return Model(teacher, count, own, coupled, tuple(Layer(one, one.linear, one.rest, width) for one, width in pairs))
+
+
+def require_convex_team(parts: Parts) -> None:
+    """Refuse a coupled loss that is not convex on the labels of a field of unit variance."""
+    teacher, _, (loss,) = parts.compiled
+    assert isinstance(loss, CompiledCoupledLoss)
+    probe_convexity(loss, teacher, 1.0)
 
 
 def fingerprint(given: Given | None) -> str | None:

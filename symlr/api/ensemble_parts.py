@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -84,6 +84,10 @@ class Parts:
     stated_activations: tuple[sp.Expr, ...]
     channel: Channel
     seconds: float
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What was derived holds numbers of a private mpmath context, which do not pickle.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def stated_teacher(self) -> Statement:

@@ -43,7 +43,7 @@ class Theory:
         forces = {loss: Forces(loss) for loss in model.losses}
         self._learners = [Learner(forces[loss], self.labels) for loss in model.losses]
         if model.coupled is not None:
-            probe_convexity(model.coupled, self.labels)
+            probe_convexity(model.coupled, model.teacher, rho)
         self._solver: Path | Team
         if model.alike:
             self._solver = Path(self._learners[0], model.layers[0])

@@ -1,5 +1,6 @@
 """``symlr ensemble``."""
 
+import math
 import sys
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -138,7 +139,10 @@ def _print_blocks(table: "EnsembleTable", heading: dict[str, Any], above: "Ensem
     from symlr.api.table import Table, shown
 
     def cell(value: Any, error: Any) -> str:
-        return shown(value) if error is None else f"{value:.4g} ± {error:.2g}"
+        if not (error and value and math.isfinite(error)):
+            return shown(value)
+        digits = 2 + math.floor(math.log10(abs(value))) - math.floor(math.log10(error))  # as far as the error goes
+        return f"{value:#.{min(max(digits, 2), 9)}g} ± {error:.2g}"
 
     lead: dict[str, list[str]] = {}
     blocks: list[dict[str, list[str]]] = [{}]

@@ -11,7 +11,7 @@ from symlr.ensemble.covariances import square_root
 from symlr.ensemble.labels import Labels
 from symlr.ensemble.learner import LEAST, Learner
 from symlr.ensemble.pairs import force_product
-from symlr.ensemble.protocols import CoupledLoss, TeamResponse, TeamState
+from symlr.ensemble.protocols import CoupledLoss, Teacher, TeamResponse, TeamState
 from symlr.ensemble.quadrature import ORDERS
 from symlr.ensemble.spectra import State
 from symlr.errors import InputError, UndecidedError
@@ -33,10 +33,10 @@ def require_convex(hessians: Array, labels: Array, scores: Array) -> None:
         )
 
 
-def probe_convexity(loss: CoupledLoss, labels: Labels) -> None:
+def probe_convexity(loss: CoupledLoss, teacher: Teacher, rho: float) -> None:
     """Refuse a loss that is not convex at a fixed cloud of points of many sizes."""
     rng = np.random.default_rng(0)
-    outputs = labels.teacher.draw(math.sqrt(labels.rho) * rng.standard_normal(3000), rng)
+    outputs = teacher.draw(math.sqrt(rho) * rng.standard_normal(3000), rng)
     scores = rng.standard_normal((outputs.size, loss.count)) * 10 ** rng.uniform(-2, 1.5, (outputs.size, 1))
     require_convex(loss(outputs, scores)[2], outputs, scores)
 
@@ -61,7 +61,9 @@ class Coupled:
             self._weights, self._noise = self._weights / len(axes), np.tile(axes, (index.size, 1))
         else:
             points = _scrambled_normals(loss.count + 1, rng)
-            points /= np.sqrt(np.square(points).mean(0))
+            # With exact first and second moments, only the force's departure from a line is left to chance.
+            points -= points.mean(0)
+            points = points @ np.linalg.inv(np.linalg.cholesky(points.T @ points / len(points))).T
             index = math.sqrt(labels.variance) * points[:, 0]
             rows, self._labels, chances = labels.paired(index, rng)
             self._index, self._noise, self._weights = index[rows], points[rows, 1:], chances / index.size

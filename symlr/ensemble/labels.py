@@ -31,6 +31,9 @@ class Labels(ABC):
     def __init__(self, teacher: Teacher, rho: float) -> None:
         self.teacher, self.rho, self.variance = teacher, rho, rho + teacher.blur
         self.signs = teacher.labels.tolist() == [-1, 1]
+        self.flips: float | None = None  # if the label is the index's sign, the chance that it is then turned
+        if self.signs and teacher.stepped and teacher.breaks.tolist() == [0]:
+            self.flips = float(teacher.chances(np.array([1.0, -1.0])).trace()) / 2
         self._deviation = math.sqrt(self.variance)
         self._noise_edges = None if teacher.noise is None else _noise_edges(teacher.noise, self._deviation)
         self._edges = self._index_edges()

@@ -33,6 +33,9 @@ def score_error(labels: Labels, m: float, s: float) -> float:
     """Return the test error of a score: how often its sign is wrong for labels ±1, else the mean squared error."""
     if not labels.signs:
         return labels.squared_error(m, s)
+    if labels.flips is not None:
+        across = math.sqrt(labels.variance * s + m * m * labels.teacher.blur / labels.rho)
+        return labels.flips + (1 - 2 * labels.flips) * (math.atan2(across, m) / math.pi if m else 0.5)
     wrong = Family(lambda label: Curve(lambda x: (1 - np.sign(label * x))[None] / 2, _ZERO, _ZERO), mirrored=True)
     return float(labels.average(wrong, m, s, ORDERS[1])[0][0])
 

@@ -105,8 +105,10 @@ def test_typed_losses_with_flipped_labels_solve_the_kernel_equations(loss, slope
     ],
 )
 def test_one_problem_written_in_two_ways(one, other):
-    first, second = (order_parameters(solved(made(*words), 3.0, p_over_n=1)) for words in (one, other))
-    assert first == pytest.approx(second, rel=1e-8)
+    first, second = (solved(made(*words), 3.0, p_over_n=1) for words in (one, other))
+    assert order_parameters(first) == pytest.approx(order_parameters(second), rel=1e-8)
+    if first.keys() == second.keys():  # the labels 0 and 1 have a squared error instead
+        assert first["test_error"] == pytest.approx(second["test_error"], rel=1e-8)
 
 
 def test_random_settings_converge_and_keep_their_order():
