@@ -5,7 +5,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from symlr.ensemble.protocols import Function
 from symlr.ensemble.quadrature import BELL, STEP, halved, merged, panels, unit_rule
@@ -14,7 +13,7 @@ from symlr.protocols import Array
 _NONE = np.empty(0)
 _CELLS = np.arange(-4, 6)
 _DIRECT = 2500  # more points than this are read from a table
-_BLOCK = 1 << 18  # kernel entries at a time
+_BLOCK = 48  # neighbouring points that share a window, so that their kernel stays in the cache
 
 
 class Curve(NamedTuple):
@@ -103,27 +102,22 @@ def _convolved(curve: Curve, points: Array, deviation: float, order: int) -> Arr
         if not far.all():
             values[:, ~far] = _convolved(curve, points[~far], deviation, order)
         return values
-    # One grid serves every point, and each point reads the window of it that its density reaches.
+    # One grid serves every point, and each block of points reads the window of it that their densities reach.
     edges = merged(_lattice(points, STEP * deviation), curve.marks)
     nodes, weights = panels(edges, order)
     values = curve.function(nodes)
-    weighted, nodes = np.vstack([values * weights, weights]), nodes * (0.5**0.5 / deviation)
-    reach = 0.95 * BELL[-1] * deviation
-    first = np.searchsorted(edges, points - reach) - 1
-    width = order * int((np.searchsorted(edges, points + reach) - first).max())
-    whole = 3 * width > nodes.size
-    starts = np.minimum(order * first, nodes.size - width)
-    sums, count = np.empty((len(weighted), points.size)), max(1, _BLOCK // (3 * width))
-    for start in range(0, points.size, count):
-        block = slice(start, start + count)
-        kernel = nodes if whole else sliding_window_view(nodes, width)[starts[block]]
-        kernel = kernel - (points[block] * (0.5**0.5 / deviation))[:, None]
+    unit, reach, ranks = 0.5**0.5 / deviation, 0.95 * BELL[-1] * deviation, np.argsort(points)
+    weighted, nodes, ordered = np.vstack([values * weights, weights]).T, nodes * unit, points[ranks]
+    firsts = order * np.maximum(np.searchsorted(edges, ordered - reach) - 1, 0)
+    lasts = order * np.searchsorted(edges, ordered + reach)
+    sums, ordered = np.empty((weighted.shape[1], points.size)), ordered[:, None] * unit
+    for start in range(0, points.size, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        window = slice(firsts[start], lasts[block][-1])
+        kernel = nodes[window] - ordered[block]
         kernel *= kernel
         np.exp(np.negative(np.minimum(kernel, 600, out=kernel), out=kernel), out=kernel)  # underflow is slow
-        if whole:
-            sums[:, block] = weighted @ kernel.T
-        else:
-            sums[:, block] = np.einsum("qpn,pn->qp", sliding_window_view(weighted, width, 1)[:, starts[block]], kernel)
+        sums[:, ranks[block]] = (kernel @ weighted[window]).T
     with np.errstate(invalid="ignore"):  # noise at the level of rounding gives nan, which the solvers report
         return sums[:-1] / sums[-1]
 

@@ -1,5 +1,6 @@
 """The proximal point h of a loss, which solves h + v ℓ'(h) = ω, and the force f = (h − ω)/v."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -43,6 +44,7 @@ class _Table:
                 "loss is not convex for this label, or its formula loses its digits there."
             )
         self.scores, self.slopes = scores, np.maximum.accumulate(slopes)
+        self.curvatures = np.clip(curvatures, 0, 1e100)
         self.logs = np.log(np.clip(curvatures, np.exp(-_SPAN), np.exp(_SPAN)))
         self.changes, self.peak = np.abs(np.diff(self.logs)), float(self.logs.max())
         cells = np.searchsorted(scores, kinks) - 1
@@ -50,6 +52,16 @@ class _Table:
         self.kinks = np.concatenate([cells, cells + 1])
         self.pinned = np.zeros(scores.size, bool)  # the cells that hold a kink
         self.pinned[cells] = True
+        self.marks = cache(self._marks)
+
+    def _marks(self, log_v: float) -> Array:
+        """Return the rows between which the force is close to a polynomial."""
+        # A change of curvature matters most where v ℓ'' is near 1, or else as near as it comes.
+        distance = np.abs(self.logs[1:] + max(log_v, -self.peak))
+        effort = np.cumsum(self.changes * (distance < 32) / (1.5 + 0.3 * distance))
+        cells = np.flatnonzero(np.diff(np.floor(effort), prepend=-1))[1:] + 1
+        ends = np.searchsorted(effort, [1e-3, effort[-1] - 1e-3]) + np.array([0, 1]) if effort[-1] > 0.01 else cells
+        return np.unique(np.concatenate([cells, ends, self.kinks]))
 
 
 class Proximal:
@@ -62,11 +74,15 @@ class Proximal:
     def __call__(self, fields: Array) -> tuple[Array, Array, Array]:
         """Return the proximal point, the force and the stiffness −∂f/∂ω."""
         table, v = self._table, self._v
-        cell = np.clip(np.searchsorted(self._fields, fields) - 1, 0, table.scores.size - 2)
-        lo, hi = table.scores[cell], table.scores[cell + 1]
-        scores = np.interp(fields, self._fields, table.scores)
-        tolerance = 1e-11 * (hi - lo) + 4 * _EPSILON * np.abs(scores)
-        for _ in range(8):  # Newton's method, which the table starts within a few per cent
+        cell = np.searchsorted(self._fields[1:-1], fields)
+        lo, hi, start = table.scores[cell], table.scores[cell + 1], self._fields[cell]
+        width, span = hi - lo, self._fields[cell + 1] - start + 1e-300
+        # Hermite's cubic, from the slope dh/dω = 1/(1 + vℓ'') at both ends of the cell.
+        t = np.minimum(np.maximum(fields - start, 0), span) / span
+        left, right = (span / (1 + v * table.curvatures[end]) - width for end in (cell, cell + 1))
+        scores = np.minimum(np.maximum(lo + t * (width + (1 - t) * (left - t * (left + right))), lo), hi)
+        tolerance = 1e-11 * width + 4 * _EPSILON * np.abs(scores)
+        for _ in range(8):  # Newton's method
             slope, curvature = self._loss.derivatives(self._label, scores)
             give = 1 / (1 + v * curvature)
             gap = fields - scores
@@ -83,13 +99,8 @@ class Proximal:
 
     def marks(self) -> tuple[Array, Array]:
         """Return the values of ω between which the force is close to a polynomial, and those at which it kinks."""
-        table = self._table
-        # A change of curvature matters most where v ℓ'' is near 1, or else as near as it comes.
-        distance = np.abs(table.logs[1:] + max(np.log(self._v), -table.peak))
-        effort = np.cumsum(table.changes * (distance < 32) / (1.5 + 0.3 * distance))
-        cells = np.flatnonzero(np.diff(np.floor(effort), prepend=-1))[1:] + 1
-        ends = np.searchsorted(effort, [1e-3, effort[-1] - 1e-3]) + np.array([0, 1]) if effort[-1] > 0.01 else cells
-        return np.unique(self._fields[np.concatenate([cells, ends, table.kinks])]), self._fields[table.kinks]
+        rows = self._table.marks(round(2 * math.log(self._v)) / 2)  # rounded, so that one choice serves nearby v
+        return self._fields[rows], self._fields[self._table.kinks]
 
 
 class Forces:

@@ -9,6 +9,7 @@ from symlr.ensemble.protocols import Function
 from symlr.protocols import Array
 
 TOLERANCE = 1e-10
+_LAST_STEP = 3e-8  # of Newton's method, which leaves an error far below its own length
 _LONGEST = 2.0  # step, in coordinates that are mostly logarithms
 _SMALLEST = 1e-10  # the last stage before a penalty of zero
 
@@ -30,7 +31,7 @@ def newton(update: Function, axes: Function, point: Array, jacobian: Array | Non
         step = -np.linalg.solve(jacobian, value)
         length = np.abs(step).max()
         # A borrowed Jacobian is trusted only once it has made a good step here.
-        if length < 10 * TOLERANCE and (learnt or fresh):
+        if length < _LAST_STEP and (learnt or fresh):
             return point + step, jacobian
         step *= min(1, _LONGEST / length) if length else 0
         new = update(point + step) - (point + step)

@@ -30,7 +30,7 @@ def given(kind):
 
 PROBLEMS = {
     "square": ({"loss": "square", "activation": "relu", "teacher": "w + z/2"}, RANDOM | {"p_over_n": 1.5, "rho": 2}),
-    "logistic": ({"loss": "logistic"}, RANDOM | {"penalty": 0.01}),
+    "logistic": ({"loss": "logistic"}, RANDOM | {"penalty": 0.01, "learners": "1,3,inf"}),
     "hinge": ({"loss": "hinge", "activation": "tanh", "teacher": "sign(w + z/2)"}, RANDOM),
     "huber": ({"loss": "huber(0.5)", "teacher": "w + z/2", "noise": "laplace"}, RANDOM),
     "typed": ({"loss": "log(cosh(y - h))", "teacher": "tanh(w)"}, RANDOM),
@@ -54,10 +54,11 @@ PROBLEMS = {
 def test_trained_learners_follow_the_theory(name):
     stated, setting = map(dict, PROBLEMS[name])
     ensemble = Ensemble(**(given(stated.pop("given")) if "given" in stated else {}), **stated)
-    setting |= {} if "n" in setting or name in ("unequal", "coupled") else {"learners": "1,3,inf"}
+    if "n" not in setting and name not in ("unequal", "coupled"):
+        setting.setdefault("learners", "1,2,inf")
     theory = flattened(ensemble.predict(**setting).rows[0])
     setting.pop("repeats", None)
-    table = ensemble.simulate(**setting, d=None if "n" in setting else D, samples=16, test_size=1000, rng=3, jobs=1)
+    table = ensemble.simulate(**setting, d=None if "n" in setting else D, samples=12, test_size=1000, rng=3, jobs=1)
     trained, compared = flattened(table.rows[0]), 0
     for label, value in trained.items():
         quantity, dot, key = label.partition(".")

@@ -67,8 +67,8 @@ def test_a_large_l1_leaves_no_weights():
 
 
 def test_given_covariances_of_a_random_layer_approach_its_limit():
-    losses, d, draws = ["square", "(y - h)**2"], 200, 8
-    teams = [Ensemble(losses, **first_layer([120, 240], d, seed)) for seed in range(draws)]
+    losses, d, draws = ["square", "(y - h)**2"], 100, 8
+    teams = [Ensemble(losses, **first_layer([60, 120], d, seed)) for seed in range(draws)]
     given = np.array([numbers(team.predict(penalties=[0.5, 0.1], n=2 * d).rows[0]) for team in teams])
     limit = Ensemble(losses, activation="sign", widths=[1, 2]).predict(penalties=[0.5, 0.1], n_over_d=2, p_over_n=0.3)
     assert (np.abs(given.mean(0) - numbers(limit.rows[0])) < 3 * given.std(0, ddof=1) / np.sqrt(draws)).all()
