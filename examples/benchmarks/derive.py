@@ -5,6 +5,7 @@ Run it from a checkout: ``python examples/benchmarks/derive.py``.
 """
 
 import argparse
+import gc
 import json
 import multiprocessing
 import statistics
@@ -70,6 +71,7 @@ def _child(pipe: Connection, function: Callable[..., Any], arguments: tuple[Any,
     u = sp.Symbol("u")
     sp.simplify(sp.integrate(sp.solve(2 * u - 1)[0] * sp.exp(-(u**2)), (u, 0, sp.oo)))
     sp.core.cache.clear_cache()
+    gc.collect()  # a forked process copies each page as it first touches it
     pipe.send("ready")
     try:
         pipe.send(function(*arguments))

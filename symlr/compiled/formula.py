@@ -137,6 +137,14 @@ def _select(*cases: Any) -> Array:
     return result
 
 
+def _one_over(function: Callable[[Array], Array], values: Array) -> Array:
+    return 1 / function(values)
+
+
+def _of_one_over(function: Callable[[Array], Array], values: Array) -> Array:
+    return function(1 / values)
+
+
 _NUMPY = {name: name for name in ("exp", "log", "log1p", "sqrt", "power", "sign", "floor", "logaddexp")}
 _NUMPY |= {name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _NUMPY |= {"a" + name: "arc" + name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
@@ -156,8 +164,8 @@ _OWN: dict[str, Callable[..., Array]] = {
     "Or": lambda *values: reduce(np.logical_or, values),
 }
 for _name, _other in {"sec": "cos", "csc": "sin", "cot": "tan", "sech": "cosh", "csch": "sinh", "coth": "tanh"}.items():
-    _OWN[_name] = partial(lambda f, v: 1 / f(v), getattr(np, _other))
-    _OWN["a" + _name] = partial(lambda f, v: f(1 / v), getattr(np, "arc" + _other))
+    _OWN[_name] = partial(_one_over, getattr(np, _other))
+    _OWN["a" + _name] = partial(_of_one_over, getattr(np, "arc" + _other))
 
 
 def _implementation(name: str) -> Callable[..., Array]:

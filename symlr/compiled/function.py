@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -86,9 +87,8 @@ class OutputFunction:
         """Return the function at each value."""
         array = real_array(values, "The data")
         dtype = np.dtype(np.float32 if array.dtype.kind == "f" and array.itemsize == 4 else np.float64)
-        rounding = _ROUNDING * float(
-            max(np.finfo(array.dtype if array.dtype.kind == "f" else dtype).eps, np.finfo(dtype).eps)
-        )
+        coarsest: np.dtype[Any] = array.dtype if array.dtype.kind == "f" and array.itemsize < 8 else np.dtype(float)
+        rounding = _ROUNDING * float(np.finfo(coarsest).eps)
         flat = array.reshape(-1)
         if 0 < flat.size <= 2 * BLOCK:
             result = self._block(flat.astype(dtype, copy=False), rounding)
@@ -107,10 +107,10 @@ class OutputFunction:
             if result is not None:
                 return result.astype(values.dtype, copy=False)
         out, left = np.full(values.shape, np.nan), np.isfinite(values)
-        for value, result in self.atoms:
+        for value, there in self.atoms:
             with np.errstate(over="ignore"):
                 match = np.abs(values - value) <= rounding * abs(value) if value else values == 0
-            np.copyto(out, result, where=match)
+            np.copyto(out, there, where=match)
             left &= ~match
         for steps in self.steps:
             numbers, match = steps.locate(values, rounding)

@@ -148,9 +148,10 @@ class LogLikelihood:
             raise InputError(
                 f"The data have shape {data.shape} and w has shape {signal.shape}, which do not match."
             ) from None
-        out = np.empty(pair[0].size, np.float32 if data.dtype == np.float32 else np.float64)
+        out: Array = np.empty(pair[0].size, np.float32 if data.dtype == np.float32 else np.float64)
         for start in range(0, out.size, BLOCK):
-            block = self._block(*(array.flat[start : start + BLOCK].astype(float) for array in pair), rounding)
+            ys, ws = (array.flat[start : start + BLOCK].astype(float) for array in pair)
+            block = self._block(ys, ws, rounding)
             out[start : start + BLOCK] = np.where(np.isinf(block), block, np.clip(block, np.finfo(out.dtype).min, None))
         return out.reshape(pair[0].shape)[()]
 

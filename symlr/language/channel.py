@@ -45,8 +45,9 @@ class Statement:
         for expression in result.expressions:
             require_real(expression, "With these values the channel")
             # This refuses gamma(10**8 + w) now, before the derivation meets it.
-            named = result.law.name and expression is result.law.density
-            for part in expression.atoms(sp.gamma) if named else [expression]:
+            substitute(expression, {w: sp.S.Zero})
+        if result.law.name and any(argument.has(w) for argument in result.law.arguments):
+            for part in result.law.density.atoms(sp.gamma):
                 substitute(part, {w: sp.S.Zero})
         return result
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import sympy as sp
 from sympy import exp, oo, pi, sqrt
@@ -122,12 +123,12 @@ class Distribution:
         if name == "binomial" and arguments[0].is_integer is False:
             raise InputError(f"{label} is not a law: n must be a whole number.")
         lo, hi = map(sp.S, family.support(*arguments))
-        return cls(variable, family.density(variable, *arguments), lo, hi, family.discrete, name, arguments)
+        return _Named(variable, lo, hi, family.discrete, name, arguments)
 
     @property
     def expressions(self) -> tuple[sp.Expr, ...]:
         """Everything that may hold a parameter."""
-        return (self.density, self.lo, self.hi, *self.arguments)
+        return (self.lo, self.hi, *self.arguments) if self.name else (self.density, self.lo, self.hi)
 
     @property
     def positive(self) -> list[sp.Expr]:
@@ -154,3 +155,16 @@ class Distribution:
         if self.name:
             return f"{self.name}({', '.join(map(str, self.arguments))})"
         return str(self.density) + ("" if (self.lo, self.hi) == (-oo, oo) else f" on [{self.lo}, {self.hi}]")
+
+
+class _Named(Distribution):
+    """A named law. Its density is built on first use, since reading and each substitution make a new law."""
+
+    def __init__(
+        self, variable: sp.Symbol, lo: sp.Expr, hi: sp.Expr, discrete: bool, name: str, arguments: tuple[sp.Expr, ...]
+    ) -> None:
+        vars(self).update(variable=variable, lo=lo, hi=hi, discrete=discrete, name=name, arguments=arguments)
+
+    @cached_property
+    def density(self) -> sp.Expr:  # type: ignore[override]
+        return FAMILIES[str(self.name)].density(self.variable, *self.arguments)

@@ -61,7 +61,8 @@ def written(cases: Cases, witness: Witness, signal: sp.Expr = TINY) -> Cases:
     def plain(formula: sp.Expr) -> sp.Expr:
         for total in formula.atoms(sp.Sum):
             if not total.has(sp.Piecewise, sp.Integral, sp.Max, sp.Min):
-                closed = summed(total.function, *total.limits[0], witness)
+                counter, first, last = total.limits[0]
+                closed = summed(total.function, counter, first, last, witness)
                 formula = formula if closed.has(sp.Sum) else replace_free(formula, {total: closed})
         roots = {a: a.args[0] for a in formula.atoms(sp.Abs) if a.args[0].is_Pow and abs(a.args[0].exp) == sp.S.Half}
         signs = {p: sp.S.One for p in formula.atoms(sp.Pow) if isinstance(p.base, sp.sign) and p.exp.is_even}
@@ -90,6 +91,7 @@ def _monotone_regions(derivation: Derivation) -> Iterator[tuple[sp.Expr, sp.Basi
     This is known exactly when the slope is ``rest(z) * (1 + t(w) * tilt(z))``, from the range of the tilt.
     """
     formula, law, witness = derivation.statement.formula, derivation.statement.law, derivation.witness
+    assert formula is not None
     names: dict[sp.Expr, sp.Symbol] = {}
     slope = name_signal_terms(formula.diff(z), names)
     if len(names) != 1 or formula.has(*SWITCHES, sp.Mod, sp.ceiling) or parameters_of(formula, law.lo, law.hi):

@@ -96,7 +96,7 @@ def integral_over(f: sp.Expr, piece: Piece, x: sp.Symbol, bumps: Sequence[Bump],
     closed = definite(f, x, ends, ends, witness)
     if closed is not None:
         integrand = witness.function([f, sp.Abs(f, evaluate=False)], x)
-        value, scale = integrate(integrand, *map(witness.value, ends), bumps, 14)
+        value, scale = integrate(integrand, witness.value(piece.lo), witness.value(piece.hi), bumps, 14)
         if abs(witness.value(closed) - value) < 1e-11 * scale:
             return closed
     return unevaluated(f, x, *ends)

@@ -1,5 +1,7 @@
 """Write a function given case by case as a person would."""
 
+from typing import TypeAlias
+
 import sympy as sp
 
 from symlr.language.symbols import y
@@ -10,7 +12,7 @@ from symlr.symbolic.polish import polished
 from symlr.symbolic.tidy import reduced, size, tidy
 from symlr.symbolic.witness import Witness
 
-Shown = sp.Expr | Cases  # one formula for every possible output, or several
+Shown: TypeAlias = sp.Expr | Cases  # one formula for every possible output, or several
 
 
 def simplest(cases: Cases, witness: Witness) -> Shown:

@@ -123,7 +123,7 @@ def replace_free(expression: sp.Basic, mapping: dict[sp.Basic, sp.Expr]) -> sp.E
 
 
 def holds(expression: sp.Basic, *kinds: Any) -> bool:
-    """Like ``has``, but do not look inside a root, a sum or an integral, whose infinite limits are no infinite value."""
+    """Like ``has``, but not inside a root, a sum or an integral, whose infinite limits are no infinite value."""
     return expression.xreplace(dict.fromkeys(expression.atoms(_Unevaluated), BOUND)).has(*kinds)
 
 

@@ -88,7 +88,7 @@ class Stratum:
             return spread(start, end, self.bumps, step)
         if end - start < 12:
             return [(start + j, mp.one) for j in range(int(end - start) + 1)]
-        points = {}
+        points: dict[Real, Real] = {}
         for centre, width in self.bumps or [Bump(mp.zero, mp.one)]:
             stride, middle = max(1, mp.floor(width / 2)), min(max(mp.nint(centre), start), end)
             points |= {middle + j * stride: stride for j in range(-6, 7)}

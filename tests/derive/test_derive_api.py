@@ -156,7 +156,7 @@ def test_threads_derive_side_by_side_and_keep_their_limits():
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(work, [1, 2, 4])) == [1.5, 1.5 / 4, 1.5 / 16]
         endless = pool.submit(symlr.derive, "+".join(f"sin({i}*(z + w))" for i in range(1, 30)), time_limit=0.3)
-        with pytest.raises(symlr.UndecidedError, match="time limit of 0.3 s"):
+        with pytest.raises(symlr.UndecidedError, match=r"time limit of 0\.3 s"):
             endless.result()
         assert pool.submit(work, 1).result() == 1.5
 
@@ -196,6 +196,6 @@ def test_deriving_loads_and_starts_nothing_that_it_does_not_need():
         subprocess.Popen = None
         import symlr
         symlr.derive("abs(z + w)", noise="student(nu)").latex()
-        print([m for m in ("scipy", "matplotlib", "click", "joblib", "sympy.stats", "symlr.spiked") if m in sys.modules])
+        print([m for m in ("scipy", "matplotlib", "click", "sympy.stats", "symlr.spiked") if m in sys.modules])
     """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

@@ -171,7 +171,7 @@ class _Exporter:
                 limit = self._limit(cell, edge, near) if edge in ends and np.isfinite(edge) else None
                 if limit is not None and not self._passes_at(piece.formula, edge, limit):  # it is 0/0 there
                     yield Block("if", sp.Eq(self._y, _float(edge), evaluate=False), [Return(_float(limit))])
-            yield from self._within(*map(_float, ends), self._lower.returned(piece.formula))
+            yield from self._within(_float(ends[0]), _float(ends[1]), self._lower.returned(piece.formula))
         gaps = [(first, lo), (hi, last)] if lo < hi else [(first, last)]
         for start, stop in (gap for gap in gaps if gap[0] < gap[1]):
             if (call := interpolant(cell, start, stop, self._lower)) is None and lo >= hi:
@@ -181,7 +181,7 @@ class _Exporter:
                 yield from self._within(_float(start), _float(stop), [Return(call)])
         for edge, near in zip(edges, (first, last), strict=True):
             if not lo <= near <= hi and (limit := self._limit(cell, edge, near)) is not None:
-                yield from self._within(*map(_float, sorted((edge, near))), [Return(_float(limit))])
+                yield from self._within(_float(min(edge, near)), _float(max(edge, near)), [Return(_float(limit))])
 
     def _limit(self, cell: Cell, edge: float, near: float) -> float | None:
         """Return the value at an edge, if the function has settled by the point `near` it."""

@@ -127,7 +127,7 @@ class Lowering:
             body.append(Block("while", (short(a) < 0) & (a > -1e300), [Let(a, 2 * a - b)]))
         if hi.is_infinite:
             body.append(Block("while", (short(b) > 0) & (b < 1e300), [Let(b, 2 * b - a)]))
-        halve = [Let(step, short(middle)), Block("if", step >= 0, [Let(a, middle)])]
+        halve: list[Statement] = [Let(step, short(middle)), Block("if", step >= 0, [Let(a, middle)])]
         halve += [
             Block("if", step <= 0, [Let(b, middle)]),
             Block("if", sp.Ne(step, step, evaluate=False), [Return(sp.nan)]),

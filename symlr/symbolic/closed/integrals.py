@@ -122,9 +122,9 @@ def _one_term(term: Term, x: sp.Symbol, limits: Interval, domain: Interval, witn
 
         def half(sign: int, near: sp.Expr, far: sp.Expr, centre: sp.Expr = centre) -> sp.Expr:
             v = sp.Dummy(positive=True)
-            ends = [sp.oo if end.is_infinite else multiply_out(sign * (end - centre)) for end in (near, far)]
+            a, b = (sp.oo if end.is_infinite else multiply_out(sign * (end - centre)) for end in (near, far))
             moved = terms_of(substituted(whole, x, centre + sign * v), v)
-            parts = [None] if moved is None else [power_moment(part, v, *ends, witness) for part in moved]
+            parts = [None] if moved is None else [power_moment(part, v, a, b, witness) for part in moved]
             return sp.nan if any(part is None for part in parts) else sp.Add(*parts)
 
         lo, hi = limits

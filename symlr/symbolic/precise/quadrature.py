@@ -1,6 +1,7 @@
 """Double-exponential quadrature of several integrands at once, guided by where the mass lies."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import count, pairwise
 from typing import NamedTuple
 
@@ -87,31 +88,50 @@ def end_exponents(f: Integrand, end: Real, inward: int, scale: Real) -> list[Rea
 
 def _rule(lo: Real, hi: Real, bump: Bump, heavy: bool) -> Rule:
     """Return the change of variable that makes the integrand die out doubly exponentially."""
+    length, nearest = hi - lo, mp.eps**3
 
     def from_end(end: Real, gap: Real, weight: Real) -> tuple[Real, Real] | None:
-        if abs(gap) < abs(end) * mp.eps**3 or mp.mag(gap) < -(10**6):
+        if abs(gap) < abs(end) * nearest or mp.mag(gap) < -(10**6):
             return None
         return mp.fadd(end, gap, exact=True), weight  # exact, so that a singular end keeps its distance
 
     def finite(s: Real) -> tuple[Real, Real] | None:
-        e = mp.exp(abs(s))
-        ratio = mp.exp(-1.5 * (e - 1 / e))
-        gap = (hi - lo) * ratio / (1 + ratio)
-        weight = gap / (1 + ratio) * 1.5 * (e + 1 / e)
+        gap, weight = (length * part for part in _unit_interval(abs(s), mp.prec))
         return from_end(lo, gap, weight) if s < 0 else from_end(hi, -gap, weight)
 
     def half_line(s: Real) -> tuple[Real, Real] | None:
-        e = mp.exp(s)
-        exponent, slope = (0.75 * (e - 1 / e), 0.75 * (e + 1 / e)) if heavy else (s - 1 / e, 1 + 1 / e)
-        gap = bump.width * mp.exp(exponent)
-        return from_end(lo, gap, gap * slope) if mp.isfinite(lo) else from_end(hi, -gap, gap * slope)
+        gap, weight = (bump.width * part for part in _unit_half_line(s, heavy, mp.prec))
+        return from_end(lo, gap, weight) if mp.isfinite(lo) else from_end(hi, -gap, weight)
 
     def line(s: Real) -> tuple[Real, Real]:
-        inner, slope = (mp.sinh(s), mp.cosh(s)) if heavy else (s, 1)
-        e = mp.exp(inner)
-        return bump.centre + bump.width * (e - 1 / e), bump.width * (e + 1 / e) * slope
+        offset, weight = _unit_line(s, heavy, mp.prec)
+        return bump.centre + bump.width * offset, bump.width * weight
 
     return (line, half_line, finite)[mp.isfinite(lo) + mp.isfinite(hi)]
+
+
+# Every integral asks for the same nodes, up to a shift and a scale. `bits` only tells precisions apart.
+@lru_cache(maxsize=4096)
+def _unit_interval(s: Real, bits: int) -> tuple[Real, Real]:
+    e = mp.exp(s)
+    ratio = mp.exp(-1.5 * (e - 1 / e))
+    gap = ratio / (1 + ratio)
+    return gap, gap / (1 + ratio) * 1.5 * (e + 1 / e)
+
+
+@lru_cache(maxsize=4096)
+def _unit_half_line(s: Real, heavy: bool, bits: int) -> tuple[Real, Real]:
+    e = mp.exp(s)
+    exponent, slope = (0.75 * (e - 1 / e), 0.75 * (e + 1 / e)) if heavy else (s - 1 / e, 1 + 1 / e)
+    gap = mp.exp(exponent)
+    return gap, gap * slope
+
+
+@lru_cache(maxsize=4096)
+def _unit_line(s: Real, heavy: bool, bits: int) -> tuple[Real, Real]:
+    inner, slope = (mp.sinh(s), mp.cosh(s)) if heavy else (s, 1)
+    e = mp.exp(inner)
+    return e - 1 / e, (e + 1 / e) * slope
 
 
 class _Segment:
