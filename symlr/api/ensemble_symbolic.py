@@ -7,7 +7,7 @@ import sympy as sp
 
 from symlr.api.ensemble_parts import Parts
 from symlr.api.symbols import handed_over
-from symlr.errors import InputError
+from symlr.errors import InputError, SymlrError
 from symlr.symbolic.deadline import time_limit
 from symlr.symbolic.implicit import replace_free
 from symlr.symbolic.learning.equations import equations
@@ -101,6 +101,7 @@ class Symbolic:
         return "\n".join(self._displays("align*"))
 
     def _repr_latex_(self) -> str | None:
-        if self._parts.stated_teacher.parameters:
+        try:
+            return "\n".join(f"$${display}$$" for display in self._displays("aligned"))
+        except SymlrError:  # a parameter needs a value first, and a notebook then shows the plain text
             return None
-        return "\n".join(f"$${display}$$" for display in self._displays("aligned"))

@@ -10,7 +10,18 @@ from scipy.special import ndtr
 
 from symlr.ensemble.curves import Curve, Family
 from symlr.ensemble.protocols import Function, LabelNoise, Teacher
-from symlr.ensemble.quadrature import BELL, ORDERS, STEP, halved, integrals, merged, normal_rule, panels, resolved
+from symlr.ensemble.quadrature import (
+    BELL,
+    ORDERS,
+    STEP,
+    crossings,
+    halved,
+    integrals,
+    merged,
+    normal_rule,
+    panels,
+    resolved,
+)
 from symlr.errors import InputError, UndecidedError
 from symlr.protocols import Array
 
@@ -168,13 +179,35 @@ class RealLabels(Labels):
             x, weights = normal_rule(merged(BELL, curve.marks / deviation), order)
             values = curve.function(deviation * x)
             return values @ weights, values @ (weights * x) * (covariance / deviation)
-        if self.teacher.noise is not None and not family.residual:
+        noise = self.teacher.noise
+        if family.residual and (noise is None or noise.added):
+            return self._along_residuals(family.of(0.0), slope, rest, order)
+        if noise is not None and not family.residual:
             raise UndecidedError(
                 "With real labels whose noise is not added to w as a normal variable, the loss must depend on y - h "
                 "alone."
             )
         index, labels, weights = self.atoms(order)
         values = family.map(lambda curve: curve.blurred(math.sqrt(rest), order)).at(labels, slope * index)
+        return values @ weights, values @ (weights * index)
+
+    def _along_residuals(self, curve: Curve, slope: float, rest: float, order: int) -> tuple[Array, Array]:
+        """Average a curve in ω − y with a rule that follows its marks, which a strong penalty leaves sharp."""
+        noise = self.teacher.noise
+        centre, added = (noise and noise.added) or (0.0, 0.0)
+        curve = curve.blurred(math.sqrt(rest + added), order)
+
+        def residuals(x: Array) -> Array:
+            index = x * self._deviation
+            return slope * index - (
+                noise.label(index, np.array(centre))[None] if noise else self.teacher.outputs(index)
+            )
+
+        marks = crossings(residuals, panels(self._edges, ORDERS[0])[0], curve.marks)
+        x, weights = normal_rule(merged(self._edges, marks), order)
+        index, points = x * self._deviation, residuals(x)
+        chances = np.ones_like(points) if noise else self.teacher.chances(index)
+        values = (curve.function(points.ravel()).reshape(-1, *points.shape) * chances).sum(1)
         return values @ weights, values @ (weights * index)
 
 

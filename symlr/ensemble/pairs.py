@@ -47,10 +47,11 @@ def split_variance(learner: Learner, solution: Solution, sharing: Sharing, share
         common, own, rate = update(share, order)
         step = (own - share) / (1 - rate)
         scale = min(own + sharing.apart / room, common + m * m / (learner.labels.rho * room))
-        if checking and abs(step) < 2e-8 * scale + 1e-14:
+        rounding = min(1e-14 / (1 - rate), 1e-8)  # the rate nears 1 where a corner meets a tiny penalty
+        if checking and abs(step) < 2e-8 * scale + rounding:
             return room * max(0.0, common - rate * step), sharing.apart + room * max(0.0, own + rate * step)
         share = min(max(share + step, 0.0), 1.0)
-        checking = abs(step) < 2e-4 * scale + 1e-14  # the next step is of the order of this one's square
+        checking = abs(step) < 2e-4 * scale + rounding  # the next step is of the order of this one's square
         if checking and not (order := next(orders, 0)):
             break
     raise _unsettled()

@@ -44,6 +44,7 @@ class LabelNoise(Protocol):
 
     breaks: Array
     bumps: list[tuple[float, float]]  # centres and widths
+    added: tuple[float, float] | None  # if it is normal and only added: its mean, and the variance that it adds
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """Return independent values."""

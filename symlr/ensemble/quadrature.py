@@ -42,6 +42,20 @@ def halved(edges: Array) -> Array:
     return np.unique(np.concatenate([edges, (edges[:-1] + edges[1:]) / 2]))
 
 
+def crossings(f: Function, grid: Array, levels: Array) -> Array:
+    """Return the points between those of a rising grid at which a row of f crosses one of the levels."""
+    gaps = f(grid)[..., None] - levels
+    rows, cells, which = np.nonzero((gaps[:, :-1] > 0) != (gaps[:, 1:] > 0))
+    lo, hi, below, above = grid[cells], grid[cells + 1], gaps[rows, cells, which], gaps[rows, cells + 1, which]
+    points = lo
+    for _ in range(5 if rows.size else 0):  # false position
+        points = lo + (hi - lo) * below / (below - above)
+        gap = f(points)[rows, np.arange(rows.size)] - levels[which]
+        left = (gap > 0) == (below > 0)
+        lo, below, hi, above = np.where(left, [points, gap, hi, above], [lo, below, points, gap])
+    return points
+
+
 def normal(x: Array) -> Array:
     """Return the standard normal density."""
     return np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)

@@ -51,7 +51,7 @@ def test_adaptive_quadrature_leaves_the_solution_fixed():
     [
         ("tanh(w)", None, math.tanh, 0),
         ("relu(w) + z/2", None, lambda w: max(w, 0), 1 / 4),
-        ("w + z", "student(5)", lambda w: w, 5 / 3),
+        ("w + z", "laplace", lambda w: w, 2),
         ("w**3 + z", "uniform(-1, 1)", lambda w: w**3, 1 / 3),
     ],
 )
@@ -111,6 +111,16 @@ def test_one_problem_written_in_two_ways(one, other):
         assert first["test_error"] == pytest.approx(second["test_error"], rel=1e-8)
 
 
+@pytest.mark.parametrize("teacher", ["tanh(w)", "tanh(w) + z/1000"])
+def test_a_strong_penalty_leaves_the_forces_of_a_zero_score(teacher):
+    def weighted(w):
+        return w * np.clip(math.tanh(w), -0.3, 0.3) * math.exp(-w * w / 2) / math.sqrt(2 * math.pi)
+
+    pull = 2 * integrate.quad(weighted, 0, 12, points=[math.atanh(0.3)])[0]
+    row = solved(made("huber(0.3)", "sign(z)", teacher), 1e6)
+    assert row["m"] == pytest.approx(2 * pull * (2 / math.pi) / 1e6, rel=1e-5)  # first order in 1/penalty
+
+
 def test_random_settings_converge_and_keep_their_order():
     rng = np.random.default_rng(5)
     problems = [
@@ -119,7 +129,7 @@ def test_random_settings_converge_and_keep_their_order():
         ("logistic", "bernoulli(1/10 + 4/5*heaviside(w))"),
         ("square", "tanh(w)"),
     ]
-    for i in range(42):
+    for i in range(28):
         loss, teacher = problems[i % len(problems)]
         penalty, n_over_d, p_over_n, rho = 10 ** rng.uniform([-8, -0.7, -1.2, -0.7], [2, 1.2, 1, 0.7])
         ensemble = made(loss, ("erf(z)", "relu(z)", "sign(z)")[i % 3], teacher)

@@ -21,6 +21,9 @@ class CompiledNoise:
         self._density = Formula([noise.everywhere], [z], scene)
         self._label = Formula([teacher.branches[0][1]], [w, z], scene)
         self._cuts = Formula(teacher.cuts, [w], scene)
+        self.added: tuple[float, float] | None = None
+        if noise.law.name == "normal" and not (gain := teacher.branches[0][1].diff(z)).has(w, z):
+            self.added = constant(noise.law.arguments[0]), constant((gain * noise.law.arguments[1]) ** 2)
         self._sampler = Noise(noise.law, noise.breaks, scene)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
