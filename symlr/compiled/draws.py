@@ -1,5 +1,6 @@
 """Random draws from a law, named or typed."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -34,9 +35,9 @@ def _normal(rng: np.random.Generator, shape: Shape, dtype: DTypeLike) -> Array:
     if dtype != np.float32:
         return rng.standard_normal(shape)
     # Box and Muller's method is twice as fast as numpy's ziggurat here, as every step is vectorised.
-    count = int(np.prod(shape))
+    count = math.prod(shape)
     out = _uniforms(rng, count + count % 2)
-    radius, angle = np.split(out, 2)
+    radius, angle = out.reshape(2, -1)
     np.log(radius, out=radius)
     radius *= -2
     np.sqrt(radius, out=radius)
@@ -52,7 +53,7 @@ def _student(rng: np.random.Generator, shape: Shape, dtype: DTypeLike, nu: Any) 
     if dtype != np.float32 or np.ndim(nu) or not 1 <= nu <= 100:
         return rng.standard_t(nu, shape)
     # Bailey's polar method. Its sine would be uncorrelated with its cosine but not independent, so it is not used.
-    radius, angle = np.split(_uniforms(rng, 2 * int(np.prod(shape))), 2)
+    radius, angle = _uniforms(rng, 2 * math.prod(shape)).reshape(2, -1)
     np.log(radius, out=radius)
     radius *= -2 / nu
     np.exp(radius, out=radius)
