@@ -7,13 +7,14 @@ from numpy.typing import DTypeLike
 
 from symlr.experiments.cluster import shared
 from symlr.protocols import Array, ArrayFunction
-from symlr.spiked.matrices.blocks import CELL, Region, Source, entries, regions
+from symlr.spiked.matrices.blocks import CELL, Region, Source, entries, keep_temporaries, regions
 
 _MOST_ROWS = 8192  # so that a tile of float32 is at most 256 MiB
 
 
 def _tile(recipe: tuple[Source, ArrayFunction, DTypeLike], corners: tuple[int, int, int, int]) -> Array:
     (source, function, dtype), (top, bottom, left, right) = recipe, corners
+    keep_temporaries()
     out = np.zeros((bottom - top, right - left), dtype)
     for cell in regions(source, CELL, (slice(top, bottom), slice(left, right))):
         for block in source.blocks(cell):

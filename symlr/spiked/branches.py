@@ -126,9 +126,23 @@ class Curve:
         lo = np.minimum(np.maximum(branch.lo, self._floor if points.has_zero else np.minimum(2 * hi, hi) - 200), hi)
         own = (self._log_a > branch.lo) & (self._log_a < branch.hi)
         start = np.interp(sign * goal, sign * self._log_snr[own], self._log_a[own]) if own.any() else (lo + hi) / 2
+        if own.any():  # two steps on a cubic through the scan cost nothing, and save one on the curve itself
+            ends = self._log_a[own][[0, -1]]
+            for _ in range(2):
+                height, slope = self._cubic(start)
+                step = np.divide(goal - height, slope, out=np.zeros(len(goal)), where=np.abs(slope) > 1e-3)
+                start = np.clip(start + np.clip(step, -_SPACING, _SPACING), *ends)
         a = np.zeros(len(snr))
         a[~zero] = np.exp(solve_monotone(excess, lo, hi, np.where(goal > self._log_snr.max(), hi, start)))
         return points.at(a, snr)
+
+    def _cubic(self, log_a: Array) -> tuple[Array, Array]:
+        """Return log λ and its slope by Hermite interpolation of the scan."""
+        i = np.clip(np.searchsorted(self._log_a, log_a) - 1, 0, len(self._log_a) - 2)
+        t, rise = log_a - self._log_a[i], (self._log_snr[i + 1] - self._log_snr[i]) / _SPACING
+        first, last = self._growth[i], self._growth[i + 1]
+        square, cube = (3 * rise - 2 * first - last) / _SPACING, (first + last - 2 * rise) / _SPACING**2
+        return self._log_snr[i] + t * (first + t * (square + t * cube)), first + t * (2 * square + 3 * t * cube)
 
     def _crossing(self, low: Branch, high: Branch, after: float) -> float:
         """Return the λ past `after` at which the higher branch's free energy overtakes, or infinity."""

@@ -11,6 +11,7 @@ from symlr.spiked.matrices.operators import Scaled
 from symlr.spiked.outliers import bulk_edge, strength
 
 MAX_OUTLIERS = 64
+_MOST_RAISED = 1.5  # times the variance
 _FURTHER = 1e-3  # the level for each outlier after the first: a false one costs a wrong rank
 
 
@@ -37,18 +38,25 @@ def tracy_widom_tail(s: float) -> float:
 
 
 def _equalised(squares: Operator, symmetric: bool) -> tuple[Array, Array]:
-    """Return the squared scales with which every column of `squares` sums to one, and all rows to one value."""
-    rows, columns = (np.ones((size, 1)) for size in squares.shape)
+    """Return the squared scales with which every column of `squares` sums to one, and all rows to one value.
+
+    A quiet row is raised only a little. Under skewed noise, such as a sparse graph's, the quiet rows are alike, and
+    raised in full they would make an outlier of their own.
+    """
+    (n, m), columns = squares.shape, np.ones((squares.shape[1], 1))
+    sums = squares.matmat(columns)
+    level = (m / sums.sum()) ** 0.5 if sums.sum() > 0 else 0.0
 
     def inverse(sums: Array) -> Array:  # a row with nothing in it is left out
         return np.divide(1, sums, out=np.zeros(sums.shape), where=sums > 1e-12 * sums.max())
 
-    for _ in range(60):
+    rows, columns = np.full((n, 1), level), level * columns
+    for _ in range(40):
         before = rows
-        rows = inverse(squares.matmat(columns)) * len(columns) / len(rows)
+        rows = np.minimum(inverse(squares.matmat(columns)) * m / n, _MOST_RAISED * level)
         rows = np.sqrt(rows * before) if symmetric else rows
-        columns = rows if symmetric else inverse(squares.rmatmat(rows))
-        if np.allclose(rows, before, rtol=1e-4, atol=0):
+        columns = rows if symmetric else np.minimum(inverse(squares.rmatmat(rows)), _MOST_RAISED * level)
+        if np.allclose(rows, before, rtol=3e-4, atol=0):
             break
     return rows, columns
 

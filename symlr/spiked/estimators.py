@@ -6,13 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from symlr.protocols import Array, Posterior, Prior
+from symlr.protocols import Array, Posterior
 from symlr.spiked.amp import Belief, Options, Problem, Run, Start, amp
 from symlr.spiked.matrices.lanczos import Spectrum
 from symlr.spiked.mixture import Mixture, matrix_power
-from symlr.spiked.outliers import Spikes
+from symlr.spiked.outliers import Spikes, informative_side
 
-_CLEAR = 16  # times its own variance, for the square of a prior's mean to be of use as a start
 _ALIKE = 0.8  # directions whose strengths are within this ratio may be mixed up in the spectrum
 _TRIES, _ROWS = 6, 500  # random rotations, and the rows on which each is improved
 
@@ -24,12 +23,6 @@ def matrix_error(truth: Sequence[Array], estimate: Sequence[Array]) -> float:
         return float(np.sum((a[0].T @ b[0]) * (a[-1].T @ b[-1])))
 
     return max(1 + (inner(estimate, estimate) - 2 * inner(truth, estimate)) / inner(truth, truth), 0.0)
-
-
-def informative_side(priors: Sequence[Prior], shape: Sequence[int]) -> int | None:
-    """Return a side whose prior mean is large enough to start AMP from, if there is one."""
-    clarity = [size * (p.first @ p.first) / np.trace(p.second) for p, size in zip(priors, shape, strict=False)]
-    return int(np.argmax(clarity)) if max(clarity) > _CLEAR else None
 
 
 class Estimators:

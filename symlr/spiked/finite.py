@@ -7,8 +7,7 @@ import numpy as np
 
 from symlr.errors import ConvergenceWarning, warn
 from symlr.protocols import Array, Statistic
-from symlr.spiked.estimators import informative_side
-from symlr.spiked.outliers import Spikes
+from symlr.spiked.outliers import Spikes, informative_side
 from symlr.spiked.scalar import ScalarPrior
 from symlr.spiked.tilts import REACH
 

@@ -13,11 +13,11 @@ from symlr.protocols import Array, ArrayFunction, Operator, Statistic
 from symlr.spiked.amp import Belief, Options, Problem, Run
 from symlr.spiked.detection import Detection, detect
 from symlr.spiked.empirical import LearnedPrior
-from symlr.spiked.estimators import Estimators, informative_side
+from symlr.spiked.estimators import Estimators
 from symlr.spiked.matrices.lanczos import Spectrum, top
 from symlr.spiked.matrices.observed import Data
 from symlr.spiked.matrices.operators import Scaled
-from symlr.spiked.outliers import Spikes, strength
+from symlr.spiked.outliers import Spikes, informative_side, strength
 from symlr.spiked.signal import Signal
 from symlr.spiked.vectors import MAX_COMPONENTS, components
 

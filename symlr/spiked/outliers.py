@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from symlr.protocols import Array
+from symlr.protocols import Array, Prior
 from symlr.spiked.mixture import matrix_power
+
+_CLEAR = 16  # times its own variance, for the square of a prior's mean to be of use as a start
 
 
 def bulk_edge(aspect: float) -> float:
@@ -26,6 +28,12 @@ def strength(values: Array, aspect: float) -> Array:
     """Invert `position`. A value in the bulk gives the critical θ."""
     excess = np.maximum(values, bulk_edge(aspect)) ** 2 - 1 - aspect
     return np.sqrt((excess + np.sqrt(np.maximum(excess**2 - 4 * aspect, 0))) / 2)
+
+
+def informative_side(priors: Sequence[Prior], shape: Sequence[int]) -> int | None:
+    """Return a side whose prior mean is so large that AMP needs no outlier to start from."""
+    clarity = [size * (p.first @ p.first) / np.trace(p.second) for p, size in zip(priors, shape, strict=False)]
+    return int(np.argmax(clarity)) if max(clarity) > _CLEAR else None
 
 
 class Spikes:

@@ -80,15 +80,17 @@ class ScalarPrior:
     def recovery(self, a: Array) -> Recovery:
         """Integrate over the law of b, which is Z(a, b) times a normal density."""
         out = np.repeat([[self.m1**2], [self.m2 - self.m1**2], [(self.m2 - self.m1**2) ** 2], [0.0]], len(a), axis=1)
-        if (positive := a > 0).any():
-            roots = np.sqrt(a[positive])
+        positive, step = np.flatnonzero(a > 0), 8 if self.continuum else 32  # so that the arrays stay in the cache
+        for chosen in (positive[start : start + step] for start in range(0, len(positive), step)):
+            roots = np.sqrt(a[chosen])
             nodes, lengths, counts = self._fields(roots) if self.continuum else self._lattice(roots)
-            root = np.repeat(roots, counts)
+            root, starts = np.repeat(roots, counts), np.cumsum(counts) - counts
             mean, variance, log_height = tilt(self._parts, root**2, root * nodes, centred=True)
-            mass = lengths * np.exp(log_height) / np.sqrt(2 * np.pi)
-            terms = mass * [np.ones(len(mass)), mean**2, variance, variance**2, -log_height - 0.5]
-            totals = np.add.reduceat(terms, np.cumsum(counts) - counts, axis=1)
-            out[:, positive] = totals[1:] / totals[0]
+            mass = lengths * np.exp(log_height)
+            totals = [
+                np.add.reduceat(mass * term, starts) for term in (mean**2, variance, variance**2, -log_height - 0.5)
+            ]
+            out[:, chosen] = totals / np.add.reduceat(mass, starts)
         overlap, error, slope, information = out
         return Recovery(np.where(error < overlap, self.m2 - error, overlap), error, slope, np.maximum(information, 0))
 

@@ -27,8 +27,13 @@ def _routine(name: str, arguments: int) -> Callable[..., None]:
 
 def _call(name: str, *arguments: Any) -> None:
     """Pass everything by reference, as Fortran expects."""
-    held = [np.array(a, np.intc) if isinstance(a, int) else a for a in arguments]
-    _routine(name, len(held))(*(a if isinstance(a, bytes) else a.ctypes.data for a in held))
+    _routine(name, len(arguments))(*map(_reference, arguments))
+
+
+def _reference(value: Any) -> Any:
+    if isinstance(value, int):
+        return ctypes.byref(ctypes.c_int(value))
+    return value if isinstance(value, bytes) else value.ctypes.data
 
 
 def symmetric_product(square: Array, lower: bool, block: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,12 @@ from numpy.typing import DTypeLike
 
 from symlr.protocols import Array, ArrayFunction, Operator
 from symlr.spiked.matrices.blas import symmetric_product
-from symlr.spiked.matrices.blocks import Region, Source, below_diagonal, entries, regions
+from symlr.spiked.matrices.blocks import Region, Source, below_diagonal, entries, keep_temporaries, regions
+
+
+@cache
+def _corner(size: int) -> Array:
+    return below_diagonal(slice(0, size), slice(0, size))
 
 
 class Triangle:
@@ -29,7 +35,7 @@ class Triangle:
         whole = min(columns.stop, rows.start) - columns.start
         view[rows, columns.start : columns.start + whole] = values[:, :whole]
         if columns.stop > rows.start:
-            np.copyto(view[rows, rows], values[:, whole:], where=below_diagonal(rows, rows))
+            np.copyto(view[rows, rows], values[:, whole:], where=_corner(rows.stop - rows.start))
 
     def matmat(self, block: Array, /) -> Array:
         """Return the product with the columns of `block`."""
@@ -69,6 +75,8 @@ def store(source: Source, functions: Sequence[ArrayFunction], space: Array, thre
     if source.symmetric:
         np.fill_diagonal(space, 0)
 
+    keep_temporaries()
+
     def fill(cell: Region) -> None:
         for block in source.blocks(cell):
             for target, function in zip(targets, functions, strict=False):
@@ -90,7 +98,7 @@ def mirror(square: Array) -> Array:
         band = slice(top, min(top + step, len(square)))
         for left in range(0, top, step):
             square[left : left + step, band] = square[band, left : left + step].T
-        np.copyto(square[band, band].T, square[band, band].copy(), where=below_diagonal(band, band))
+        np.copyto(square[band, band].T, square[band, band].copy(), where=_corner(band.stop - top))
     return square
 
 
