@@ -142,7 +142,7 @@ def _print_blocks(table: "EnsembleTable", heading: dict[str, Any], above: "Ensem
         if not (error and value and math.isfinite(error)):
             return shown(value)
         digits = 2 + math.floor(math.log10(abs(value))) - math.floor(math.log10(error))  # as far as the error goes
-        return f"{value:#.{min(max(digits, 2), 9)}g} ± {error:.2g}"
+        return f"{value:#.{min(max(digits, 2), 9)}g} ± {error:#.2g}"
 
     lead: dict[str, list[str]] = {}
     blocks: list[dict[str, list[str]]] = [{}]

@@ -48,7 +48,7 @@ def test_text_csv_and_a_picture(tmp_path):
     text = run("--loss", "logistic", *FLAGS, *TRAIN, "--plot", tmp_path / "a.png")
     row = next(csv.DictReader(io.StringIO(run("--loss", "logistic", *FLAGS, *TRAIN, "--format", "csv"))))
     assert f"{float(row['majority_error_3']):.6g}" in text
-    assert f" ± {float(row['simulated_q1_stderr']):.2g}" in text
+    assert f" ± {float(row['simulated_q1_stderr']):#.2g}" in text
     assert max(map(len, text.splitlines())) <= 110
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
