@@ -1,6 +1,7 @@
 """What the solvers need of a channel, a prior and a matrix. Nothing here knows sympy."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -25,7 +26,8 @@ class Sampler(Protocol):
         """Return one observation for each entry of the prepared arrays."""
 
 
-class Statistic(NamedTuple):
+@dataclass(frozen=True)
+class Statistic:
     """A centred entrywise function f of the data, with its moments under no signal."""
 
     function: ArrayFunction
@@ -57,7 +59,8 @@ class Continuum(NamedTuple):
     normal: tuple[float, float] | None  # the mean and the variance, if it is a normal law
 
 
-class PriorParts(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class PriorParts:
     """A prior on x in numbers, with the moments of X = x**index."""
 
     index: int

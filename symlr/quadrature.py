@@ -11,18 +11,19 @@ NODES = 10
 
 
 @cache
-def _rule(closed: bool) -> tuple[Array, Array]:
-    nodes, weights = np.polynomial.legendre.leggauss(NODES)
+def unit_rule(order: int, closed: bool = False) -> tuple[Array, Array]:
+    """Return nodes and weights on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(order)
     if closed:  # Lobatto's rule
-        legendre = np.polynomial.Legendre.basis(NODES - 1)
+        legendre = np.polynomial.Legendre.basis(order - 1)
         nodes = np.array([-1, *legendre.deriv().roots(), 1])
-        weights = 2 / (NODES * (NODES - 1) * legendre(nodes) ** 2)
+        weights = 2 / (order * (order - 1) * legendre(nodes) ** 2)
     return (nodes + 1) / 2, weights / 2
 
 
 def panel_nodes(lo: Array, hi: Array, closed: bool = False) -> tuple[Array, Array]:
     """Return the nodes and the weights of each panel, along a new last axis. A `closed` rule includes the ends."""
-    (nodes, weights), width = _rule(closed), (hi - lo)[..., None]
+    (nodes, weights), width = unit_rule(NODES, closed), (hi - lo)[..., None]
     return lo[..., None] + width * nodes, width * weights
 
 

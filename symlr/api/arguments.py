@@ -44,7 +44,7 @@ def grid_items(values: Any, name: str) -> list[Any]:
     if isinstance(values, str):
         items = values.split(",")
     else:
-        items = list(values) if isinstance(values, Iterable) and getattr(values, "ndim", 1) else [values]
+        items = list(values) if isinstance(values, Iterable) and getattr(values, "ndim", None) != 0 else [values]
     if not 0 < len(items) <= MAX_GRID:
         raise InputError(f"{name} needs between 1 and {MAX_GRID} values, not {len(items)}.")
     return items

@@ -86,7 +86,7 @@ def _asymmetric(row: int, column: int, values: Any) -> InputError:
 
 def _differ(a: Array, b: Array, dtype: np.dtype[Any]) -> Array:
     """Return where two triangles differ by more than rounding explains; a missing entry differs from nothing."""
-    rounding, seen = 8 * np.finfo(dtype if dtype.kind == "f" else float).eps, a[~np.isnan(a)]
+    rounding, seen = 8 * np.finfo(dtype if dtype.kind == "f" else float).eps, a[np.abs(a) > 0]
     spread = np.abs(seen - np.median(seen[:: 1 + seen.size // 999])).mean() if seen.size else 0
     return np.abs(a - b) > 1e-5 * spread + rounding * np.abs(a)
 
@@ -117,12 +117,16 @@ def _dense(values: Array, symmetric: bool) -> DenseData:
             missing += [mask.sum() for mask in absent]
             alone += [np.sum(absent[1] & ~absent[0]), np.sum(absent[0] & ~absent[1])]
             filled += [np.count_nonzero(tile) - mask.sum() for tile, mask in zip(pair, absent, strict=True)]
-            if clash is None and (pair[0] != pair[1]).any() and (wrong := _differ(*pair, values.dtype)).any():
+            if (
+                clash is None
+                and (pair[0] != pair[1]).any()
+                and (wrong := _differ(pair[0], pair[1], values.dtype)).any()
+            ):
                 clash = np.argwhere(wrong)[0] + (top, left)
     if filled.any() and not filled.all():  # one triangle is blank, as zeros or as missing
         side = int(np.argmax(filled))
     elif clash is not None:
-        raise _asymmetric(*clash, values)
+        raise _asymmetric(clash[0], clash[1], values)
     elif alone.all():  # each triangle has entries that the other lacks
         merged = np.where(np.isnan(values), values.T, values)
         return DenseData(merged, True, True)

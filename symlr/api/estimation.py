@@ -22,7 +22,7 @@ from symlr.spiked.channel_fit import first_guess, improved, plug_in
 from symlr.spiked.detection import Detection
 from symlr.spiked.inference import Fit, Inference, Survey, least_rank
 from symlr.spiked.signal import Signal
-from symlr.spiked.vectors import components, nearest_atom
+from symlr.spiked.vectors import components, nearest_atom, tensor_power
 
 _FEW, _MANY = 4000, 1_000_000  # observations for the first search of the parameters, and for the rest
 _ROUNDS = 8
@@ -151,6 +151,9 @@ class Estimation:
 
         if self.transform is not None or not (wrong := faults(0.0, 1.0)):
             return []
+        if found.signal:  # an estimate would follow the data, even where the prior makes that absurd
+            drawn = found.signal.sample(fitted.data.shape[0], self.rng)
+            fitted = replace(fitted, means=[tensor_power(x, statistic.index) for x in drawn])
         if fitted.scale:
             signals = fitted.signals(*(self.rng.integers(length, size=50_000) for length in fitted.data.shape))
             try:
@@ -185,14 +188,14 @@ class Estimation:
             x = None if atoms is None else nearest_atom(mean, atoms, found.fitted.statistic.index)
             variance = np.maximum(np.einsum("ijj->ij", covariance), 0)
             sides.append((squeezed(mean), squeezed(variance), None if x is None else squeezed(x)))
-        (mean, variance, x), (column_mean, column_variance, column_x) = [*sides, (None, None, None)][:2]
+        rows, columns = [*sides, (None, None, None)][:2]
         return Estimate(
-            mean=mean,
-            variance=variance,
-            column_mean=column_mean,
-            column_variance=column_variance,
-            x=x,
-            column_x=column_x,
+            mean=rows[0],
+            variance=rows[1],
+            x=rows[2],
+            column_mean=columns[0],
+            column_variance=columns[1],
+            column_x=columns[2],
             history=squeezed(np.array(fit.history or fit.means[:1])),
             names=self.named.rows or (self.named.columns if self.named.data.symmetric else None),
             column_names=self.named.columns,

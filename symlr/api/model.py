@@ -88,7 +88,7 @@ class SpikedModel:
             else [(prior, prior_support), (column_prior, column_prior_support)]
         )
         self._priors = None if prior is None else read_priors(sides[: 1 + self._is_rectangle])
-        fixed = self._priors and self._priors.rank
+        fixed = self._priors.rank if self._priors else None
         self.rank = fixed if rank is None else whole(rank, "rank", 1, MAX_RANK)
         if fixed and self.rank != fixed:
             raise InputError(f"communities({fixed}) has rank {fixed}, not {rank}. Leave the rank out.")

@@ -1,6 +1,6 @@
 """Pictures of the spiked model's results. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def errors(table: Table, ax: "Axes | None") -> "Axes":
     gamma = table.gamma[order]
     for name, (label, colour, dashes) in _ERRORS.items():
         if name in table.columns:
-            style = {"marker": "." if len(table) < 8 else "", "zorder": 3 if name == "mmse" else 2}
+            style: dict[str, Any] = {"marker": "." if len(table) < 8 else "", "zorder": 3 if name == "mmse" else 2}
             ax.plot(gamma, table[name][order], dashes, color=colour, label=label, **style)
     marks: list[tuple[float, str]] = []
     named = [(table.thresholds[name], name) for name in ("spectral", "weak_recovery")]

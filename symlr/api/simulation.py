@@ -123,7 +123,8 @@ def run_trials(
             require_memory(matrix + vectors, f"One {rows} × {columns} instance", "Lower n, or use a cluster.")
             runs = sweep(trial, scales, memory=matrix + vectors, threads=trial.threads, **options)
         elif tiled or matrix + vectors > 0.6 * memory_per_thread(cluster):  # from there Dask spills and pauses
-            runs = sweep(replace(trial, client=cluster), scales, memory=vectors, **options | {"jobs": 1})
+            options["jobs"] = 1
+            runs = sweep(replace(trial, client=cluster), scales, memory=vectors, **options)
         else:
             runs = sweep(replace(trial, threads=1), scales, client=cluster, **options)
     table = [{"gamma": gamma} | summarise(run) for gamma, run in zip(gammas, runs, strict=True)]

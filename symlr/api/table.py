@@ -97,7 +97,7 @@ class Table:
         """Return the names and values with one cell each: a dict is spread over columns, and a list is left out."""
         rows = []
         for row in self.rows:
-            flat = {}
+            flat: dict[str, Any] = {}
             for name, value in row.items():
                 if isinstance(value, dict):
                     flat |= {f"{name}_{key}": part for key, part in value.items()}

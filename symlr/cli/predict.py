@@ -13,8 +13,14 @@ if TYPE_CHECKING:
     from symlr.api.model import SpikedModel
     from symlr.api.table import Table
 
-_BRIEF = ("gamma", "mmse", "amp", "amp_finite", "denoised_pca", "pca", "data_pca", "transform_pca", "transform_outlier")
-_BRIEF += ("overlap", "column_overlap", "mutual_information", "eigengap", "accuracy", "phase")
+_LEFT_OUT = {  # of the text, to keep its lines short
+    "linearised_amp",
+    "free_energy",
+    "outlier",
+    "data_eigengap",
+    "data_outlier",
+    "transform_eigengap",
+}
 
 
 @click.command(cls=FormulaCommand)
@@ -61,7 +67,7 @@ def predict(
     else:
         table = model.predict(gamma, n=n, transform=transform)
         save(plot, table.plot)
-        brief = Table([{name: row[name] for name in _BRIEF if name in row} for row in table.rows])
+        brief = Table([{name: value for name, value in row.items() if name not in _LEFT_OUT} for row in table.rows])
         print_table(brief if style == "text" else table, style, _heading(table.to_dict()))
 
 

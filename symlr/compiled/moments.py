@@ -44,7 +44,8 @@ class Moments:
 
         # The knots crowd where most signals are, and still reach the rare large ones.
         scale = np.quantile(np.abs(distinct), 0.3)
-        knots = scale * np.sinh(np.linspace(*np.arcsinh(distinct[[0, -1]] / scale), 2 * _NODES))
+        first, last = np.arcsinh(distinct[[0, -1]] / scale)
+        knots = scale * np.sinh(np.linspace(first, last, 2 * _NODES))
         knots[[0, -1]] = distinct[[0, -1]]
         mean, variance = CubicSpline(knots, [self._at(value) for value in knots])(signals).T
         return mean, np.maximum(variance, 0)

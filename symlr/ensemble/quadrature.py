@@ -1,25 +1,18 @@
-"""Gauss-Legendre panels."""
+"""Panels over normal variables, at rising orders."""
 
 import math
-from functools import cache
 
 import numpy as np
 
 from symlr.ensemble.protocols import Function
 from symlr.errors import UndecidedError
 from symlr.protocols import Array
+from symlr.quadrature import unit_rule
 
 ORDERS = (12, 16, 24, 40, 64, 96)  # nodes in a panel: each order checks the one before
 STEP = 2.25  # the width of a panel, in standard deviations
 BELL = STEP * np.arange(-4, 5)  # edges that cover a standard normal density
 _MAX_PANELS = 2000
-
-
-@cache
-def unit_rule(order: int) -> tuple[Array, Array]:
-    """Return nodes and weights on [0, 1]."""
-    nodes, weights = np.polynomial.legendre.leggauss(order)
-    return (nodes + 1) / 2, weights / 2
 
 
 def panels(edges: Array, order: int) -> tuple[Array, Array]:

@@ -26,9 +26,10 @@ class Checkpoint:
         text = self._text()
         lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
         opening = json.dumps(header)[: len(FORMAT) + 12]
-        if lines and not text.endswith("\n") and _parsed(torn := lines[-1][1]) is None:
-            if len(lines) > 1 or torn[: len(opening)] == opening[: len(torn)]:
-                lines.pop()
+        last = lines[-1][1] if lines and not text.endswith("\n") else None
+        # A torn last line is dropped. If it is the only line, it must be the start of a header to count as ours.
+        if last and _parsed(last) is None and (len(lines) > 1 or last[: len(opening)] == opening[: len(last)]):
+            lines.pop()
         if lines:
             self._check(_parsed(lines[0][1]), header, is_seeded)
             for number, line in lines[1:]:
@@ -63,9 +64,8 @@ class Checkpoint:
             raise self._refusal("has a damaged first line")
         for name in ours | theirs:
             if theirs.get(name) != ours.get(name):
-                raise self._refusal(
-                    f"is from another experiment: its {name} is {str(theirs.get(name))[:80]}, not {str(ours.get(name))[:80]}"
-                )
+                was, now = (str(side.get(name))[:80] for side in (theirs, ours))
+                raise self._refusal(f"is from another experiment: its {name} is {was}, not {now}")
         if is_seeded and entropy != self.entropy:
             raise self._refusal("is from another experiment: it has another seed")
         self.entropy = found["entropy"]

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -47,15 +48,15 @@ def memory_per_thread(client: Any) -> float:
     return min((w["memory_limit"] / w["nthreads"] for w in workers if w["memory_limit"]), default=float("inf"))
 
 
-def _received(message: bytes) -> Any:
-    value = pickle.loads(message)
-    threadpool_limits(1)  # Dask runs a task on each core, and BLAS threads would change the last digits
-    return value
+@cache
+def use_one_thread() -> None:
+    """Limit BLAS on a worker: Dask runs a task on each core, and more threads would change the last digits."""
+    threadpool_limits(1)
 
 
 def shared(client: Any, value: Any) -> Any:
     """Send a value once, for many tasks. Unlike scattered data, it outlives the worker that holds it."""
-    return client.submit(_received, pickle.dumps(value), pure=False)
+    return client.submit(pickle.loads, pickle.dumps(value), pure=False)
 
 
 def as_finished(client: Any, task: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
@@ -68,8 +69,9 @@ def as_finished(client: Any, task: Callable[[Any], Any], items: Iterable[Any]) -
         for future in as_completed(futures, loop=client.loop):
             yield future.result()
     finally:
-        client.cancel(futures)
+        client.cancel([future for future in futures if not future.done()])
 
 
 def _apply(item: Any, function: Callable[[Any], Any]) -> Any:
+    use_one_thread()
     return function(item)

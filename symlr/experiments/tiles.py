@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from symlr.experiments.cluster import shared
+from symlr.experiments.cluster import shared, use_one_thread
 from symlr.protocols import Array, ArrayFunction
 from symlr.spiked.matrices.blocks import CELL, Region, Source, entries, keep_temporaries, regions
 
@@ -26,7 +26,10 @@ def _tile(recipe: tuple[Source, ArrayFunction, DTypeLike], corners: tuple[int, i
 
 
 def _products(tile: Array, forward: Array | None, backward: Array | None) -> tuple[Array | None, Array | None]:
-    return None if forward is None else tile @ forward, None if backward is None else tile.T @ backward
+    use_one_thread()
+    # An array that came over the network may be unaligned, and numpy would then sum in another order.
+    tile = np.require(tile, requirements="AC")
+    return None if forward is None else tile @ forward.copy(), None if backward is None else tile.T @ backward.copy()
 
 
 class Tiled:

@@ -82,7 +82,7 @@ class _Iteration:
     def __init__(self, problem: Problem, start: Start, options: Options) -> None:
         self.problem, self.options, self.side, self.memory = problem, options, start.side, start.memory
         self.run, self.rows = Run(list(start.beliefs), problem.amplitude), problem.matrix.shape[0]
-        self.weights = problem.weights or [None] * len(start.beliefs)
+        self.weights: Sequence[Array | None] = problem.weights or [None] * len(start.beliefs)
         self.ones = [np.ones(len(b.b)) if w is None else w for b, w in zip(start.beliefs, self.weights, strict=True)]
         self.total = float(problem.matrix.matmat(np.ones((problem.matrix.shape[1], 1))).sum()) if options.offset else 0
         self.pace = 1.0  # the share of each update that is taken

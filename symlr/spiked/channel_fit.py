@@ -65,7 +65,7 @@ def plug_in(
         return best, False
     for share in 0.7 ** np.arange(12):
         signals = roots(with_mean * centre + share * (powers - centre), index, parity).clip(lo, hi)
-        if not (new := entries.shares @ family(point, entries.values, signals)) > height:
+        if not (new := float(entries.shares @ family(point, entries.values, signals))) > height:
             break
         best, height = signals, new
     return best, with_mean
@@ -97,9 +97,9 @@ def improved(family: Family, point: Array, entries: Entries, signals: Array) -> 
         return family(at, entries.values, signals).astype(float)
 
     start, here, names = point, logs(point), " and ".join(family.names)
-    if not np.isfinite(here).all():
+    if not (possible := np.isfinite(here)).all():
         raise InputError(
-            f"No value of {names} was found at which the channel can produce {entries.values[~np.isfinite(here)][0]:.6g}. "
+            f"No value of {names} was found at which the channel can produce {entries.values[~possible][0]:.6g}. "
             "Check the channel against the data, or give the value with --set."
         )
     for _ in range(25):

@@ -82,7 +82,7 @@ def finite_error(
         masses = table.masses[side] * (aspect if side else 1)
         to_rows = side == sides - 1
         centres, spreads = ((m if to_rows else m.T) @ (masses * e) for m, e in ((signal, first), (noise, second)))
-        a, side = snr * masses @ second, (side + 1) % sides
+        a, side = float(snr * masses @ second), (side + 1) % sides
         first, second = _response(priors[side], a, centres, spreads)
         overlaps[side], norms[side] = table.masses[side] @ (targets[side] * first), table.masses[side] @ second
         if (step + 1) % sides == 0:

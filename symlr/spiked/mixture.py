@@ -34,7 +34,7 @@ class Mixture:
         return out
 
     def _tilted(self, a: Array, b: Array, rows: Array) -> Iterator[tuple[Array, Posterior]]:
-        """Under the tilt, component k is normal with covariance ``spreads[k]`` and mean ``centres[k] + spreads[k] b``."""
+        """Tilted, component k is normal with covariance ``spreads[k]`` and mean ``centres[k] + spreads[k] b``."""
         count, size = self.means.shape
         growth = np.eye(size) + self.covariances @ a
         spreads, pulled = np.linalg.solve(growth, self.covariances), self.means @ a

@@ -28,7 +28,8 @@ class ScalarPrior:
     rank = 1
 
     def __init__(self, parts: PriorParts) -> None:
-        self.index, self.values, self.probabilities, self.continuum, self.m1, self.m2 = parts
+        self.values, self.probabilities, self.continuum = parts.values, parts.probabilities, parts.continuum
+        self.index, self.m1, self.m2 = parts.index, parts.m1, parts.m2
         self.first, self.second = np.array([self.m1]), np.array([[self.m2]])
         self._parts: list[Part] = [Atoms(self.values**self.index, self.probabilities)] if self.values.size else []
         self.noise = 1e-11  # what rounding and quadrature leave in a M'/M

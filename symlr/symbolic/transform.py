@@ -77,7 +77,7 @@ class TransformMoments:
         return [ratios[i] for i, _, _ in self._parts]
 
     def gain(self, order: int) -> Real | None:
-        """Return the coefficient of w**order in E f(Y), or None if its integral diverges. The variance must be finite."""
+        """Return the coefficient of w**order in E f(Y), or None if it diverges. The variance must be finite."""
         assert self.variance is not None
         gain = self._first_gain
         if order > self._derivation.index:
@@ -88,7 +88,7 @@ class TransformMoments:
                     return None
             (gain,) = self._expect(terms)
         size = mp.sqrt(self.variance) * self._derivation.information ** (mp.mpf(order) / (2 * self._derivation.index))
-        return gain if abs(gain) > _ZERO * size else mp.zero
+        return gain if gain and abs(gain) > _ZERO * size else mp.zero
 
     @cached_property
     def exact_information(self) -> sp.Expr:

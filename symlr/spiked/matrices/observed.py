@@ -27,7 +27,7 @@ def release(values: Array) -> None:
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
     if isinstance(owner, np.memmap) and owner.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
-        owner.base.madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]
+        owner.base.madvise(mmap.MADV_DONTNEED)
 
 
 def _places(shape: tuple[int, int], symmetric: bool, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -92,7 +92,7 @@ class DenseData:
 
 
 class SparseData:
-    """A scipy sparse matrix, whose absent entries are observed zeros. If it is symmetric, `values` is below the diagonal."""
+    """A sparse matrix, whose absent entries are observed zeros. If it is symmetric, it is given below the diagonal."""
 
     def __init__(self, values: Any, symmetric: bool) -> None:
         self.values, self.symmetric = values, symmetric

@@ -1,0 +1,72 @@
+"""Data flows one way through the packages, and a command imports only what it needs."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import symlr
+
+PACKAGE = Path(symlr.__file__).parent
+# A part may import only from those before it.
+ORDER = ["errors", "protocols", "quadrature", "language", "symbolic", "compiled", "spiked", "ensemble", "files"]
+ORDER += ["experiments", "plots", "api", "cli", "__main__", "__init__"]
+NUMERICAL = {"protocols", "quadrature", "spiked", "ensemble", "files", "experiments"}
+MODULES = sorted(PACKAGE.rglob("*.py"))
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_each_part_imports_only_from_those_before_it():
+    faults = []
+    for path in MODULES:
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        allowed = {*ORDER[: ORDER.index(part) + 1], "__version__"}
+        allowed -= {"language", "symbolic", "compiled"} if part in NUMERICAL else set()
+        for name in imports(path):
+            top, inner, *_ = [*name.split("."), ""]
+            if (top == "symlr" and inner not in allowed) or (
+                part in NUMERICAL and top in ("sympy", "mpmath", "matplotlib")
+            ):
+                faults.append(f"{path.relative_to(PACKAGE)} imports {name}")
+    assert not faults
+
+
+def test_text_is_never_run_and_only_one_package_makes_functions():
+    calls = {
+        (path.relative_to(PACKAGE).parts[0], getattr(node.func, "id", None) or getattr(node.func, "attr", None))
+        for path in MODULES
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Call)
+    }
+    assert not {call for call in calls if call[1] in ("exec", "eval", "sympify", "parse_expr")}
+    assert {part for part, name in calls if name == "lambdify"} == {"compiled"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unneeded"),
+    [
+        (["--help"], {"sympy", "numpy", "scipy"}),
+        (["derive", "abs(z + w)"], {"scipy", "matplotlib", "joblib", "tqdm", "distributed", "symlr.spiked"}),
+        (["predict", "z + w", "--prior", "normal", "--gamma", "2"], {"scipy", "matplotlib", "joblib", "distributed"}),
+    ],
+)
+def test_a_command_imports_nothing_that_it_does_not_need(arguments, unneeded):
+    code = "import sys, symlr.cli; symlr.cli.main(standalone_mode=False); print(*sys.modules, file=sys.stderr)"
+    loaded = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True)
+    assert "click" in loaded.stderr.split()
+    assert not unneeded & set(loaded.stderr.split())
+
+
+def test_the_package_runs_as_a_module():
+    result = subprocess.run([sys.executable, "-m", "symlr", "--version"], capture_output=True, text=True, check=True)
+    assert symlr.__version__ in result.stdout
