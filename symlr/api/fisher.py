@@ -133,8 +133,10 @@ class Fisher:
     def coefficient(self, order: int) -> sp.Expr:
         """Return 1/Δ_k, the mean of (g_k/k!)² with no signal. At the index this is the information.
 
-        >>> derive("z + w", noise="gamma(a)").coefficient(2)
-        Piecewise((oo, a <= 4), ((a - 1)/(4*(a - 4)*(a - 3)*(a - 2)), True))
+        It has a case for the values of the parameters at which it is infinite.
+
+        >>> derive("z + w", noise="normal(0, sigma)").coefficient(2)
+        1/(4*sigma**4)
         """
         order = whole(order, "The order", 1, MAX_ORDER)
         if order <= self.index:

@@ -137,6 +137,10 @@ def _select(*cases: Any) -> Array:
     return result
 
 
+def _folded(function: Callable[[Array, Array], Array], *values: Array) -> Array:
+    return reduce(function, values)
+
+
 def _one_over(function: Callable[[Array], Array], values: Array) -> Array:
     return 1 / function(values)
 
@@ -158,10 +162,10 @@ _OWN: dict[str, Callable[..., Array]] = {
     "select": _select,
     "softplus": lambda v: np.logaddexp(0, v),
     "factorial": lambda v: _implementation("gamma")(v + 1),
-    "Max": lambda *values: reduce(np.maximum, values),
-    "Min": lambda *values: reduce(np.minimum, values),
-    "And": lambda *values: reduce(np.logical_and, values),
-    "Or": lambda *values: reduce(np.logical_or, values),
+    "Max": partial(_folded, np.maximum),
+    "Min": partial(_folded, np.minimum),
+    "And": partial(_folded, np.logical_and),
+    "Or": partial(_folded, np.logical_or),
 }
 for _name, _other in {"sec": "cos", "csc": "sin", "cot": "tan", "sech": "cosh", "csch": "sinh", "coth": "tanh"}.items():
     _OWN[_name] = partial(_one_over, getattr(np, _other))

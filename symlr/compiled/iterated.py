@@ -18,9 +18,9 @@ class Roots:
     def __init__(self, f: Arrays) -> None:
         self._f = f
 
-    def __call__(self, target: Array, lo: Array, hi: Array, *rest: Array) -> Array:
-        """Return the roots. `rest` are the function's other arguments."""
-        target, lo, hi, *rest = np.broadcast_arrays(*(np.asarray(v, float) for v in (target, lo, hi, *rest)))
+    def __call__(self, target: Array, lo: Array, hi: Array, *others: Array) -> Array:
+        """Return the roots. `others` are the function's other arguments."""
+        target, lo, hi, *rest = np.broadcast_arrays(*(np.asarray(v, float) for v in (target, lo, hi, *others)))
         a = np.where(np.isfinite(lo), lo, np.where(np.isfinite(hi), hi - 1, -1.0))
         b = np.where(np.isfinite(hi), hi, a + 2)
         sense = np.sign(self._f((a + 2 * b) / 3, *rest)[0] - self._f((2 * a + b) / 3, *rest)[0])

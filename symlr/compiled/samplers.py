@@ -9,11 +9,13 @@ from numpy.typing import DTypeLike
 
 from symlr.compiled.draws import Noise, Quantiles, Tabulator, draw_named
 from symlr.compiled.formula import Exact, Formula
+from symlr.compiled.snapping import Snapped, cancelling_terms
 from symlr.errors import InputError
 from symlr.language.laws import Distribution
 from symlr.language.symbols import w, z
 from symlr.protocols import Array, ArrayFunction, Sampler
-from symlr.symbolic.derivation import Derivation
+from symlr.symbolic.derivation import Derivation, as_cases
+from symlr.symbolic.law import Cases
 from symlr.symbolic.motion import TINY, name_signal_terms
 from symlr.symbolic.precise.context import precision
 from symlr.symbolic.precise.evaluate import Scene
@@ -31,7 +33,8 @@ def make_sampler(derivation: Derivation) -> Sampler:
             if statement.law.name
             else replace(statement.law, density=noise.law.density / noise.normaliser)
         )
-        return FormulaSampler(statement.formula, Noise(law, noise.breaks, scene), scene)
+        outputs = as_cases(derivation.strata, derivation.scores_in_y)
+        return FormulaSampler(statement.formula, Noise(law, noise.breaks, scene), scene, outputs)
     if statement.law.name:
         return NamedSampler(statement.law, scene)
     with precision():
@@ -59,11 +62,13 @@ class _SignalTerms:
 class FormulaSampler:
     """Y = F(Z, w)."""
 
-    def __init__(self, formula: sp.Expr, noise: Noise, scene: Scene) -> None:
+    def __init__(self, formula: sp.Expr, noise: Noise, scene: Scene, outputs: Cases) -> None:
         names: dict[sp.Expr, sp.Symbol] = {}
         outer = name_signal_terms(formula, names)
         self.noise, self._terms = noise, _SignalTerms(list(names), scene)
-        self.output = Formula([outer], [z, *names.values()], scene)
+        variables = [z, *names.values()]
+        misses_atoms = (outputs.atoms or outputs.lattices) and cancelling_terms(outer)
+        self.output = Snapped(outer, variables, outputs, scene) if misses_atoms else Formula([outer], variables, scene)
 
     def prepare(self, w: Array) -> tuple[Array, ...]:
         """Return the parts of F that hold w but not z."""

@@ -66,7 +66,11 @@ def trusted_range(
     """Return the range of the rising `points`, around `centre`, over which `formula` gives `truth`; it may be empty."""
     with np.errstate(all="ignore"):
         values = formula(points)
-        close = np.abs(values - truth) <= relative * np.maximum(np.abs(truth), floor)
+        # Between two points of opposite sign lies a zero, where the same error must meet the floor instead.
+        crossing = np.sign(truth[1:]) * np.sign(truth[:-1]) < 0
+        beside_zero = (np.r_[crossing, False] | np.r_[False, crossing]) & (np.abs(truth) < 1e3 * floor)
+        sizes = np.where(beside_zero, np.minimum(np.abs(truth), 4 * floor), np.abs(truth))
+        close = np.abs(values - truth) <= relative * np.maximum(sizes, floor)
     bad = np.flatnonzero(~np.where(np.isinf(truth), values == truth, close))
     middle = int(np.argmin(np.abs(points - centre)))
     if middle in bad:

@@ -73,7 +73,7 @@ def read_channel(
         if noise is not None or noise_support is not None:
             raise InputError("A likelihood already holds the noise: leave out noise and noise_support.")
         output = None
-        law, positive = read_distribution(likelihood, "The likelihood", [y, w], support, discrete)
+        law, positive = read_distribution(likelihood, "The likelihood", [y, w], support, bool(discrete))
     else:
         if support is not None or discrete:
             raise InputError("support and discrete describe a likelihood. To bound the noise, use noise_support.")

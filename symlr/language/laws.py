@@ -166,5 +166,5 @@ class _Named(Distribution):
         vars(self).update(variable=variable, lo=lo, hi=hi, discrete=discrete, name=name, arguments=arguments)
 
     @cached_property
-    def density(self) -> sp.Expr:  # type: ignore[override]
+    def density(self) -> sp.Expr:
         return FAMILIES[str(self.name)].density(self.variable, *self.arguments)

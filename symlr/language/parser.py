@@ -104,7 +104,7 @@ class Parser:
             start, key = self.peek(), next((key for key in defaults if key not in given), None)
             if self.peek(1).text == "=":
                 key, _ = self.take().text, self.take()
-            if key not in defaults or key in given:
+            if key is None or key not in defaults or key in given:
                 raise mistake(self.text, start.position, f"This argument does not fit {usage}")
             given[key] = self.sum()
 

@@ -138,11 +138,12 @@ def _degenerates(derivation: Derivation, witness: Witness) -> bool:
     for stratum, score, in_y in zip(derivation.strata, derivation.scores, derivation.scores_in_y, strict=True):
         if mp.isnan(witness.value(stratum.start)) or mp.isnan(witness.value(stratum.end)):
             return True
-        f = witness.function([stratum.along(score), stratum.output], stratum.coordinate)
+        # Factor by factor: a zero takes the highest precision to confirm, which the others need not pay for.
+        factors = [witness.function([e], stratum.coordinate) for e in sp.Mul.make_args(stratum.along(score))]
         for node, _ in stratum.nodes(witness, step=1.8):
-            value, output = f(node)
-            written = witness.at(in_y, y, output)
-            if not mp.isfinite(value + written):
+            value = mp.fprod(factor(node)[0] for factor in factors)
+            output = witness.at(stratum.output, stratum.coordinate, node)
+            if not mp.isfinite(value + mp.fprod(witness.at(e, y, output) for e in sp.Mul.make_args(in_y))):
                 return True
             if value:
                 vanishes = False

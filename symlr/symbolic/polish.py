@@ -170,7 +170,8 @@ def _with_natural_signs(product: sp.Expr, witness: Witness) -> sp.Expr:
     if not product.is_Mul:
         return product
     number, rest = product.as_coeff_Mul()
-    factors, differences = [], []
+    factors: list[sp.Expr] = []
+    differences = []
     for factor in sp.Mul.make_args(rest):
         base, exponent = factor.as_base_exp()
         if base.is_Add and exponent.is_Integer:

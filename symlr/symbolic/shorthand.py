@@ -52,7 +52,7 @@ class Shorthand:
             else:
                 self._names[key] = name = sp.Symbol(self._fresh("c"), real=True)
                 value_shown = value
-            self.roots.append(Root(name, *function.variables, function.expr, value_shown, lo, hi))
+            self.roots.append(Root(name, function.variables[0], function.expr, value_shown, lo, hi))
         return self._names[key](value) if varies(value) else self._names[key]
 
     def name(self, part: sp.Expr) -> sp.Expr:

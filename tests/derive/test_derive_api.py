@@ -102,6 +102,15 @@ def test_impossible_data_is_reported(formula, value):
     assert derived(formula).log_likelihood(value) == -np.inf
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_atoms_made_by_cancellation_are_sampled_exactly(dtype):
+    clipped = draws(derived("relu(z + w) - relu(z + w - 0.7)", noise="cauchy"), 0.1, 100_000, dtype)
+    assert np.mean(clipped == dtype(0.7)) == pytest.approx(0.5 - np.arctan(0.6) / np.pi, abs=0.005)
+    assert clipped.max() == dtype(0.7)
+    steps = derived("z + w - mod(z + w, 0.3)", noise="logistic")
+    assert np.isfinite(steps.compile()(draws(steps, 0.1, 100_000, dtype))).all()
+
+
 def test_data_that_only_a_signal_produces():
     fisher = quietly("z + w", noise="gamma(5)")
     with pytest.warns(symlr.SymlrWarning, match="only a signal"):

@@ -95,6 +95,12 @@ def test_score_of_a_map_that_turns_without_end():
     assert r"\sum_{u \,:\, u + 2 \sin(u) = y}" in fisher.latex()
 
 
+def test_a_far_root_of_a_map_with_level_points():
+    far = -711684905.5390418
+    root = float(derived("z + w + sin(z + w)").score.subs(y, far))
+    assert root + np.sin(root) == pytest.approx(far, abs=1e-6)
+
+
 def test_slow_sums_under_heavy_tails():
     # A wrapped Student law with three degrees has the Fourier coefficients (1 + √3 n) exp(-√3 n).
     n, angle = np.arange(1, 40)[:, None], (np.arange(200) + 0.5) * 2 * np.pi / 200

@@ -19,19 +19,23 @@ from symlr.language.symbols import y
 from symlr.protocols import Array
 from symlr.symbolic.analysis import Analysis
 from symlr.symbolic.display import simplest
-from symlr.symbolic.implicit import replace_free
+from symlr.symbolic.implicit import PreimageSum, replace_free
 from symlr.symbolic.law import Cases
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.precise.context import mp
 
 _TOLERANCE = 2e-10
 _REACH = 21.0  # of a cell's coordinate, to which a function is carried on an unbounded side: a billion widths
-_NEAR = 37.0  # the same towards an end, where it is the spacing of doubles
+_NEAR = 37.0  # the same towards an end at zero; any other end is reached to the last double
 _ROUNDING = 1e-15
 
 
 def source(analysis: Analysis, channel: str, language: str, order: int | None) -> str:
     """Return the source of ``score(y, ...)``, or of ``g<order>(y, ...)``; the free parameters follow y by name."""
+    if analysis.score.has(PreimageSum):
+        raise UndecidedError(
+            "A sum over the preimages of a map that turns without end cannot be exported. Use compile()."
+        )
     exporter = _Exporter(analysis, order)
     program = exporter.program()
     what = (
@@ -68,7 +72,7 @@ class _Exporter:
         for value, formula in self._cases.atoms:
             place, exact = self._lower(value), replace_free(formula, {y: value})
             close = sp.Le(sp.Abs(self._y - place, evaluate=False), _ROUNDING * sp.Abs(place), evaluate=False)
-            match = sp.Eq(self._y, place, evaluate=False) if value.is_Integer else close
+            match = sp.Eq(self._y, place, evaluate=False) if value == 0 else close
             body.append(Block("if", match, self._constant(exact)))
         for piece, cell in zip(pieces, cells, strict=True):
             body += self._general(piece, cell) if self._parameters else self._stretches(piece, cell)
@@ -196,7 +200,8 @@ def _float(value: float) -> sp.Expr:
 def _extent(cell: Cell) -> tuple[float, float]:
     """Return the floats between which the exported function is vouched for."""
     ends = (cell.axis.point(s * (_REACH if np.isinf(end) else _NEAR)) for s, end in ((-1, cell.lo), (1, cell.hi)))
-    lo, hi = cell.inside(np.array([float(end) for end in ends]))
+    edges = np.array([cell.lo, cell.hi])
+    lo, hi = cell.inside(np.where(np.isfinite(edges) & (edges != 0), edges, [float(end) for end in ends]))
     return float(lo), float(hi)
 
 

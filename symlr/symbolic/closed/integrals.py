@@ -49,8 +49,8 @@ def _definite(
         return _by_differentiating(f, logs[0], x, limits, domain, witness)
     waves = [wave for wave in f.atoms(sp.sin, sp.cos) if wave.has(x)]
     if waves and limits == (-sp.oo, sp.oo):  # a Gaussian moment with a complex centre
-        terms = terms_of(f.xreplace({wave: wave.rewrite(sp.exp) for wave in waves}), x) or []
-        parts = [gaussian_moment(term, x, *limits, witness) for term in terms]
+        terms = terms_of(f.xreplace({wave: wave.rewrite(sp.exp) for wave in waves}), x)
+        parts = [gaussian_moment(term, x, *limits, witness) for term in terms or ()]
         return sp.expand_complex(sp.Add(*parts)) if parts and all(part is not None for part in parts) else None
     f = _in_factors(f) if not f.is_Add else f
     terms = terms_of(f, x)

@@ -23,6 +23,7 @@ _CONSTANTS |= {sp.EulerGamma: r"\gamma_{\mathrm{E}}", sp.GoldenRatio: r"\varphi"
 _RELATIONS = {"==": "=", "!=": r"\ne", "<": "<", "<=": r"\le", ">": ">", ">=": r"\ge"}
 _TALL = re.compile(r"\\(frac|sum|int|begin|left|binom)")
 _OPERATORS = sp.Sum | sp.Integral | PreimageSum
+_LONGEST_NUMBER = 40  # digits; a factorial in a normalising constant can run off the page
 _SHORT_EXPONENT = 34  # characters of LaTeX up to which an exponential is written as a power of e
 
 
@@ -73,6 +74,9 @@ class Printer(LatexPrinter):
 
     def _print_Rational(self, number: sp.Rational) -> str:
         power = len(str(abs(number.p))) - 1
+        if number.q == 1 and power > _LONGEST_NUMBER and abs(number.p) != 10**power:
+            digits = str(abs(number.p))
+            return rf"{'-' * (number.p < 0)}({digits[0]}.{digits[1:12]}\ldots \times 10^{{{power}}})"
         if number.q == 1:
             return f"10^{{{power}}}" if power > 4 and number == 10**power else str(number.p)
         return self._print_Mul(number)
@@ -193,7 +197,8 @@ class Printer(LatexPrinter):
         return tex
 
     def _print_Preimage(self, e: sp.Expr) -> str:
-        ((bound,), h), value, lo, hi = e.args[0].args, *e.args[1:]
+        function, value, lo, hi = e.args
+        (bound,), h = function.args
         place = rf"{self._print(bound)} \in ({self._small(lo)}, {self._small(hi)})"
         equation = bracketed(f"{self._print(h)} = {self._print(value)}", "[", "]")
         return rf"\operatorname*{{root}}_{{{place}}}{equation}"

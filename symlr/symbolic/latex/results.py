@@ -100,7 +100,7 @@ class Results:
 
     def add_information(self) -> bool:
         """Add the information and Δ. Return False if that leans on p(y|0), the formula itself being too long."""
-        sheet, information = self.sheet, self._scaled(self.analysis.information, 2 * self.index)
+        sheet, information = self.sheet, (self.gamma or 1) ** (2 * self.index) * self.analysis.information
         left = self.information if self.gamma is None else rf"\frac{{1}}{{{self.delta}}}"
         value = ""
         if not self.parameters and not self.analysis.information.is_Rational:

@@ -56,7 +56,8 @@ def cells(pieces: Sequence[Piece], witness: Witness) -> list[Cell]:
                     known[k] if k in known else _preimage_of(preimages[i], levels[k], piece, witness)
                     for k in (j, j + 1)
                 ]
-                part = Piece(*ends[:: senses[i]], piece.formula)
+                start, stop = ends[:: senses[i]]
+                part = Piece(start, stop, piece.formula)
                 found.append(Branch(part, i, preimages[i], _modulus(piece.formula.diff(z), senses[i], witness)))
         if found:
             found.sort(key=lambda branch: _reach(branch.piece, witness), reverse=True)

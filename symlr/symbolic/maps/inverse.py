@@ -119,7 +119,8 @@ def _quadratic_roots(h: sp.Expr, u: sp.Symbol) -> list[sp.Expr]:
     top, bottom = reduced(h).as_numer_denom()
     if any(p.exp.is_Integer and abs(p.exp) > 2 and p.has(u) for p in (top * bottom).atoms(sp.Pow)):
         return []
-    *high, b, c = [0, *sp.Poly(top - _LEVEL * bottom, u).all_coeffs()]
+    coefficients: list[sp.Expr] = [0, *sp.Poly(top - _LEVEL * bottom, u).all_coeffs()]
+    *high, b, c = coefficients
     if any(high[:-1]):
         return []
     if not high or high[-1] == 0:

@@ -148,7 +148,8 @@ def _stairs(pieces: list[Piece], marks: Sequence[sp.Expr], witness: Witness) -> 
     window = range(min(special) - 1, max(special) + 2) if special else None
     if window and len(window) > MAX_PIECES:
         raise too_many()
-    flats, stairs = [], {}
+    flats = []
+    stairs: dict[tuple[sp.Expr, ...], Stair] = {}
     for run in runs:
         own_flats, own_stairs = run.resolve(window)
         flats += own_flats
@@ -193,7 +194,7 @@ def _steps_outside(stair: Stair, first: sp.Expr, last: sp.Expr) -> list[Piece]:
     numbers = range(last + 1, stair.last + 1) if first.is_infinite else range(stair.first, first)
     if len(numbers) > MAX_PIECES:
         raise too_many()
-    parts = [Piece(*tread, stair.value) for tread in stair.treads]
+    parts = [Piece(lo, hi, stair.value) for lo, hi in stair.treads]
     return [Piece(*(replace_free(e, {n: sp.Integer(j)}) for e in part)) for j in numbers for part in parts]
 
 
@@ -214,7 +215,7 @@ class _Run:
         self._rising = direction(inner, z, witness) > 0
         self._edge = inverse(inner.formula, z, _LEVEL, piece.lo, piece.hi, witness)
         self._range = image(inner, z, witness)[:: 1 if self._rising else -1]
-        whole = smooth_pieces(Piece(*self._range, self._outer), _LEVEL, witness, signal=w)
+        whole = smooth_pieces(Piece(self._range[0], self._range[1], self._outer), _LEVEL, witness, signal=w)
         if any(part.formula.has(sp.floor) for part in whole):
             raise EndlessError(f"{piece.formula} nests floors in a way that symlr cannot follow.")
         self._parts = [part for smooth in whole for part in monotone_pieces(smooth, _LEVEL, witness)]
@@ -241,7 +242,8 @@ class _Run:
         flats, stairs = [], []
         for level in map(sp.Integer, window or ()):
             if compare(level + 1, low) > 0 and compare(level, high) < 0:
-                flats.append(Piece(*self._tread(level, level), replace_free(self._outer, {_LEVEL: level})))
+                lo, hi = self._tread(level, level)
+                flats.append(Piece(lo, hi, replace_free(self._outer, {_LEVEL: level})))
         tails = [(-sp.oo, sp.oo, self._parts[0])]
         if window:
             tails = [(-sp.oo, sp.Integer(window.start - 1), self._parts[0])] if low.is_infinite else []

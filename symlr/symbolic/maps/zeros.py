@@ -34,7 +34,7 @@ def zeros(f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, witness: Witness, 
         ends = [end if end.is_infinite else multiply_out(rate * end + shift) for end in (lo, hi)]
         plain = substituted(f, u, (u - shift) / rate).as_independent(u, as_Add=False)[1] if rate.is_positive else f
         if rate.is_positive and not parameters_of(plain, *ends):
-            return [(root - shift) / rate for root in zeros(plain, u, *ends, witness, touching)]
+            return [(root - shift) / rate for root in zeros(plain, u, ends[0], ends[1], witness, touching)]
     found = []
     for factor, crosses in _factors(f, u):
         if crosses or touching:

@@ -260,7 +260,7 @@ class Function:
 
     def _over_preimages(self, e: PreimageSum) -> Node:
         h, f, value, lo = e.args
-        stretches = stretches_of(h.expr, *h.variables, lo, self._scene)
+        stretches = stretches_of(h.expr, h.variables[0], lo, self._scene)
         (term, outer), target = self._nested([f.expr], *f.variables), self._node(value)
         bumps = self._scene.bumps or [Bump(mp.zero, mp.one)]
         bumps = bumps if lo.is_infinite else [Bump(abs(centre), width) for centre, width in bumps]

@@ -15,7 +15,7 @@ def solve_monotone(
     a, b, sense = lo, hi, 1 if rising else -1
     point = guess if guess is not None and lo < guess < hi else between(lo, hi)
     previous, stride = mp.inf, mp.mpf(2)
-    for _ in range(400 + 2 * mp.prec):
+    for _ in range(400 + 4 * mp.prec):
         value, slope = f(point)
         if mp.isnan(value):
             return mp.nan, mp.nan
@@ -40,7 +40,10 @@ def solve_monotone(
         middle = _middle(a, b, stride)
         if not a < middle < b or mp.mag(stride) > 10**7:
             break
-        previous, stride, point = abs(middle - point) * 3, stride**2, middle
+        is_seeking = not (a and b and mp.isfinite(b - a))
+        previous, stride, point = abs(middle - point) * 3, stride**2 if is_seeking else stride, middle
+    else:
+        return mp.nan, mp.nan
     return point, slope
 
 

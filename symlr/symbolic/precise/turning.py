@@ -59,7 +59,9 @@ class Stretches:
             if slope * new_slope > 0 > bend * new_bend and side * slope * bend < 0:
                 # The slope dips towards zero in between, and may cross it twice.
                 with mp.workdps(12):
-                    dip = solve_monotone(self._bend, mp.zero, *sorted((point, ahead)), side * new_bend > 0)[0]
+                    dip = solve_monotone(
+                        self._bend, mp.zero, min(point, ahead), max(point, ahead), side * new_bend > 0
+                    )[0]
                 if self._slope(dip)[0] * slope < 0:
                     ahead, new_slope = dip, -slope
             if slope * new_slope < 0:
