@@ -127,7 +127,7 @@ def _like_terms_together(total: sp.Expr) -> sp.Expr:
     for term in total.args:
         factors = sp.Mul.make_args(term)
         groups[sp.Mul(*filter(varies, factors))].append(sp.Mul(*(f for f in factors if not varies(f))))
-    if not 1 < len(groups) < len(total.args):
+    if len(groups) == len(total.args) or list(groups) == [1]:
         return total
     return sp.Add(*(_common_factor_out(sp.Add(*constants)) * part for part, constants in groups.items()))
 

@@ -14,6 +14,7 @@ from symlr.symbolic.text import text
 # The channel, its other arguments, the index, and the score and the information as a person writes them.
 BY_HAND = [
     ("z + w - tanh(w)", {"noise": "student(nu)"}, 3, "(nu + 1)*y/(3*(y**2 + nu))", "(nu + 1)/(9*(nu + 3))"),
+    ("z + w - a*sin(w)", {}, 1, "(1 - a)*y", "(a - 1)**2"),
     ("abs(z + w)", {"noise": "cauchy(0, s)"}, 2, "(3*y**2 - s**2)/(y**2 + s**2)**2", "1/(4*s**4)"),
     ("abs(z + w)", {"noise": "1/cosh(z)"}, 2, "tanh(y)**2 - 1/2", "1/8"),
     ("log(abs(z + w))", {}, 2, "(exp(2*y) - 1)/2", "1/2"),

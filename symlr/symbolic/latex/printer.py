@@ -105,7 +105,8 @@ class Printer(LatexPrinter):
             if runs_on or factor.is_Add or isinstance(factor, sp.Mod | sp.Piecewise):
                 tex = bracketed(tex)
             is_word = r"\mathit" in tex[:8] or r"\textit" in tex[:8] or re.search(r"it\{[^{}]*\}\S*$", result)
-            result += ("" if not i else r" \cdot " if tex[0].isdigit() else r" \, " if is_word else " ") + tex
+            needs_gap = is_word or (i and factors[i - 1].is_Pow and factors[i - 1].exp == sp.S.Half)
+            result += ("" if not i else r" \cdot " if tex[0].isdigit() else r" \, " if needs_gap else " ") + tex
         return result or "1"
 
     def _print_Mul(self, product: sp.Expr) -> str:
