@@ -12,7 +12,8 @@ import symlr
 INTRODUCTION = """# Atlas of channels
 
 Each entry gives the arguments of `symlr derive` and what it returns: the index k_F, the exponent β, the score S, the
-information I and Δ = 1/I. The noise is standard normal unless it is named. [channels.md](channels.md) defines the terms.
+information I and Δ = 1/I. The noise is standard normal unless it is named. [channels.md](channels.md) defines the
+terms.
 
 `python examples/atlas.py` writes this page."""
 

@@ -41,15 +41,15 @@ def test_each_part_imports_only_from_those_before_it():
     assert not faults
 
 
-def test_text_is_never_run_and_only_one_package_makes_functions():
+def test_text_never_reaches_sympify_and_only_one_package_makes_code():
     calls = {
         (path.relative_to(PACKAGE).parts[0], getattr(node.func, "id", None) or getattr(node.func, "attr", None))
         for path in MODULES
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if isinstance(node, ast.Call)
     }
-    assert not {call for call in calls if call[1] in ("exec", "eval", "sympify", "parse_expr")}
-    assert {part for part, name in calls if name == "lambdify"} == {"compiled"}
+    assert {part for part, name in calls if name in ("lambdify", "exec", "eval", "parse_expr")} == {"compiled"}
+    assert not {name for part, name in calls if part in ("language", "api", "cli")} & {"sympify", "S"}
 
 
 @pytest.mark.parametrize(

@@ -73,12 +73,12 @@ class Estimation:
             return *improved(family, point, entries, signals), kept
 
         null = _at(fisher, values := family.values(point))
-        p_value, first = self._under_no_signal(null)
-        if p_value > self.level and self.gamma is None:
-            return self._report(self._fit_spike(null, has_signal=False), values, True, p_value)
         signal = self.priors and self.priors.signal(self.rank or 1, null.index, 1.0)
         has_mean = not signal or all(prior.first.any() for prior in signal.priors)
-        if first and has_mean:
+        p_value, first = self._under_no_signal(null, has_mean)
+        if p_value > self.level and self.gamma is None:
+            return self._report(self._fit_spike(null, level=self.level / (1 + has_mean)), values, True, p_value)
+        if first:
             point, _, has_mean = refitted(first)
         for turn in range(_ROUNDS):
             found = self._fit_spike(_at(fisher, values := family.values(point)), offset=has_mean)
@@ -93,26 +93,33 @@ class Estimation:
     def _survey(self, statistic: Statistic) -> Survey:
         return Survey(self.named.data, statistic, self.dtype, 0.9 * free_memory(), cores(), self.rng)
 
-    def _under_no_signal(self, fisher: Fisher) -> tuple[float, Fitted | None]:
+    def _under_no_signal(self, fisher: Fisher, has_mean: bool) -> tuple[float, Fitted | None]:
         """Return the p-value with the parameters fitted to p(y|0), and a first spike if they have taken up its mean.
 
         Later rounds assume a signal and move the parameters to suit it, so they cannot test for one.
         """
         score, data = score_of(fisher), self.named.data
         survey = self._survey(score)
-        edge, (margins, factors) = survey.detection(self.level).p_value, survey.margins()
+        edge = survey.detection(self.level).p_value
+        if not has_mean:
+            return edge, None
+        margins, factors = survey.margins()
         is_needed = self.priors or score.index % 2 == 0 or edge > self.level / 2  # a learned prior starts from outliers
         scale = (data.shape[0] / (score.information * survey.seen)) ** (0.5 / score.index)
         first = Fitted(data, fisher, score, factors, scale) if is_needed and margins < self.level else None
         return min(2 * min(edge, margins), 1.0), first
 
-    def _fit_spike(self, fisher: Fisher, offset: bool = False, has_signal: bool = True) -> _Round:
+    def _fit_spike(self, fisher: Fisher, offset: bool = False, level: float | None = None) -> _Round:
         data, priors = self.named.data, self.priors
         statistic = score_of(fisher) if self.transform is None else Transform(fisher, self.transform).statistic
         survey = self._survey(statistic)
-        null, detection = (survey.mean, survey.power, survey.count), survey.detection(self.level if has_signal else -1)
+        null, detection = (survey.mean, survey.power, survey.count), survey.detection(level or self.level)
         outliers, index, n = detection.outliers, statistic.index, data.shape[0]
         eigenvalues = survey.spectrum(max(outliers + 1, 3)).values
+        if self.rank:  # the user says that there is a signal, so every value past the edge is taken for part of it
+            outliers = max(outliers, survey.past_edge(components(self.rank, index), 0))
+        elif priors:  # in a small, uneven matrix the test is cautious, and an estimate is still of use
+            outliers = max(outliers, survey.past_edge(1, 4))
         # The amplitude √λ is `unit` times (gamma × `step`)**index. A transform with no gain has no such relation.
         unit, step = (statistic.information * n * survey.seen) ** 0.5, n ** (-0.5 / fisher.index)
         amplitude = None if self.gamma is None or not unit else unit * (self.gamma * step) ** index
@@ -188,7 +195,7 @@ class Estimation:
             x = None if atoms is None else nearest_atom(mean, atoms, found.fitted.statistic.index)
             variance = np.maximum(np.einsum("ijj->ij", covariance), 0)
             sides.append((squeezed(mean), squeezed(variance), None if x is None else squeezed(x)))
-        rows, columns = [*sides, (None, None, None)][:2]
+        rows, columns = sides[0], sides[1] if len(sides) > 1 else (None, None, None)
         return Estimate(
             mean=rows[0],
             variance=rows[1],

@@ -19,8 +19,8 @@ _ERRORS = {
     "amp_finite": ("AMP at this N", "C0", ":"),
     "denoised_pca": ("denoised PCA", "C2", "-"),
     "pca": ("PCA", "C1", "-"),
-    "data_pca": ("PCA of the data", "C3", "-"),
-    "transform_pca": ("PCA after the transform", "C4", "-"),
+    "data_pca": ("PCA of the data", "C3", "-."),
+    "transform_pca": ("PCA after the transform", "C4", "-."),
 }
 _SIMULATED = {
     "linearised_amp": ("linearised AMP", "C5"),
@@ -50,7 +50,7 @@ def errors(table: Table, ax: "Axes | None") -> "Axes":
     for place, name in marks:
         ax.annotate(
             name,
-            (place, 0.97),
+            (place, 0.9),
             (2, 0),
             ("data", "axes fraction"),
             "offset points",

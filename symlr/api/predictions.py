@@ -83,7 +83,7 @@ class Predictor:
         columns = {"overlap": state.overlap} | (
             {} if self._signal.symmetric else {"column_overlap": state.column_overlap}
         )
-        columns["free_energy"] = np.maximum(snr * self.theory.ignorance - state.information, 0)
+        columns["free_energy"] = snr * self.theory.ignorance - state.information
         return columns
 
     def _spectral(self, snr: Array, prefix: str, sign: float = 1) -> dict[str, Array]:
@@ -111,6 +111,7 @@ class Predictor:
             if other:
                 columns |= self._spectral(snr * other.information / self._information, f"{name}_", other.statistic.gain)
         columns |= self._columns(best, snr) | {"mutual_information": best.information}
+        columns["free_energy"] = np.maximum(columns["free_energy"], 0)  # the maximum is, but for rounding
         is_hard = lowest.error > best.error + 1e-9
         columns["phase"] = np.where(best.overlap == 0, "impossible", np.where(is_hard, "hard", "easy"))
         if isinstance(theory, MatrixTheory) and theory.rough:

@@ -34,7 +34,8 @@ class Snapped:
         values, size = self._formula(*arrays)
         slack = size * (_ROUNDING * np.finfo(values.dtype).eps)
         steps = [value(np.rint(index(values)[0]))[0] for index, value in self._lattices]
+        atoms: list[Array | float] = [*steps, *self._atoms]
         with np.errstate(invalid="ignore"):
-            for atom in (*steps, *self._atoms):
+            for atom in atoms:
                 values = np.where(np.abs(values - atom) <= slack, atom, values)
         return [values]

@@ -29,10 +29,11 @@ def connected(client: Any) -> Iterator[Any]:
         own = Client(client, timeout=_PATIENCE, set_as_default=False) if isinstance(client, str) else None
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {client}: {error}.") from error
-    if (own or client).status != "running":
+    chosen: Any = own or client
+    if chosen.status != "running":
         raise InputError("The Dask client is closed.")
     try:
-        yield own or client
+        yield chosen
     except KilledWorker as error:
         raise UndecidedError(
             "One task ended several workers in turn, most likely for lack of memory. Give each thread more."

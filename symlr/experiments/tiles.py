@@ -28,7 +28,7 @@ def _tile(recipe: tuple[Source, ArrayFunction, DTypeLike], corners: tuple[int, i
 def _products(tile: Array, forward: Array | None, backward: Array | None) -> tuple[Array | None, Array | None]:
     use_one_thread()
     # An array that came over the network may be unaligned, and numpy would then sum in another order.
-    tile = np.require(tile, requirements="AC")
+    tile = np.require(tile, requirements=["A", "C"])
     return None if forward is None else tile @ forward.copy(), None if backward is None else tile.T @ backward.copy()
 
 

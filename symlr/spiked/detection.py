@@ -37,6 +37,11 @@ def tracy_widom_tail(s: float) -> float:
     return float(-np.expm1(np.log1p(-np.minimum(np.linalg.eigvalsh(kernel), 1 - 1e-16)).sum()))
 
 
+def edge_width(n: int, m: int, symmetric: bool) -> float:
+    """Return the scale on which the top value of pure noise follows the Tracy-Widom law."""
+    return float((n**-0.5 + m**-0.5) ** (1 / 3) / (2 * n**0.5) * (2 ** (2 / 3) if symmetric else 1))
+
+
 def _equalised(squares: Operator, symmetric: bool) -> tuple[Array, Array]:
     """Return the squared scales with which every column of `squares` sums to one, and all rows to one value.
 
@@ -76,13 +81,12 @@ def detect(
     largest entries. This keeps the test calibrated under heavy tails and for sparse data.
     """
     rows, columns = _equalised(squares, symmetric)
-    n, m = np.count_nonzero(rows), np.count_nonzero(columns)
+    n, m = int(np.count_nonzero(rows)), int(np.count_nonzero(columns))
     if min(n, m) < 3:
         return Detection(1.0, 0)
     aspect, heavy = m / n, float((rows**2).T[0] @ fourths.matmat(columns**2)[:, 0])
     edge = np.sqrt(max(aspect - heavy / m, 0)) + np.sqrt(max(1 - heavy / m, 0))
-    width = (n**-0.5 + m**-0.5) ** (1 / 3) / (2 * n**0.5) * (2 ** (2 / 3) if symmetric else 1)
-    count = 3
+    width, count = edge_width(n, m, symmetric), 3
     while True:
         values = top(Scaled(matrix, np.sqrt(rows), np.sqrt(columns)), count, symmetric, 1e-3, rng).values
         thetas: list[float] = []

@@ -11,13 +11,13 @@ from scipy.special import chdtrc
 from symlr.errors import InputError
 from symlr.protocols import Array, ArrayFunction, Operator, Statistic
 from symlr.spiked.amp import Belief, Options, Problem, Run
-from symlr.spiked.detection import Detection, detect
+from symlr.spiked.detection import MAX_OUTLIERS, Detection, detect, edge_width
 from symlr.spiked.empirical import LearnedPrior
 from symlr.spiked.estimators import Estimators
 from symlr.spiked.matrices.lanczos import Spectrum, top
 from symlr.spiked.matrices.observed import Data
 from symlr.spiked.matrices.operators import Scaled
-from symlr.spiked.outliers import Spikes, informative_side, strength
+from symlr.spiked.outliers import Spikes, bulk_edge, informative_side, strength
 from symlr.spiked.signal import Signal
 from symlr.spiked.vectors import MAX_COMPONENTS, components
 
@@ -100,6 +100,12 @@ class Survey:
         """Return `power` as an average with these weights, which sum to one on each side."""
         seen = (rows @ self.weights[0]) * (columns @ self.weights[-1]) if self.weights else 1
         return float(len(rows) * rows @ self._squares.matmat(columns[:, None])[:, 0] / seen)
+
+    def past_edge(self, count: int, margin: float) -> int:
+        """Return how many of the top `count` values are past the bulk's edge, by `margin` times its fluctuation."""
+        n, m = self.matrix.shape
+        edge = bulk_edge(self.aspect) + margin * edge_width(n, m, self.symmetric)
+        return int(np.sum(self.spectrum(min(count, MAX_OUTLIERS)).values > edge * self.power**0.5))
 
     def spectrum(self, count: int, tolerance: float = 1e-4) -> Spectrum:
         """Return the top of the spectrum of J."""

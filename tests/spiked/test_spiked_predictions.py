@@ -66,6 +66,8 @@ def test_phases_and_fixed_points_across_a_first_order_transition():
     assert list(points.stable) == [True, False, True]
     for overlap in points.overlap:
         assert sparse.trajectory(18.5, steps=1, start=overlap).overlap[1] == pytest.approx(overlap, abs=1e-10)
+    assert points.free_energy == pytest.approx(sparse._signal().theory.potential(18.5**2, points.overlap), abs=1e-12)
+    assert points.free_energy[1] < 0
     sides = [sparse.trajectory(18.5, steps=300, start=points.overlap[1] * f).overlap[-1] for f in (0.99, 1.01)]
     assert sides == pytest.approx(points.overlap[::2], abs=1e-6)
     assert np.ptp(sparse.fixed_points(sparse.thresholds().information).free_energy[::2]) < 1e-10

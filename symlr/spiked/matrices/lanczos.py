@@ -15,6 +15,7 @@ from symlr.errors import ConvergenceWarning, InputError, warn
 from symlr.protocols import Array, Operator
 
 _MOST_STEPS = 600
+_PROBES = 8  # random starts, for the density
 
 
 class Spectrum(NamedTuple):
@@ -89,7 +90,12 @@ def density(matrix: Operator, symmetric: bool, rng: np.random.Generator) -> tupl
     if size <= 2500:
         values, shares = np.linalg.eigvalsh(product(np.eye(size))), np.full(size, 1 / size)
     else:
-        *_, (_, diagonal, beside) = islice(_steps(product, size, matrix.dtype, rng), 200)
-        values, inner = eigh_tridiagonal(diagonal, beside[:-1])
-        shares = inner[0] ** 2
+        rules = []
+        for _ in range(_PROBES):
+            *_, (_, diagonal, beside) = islice(_steps(product, size, matrix.dtype, rng), 100)
+            nodes, inner = eigh_tridiagonal(diagonal, beside[:-1])
+            rules.append((nodes, np.cumsum(inner[0] ** 2) - inner[0] ** 2 / 2))
+        values = np.unique([nodes for nodes, _ in rules])
+        below = np.mean([np.interp(values, *rule) for rule in rules], axis=0)
+        shares = np.diff([0, *(below[1:] + below[:-1]) / 2, 1])
     return values if symmetric else np.sqrt(np.maximum(values, 0)), shares
