@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import symlr
 from symlr.api.statistics import sampler_of, score_of
-from symlr.experiments.machine import cores
+from symlr.experiments.machine import blas_threads, cores
 from symlr.spiked.amp import Options, Problem
 from symlr.spiked.estimators import Estimators
 from symlr.spiked.matrices.lanczos import top
@@ -78,14 +78,20 @@ def bandwidth(model: symlr.SpikedModel, n: int) -> None:
     estimators = Estimators(
         Problem(matrix, signal.priors, score.variance**0.5), lambda c: top(matrix, c, True, 1e-3, rng), rng
     )
-    steps = estimators.amp(Options()).iterations
-    ours = 2 * n * n * steps / quickest(lambda: estimators.amp(Options()))
-    reads = [quickest(lambda: space @ space[0])]
-    with ThreadPoolExecutor(cores()) as pool, threadpool_limits(1):
-        parts = np.array_split(space.ravel(), cores())
-        reads += [quickest(lambda f=f: list(pool.map(f, parts))) for f in (np.max, lambda part: part.dot(part))]
-    best = space.nbytes / min(reads)
-    print(f"AMP step at N = {n}: {ours / 1e9:.1f} GB/s, {ours / best:.0%} of the best read, {best / 1e9:.1f} GB/s")
+    parts, rates = np.array_split(space.ravel(), cores()), []
+    with ThreadPoolExecutor(cores()) as pool:
+        readers = [lambda f=f: list(pool.map(f, parts)) for f in (np.max, lambda part: part.dot(part))]
+        for _ in range(9):  # in turns, since the bandwidth of a shared machine changes by the second
+            with blas_threads():
+                step = quickest(lambda: estimators.amp(Options()), 1) / estimators.amp(Options()).iterations
+            whole = quickest(lambda: [space @ space[0] for _ in range(4)], 1)
+            time.sleep(0.2)  # until BLAS's threads stop spinning
+            with threadpool_limits(1):
+                reads = [quickest(lambda read=read: [read() for _ in range(4)], 1) for read in readers]
+            rates.append([space.nbytes / 2 / step, *(4 * space.nbytes / seconds for seconds in (whole, *reads))])
+    ours, *others = np.median(rates, axis=0) / 1e9
+    print(f"AMP step at N = {n}: {ours:.1f} GB/s, {ours / max(others):.0%} of the best read, {max(others):.1f} GB/s")
+    print("  reads by gemv, max and dot: " + ", ".join(f"{rate:.1f}" for rate in others))
 
 
 def growth(model: symlr.SpikedModel) -> None:

@@ -295,14 +295,15 @@ class SpikedModel:
         For a rectangle, return singular values, and the left and the right singular vectors.
         """
         from symlr.api.data import precision
-        from symlr.experiments.machine import cores, free_memory
+        from symlr.experiments.machine import blas_threads, cores, free_memory
         from symlr.experiments.sweep import generator
         from symlr.spiked.inference import Survey
 
         statistic, data, kind = score_of(self.fisher), self._data(y).data, precision(dtype)
         count = whole(count, "count", 1, min(*data.shape, 1000))
-        survey = Survey(data, statistic, kind, 0.9 * free_memory(), cores(), generator(rng))
-        values, vectors = survey.spectrum(count, 1e-6 if kind == np.float32 else 1e-11)
+        with blas_threads():
+            survey = Survey(data, statistic, kind, 0.9 * free_memory(), cores(), generator(rng))
+            values, vectors = survey.spectrum(count, 1e-6 if kind == np.float32 else 1e-11)
         return values, *vectors
 
     def estimate(
@@ -342,6 +343,7 @@ class SpikedModel:
         from symlr.api.data import precision
         from symlr.api.estimation import Estimation
         from symlr.api.simulation import chosen_method
+        from symlr.experiments.machine import blas_threads
         from symlr.experiments.sweep import generator
         from symlr.spiked.amp import Options
         from symlr.spiked.inference import METHODS
@@ -361,9 +363,9 @@ class SpikedModel:
         kind, random = precision(dtype), generator(rng)
         named = self._data(y, edges=edges, variable=variable, names=names)
         transform = "y" if method == "data_pca" else transform
-        return Estimation(named, self._priors, self.rank, gamma, method, transform, level, options, kind, random).run(
-            self.fisher
-        )
+        request = Estimation(named, self._priors, self.rank, gamma, method, transform, level, options, kind, random)
+        with blas_threads():
+            return request.run(self.fisher)
 
     def __repr__(self) -> str:
         priors = " by ".join(map(str, self._priors.statements)) if self._priors else "learned"

@@ -1,9 +1,12 @@
 """The cores and the memory that this process may use."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
 
 from symlr.errors import InputError
 
@@ -13,6 +16,20 @@ _GROUP = Path("/sys/fs/cgroup")
 def cores() -> int:
     """Return the number of cores, within any limit that a container or a batch system sets."""
     return int(cpu_count())
+
+
+@contextmanager
+def blas_threads(count: int | None = None) -> Iterator[None]:
+    """Give the large products `count` threads, or as many as they have, and numpy's own copy of BLAS one.
+
+    The wheels of numpy and scipy each bring a BLAS, whose threads spin for a while after a call. Left alone, numpy's
+    would spin after each inner product, and halve the speed of the matrix product that follows in scipy's.
+    """
+    pools = ThreadpoolController()
+    files = [pool["filepath"] for pool in pools.info()]
+    own = [file for file in files if any(part.startswith("numpy") for part in Path(file).parts[-3:-1])]
+    with pools.limit(limits=count), pools.select(filepath=own).limit(limits=1):
+        yield
 
 
 def free_memory() -> float:

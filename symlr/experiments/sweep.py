@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from symlr.errors import InputError
 from symlr.experiments.checkpoint import Checkpoint, Key
 from symlr.experiments.cluster import as_finished, connected
-from symlr.experiments.machine import cores, require_memory
+from symlr.experiments.machine import blas_threads, cores, require_memory
 from symlr.files import PathLike
 
 MAX_INSTANCES = 10**6
@@ -85,7 +84,7 @@ def sweep(
         raise InputError(f"The sweep has {samples * len(points)} instances; the limit is {MAX_INSTANCES}.")
     entropy = generator(rng).integers(0, 2**63, 2).tolist()
     workers = 0 if client else min(jobs or max(cores() // threads, 1), require_memory(memory, "One instance"))
-    with connected(client) as cluster, threadpool_limits(threads):
+    with connected(client) as cluster, blas_threads(threads):
         record = None if checkpoint is None else Checkpoint(checkpoint, experiment or {}, entropy, rng is not None)
         task, done = _Task(instance, points, record.entropy if record else entropy), record.finished if record else {}
         keys = [(i, j) for j in range(samples) for i in range(len(points)) if (i, j) not in done]

@@ -3,10 +3,12 @@ import pandas as pd
 import pytest
 from scipy import sparse, stats
 from spiked_support import PAPER_PRIOR, STUDENT, fisher, model
+from threadpoolctl import threadpool_info
 
 import symlr
 from symlr.api.data import read_data
 from symlr.api.statistics import sampler_of
+from symlr.experiments.machine import blas_threads
 from symlr.spiked.matrices.lanczos import density, top
 from symlr.spiked.matrices.operators import Rectangle, store
 from symlr.spiked.vectors import tensor_power
@@ -27,6 +29,25 @@ def test_two_triangles_share_one_square(dtype, columns):
     tolerance = 2000 * float(np.finfo(dtype).eps)
     assert first.matmat(block) == pytest.approx(np.sin(y) @ block, abs=tolerance)
     assert second.matmat(block) == pytest.approx(y**2 @ block, abs=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("columns", [1, 5])
+def test_products_with_a_rectangle(dtype, columns):
+    y, left, right = (RNG.standard_normal(shape) for shape in ((30, 70), (30, columns), (70, columns)))
+    matrix, tolerance = Rectangle(y.astype(dtype)), 200 * float(np.finfo(dtype).eps)
+    assert matrix.matmat(right) == pytest.approx(y @ right, abs=tolerance)
+    assert matrix.rmatmat(left) == pytest.approx(y.T @ left, abs=tolerance)
+
+
+def test_only_one_blas_keeps_its_threads():
+    def threads():
+        return sorted(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+
+    before = threads()
+    with blas_threads(2):
+        assert threads() == [1] * (len(before) - 1) + [2]
+    assert threads() == before
 
 
 @pytest.mark.parametrize("shape", [(300, 300), (40, 9000)])

@@ -1,7 +1,8 @@
-"""BLAS products with one triangle of a symmetric matrix.
+"""BLAS products with a matrix, or with one triangle of a symmetric one.
 
 `scipy.linalg.blas` holds the interpreter's lock while it runs, so two threads could not multiply at once. The same
-routines are exported for Cython, and ctypes calls those without the lock.
+routines are exported for Cython, and ctypes calls those without the lock. Every large product goes through here, so
+that only scipy's BLAS needs threads.
 """
 
 import ctypes
@@ -49,4 +50,20 @@ def symmetric_product(square: Array, lower: bool, block: Array) -> Array:
             _call(kind + "symv", triangle, size, one, square, size, vector, 1, zero, result, 1)
     else:
         _call(kind + "symm", b"L", triangle, size, count, one, square, size, vectors, size, zero, out, size)
+    return out.T
+
+
+def general_product(array: Array, transposed: bool, block: Array) -> Array:
+    """Multiply the columns of `block` by a C-ordered `array`, or by its transpose."""
+    (rows, columns), count = array.shape, block.shape[1]
+    outer, inner = (columns, rows) if transposed else (rows, columns)
+    if not (array.flags.c_contiguous and inner == len(block) and array.dtype.char in "fd"):
+        raise ValueError(f"Cannot multiply {array.dtype} {array.shape} by {block.shape}.")
+    vectors = np.ascontiguousarray(block.T, array.dtype)
+    out, one, zero = np.zeros((count, outer), array.dtype), np.ones(1, array.dtype), np.zeros(1, array.dtype)
+    kind, turn = "s" if array.dtype.char == "f" else "d", b"N" if transposed else b"T"  # Fortran sees the transpose
+    if count == 1:
+        _call(kind + "gemv", turn, columns, rows, one, array, columns, vectors, 1, zero, out, 1)
+    else:
+        _call(kind + "gemm", turn, b"N", outer, count, inner, one, array, columns, vectors, inner, zero, out, outer)
     return out.T

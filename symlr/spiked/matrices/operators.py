@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from symlr.protocols import Array, ArrayFunction, Operator
-from symlr.spiked.matrices.blas import symmetric_product
+from symlr.spiked.matrices.blas import general_product, symmetric_product
 from symlr.spiked.matrices.blocks import Region, Source, below_diagonal, entries, keep_temporaries, regions
 
 
@@ -57,11 +57,11 @@ class Rectangle:
 
     def matmat(self, block: Array, /) -> Array:
         """Return the product with the columns of `block`."""
-        return self._array @ block.astype(self.dtype)
+        return general_product(self._array, False, block)
 
     def rmatmat(self, block: Array, /) -> Array:
         """Return the product of the transpose with the columns of `block`."""
-        return self._array.T @ block.astype(self.dtype)
+        return general_product(self._array, True, block)
 
 
 def capacity(source: Source) -> int:
