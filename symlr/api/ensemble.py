@@ -50,6 +50,8 @@ class Ensemble(Symbolic):
         In place of random features: the covariance of all learners' stacked features, and theirs with the field.
     features, field
         Or rows to estimate those from: a matrix for each learner, and the teacher's field on each row.
+    assume
+        Inequalities on the parameters, such as ``"epsilon > 0"``, for exact results that depend on a sign.
     time_limit
         Seconds for each step of symbolic work.
 
@@ -76,6 +78,7 @@ class Ensemble(Symbolic):
         field_covariance: Any = None,
         features: Any = None,
         field: Any = None,
+        assume: Formula = None,
         time_limit: float = 60,
     ) -> None:
         seconds = real(time_limit, "time_limit", 0, strict=True)
@@ -86,12 +89,13 @@ class Ensemble(Symbolic):
         with deadline.time_limit(seconds, "reading the formulas"):
             losses, activations = read_losses(loss), tuple(map(read_activation, sources))
             channel = read_teacher(teacher, losses, noise=noise, noise_support=noise_support, likelihood=likelihood)
-        self._symbols = own_symbols([loss, activation]) | channel._symbols
+            parts = Parts(losses, activations, channel, seconds).assuming(assume)
+        self._symbols = own_symbols([loss, activation, assume]) | channel._symbols
         self._widths: list[Any] = [] if widths is None else [bounded(w, "widths") for w in grid_items(widths, "widths")]
         self._widths = self._given.widths if self._given else self._widths
         self._count = team_size(losses, activations, self._widths, self._given is not None)
         self._alike = self._count == 1 and self._given is None and not losses[0].coupled
-        self._adopt(Parts(losses, activations, channel, seconds))
+        self._adopt(parts)
 
     def _adopt(self, parts: Parts) -> None:
         """Take these parts, and refuse at once what can be refused without more values."""
@@ -157,7 +161,7 @@ class Ensemble(Symbolic):
         learners
             The sizes of ensemble whose errors are wanted, by default 1, 3, 5 and inf.
         l1
-            The weight of the l1 penalty, or one for each learner.
+            The weight of the l1 penalty. Several are a grid or, for a team of two or more, one for each learner.
         penalties
             In place of `penalty`, one for each learner of a team.
         best_for

@@ -17,6 +17,8 @@ def bounded(value: Any, name: str, zero: bool = False, infinite: bool = False) -
     """Return a positive number in the range where floats keep the equations' digits, or 0 or inf if allowed."""
     if infinite and str(value).strip().lower() in ("inf", "oo", "infinity", "∞"):
         return math.inf
+    if isinstance(value, list | tuple) or (isinstance(value, str) and {",", ":"} & set(value) and "(" not in value):
+        raise InputError(f"{name} must be one number, not {value}.")
     if isinstance(value, bool):
         raise InputError(f"{name} must be a number, not {value}.")
     number = real(value, name, 0, strict=not zero)
@@ -47,26 +49,28 @@ def _each(values: Any, name: str, count: int) -> tuple[float, ...]:
 def read_settings(
     model: Model, penalty: Any, penalties: Any, l1: Any, n_over_d: Any, p_over_n: Any, n: Any
 ) -> list[Setting]:
-    """Return every combination of the grids; the last of penalty, n/d and p/n (or n) changes fastest."""
-    sparse = _each(l1, "l1", model.count)
+    """Return every combination of the grids; the last of penalty, l1, n/d and p/n (or n) changes fastest."""
+    lassos = [_each(item, "l1", model.count) for item in (grid_items(l1, "l1") if model.count == 1 else [l1])]
     if penalty is not None and penalties is not None:
         raise InputError("Give penalty, which all learners share, or penalties, with one for each; not both.")
     if penalties is not None:
         ridges = [_each(penalties, "penalties", model.count)]
-    elif penalty is None and not all(sparse):
+    elif penalty is None and not all(map(all, lassos)):
         raise InputError("Give the penalty: a number, a grid, or 'best'.")
     else:
         items = grid_items(0 if penalty is None else penalty, "penalty")
         values = [BEST if str(item).strip() == "best" else bounded(item, "penalty", zero=True) for item in items]
         ridges = [(value,) * model.count for value in values]
-    if any(ridge == 0 and weight == 0 for each in ridges for ridge, weight in zip(each, sparse, strict=True)):
+    if any(0 in (one[k] for one in ridges) and 0 in (one[k] for one in lassos) for k in range(model.count)):
         raise InputError("The penalty must be above 0, unless l1 is. For the limit of no penalty, try 1e-8.")
     sizes = _sizes(model, n_over_d, p_over_n, n)
-    if len(ridges) * math.prod(map(len, sizes)) > MAX_GRID:
+    if len(ridges) * len(lassos) * math.prod(map(len, sizes)) > MAX_GRID:
         raise InputError(f"The grids have more than {MAX_GRID} combinations.")
-    if any(sparse) and math.inf in sizes[1]:
+    if len(set(map(any, lassos))) > 1:
+        raise InputError("A grid of l1 must be above 0 throughout. For the limit of no l1, try 1e-8.")
+    if any(lassos[0]) and math.inf in sizes[1]:
         raise InputError("In the kernel limit any l1 penalty sets every weight to zero. Give a finite p_over_n.")
-    return [Setting(each, sparse, *rest) for each, *rest in product(ridges, *sizes)]
+    return [Setting(*values) for values in product(ridges, lassos, *sizes)]
 
 
 def _sizes(model: Model, n_over_d: Any, p_over_n: Any, n: Any) -> list[list[Any]]:

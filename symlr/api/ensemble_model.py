@@ -15,6 +15,7 @@ from symlr.ensemble.coupled import probe_convexity
 from symlr.ensemble.setting import Layer, Model
 from symlr.errors import InputError, warn
 from symlr.language.loss import LossStatement
+from symlr.symbolic.learning.loss import is_residual
 
 
 def team_size(losses: Sequence[LossStatement], activations: Sequence[sp.Expr], widths: list[Any], given: bool) -> int:
@@ -34,7 +35,7 @@ def team_size(losses: Sequence[LossStatement], activations: Sequence[sp.Expr], w
 def build_model(parts: Parts, count: int, widths: list[Any], given: Given | None, rho: float | None) -> Model:
     """Return the model, with one loss and one layer for each learner."""
     teacher, activations, losses = parts.compiled
-    coupled = losses[0] if isinstance(losses[0], CompiledCoupledLoss) else None
+    coupled = None if isinstance(losses[0], CompiledLoss) else losses[0]
     own = tuple(loss for loss in losses if isinstance(loss, CompiledLoss)) * (count // len(losses))
     if given is not None:
         return Model(teacher, count, own, coupled, covariances=given.at(rho), rows=given.rows)
@@ -48,8 +49,8 @@ def build_model(parts: Parts, count: int, widths: list[Any], given: Given | None
 def require_convex_team(parts: Parts) -> None:
     """Refuse a coupled loss that is not convex on the labels of a field of unit variance."""
     teacher, _, (loss,) = parts.compiled
-    assert isinstance(loss, CompiledCoupledLoss)
-    probe_convexity(loss, teacher, 1.0)
+    if isinstance(loss, CompiledCoupledLoss):  # a loss of one sum has been decided on its formula
+        probe_convexity(loss, teacher, 1.0)
 
 
 def fingerprint(given: Given | None) -> str | None:
@@ -66,6 +67,12 @@ def warn_of_surprises(parts: Parts, theory: Theory) -> None:
         warn(
             "These labels call for an intercept, which the learners lack: each feature is centred. Features of this "
             "activation that are not centred would learn one, and do better than predicted."
+        )
+    labels = theory.model.teacher.labels
+    if labels.size == 2 and not theory.labels.signs and not all(map(is_residual, parts.stated_losses)):
+        warn(
+            f"The labels are {labels[0]:g} and {labels[1]:g}, so the test error is the mean of (y - h)**2. For a rate "
+            "of misclassification, use a teacher and a loss for the labels -1 and 1."
         )
     if parts.stated_teacher.formula is None and parts.stated_teacher.law.name == "bernoulli":
         far = np.array([-1e3])

@@ -6,13 +6,17 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symlr.api.channel import Channel
+from symlr.compiled.formula import constant
 from symlr.compiled.learning.activation import CompiledActivation
 from symlr.compiled.learning.loss import CompiledCoupledLoss, CompiledLoss
 from symlr.compiled.learning.teacher import CompiledTeacher
+from symlr.ensemble.pooled import PooledLoss
 from symlr.errors import InputError
+from symlr.language.assumptions import read_assumptions, restrict, settle
 from symlr.language.channel import Statement
 from symlr.language.functions import FUNCTIONS
 from symlr.language.guard import require_real, substitute
@@ -24,10 +28,11 @@ from symlr.symbolic.deadline import time_limit
 from symlr.symbolic.learning.activation import Activation, derive_activation
 from symlr.symbolic.learning.coupled import CoupledLoss, derive_coupled
 from symlr.symbolic.learning.loss import Loss, derive_loss, is_residual
-from symlr.symbolic.learning.teacher import Teacher, derive_teacher, signs_of
+from symlr.symbolic.learning.teacher import Teacher, derive_teacher, labels_in_general, signs_of
 from symlr.symbolic.text import text
 
 MAX_TEAM = 16
+AnyLoss = CompiledLoss | CompiledCoupledLoss | PooledLoss
 
 
 def several(value: Any, name: str) -> list[Any]:
@@ -76,6 +81,14 @@ def read_teacher(teacher: Formula, losses: Sequence[LossStatement], **options: F
     return channel
 
 
+def _compiled(loss: Loss | CoupledLoss) -> AnyLoss:
+    if isinstance(loss, Loss):
+        return CompiledLoss(loss)
+    if loss.single is None:
+        return CompiledCoupledLoss(loss)
+    return PooledLoss(CompiledLoss(loss.single), np.array([constant(share) for share in loss.shares]))
+
+
 @dataclass(frozen=True, eq=False)
 class Parts:
     """What the user typed. Each result is derived on first use, within `seconds`."""
@@ -84,6 +97,7 @@ class Parts:
     stated_activations: tuple[sp.Expr, ...]
     channel: Channel
     seconds: float
+    assumed: tuple[sp.Basic, ...] = ()  # inequalities on the parameters
 
     def __getstate__(self) -> dict[str, Any]:
         # What was derived holds numbers of a private mpmath context, which do not pickle.
@@ -100,17 +114,39 @@ class Parts:
         in_losses = [symbol for loss in self.stated_losses for symbol in loss.parameters]
         return parameters_of(*in_losses, *self.stated_activations, *self.stated_teacher.parameters)
 
+    def assuming(self, source: Formula) -> "Parts":
+        """Return the parts with what these inequalities say of the parameters."""
+        stated = read_assumptions(source)
+        signed, _ = settle(self.parameters, (), stated)
+        named = {symbol.name for symbol in parameters_of(*stated)}
+        signed = {old: new for old, new in signed.items() if old.name in named}
+        return replace(
+            self,
+            stated_losses=tuple(loss.subs(signed) for loss in self.stated_losses),
+            stated_activations=tuple(substitute(formula, signed) for formula in self.stated_activations),
+            assumed=tuple(stated),
+        )
+
+    def _constraints(self) -> tuple[sp.Basic, ...]:
+        """Return the inequalities in the symbols of the losses and activations, as far as signs leave them open."""
+        own = [*(s for loss in self.stated_losses for s in loss.parameters), *parameters_of(*self.stated_activations)]
+        return self._restricted({symbol.name: symbol for symbol in own})
+
+    def _restricted(self, named: Mapping[str, sp.Expr]) -> tuple[sp.Basic, ...]:
+        return restrict(self.assumed, {s: named[s.name] for s in parameters_of(*self.assumed) if s.name in named})
+
     def subs(self, values: Mapping[Any, Formula]) -> "Parts":
         """Return the parts with values for some parameters."""
         with time_limit(self.seconds, "reading the values"):
             named = {symbol.name: value for symbol, value in read_values(values, self.parameters).items()}
             chosen = {symbol: named[symbol.name] for symbol in self.parameters if symbol.name in named}
+            assumed = self._restricted(named)
             activations = tuple(substitute(formula, chosen) for formula in self.stated_activations)
             for formula in activations:
                 require_real(formula, "With these values the activation")
             losses = tuple(loss.subs(chosen) for loss in self.stated_losses)
         channel = self.channel.subs({name: named[name] for name in self.channel.parameters if name in named})
-        return replace(self, stated_losses=losses, stated_activations=activations, channel=channel)
+        return replace(self, stated_losses=losses, stated_activations=activations, channel=channel, assumed=assumed)
 
     @cached_property
     def teacher(self) -> Teacher:
@@ -122,26 +158,28 @@ class Parts:
     def activations(self) -> list[Activation]:
         """Each activation's moments."""
         with time_limit(self.seconds, "integrating the activation"):
-            return [derive_activation(formula) for formula in self.stated_activations]
+            return [derive_activation(formula, self._constraints()) for formula in self.stated_activations]
 
     @cached_property
     def losses(self) -> list[Loss | CoupledLoss]:
         """Each loss, for the labels that the teacher gives."""
-        labels = self.teacher.labels
+        teacher = None if self.stated_teacher.parameters else self.teacher
         with time_limit(self.seconds, "analysing the loss"):
-            signs = signs_of(self.teacher)
+            labels, signs = (teacher.labels, signs_of(teacher)) if teacher else labels_in_general(self.stated_teacher)
             return [
-                derive_coupled(loss, labels, signs) if loss.coupled else derive_loss(loss, labels, signs)
+                derive_coupled(loss, labels, signs)
+                if loss.coupled
+                else derive_loss(loss, labels, signs, self._constraints())
                 for loss in self.stated_losses
             ]
 
     @cached_property
-    def compiled(self) -> tuple[CompiledTeacher, list[CompiledActivation], list[CompiledLoss | CompiledCoupledLoss]]:
+    def compiled(self) -> tuple[CompiledTeacher, list[CompiledActivation], list[AnyLoss]]:
         """The teacher, the activations and the losses as functions of arrays."""
         if self.parameters:
             raise InputError(f"{self.parameters[0]} has no value: give it one, with subs or --set.")
         with time_limit(self.seconds, "compiling the ensemble"):
-            losses = [CompiledLoss(one) if isinstance(one, Loss) else CompiledCoupledLoss(one) for one in self.losses]
+            losses = list(map(_compiled, self.losses))
             return CompiledTeacher(self.teacher), [CompiledActivation(one) for one in self.activations], losses
 
     def words(self) -> dict[str, Any]:

@@ -15,12 +15,14 @@ from symlr.ensemble.designs import sizes
 from symlr.ensemble.forces import Forces
 from symlr.ensemble.labels import labels_of
 from symlr.ensemble.learner import Learner
+from symlr.ensemble.pooled import PooledLoss
 from symlr.ensemble.setting import Model, Setting, flattened, nested
 from symlr.ensemble.spectra import State
 from symlr.ensemble.team import Team, is_sampled
 from symlr.ensemble.theory import SEARCHED, Path, best_penalty
 from symlr.ensemble.trials import Trial
 from symlr.errors import InputError, UndecidedError, warn
+from symlr.experiments.machine import require_memory
 from symlr.experiments.sweep import summarise, sweep
 from symlr.protocols import Array
 
@@ -40,21 +42,34 @@ class Theory:
 
     def __init__(self, model: Model, rho: float, repeats: int, rng: np.random.Generator) -> None:
         self.model, self.labels = model, labels_of(model.teacher, rho)
-        forces = {loss: Forces(loss) for loss in model.losses}
-        self._learners = [Learner(forces[loss], self.labels) for loss in model.losses]
-        if model.coupled is not None:
+        losses = (model.coupled.loss,) if isinstance(model.coupled, PooledLoss) else model.losses
+        forces = {loss: Forces(loss) for loss in losses}
+        self._learners = [Learner(forces[loss], self.labels) for loss in losses]
+        if model.coupled is not None and not losses:
             probe_convexity(model.coupled, model.teacher, rho)
+        if self._is_idle():
+            raise InputError("A score of zero minimises this loss for every label, so nothing is learnt.")
         self._solver: Path | Team
         if model.alike:
             self._solver = Path(self._learners[0], model.layers[0])
         else:
             self._solver = Team(model, self.labels, self._learners, repeats, rng)
 
+    def _slopes_at_zero(self) -> tuple[Array, Array]:
+        """Return the probability of each label, and the coupled loss's gradient there."""
+        assert self.model.coupled is not None
+        _, outputs, weights = self.labels.atoms(12)
+        return weights, self.model.coupled(outputs, np.zeros((outputs.size, self.model.count)))[1]
+
+    def _is_idle(self) -> bool:
+        if self._learners:
+            return any(learner.is_idle() for learner in self._learners)
+        return not self._slopes_at_zero()[1].any()
+
     def wants_intercept(self) -> bool:
         """Whether a constant added to the scores would lower the training loss."""
-        if self.model.coupled is not None:
-            _, outputs, weights = self.labels.atoms(12)
-            slopes = self.model.coupled(outputs, np.zeros((outputs.size, self.model.count)))[1]
+        if not self._learners:
+            weights, slopes = self._slopes_at_zero()
             return bool((np.abs(weights @ slopes) > 1e-7 * (weights @ np.abs(slopes))).any())
         typical = State(1.0, 0.5 * math.sqrt(self.labels.rho), 1.0)
         return any(learner.imbalance(typical) > 1e-7 for learner in self._learners)
@@ -122,7 +137,10 @@ def simulated_rows(
     """Return each measurement's mean and standard error at each setting. `options` are those of `sweep`."""
     experiment = experiment | {"rho": trial.rho, "d": trial.d, "test_size": trial.test_size, "learners": trial.counts}
     experiment = plain(experiment | {"settings": [setting.columns() for setting in settings]})
-    results = sweep(trial, settings, memory=max(map(trial.memory, settings)), experiment=experiment, **options)
+    memory = max(map(trial.memory, settings))
+    if trial.d and not options["client"]:
+        require_memory(memory, "One instance", "Lower d.")
+    results = sweep(trial, settings, memory=memory, experiment=experiment, **options)
     rows = []
     for setting, runs in zip(settings, results, strict=True):
         actual = dict(zip(("d", "n", "p"), (trial.d, *sizes(setting, trial.d)), strict=True)) if trial.d else {}

@@ -11,7 +11,13 @@ from symlr.plots import axes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_AXES = {"p_over_n": "$p/n$", "n_over_d": "$n/d$", "n": "$n$", "penalty": r"penalty $\lambda$"}
+_AXES = {
+    "p_over_n": "$p/n$",
+    "n_over_d": "$n/d$",
+    "n": "$n$",
+    "penalty": r"penalty $\lambda$",
+    "l1": r"$\ell_1$ penalty",
+}
 _NAMES = {"m": "$m$", "q0": "$q_0$", "q1": "$q_1$", "v": "$v$", "q": "$Q$"}
 _BY_SIZE = ("test_error", "majority_error", "fluctuation")
 

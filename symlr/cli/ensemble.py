@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from symlr.api.ensemble import Ensemble
     from symlr.api.ensemble_table import EnsembleTable
 
-_MODEL = ("loss", "activation", "teacher", "noise", "noise_support", "likelihood", "widths", "time_limit")
+_MODEL = ("loss", "activation", "teacher", "noise", "noise_support", "likelihood", "widths", "assume", "time_limit")
 _FEATURES = ("covariance", "field_covariance", "features", "field")
 _SETTING = ("penalty", "n_over_d", "p_over_n", "n", "rho", "learners", "l1", "penalties", "best_for")
 _GRID = ("penalty", "l1", "n_over_d", "p_over_n", "n", "rho", "d", "p")
@@ -30,6 +30,7 @@ _WIDTH = 110
 @click.option("--noise-support", metavar="LO,HI", help="The ends of a typed noise.")
 @click.option("--likelihood", metavar="LAW", help="The teacher as a law; bernoulli(p) gives the labels 1 and -1.")
 @set_option
+@click.option("--assume", multiple=True, metavar="INEQUALITY", help="What is known of a parameter, as in 't > 0'.")
 @click.option("--penalty", metavar="GRID", help="The ridge penalty on the summed loss, or 'best'.")
 @click.option("--n-over-d", metavar="GRID", help="Samples per input.")
 @click.option("--p-over-n", metavar="GRID", help="Features per sample; inf is the kernel limit.")
@@ -37,7 +38,7 @@ _WIDTH = 110
 @click.option("--learners", metavar="LIST", help="Sizes of ensemble.  [default: 1,3,5,inf]")
 @click.option("--best-for", metavar="K", help="The size of ensemble that 'best' serves.  [default: 1]")
 @click.option("--confidence", metavar="GRID", help="Add the joint density of two confidences to the JSON.")
-@click.option("--l1", metavar="LIST", help="The l1 penalty: one, or one for each learner.")
+@click.option("--l1", metavar="LIST", help="The l1 penalty: a grid, or in a team one for each learner.")
 @click.option("--penalties", metavar="LIST", help="In place of --penalty, one for each learner.")
 @click.option("--widths", metavar="LIST", help="Each learner's features: multiples of p, or counts of given ones.")
 @click.option("--covariance", metavar="FILE", help="The covariance of all learners' stacked features.")

@@ -13,12 +13,13 @@ from symlr.ensemble.quadrature import ORDERS
 from symlr.ensemble.roots import TOLERANCE, by_stages, newton
 from symlr.ensemble.sparse import SparseFeatures
 from symlr.ensemble.spectra import Response, Spectrum, State
-from symlr.errors import InputError, UndecidedError
+from symlr.errors import UndecidedError
 from symlr.protocols import Array
 
 LEAST = 1e-60  # stands for a variance of zero, whose logarithm the solver could not hold
 _LINEAR = 1e-3  # below this share of the score's noise, m is solved for on a linear scale: it may be zero or negative
 _LEAST_STIFFNESS = 1e-40  # a strongly penalised hinge has none, to rounding
+_NEAR = 1e-8  # the distance, relative to the labels, from which a learner that a corner holds is examined
 _AGREEMENT = 2e-8  # between the solutions at two orders of quadrature, of which the finer is kept
 
 
@@ -65,6 +66,12 @@ class Learner:
         mean, _ = self.labels.average(family, state.m, max(state.s, LEAST), ORDERS[0])
         return abs(mean[0]) / math.sqrt(mean[1]) if mean[1] else 0.0
 
+    def is_idle(self) -> bool:
+        """Whether a score of zero minimises the loss for every label, up to the labels' rounding."""
+        spread = 100 * self.labels.squared_error(0.0, 0.0)
+        at_zero, around = (self.respond(State(1.0, 0.0, s), ORDERS[0])[0].e for s in (LEAST, spread))
+        return at_zero <= 1e-28 * around
+
     def solve(
         self, spectrum: Spectrum, penalty: float, guess: Array | None = None, jacobian: Array | None = None
     ) -> Solution:
@@ -75,12 +82,15 @@ class Learner:
             if not spectrum.nonzero(response, penalty):
                 return Solution(still, response, train_loss, ORDERS[0], self._point(still), -np.eye(3))
         update = partial(self._update, spectrum, penalty)
-        found = None if guess is None else newton(partial(update, ORDERS[0]), _axes, guess, jacobian)
+        was_held = guess is not None and guess[0] < math.log(1e9 * LEAST)  # which is no start for Newton's method
+        if was_held and (pinned := self._pinned(spectrum, penalty)):
+            return pinned
+        found = None if guess is None or was_held else newton(partial(update, ORDERS[0]), _axes, guess, jacobian)
         found = found or self._from_scratch(spectrum, penalty)
+        if found is None and not was_held and (pinned := self._pinned(spectrum, penalty)):
+            return pinned
         for order, finer in pairwise(ORDERS):
             if found is None:
-                if self.respond(State(1.0, 0.0, LEAST), order)[0].e < 1e-30:
-                    raise InputError("A score of zero minimises this loss for every label, so nothing is learnt.")
                 raise not_converged(penalty)
             point, jacobian = found
             response, train_loss = self.respond(self._state(point), finer, with_loss=True)
@@ -97,6 +107,41 @@ class Learner:
         raise UndecidedError(
             f"At a penalty of {penalty:g}, the averages in the fixed-point equations did not settle to 8 digits."
         )
+
+    def _pinned(self, spectrum: Spectrum, penalty: float) -> Solution | None:
+        """Return the solution with v = s = 0, if there is one.
+
+        A corner holds every weight when enough samples sit on it at once: at a score of zero, or at the very score
+        of a noiseless linear teacher. The logarithms that Newton's method solves for then have no finite root.
+        """
+        line = None if self.labels.teacher.blur else self.labels.teacher.line
+        for m in (0.0, *([line[0] * self.labels.rho] if line else ())) if self.forces.loss.has_corner else ():
+            if response := self._attraction(spectrum, penalty, m):
+                state = State(LEAST, m, LEAST)
+                train_loss = self.respond(state, ORDERS[1], with_loss=True)[1]
+                train_loss = train_loss if abs(train_loss) > 1e-25 else 0.0
+                return Solution(state, response, train_loss, ORDERS[0], self._point(state), -np.eye(3))
+        return None
+
+    def _attraction(self, spectrum: Spectrum, penalty: float, m: float) -> Response | None:
+        """Return the response next to the state (0, m, 0), if the equations lead into that state.
+
+        There they only rescale the offsets of v, m and √s, by a factor that the power method finds.
+        """
+        near = _NEAR * math.sqrt(self.labels.squared_error(0.0, 0.0))
+        offset = np.array([near, 0.0, near])
+        for _ in range(150):
+            response = self.respond(State(offset[0], m + offset[1], near**2), ORDERS[0])[0]
+            new = spectrum.state(response, penalty)
+            if not (LEAST < new.v < math.inf and LEAST < new.s < math.inf):
+                return None
+            factor = math.sqrt(new.s) / near
+            step = np.array([new.v, new.m - m, math.sqrt(new.s)]) / factor - offset
+            if abs(step[0]) < 1e-6 * offset[0] and abs(step[1]) < 1e-6 * near * math.sqrt(self.labels.rho):
+                # v·a is the share of samples on a corner. Without them, it is a strong penalty that shrinks.
+                return response if factor < 1 and offset[0] * response.a > 1e3 * _NEAR else None
+            offset = offset + step / 2
+        return None
 
     def _point(self, state: State) -> Array:
         """Return coordinates in which every point is a valid state."""

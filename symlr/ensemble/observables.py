@@ -10,10 +10,11 @@ from scipy.special import betainc, logit, ndtr
 from symlr.ensemble.curves import Curve, Family
 from symlr.ensemble.labels import Labels
 from symlr.ensemble.quadrature import BELL, ORDERS
-from symlr.errors import InputError
+from symlr.errors import InputError, UndecidedError
 from symlr.protocols import Array
 
 _ZERO = np.zeros(1)
+_FAINTEST = 1e-39  # below this variance of a score, the solvers' floor on its parts would decide its sign
 
 
 class Overlaps(NamedTuple):
@@ -33,6 +34,8 @@ def score_error(labels: Labels, m: float, s: float) -> float:
     """Return the test error of a score: how often its sign is wrong for labels ±1, else the mean squared error."""
     if not labels.signs:
         return labels.squared_error(m, s)
+    if m and m * m / labels.rho + s < _FAINTEST:
+        raise UndecidedError("The scores are too small to be resolved. Lower the penalty, or scale the features up.")
     if labels.flips is not None:
         across = math.sqrt(labels.variance * s + m * m * labels.teacher.blur / labels.rho)
         return labels.flips + (1 - 2 * labels.flips) * (math.atan2(across, m) / math.pi if m else 0.5)

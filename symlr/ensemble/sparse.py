@@ -140,6 +140,7 @@ class RandomTeam:
             return TeamState(a * np.nan, b * np.nan, a * np.nan)
         self._point = sweep(point)
         chi, square = np.exp(self._point).reshape(2, -1)
+        self.nonzero[np.max([chi, square, self.nonzero], 0) < _NO_WEIGHTS] = 0
         give = np.linalg.inv(identity + delta * (self._linear * chi)[:, None] * a)
         gain = give * (self._linear * chi)
         spread = delta * gain @ e @ gain.T + (give * self._linear * square) @ give.T + np.diag(self._rest * square)

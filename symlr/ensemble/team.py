@@ -14,10 +14,13 @@ from symlr.ensemble.labels import Labels
 from symlr.ensemble.learner import Learner, Solution
 from symlr.ensemble.observables import score_error
 from symlr.ensemble.pairs import covariance_of
+from symlr.ensemble.pooled import Pooled, PooledLoss
 from symlr.ensemble.protocols import FeatureSide, LossSide, TeamState
+from symlr.ensemble.quadrature import ORDERS
 from symlr.ensemble.setting import Model, Setting, numbered, paired
 from symlr.ensemble.sparse import RandomTeam, SparseFeatures
 from symlr.ensemble.theory import random_features
+from symlr.errors import UndecidedError
 from symlr.protocols import Array
 
 Link = Callable[[int, int], tuple[float, float]]  # for two learners, S_kl = base + gain·e_kl
@@ -25,7 +28,12 @@ Link = Callable[[int, int], tuple[float, float]]  # for two learners, S_kl = bas
 
 def is_sampled(model: Model, setting: Setting) -> bool:
     """Whether the equations hold an average that has to be sampled."""
-    return (model.coupled is not None and not model.coupled.quadratic) or (bool(setting.n) and any(setting.l1))
+    exact = model.coupled is None or model.coupled.quadratic or isinstance(model.coupled, PooledLoss)
+    return not exact or (bool(setting.n) and any(setting.l1))
+
+
+def _agree(state: TeamState, other: TeamState) -> bool:
+    return all(np.abs(a - b).max() <= 1e-6 * np.abs(a).max() + 1e-14 for a, b in zip(state, other, strict=True))
 
 
 class Team:
@@ -51,7 +59,7 @@ class Team:
 
     def _together(self, setting: Setting, seed: int) -> dict[str, Any]:
         model, labels, rng = self._model, self._labels, np.random.default_rng(seed)
-        losses: LossSide = Separate(self._learners) if model.coupled is None else Coupled(model.coupled, labels, rng)
+        sides = self._loss_sides(rng)
         features: FeatureSide
         if model.covariances is None:
             features = RandomTeam([random_features(layer, labels.rho, setting) for layer in model.layers], setting.l1)
@@ -59,9 +67,21 @@ class Team:
             features = SparseTeam(model.covariances, setting.n, np.array(setting.l1), rng)
         else:
             features = RidgeTeam(model.covariances, setting.n)
-        joint = Joint(losses, features, labels.rho, model.count)
-        state, self._guess = joint.solve(np.array(setting.penalties), self._guess)
-        return self._observe(setting, state, losses.train_loss(state), features.nonzero)
+        last = None
+        for losses in sides:
+            joint = Joint(losses, features, labels.rho, model.count)
+            state, self._guess = joint.solve(np.array(setting.penalties), self._guess)
+            if len(sides) == 1 or features.sampled or (last is not None and _agree(state, last)):
+                return self._observe(setting, state, losses.train_loss(state), features.nonzero)
+            last = state
+        raise UndecidedError("The averages in the fixed-point equations did not settle to 6 digits.")
+
+    def _loss_sides(self, rng: np.random.Generator) -> list[LossSide]:
+        """Return the loss side: at each order of quadrature, if each is to check the one before."""
+        coupled = self._model.coupled
+        if isinstance(coupled, PooledLoss):
+            return [Pooled(self._learners[0], coupled.shares, order) for order in ORDERS]
+        return [Separate(self._learners) if coupled is None else Coupled(coupled, self._labels, rng)]
 
     def _apart(self, setting: Setting) -> dict[str, Any]:
         """Solve each learner's own equations, and then one scalar equation for each pair."""
@@ -107,7 +127,9 @@ class Team:
 
     def _observe(self, setting: Setting, state: TeamState, train_loss: Array, nonzero: Array) -> dict[str, Any]:
         labels, coupled = self._labels, self._model.coupled is not None
-        v, m, s = (np.where(np.abs(part) > 1e-50, part, 0.0) for part in state)
+        alive = np.outer(nonzero, nonzero) > 0
+        parts = state.v * alive, state.m * alive.diagonal(), state.s * alive
+        v, m, s = (np.where(np.abs(part) > 1e-50, part, 0.0) for part in parts)
         q = s + np.outer(m, m) / labels.rho
         row = {
             "m": numbered(m),

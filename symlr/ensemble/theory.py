@@ -32,6 +32,8 @@ def best_penalty(error: Callable[[float], float]) -> float:
     errors = {0: error(1.0)}
     for side, end in ((-1, lo), (1, hi)):
         for decade in range(side, end + side, side):
+            if errors[decade - side] == 0:  # the teacher is recovered exactly
+                return 10.0 ** (decade - side)
             rise = errors[decade - side] / min(errors.values())
             try:
                 errors[decade] = error(10.0**decade)
@@ -72,7 +74,7 @@ class Path:
         (penalty,), (l1,) = setting.penalties, setting.l1
         features = random_features(self._layer, self.learner.labels.rho, setting)
         spectrum = SparseFeatures(features, l1) if l1 else features
-        place = np.log(np.clip([penalty, setting.n_over_d, setting.p_over_n], 1e-30, 1e30))
+        place = np.log(np.clip([penalty, l1, setting.n_over_d, setting.p_over_n], 1e-30, 1e30))
         guess = self._guess(place)
         solution = self.learner.solve(spectrum, penalty, None if guess is None else guess[:3], self._jacobian)
         sharing = spectrum.sharing(solution.response, penalty)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
+from symlr.ensemble.pooled import PooledLoss
 from symlr.ensemble.protocols import CoupledLoss, Loss
 from symlr.errors import UndecidedError
 from symlr.protocols import Array
@@ -35,7 +36,14 @@ def train_together(
     designs: Sequence[Array], labels: Array, loss: CoupledLoss, penalties: Sequence[float], l1: Sequence[float]
 ) -> Trained:
     """Minimise a loss in all the scores, plus each learner's penalties."""
-    return _Problem(designs, lambda scores, _: loss(labels, scores)[1:], False, penalties, l1).solve()
+    if not isinstance(loss, PooledLoss):
+        return _Problem(designs, lambda scores, _: loss(labels, scores)[1:], False, penalties, l1).solve()
+    single, shares = _envelope(loss.loss, labels), loss.shares
+
+    def term(scores: Array, sigma: float) -> tuple[Array, Array]:
+        return loss.spread(*single(scores @ shares[:, None], sigma * float(shares @ shares)))
+
+    return _Problem(designs, term, loss.loss.has_corner, penalties, l1).solve()
 
 
 def _envelope(loss: Loss, labels: Array) -> Term:

@@ -10,6 +10,7 @@ from scipy.linalg import solve_triangular
 from symlr.ensemble.designs import Data, Design, draw_data, narrowed, sizes
 from symlr.ensemble.labels import labels_of
 from symlr.ensemble.observables import name_of, score_error
+from symlr.ensemble.pooled import PooledLoss
 from symlr.ensemble.setting import Model, Setting, flattened, numbered, paired
 from symlr.ensemble.training import Trained, train_alone, train_together
 from symlr.protocols import Array
@@ -77,6 +78,9 @@ class Trial:
             designs = [design(k) for k in range(model.count)]
             trained = train_together([one.train for one in designs], labels, model.coupled, *setting[:2])
             scores, fitted, v, nonzero = _read(designs, trained, *setting[:2])
+            corner = isinstance(model.coupled, PooledLoss) and model.coupled.loss.has_corner
+            if corner and not any(one.unseen for one in designs) and _is_vertex(trained, max(setting.penalties)):
+                v *= np.nan
             return Fit(scores, v, np.array([model.coupled(labels, fitted)[0].mean()]), nonzero)
         fits: list[tuple[Array, float, float, float]] = []
         for k in range(self.trained):

@@ -26,6 +26,13 @@ _NAMED: dict[str, tuple[tuple[str, ...], Callable[..., sp.Expr]]] = {
     "hinge": ((), lambda: sp.Max(0, 1 - y * h)),
     "huber": (("c",), _huber),
 }
+_TYPED = {
+    "square": "(y - h)**2/2",
+    "logistic": "log(1 + exp(-y*h))",
+    "hinge": "max(0, 1 - y*h)",
+    "huber": "((y - h)**2 - max(0, abs(y - h) - c)**2)/2",
+}
+_ALONE = re.compile(rf"\s*({'|'.join(_NAMED)})\s*(\(.*)?", re.DOTALL)
 _SCORE = re.compile(r"h_?([1-9][0-9]*)")
 
 
@@ -96,10 +103,14 @@ def read_loss(source: Formula) -> LossStatement:
 def _read_named(text: str) -> LossStatement | None:
     parser = Parser(text)
     first = parser.peek()
+    if (inner := re.search(rf"\b({'|'.join(_NAMED)})\b", text)) and not _ALONE.fullmatch(text):
+        raise InputError(f"A named loss stands alone. Inside a formula, write {inner[1]} as {_TYPED[inner[1]]}.")
     if first.text not in _NAMED:
         if first.kind == "name" and parser.peek(1).kind == "end" and first.text not in ("h", "y"):
-            hint = suggestion(first.text, _NAMED) or f" Name one of {', '.join(_NAMED)}, or type it in y and h."
-            raise InputError(f"Unknown loss {first.text!r}.{hint}")
+            raise InputError(
+                f"Unknown loss {first.text!r}.{suggestion(first.text, _NAMED)} Name one of {', '.join(_NAMED)}, or "
+                "type it in y and h, as in max(0, 1 - y*h)**2."
+            )
         return None
     names, formula = _NAMED[first.text]
     arguments = parser.whole(lambda: parser.law_arguments(parser.take(), dict.fromkeys(names)))

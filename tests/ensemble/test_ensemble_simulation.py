@@ -42,6 +42,7 @@ PROBLEMS = {
         RANDOM | {"penalty": None, "penalties": [0.05, 0.5]},
     ),
     "coupled": ({"loss": "softplus(-y*(h1 + h2)/2) + (h1 - h2)**2/20"}, RANDOM | {"repeats": 3}),
+    "coupled hinge": ({"loss": "max(0, 1 - y*(h1 + 2*h2)/3)", "activation": ["erf", "relu"]}, RANDOM),
     "unequal rows": ({"loss": ["logistic", "square"], "given": "rows"}, {"penalties": [0.05, 0.5], "n": 2 * D}),
     "coupled elastic net": (
         {"loss": "(y - h1 - h2)**2/2", "teacher": "w + z/2", "given": "covariance"},
@@ -54,7 +55,7 @@ PROBLEMS = {
 def test_trained_learners_follow_the_theory(name):
     stated, setting = map(dict, PROBLEMS[name])
     ensemble = Ensemble(**(given(stated.pop("given")) if "given" in stated else {}), **stated)
-    if "n" not in setting and name not in ("unequal", "coupled"):
+    if "n" not in setting and name not in ("unequal", "coupled", "coupled hinge"):
         setting.setdefault("learners", "1,2,inf")
     theory = flattened(ensemble.predict(**setting).rows[0])
     setting.pop("repeats", None)

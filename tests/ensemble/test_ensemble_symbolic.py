@@ -102,6 +102,33 @@ def test_convexity_is_judged_on_the_labels_that_occur():
         Ensemble("y*exp(-h) + h", teacher="w")
 
 
+def test_an_assumption_settles_the_shape():
+    stated = {"loss": "max(0, abs(y - h) - c)", "activation": "max(z, c*z)"}
+    ensemble = Ensemble(**stated, assume="0 < c < 1/2")
+    assert (ensemble.kinks, ensemble.kappa1) == ([y - c, y + c], c / 2 + sp.S.Half)
+    assert sp.simplify(ensemble.kappa0 - (1 - c) / sp.sqrt(2 * sp.pi)) == 0
+    with pytest.raises(symlr.InputError, match="sign of c - 1"):
+        _ = Ensemble(**stated, assume="c > 0").kappa0
+
+
+@pytest.mark.parametrize("loss", ["abs(y - h)**c", "(c - 1)*(y - h)**2"])
+def test_an_assumption_that_leaves_convexity_open_is_not_enough(loss):
+    with pytest.raises(symlr.InputError, match="depends on c"):
+        _ = Ensemble(loss, assume="c > 0").force
+
+
+@pytest.mark.parametrize("teacher", ["sign(w + sqrt(a)*z)", "bernoulli(a + (1 - 2*a)*heaviside(w))"])
+def test_a_teacher_keeps_its_parameters_in_the_equations(teacher):
+    ensemble = Ensemble("hinge", teacher=teacher)
+    assert ensemble.force == Ensemble("hinge").force
+    assert r"\tilde{a} &= -\mathbb{E}" in ensemble.latex()
+
+
+@pytest.mark.parametrize("activation", ["softplus(z)", "z*sigmoid(z)"])
+def test_a_linear_odd_part_gives_an_exact_kappa1(activation):
+    assert Ensemble(activation=activation).kappa1 == sp.S.Half
+
+
 def test_latex_states_the_results():
     tex = Ensemble("hinge", activation="relu(z)").latex()
     assert r"\kappa_{*}^2 &= \frac{1}{4} - \frac{1}{2 \pi}" in tex

@@ -44,6 +44,24 @@ def test_two_learners_that_add_their_scores_are_one_of_twice_the_width(penalty, 
     assert pair.sampling_error == 0
 
 
+@pytest.mark.parametrize(
+    ("single", "joint", "teacher", "penalty"),
+    [("hinge", "max(0, 1 - y*(h1 + h2)/2)", "sign(w)", 1e-5), ("abs(y - h)", "abs(2*y - h1 - h2)/2", "w + z/2", 0.1)],
+)
+def test_a_loss_of_the_mean_score_is_exact_and_may_have_a_corner(single, joint, teacher, penalty):
+    pair = Ensemble(joint, teacher=teacher).predict(penalty, n_over_d=2, p_over_n=0.175)
+    wide = Ensemble(single, teacher=teacher).predict(2 * penalty, n_over_d=2, p_over_n=0.35)
+    assert [pair.m_1, pair.test_error_2, pair.train_loss] == [
+        pytest.approx(value, rel=1e-7) for value in (wide.m, wide.test_error_1, wide.train_loss)
+    ]
+    assert pair.sampling_error == 0
+
+
+def test_a_strong_l1_leaves_a_team_no_weights():
+    row = Ensemble("(y - h1 - h2)**2", teacher="sign(w)").predict(l1=25, **SETTING).rows[0]
+    assert not any(numbers(row, ("m", "q", "v", "nonzero"))) and row["test_error"] == {"2": 0.5}
+
+
 def test_a_sampled_loss_lies_within_its_reported_error():
     apart = Ensemble(["logistic", "max(0, 1 - y*h)**2"], widths=[1, 2]).predict(penalties=[0.1, 1], **SETTING).rows[0]
     summed = Ensemble("softplus(-y*h1) + max(0, 1 - y*h2)**2", widths=[1, 2])

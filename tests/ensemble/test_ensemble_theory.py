@@ -104,6 +104,7 @@ def test_typed_losses_with_flipped_labels_solve_the_kernel_equations(loss, slope
         (("square", "erf", "w + z/2"), ("h**2/2 - y*h", "erf", "normal(w, 1/2)")),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The labels are 0 and 1")
 def test_one_problem_written_in_two_ways(one, other):
     first, second = (solved(made(*words), 3.0, p_over_n=1) for words in (one, other))
     assert order_parameters(first) == pytest.approx(order_parameters(second), rel=1e-8)
@@ -186,9 +187,38 @@ def test_an_even_activation_learns_nothing():
 
 
 def test_equations_that_do_not_converge_raise_and_name_the_setting():
-    # This learner recovers the teacher exactly, so its error and its v have no logarithm.
+    # This learner misses the teacher by less than the rounding of m.
     with pytest.raises(symlr.UndecidedError, match=r"At n/d = 4 and p/n = inf: .* did not converge"):
-        solved(made("abs(y - h)", "z", "w"), 1e-8, n_over_d=4, p_over_n="inf")
+        solved(made("square", "z", "w"), 1e-12, n_over_d=4, p_over_n="inf")
+
+
+def test_scores_below_the_solvers_floor_are_not_called_perfect():
+    with pytest.raises(symlr.UndecidedError, match="too small"):
+        solved(made("hinge", "erf(z)/10**9"), 1e12)
+
+
+def test_a_corner_recovers_a_noiseless_teacher_exactly():
+    ensemble = made("abs(y - h)", "z", "3*w")
+    setting = {"n_over_d": 4, "p_over_n": [1, 0.15], "rho": 2, "learners": 1}
+    exact, short = ensemble.predict(0.01, **setting).rows
+    assert [*order_parameters(exact), exact["train_loss"], exact["test_error"]["1"]] == [0, 6, 18, 18, 0, 0]
+    assert short["test_error"]["1"] > 0.4 * 18  # 0.6 d features miss that share of the teacher
+    assert ensemble.simulate(0.01, **setting, d=30, samples=2, rng=0, jobs=1).test_error_1[0] < 1e-12
+    assert solved(ensemble, "best", n_over_d=4, p_over_n=1)["test_error"]["1"] == 0
+
+
+def test_a_corner_holds_the_weights_at_zero_where_most_labels_are():
+    row = solved(made("abs(y - h)", "erf(z)", "relu(w - 1)"), p_over_n=0.05)
+    density, tail = math.exp(-0.5) / math.sqrt(2 * math.pi), special.ndtr(-1)
+    assert order_parameters(row) == [0, 0, 0, 0]
+    assert (row["train_loss"], row["test_error"]["3"]) == pytest.approx((density - tail, 2 * tail - density), rel=1e-9)
+
+
+def test_l1_is_a_grid_for_learners_of_one_kind():
+    ensemble, weights = made("logistic"), [0.01, 0.1, 9, 0.3]
+    table = ensemble.predict(l1=weights, n_over_d=2, p_over_n=0.7)
+    assert table.l1.tolist() == weights
+    assert table.q0 == pytest.approx([solved(ensemble, 0, l1=l1)["q0"] for l1 in weights], rel=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -196,6 +226,7 @@ def test_equations_that_do_not_converge_raise_and_name_the_setting():
     [
         (("logistic", "relu(z)", "sign(w - 1/2)"), "intercept"),
         (("softplus(h) - y*h", "erf(z)", "bernoulli(sigmoid(w))"), "binomial"),
+        (("softplus(h) - y*h", "erf", "binomial(1, sigmoid(w))"), "rate of misclassification"),
     ],
 )
 def test_a_problem_that_may_not_be_the_one_meant_is_flagged(words, message):

@@ -1,5 +1,6 @@
 """The three Gaussian moments through which an activation enters the theory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import sympy as sp
@@ -32,7 +33,7 @@ class Activation:
     witness: Witness
 
 
-def derive_activation(formula: sp.Expr) -> Activation:
+def derive_activation(formula: sp.Expr, constraints: Sequence[sp.Basic] = ()) -> Activation:
     """Return the moments: closed where a rule applies, else as integrals.
 
     >>> relu = derive_activation(sp.Max(z, 0))
@@ -40,7 +41,7 @@ def derive_activation(formula: sp.Expr) -> Activation:
     (1/2, 1/4 - 1/(2*pi))
     """
     parameters = parameters_of(formula)
-    witness = Witness(next(admissible_points(parameters, ())))
+    witness = Witness(next(admissible_points(parameters_of(formula, *constraints), constraints)))
     pieces = line_pieces(formula, z, witness, "The activation")
     if len({piece.formula for piece in pieces}) == 1 and not pieces[0].formula.has(z):
         raise InputError("The activation is constant: write it as a function of z, such as erf(z).")
@@ -61,9 +62,18 @@ def derive_activation(formula: sp.Expr) -> Activation:
     level = reduced(formula + mirrored) / 2
     kappa0 = mean(1) if level.has(z) else level
     kappa1 = sp.S.Zero if reduced(formula - mirrored) == 0 else mean(1, z)
+    if kappa1.has(sp.Integral) and (slope := _odd_slope(formula, pieces)) is not None:
+        kappa1 = slope
     rest = multiply_out(mean(2) - sp.expand(kappa0**2 + kappa1**2, deep=not (kappa0 + kappa1).has(sp.Integral)))
-    require_settled(witness, parameters, "the activation")
+    require_settled(witness, parameters, constraints, "the activation")
     return Activation(formula, kappa0, kappa1, rest, not level.has(z), witness)
+
+
+def _odd_slope(formula: sp.Expr, pieces: list[Piece]) -> sp.Expr | None:
+    """Return c if the odd part of a smooth formula is cz, as that of softplus and of z·sigmoid(z) is."""
+    slope = formula.diff(z)
+    found = reduced(slope + slope.xreplace({z: -z})) / 2 if len(pieces) == 1 else z
+    return None if found.has(z) else found
 
 
 def _integral(f: sp.Expr, piece: Piece, witness: Witness) -> sp.Expr:

@@ -9,8 +9,9 @@ import sympy as sp
 from symlr.errors import UndecidedError
 from symlr.language.loss import LossStatement, h, score
 from symlr.language.symbols import y
-from symlr.symbolic.learning.loss import shape_of
+from symlr.symbolic.learning.loss import Loss, derive_loss, is_residual, shape_of
 from symlr.symbolic.maps.smooth import SWITCHES
+from symlr.symbolic.tidy import multiply_out
 from symlr.symbolic.witness import Witness
 
 _LINES = 3  # for each label
@@ -18,17 +19,54 @@ _LINES = 3  # for each label
 
 @dataclass(frozen=True)
 class CoupledLoss:
-    """A loss in y and `scores` with a continuous gradient."""
+    """A loss in y and `scores` with a continuous gradient, unless it is a `single` loss of one sum of them."""
 
     formula: sp.Expr
     scores: tuple[sp.Symbol, ...]
-    gradient: tuple[sp.Expr, ...]
-    hessian: tuple[sp.Expr, ...]  # row after row
+    gradient: tuple[sp.Expr, ...] = ()
+    hessian: tuple[sp.Expr, ...] = ()  # row after row
+    single: Loss | None = None
+    shares: tuple[sp.Expr, ...] = ()  # of each score in that sum
+
+
+def _is_quadratic(formula: sp.Expr, scores: Sequence[sp.Symbol]) -> bool:
+    if not formula.is_polynomial(*scores):
+        return False
+    return not any(formula.diff(a, b).has(*scores) for a in scores for b in scores)
+
+
+def _of_one_sum(formula: sp.Expr, scores: Sequence[sp.Symbol]) -> tuple[sp.Expr, tuple[sp.Expr, ...]] | None:
+    """Return ℓ(y, h) and the numbers c, if the formula is ℓ(y, c·scores)."""
+
+    def opened(e: sp.Basic) -> sp.Basic:
+        if not e.args or not e.has(*scores):
+            return e
+        if e.is_polynomial(*scores) and not any(e.diff(s).has(*scores) for s in scores):
+            return multiply_out(e)
+        return e.func(*map(opened, e.args))
+
+    for part in sp.ordered(formula.atoms(sp.Add)):
+        slopes = [part.diff(s) for s in scores] if part.is_polynomial(*scores) else [sp.S.Zero]
+        if any(slope == 0 or slope.has(*scores) for slope in slopes):
+            continue
+        # Scaled so that a difference from the label becomes y - h, and any other sum a weighted mean.
+        unit = -part.diff(y) if part.diff(y).is_number and part.has(y) else slopes[0] * len(scores)
+        shares = tuple(sp.cancel(slope / unit) for slope in slopes)
+        if all(share.is_number for share in shares):
+            first = (h - sum(c * s for c, s in zip(shares[1:], scores[1:], strict=True))) / shares[0]
+            if not (single := opened(formula.xreplace({scores[0]: first}))).has(*scores):
+                return single, shares
+    return None
 
 
 def derive_coupled(statement: LossStatement, labels: Sequence[sp.Expr], signs: Sequence[int]) -> CoupledLoss:
     """Differentiate the loss, refusing one that has a corner or is not convex along some lines through the scores."""
     formula, scores = statement.formula, tuple(score(k + 1) for k in range(statement.coupled))
+    # A quadratic loss is averaged exactly as it is. So is one of a single sum, where its quadrature is quick.
+    if not (statement.parameters or _is_quadratic(formula, scores)) and (found := _of_one_sum(formula, scores)):
+        single, shares = LossStatement(found[0]), found[1]
+        if labels or is_residual(single):
+            return CoupledLoss(formula, scores, single=derive_loss(single, labels, signs), shares=shares)
     # The Hessian itself is checked numerically, so only formulas that may have a corner need this.
     if formula.has(*SWITCHES) and not statement.parameters:
         generator = random.Random(0)
@@ -41,8 +79,8 @@ def derive_coupled(statement: LossStatement, labels: Sequence[sp.Expr], signs: S
             shape = shape_of(formula.xreplace({y: label, **line}), Witness(), f"at y = {label} along {path}")
             if shape.has_corner:
                 raise UndecidedError(
-                    "A loss that couples learners needs a continuous gradient, and this one has a corner. "
-                    "Round it off: use softplus(u) or max(0, u)**2 in place of max(0, u)."
+                    "This loss has a corner, which a coupled loss may have only if it depends on one sum of the "
+                    "scores. Use softplus(u) or max(0, u)**2 for max(0, u), or give each learner its own loss in h."
                 )
 
     def derivative(e: sp.Expr, s: sp.Symbol) -> sp.Expr:

@@ -7,7 +7,7 @@ import sympy as sp
 
 from symlr.language.channel import Statement
 from symlr.language.loss import h
-from symlr.language.symbols import parameters_of, w
+from symlr.language.symbols import parameters_of, z
 from symlr.symbolic.implicit import replace_free
 from symlr.symbolic.latex.printer import cases
 from symlr.symbolic.latex.results import add_channel, decimal
@@ -63,7 +63,8 @@ _TEAM = [
     ("<V>_{kl}", r"\mathbb{E} \operatorname{tr}(<\Sigma>_{lk}\, \partial <W>_k / \partial <B>_l)"),
 ]  # fmt: skip
 _COUPLED = [
-    ("<f>", r"-\nabla <L>(y, h),\qquad \text{where } h + <V>\, \nabla <L>(y, h) = <\omega>"),
+    ("h", r"\operatorname*{arg\,min}_{<t>} \tfrac{1}{2} (<t> - <\omega>)^\top <V>^{-1} (<t> - <\omega>) + <L>(y, <t>)"),
+    ("<f>", r"<V>^{-1} (h - <\omega>)"),
 ]
 
 
@@ -138,13 +139,13 @@ def equations(
 ) -> list[str]:
     """Return displays for the teacher, each activation, each loss, and the fixed point."""
     scores = [score for loss in losses if isinstance(loss, CoupledLoss) for score in loss.scores]
-    found = parameters_of(*(one.formula for one in activations), *(one.formula for one in losses))
+    found = parameters_of(*(one.formula for one in activations), *(one.formula for one in losses), *teacher.parameters)
     writer = _Writer([symbol for symbol in found if symbol not in (h, *scores)], scores)
     sheet, displays = writer.sheet, []
     if teacher.formula is None and teacher.law.name == "bernoulli":
         sheet.equation(r"\Pr(Y = 1 \mid w)", teacher.law.arguments[0], r",\qquad Y = \pm 1")
-    elif teacher.formula is not None and teacher.formula.free_symbols == {w}:
-        sheet.equation("Y", teacher.formula)
+    elif teacher.formula is not None and not teacher.formula.has(z):
+        sheet.equation(sheet.letter("Y", r"\mathsf{Y}"), teacher.formula)
     else:
         add_channel(sheet, teacher)
     displays.append(sheet.display(environment))

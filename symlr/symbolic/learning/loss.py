@@ -8,7 +8,7 @@ import sympy as sp
 
 from symlr.errors import InputError, UndecidedError
 from symlr.language.loss import LossStatement, h, score
-from symlr.language.symbols import y
+from symlr.language.symbols import parameters_of, y
 from symlr.symbolic.learning.pieces import line_pieces, require_settled
 from symlr.symbolic.maps.limits import limit
 from symlr.symbolic.maps.smooth import Piece, cut
@@ -72,10 +72,15 @@ class Loss:
     witness: Witness
 
 
-def derive_loss(statement: LossStatement, labels: Sequence[sp.Expr], signs: Sequence[int] = (-1, 0, 1)) -> Loss:
+def derive_loss(
+    statement: LossStatement,
+    labels: Sequence[sp.Expr],
+    signs: Sequence[int] = (-1, 0, 1),
+    constraints: Sequence[sp.Basic] = (),
+) -> Loss:
     """Analyse the loss for the listed `labels` or, if there are none, for all real labels with these `signs`."""
     formula, parameters = statement.formula, statement.parameters
-    witness = Witness(next(admissible_points(parameters, ())))
+    witness = Witness(next(admissible_points(parameters_of(*parameters, *constraints), constraints)))
     if statement.needs_signs and set(labels) != {-1, 1}:
         raise InputError(
             f"The {statement.name} loss is for labels -1 and 1, which this teacher does not give. "
@@ -83,16 +88,20 @@ def derive_loss(statement: LossStatement, labels: Sequence[sp.Expr], signs: Sequ
         )
     residual = is_residual(statement)
     mirrored = formula.xreplace({y: -y, h: -h}) == formula
-    if residual:
-        shapes = {sp.S.Zero: shape_of(formula.xreplace({y: sp.S.Zero}), witness, "at y = 0")}
-    elif mirrored and set(labels) == {-1, 1}:
-        shape = shape_of(formula.xreplace({y: sp.S.One}), witness, "at y = 1")
-        shapes = {sp.S.NegativeOne: shape.reflected(), sp.S.One: shape}
-    elif labels:
-        shapes = {label: shape_of(formula.xreplace({y: label}), witness, f"at y = {label}") for label in labels}
-    else:
-        shapes = {sp.Integer(sign): _shape_for_sign(formula, sign, witness) for sign in signs}
-    require_settled(witness, parameters, "the loss")
+    try:
+        if residual:
+            shapes = {sp.S.Zero: shape_of(formula.xreplace({y: sp.S.Zero}), witness, "at y = 0")}
+        elif mirrored and set(labels) == {-1, 1}:
+            shape = shape_of(formula.xreplace({y: sp.S.One}), witness, "at y = 1")
+            shapes = {sp.S.NegativeOne: shape.reflected(), sp.S.One: shape}
+        elif labels:
+            shapes = {label: shape_of(formula.xreplace({y: label}), witness, f"at y = {label}") for label in labels}
+        else:
+            shapes = {sp.Integer(sign): _shape_for_sign(formula, sign, witness) for sign in signs}
+    except InputError:  # it may be convex at other values of the parameters than the witness's
+        require_settled(witness, parameters, constraints, "the loss")
+        raise
+    require_settled(witness, parameters, constraints, "the loss")
     return Loss(formula, shapes, residual, bool(labels), mirrored, witness)
 
 

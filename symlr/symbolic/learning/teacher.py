@@ -1,6 +1,8 @@
 """The law of the label given the teacher's field w, reduced to the form with the fewest integrals."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import sympy as sp
 
@@ -13,9 +15,10 @@ from symlr.symbolic.learning.pieces import joined, line_pieces
 from symlr.symbolic.maps.smooth import SWITCHES, Piece, with_floors
 from symlr.symbolic.maps.zeros import linear_form
 from symlr.symbolic.tidy import multiply_out, reduced
-from symlr.symbolic.witness import Witness
+from symlr.symbolic.witness import Witness, admissible_points
 
 MAX_LABELS = 64
+_TRIED = 8  # values of a teacher's parameters, of both signs, at which its labels are compared
 _LOCATION_SCALE = ("normal", "laplace", "logistic", "gumbel", "cauchy")
 Branch = tuple[sp.Expr, sp.Expr]  # a probability and a label, both functions of w
 
@@ -72,6 +75,18 @@ def derive_teacher(statement: Statement) -> Teacher:
     cuts = {_crossing(f)[0] for node in switches for f in _watched(node) if f.has(z)}
     alone = [piece for node in switches if not node.has(z) for piece in line_pieces(node, w, witness, "The teacher")]
     return Teacher(statement, witness, sp.S.Zero, ((sp.S.One, formula),), _ends(alone, witness), False, noise, (*cuts,))
+
+
+def labels_in_general(statement: Statement) -> tuple[tuple[sp.Expr, ...], list[int]]:
+    """Return the labels and the signs of a teacher with parameters. Labels that move with them count as real ones."""
+    points, teachers = list(islice(admissible_points(statement.parameters, statement.constraints), _TRIED)), []
+    for point in points:
+        with suppress(InputError):  # the formula may be real for some values only
+            teachers.append(derive_teacher(statement.subs(point)))
+    teachers = teachers or [derive_teacher(statement.subs(points[0]))]
+    labels = {teacher.labels for teacher in teachers}
+    signs = sorted({sign for teacher in teachers for sign in signs_of(teacher)})
+    return labels.pop() if len(labels) == 1 < len(teachers) else (), signs
 
 
 def signs_of(teacher: Teacher) -> list[int]:

@@ -1,0 +1,49 @@
+"""A coupled loss that sees only one weighted sum of the scores, such as their mean."""
+
+import numpy as np
+
+from symlr.ensemble.learner import LEAST, Learner
+from symlr.ensemble.protocols import Loss, TeamResponse, TeamState
+from symlr.ensemble.quadrature import ORDERS
+from symlr.ensemble.spectra import State
+from symlr.protocols import Array
+
+
+class PooledLoss:
+    """L(y, h) = ℓ(y, c·h), for a `loss` ℓ in one score and the `shares` c."""
+
+    quadratic, kinked = False, True
+
+    def __init__(self, loss: Loss, shares: Array) -> None:
+        self.loss, self.shares, self.count = loss, shares, shares.size
+
+    def __call__(self, labels: Array, scores: Array) -> tuple[Array, Array, Array]:
+        """Return the loss, its gradient and its Hessian for each row of scores."""
+        pooled = scores @ self.shares
+        return self.loss.value(labels, pooled), *self.spread(*self.loss.derivatives(labels, pooled))
+
+    def spread(self, slope: Array, curvature: Array) -> tuple[Array, Array]:
+        """Return the gradient and the Hessian in the scores, from the derivatives in their sum."""
+        return np.outer(slope, self.shares), curvature.reshape(-1, 1, 1) * np.outer(self.shares, self.shares)
+
+
+class Pooled:
+    """The loss side of a `PooledLoss`. The force is c times that on one learner whose score is c·h and v is cᵀVc."""
+
+    grain, sampled = 0.0, False
+
+    def __init__(self, learner: Learner, shares: Array, order: int) -> None:
+        self._learner, self._shares, self._order = learner, shares, order
+
+    def _single(self, state: TeamState) -> State:
+        c = self._shares
+        return State(max(float(c @ state.v @ c), LEAST), float(c @ state.m), max(float(c @ state.s @ c), LEAST))
+
+    def respond(self, state: TeamState) -> TeamResponse:
+        """Return the response to a state."""
+        (a, b, e), c = self._learner.respond(self._single(state), self._order)[0], self._shares
+        return TeamResponse(a * np.outer(c, c), b * c, e * np.outer(c, c))
+
+    def train_loss(self, state: TeamState) -> Array:
+        """Return the training loss."""
+        return np.array([self._learner.respond(self._single(state), max(self._order, ORDERS[1]), with_loss=True)[1]])
