@@ -16,6 +16,7 @@ from symlr.language.symbols import w, z
 from symlr.protocols import Array, ArrayFunction, Sampler
 from symlr.symbolic.derivation import Derivation, as_cases
 from symlr.symbolic.law import Cases
+from symlr.symbolic.model import through_zero
 from symlr.symbolic.motion import TINY, name_signal_terms
 from symlr.symbolic.precise.context import precision
 from symlr.symbolic.precise.evaluate import Scene
@@ -38,7 +39,8 @@ def make_sampler(derivation: Derivation) -> Sampler:
     if statement.law.name:
         return NamedSampler(statement.law, scene)
     with precision():
-        return TypedSampler(Tabulator(statement.law, derivation.model.law_at(TINY).breaks, scene))
+        law = replace(statement.law, density=through_zero(statement.law.density, scene.extended({w: TINY})))
+        return TypedSampler(Tabulator(law, derivation.model.law_at(TINY).breaks, scene))
 
 
 class _SignalTerms:

@@ -182,7 +182,24 @@ def _from_random(source: sp.Expr, variable: sp.Symbol) -> Distribution:
     if arguments := convert(distribution.args):
         return Distribution.named(name, tuple(map(adopt, arguments)), variable)
     domain, continuous = distribution.set, bool(source.pspace.is_Continuous)
+    if source.pspace.is_Finite:
+        return _from_masses(source, distribution, variable)
     if not (isinstance(domain, sp.Interval) or domain in (sp.S.Naturals, sp.S.Naturals0, sp.S.Integers)):
         raise InputError(f"The support of {source} is not an interval: type its density or its mass instead.")
-    density = adopt(distribution.pdf(variable)).replace(sp.beta, lambda a, b: sp.beta(a, b).rewrite(sp.gamma))
+    density = _in_gammas(distribution.pdf(variable))
+    if density.has(sp.Sum):
+        raise InputError(f"sympy gives the density of {source} only as a sum: type its density instead.")
     return Distribution(variable, density, adopt(domain.inf), adopt(domain.sup), not continuous)
+
+
+def _from_masses(source: sp.Expr, distribution: Any, variable: sp.Symbol) -> Distribution:
+    if distribution.is_symbolic or not all(sp.S(value).is_Integer for value in distribution.dict):
+        raise InputError(f"The outcomes of {source} must be given whole numbers. Number them, or type its mass.")
+    masses = {sp.Integer(value): _in_gammas(sp.S(mass)) for value, mass in distribution.dict.items()}
+    density = sp.Piecewise(*((mass, sp.Eq(variable, value)) for value, mass in masses.items()), (0, True))
+    return Distribution(variable, density, min(masses), max(masses), discrete=True)
+
+
+def _in_gammas(density: sp.Expr) -> sp.Expr:
+    density = adopt(density).replace(sp.beta, lambda a, b: sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b))
+    return density.replace(sp.binomial, lambda n, k: sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1)))

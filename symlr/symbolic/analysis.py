@@ -15,7 +15,7 @@ from symlr.symbolic.conditions import allowed, divergence_conditions, repeats, s
 from symlr.symbolic.density import Density, InfiniteMassError, NotADensityError
 from symlr.symbolic.derivation import Derivation, as_cases
 from symlr.symbolic.display import Shown, as_expression, simplest
-from symlr.symbolic.implicit import is_closed
+from symlr.symbolic.implicit import is_closed, replace_free
 from symlr.symbolic.model import Model, build_model
 from symlr.symbolic.motion import TINY
 from symlr.symbolic.polish import polished
@@ -60,14 +60,25 @@ def analyse(statement: Statement, max_order: int) -> Analysis:
         except SymlrError as error:
             failures.append((point, error))
     else:
+        _require_no_whole_value(statement, max_order)
         raise next((error for _, error in failures if not isinstance(error, _NO_LAW)), failures[0][1])
     analysis = _completed(derivation)
     if statement.parameters:
         infinite = divergence_conditions(derivation, derivation.scores)
         analysis.conditions += [(str(when), "the information is infinite") for when in infinite]
+        analysis.conditions += [(str(when), "the density has infinite mass") for when in _no_law(derivation, infinite)]
         _require_one_regime(analysis, [point for point, _ in failures], bool(infinite))
         analysis.conditions += _index_conditions(derivation, max_order)
     return analysis
+
+
+def _no_law(derivation: Derivation, infinite: list[sp.Basic | str]) -> list[sp.Basic | str]:
+    """Return when a typed density cannot be normalised, where the information does not already diverge."""
+    if derivation.statement.law.name:
+        return []
+    covered = {(when.lhs, when.rel_op[0]) for when in infinite if isinstance(when, sp.Rel)}
+    found = divergence_conditions(derivation, [sp.S.One] * len(derivation.strata))
+    return [when for when in found if isinstance(when, sp.Rel) and (when.lhs, when.rel_op[0]) not in covered]
 
 
 def _completed(derivation: Derivation) -> Analysis:
@@ -87,6 +98,21 @@ def _trial_points(statement: Statement) -> Iterator[Point]:
         if all(holds is True for holds in Witness(scaled).function(statement.constraints)()):
             yield scaled
     yield from islice(points, 1, 5)
+
+
+def _require_no_whole_value(statement: Statement, max_order: int) -> None:
+    """Ask for an exponent's value where whole numbers succeed and others fail, as for ``w**n``."""
+    powers = [power for e in statement.expressions for power in e.atoms(sp.Pow)]
+    symbols = parameters_of(*(power.exp for power in powers if power.base.has(statement.law.variable, w)))
+    if not symbols:
+        return
+    try:
+        whole = statement.subs(dict.fromkeys(symbols, sp.Integer(2)))
+        Derivation(whole, Witness(next(_trial_points(whole))), max_order)
+    except SymlrError:
+        return
+    names = " and ".join(map(str, symbols))
+    raise InputError(f"Whether the channel has an index depends on {names}. Give a value, as in --set {symbols[0]}=2.")
 
 
 def _with_scales_positive(statement: Statement) -> Statement:
@@ -129,8 +155,9 @@ def _require_one_regime(analysis: Analysis, failed: list[Point], may_diverge: bo
 
 
 def _ask_sign(quantity: sp.Expr, sign: int) -> str:
-    if not is_closed(quantity) or sp.count_ops(quantity) > 12:
-        return _ask_value(parameters_of(quantity))
+    symbols, quantity = parameters_of(quantity), replace_free(quantity, {w: sp.S.Zero})
+    if not is_closed(quantity) or sp.count_ops(quantity) > 12 or not parameters_of(quantity) or quantity.has(sp.zoo):
+        return _ask_value(symbols)
     number, quantity = quantity.as_independent(*parameters_of(quantity), as_Add=False)
     sign = sign if number > 0 else -sign
     if quantity.is_Pow and quantity.exp.is_odd:
@@ -153,8 +180,8 @@ def _other_signs(derivation: Derivation) -> Iterator[tuple[Point, str]]:
     """Yield points at which some decision would go the other way, each with the request to make if it matters."""
     statement, values = derivation.statement, derivation.witness.values
     parameters = statement.parameters
-    signs = [e.xreplace({w: TINY}) for e in derivation.witness.open_signs if e.free_symbols <= {*parameters, w}]
-    measure = Witness().function(signs, *parameters)
+    signs = [e for e in derivation.witness.open_signs if e.free_symbols <= {*parameters, w}]
+    measure = Witness({w: TINY}).function(signs, *parameters)
 
     def pattern(point: Point) -> tuple[int, ...]:
         return tuple((v > 0) - (v < 0) for v in measure(*(mp.mpf(point[s].p) / point[s].q for s in parameters)))

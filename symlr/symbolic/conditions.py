@@ -50,10 +50,11 @@ def divergence_conditions(derivation: Derivation, functions: Sequence[sp.Expr]) 
 
     values = derivation.witness.values
     for symbol in shape_parameters(derivation, functions):
-        good = values[symbol]
+        good, directions = values[symbol], set()
         for far in (good / 40, good * 40, *([] if symbol.is_positive else [-good])):
-            if not diverges({symbol: far}):
+            if (far < good) in directions or not diverges({symbol: far}):
                 continue
+            directions.add(far < good)
             edge = boundary(symbol, good, far, {})
             simple, slack = edge.limit_denominator(24), abs(far - good) / 2**16
             moved = {s: v * sp.Rational(9, 8) for s, v in values.items() if s != symbol}

@@ -11,7 +11,7 @@ from symlr.language.laws import FAMILIES, Distribution
 from symlr.symbolic.closed.integrals import definite
 from symlr.symbolic.implicit import BOUND, Integral, replace_free
 from symlr.symbolic.maps.smooth import Piece, cut, smooth_pieces, whole_part, with_floors
-from symlr.symbolic.maps.zeros import search_grid, zeros
+from symlr.symbolic.maps.zeros import EndlessError, search_grid, zeros
 from symlr.symbolic.precise.context import Real, mp
 from symlr.symbolic.precise.quadrature import Bump, end_exponents, integrate
 from symlr.symbolic.precise.roots import solve_monotone
@@ -47,7 +47,8 @@ class Density:
                     f"{what} cannot be normalised: its integral diverges at {self.variable} = {end}."
                 )
             total += integral_over(piece.formula, piece, self.variable, self.bumps, witness)
-        return tidy(total)
+        # A density that was typed with its constant, or came from sympy.stats, needs no integral below the line.
+        return sp.S.One if total.has(sp.Integral) and _is_one(total, witness) else tidy(total)
 
     def piece_at(self, point: sp.Expr, witness: Witness) -> Piece | None:
         """Return the piece that holds a constant, or None where the density is zero."""
@@ -84,6 +85,13 @@ class Density:
         return [(piece, first, last) for piece, first, last in found if first <= last]
 
 
+def _is_one(total: sp.Expr, witness: Witness) -> bool:
+    if not abs(witness.value(total) - 1) < 1e-12:
+        return False
+    with mp.workdps(50):
+        return bool(abs(witness.value(total) - 1) < 1e-36)
+
+
 def unevaluated(f: sp.Expr, x: sp.Symbol, a: sp.Expr, b: sp.Expr) -> sp.Expr:
     """Return the integral of f as it stands."""
     constant, rest = f.as_independent(x, as_Add=False)
@@ -95,8 +103,10 @@ def integral_over(f: sp.Expr, piece: Piece, x: sp.Symbol, bumps: Sequence[Bump],
     ends = piece.lo, piece.hi
     closed = definite(f, x, ends, ends, witness)
     if closed is not None:
-        integrand = witness.function([f, sp.Abs(f, evaluate=False)], x)
-        value, scale = integrate(integrand, witness.value(piece.lo), witness.value(piece.hi), bumps, 14)
+        lo, hi = map(witness.value, ends)
+        (value,) = integrate(witness.function([f], x), lo, hi, bumps, 14)
+        # The modulus has a kink wherever f changes sign, and only its size is needed.
+        (scale,) = integrate(witness.function([sp.Abs(f, evaluate=False)], x), lo, hi, bumps, 2)
         if abs(witness.value(closed) - value) < 1e-11 * scale:
             return closed
     return unevaluated(f, x, *ends)
@@ -153,7 +163,11 @@ def positive_pieces(law: Distribution, witness: Witness, what: str, signal: sp.S
             raise UndecidedError(f"{what} has infinitely many pieces, which symlr cannot follow. Bound its support.")
         if smooth.formula == 0:
             continue
-        for piece in [smooth] if law.name else cut(smooth, zeros(smooth.formula, x, smooth.lo, smooth.hi, witness)):
+        try:
+            parts = [smooth] if law.name else cut(smooth, zeros(smooth.formula, x, smooth.lo, smooth.hi, witness))
+        except EndlessError:
+            raise UndecidedError(f"{what} has more zeros than symlr can follow. Bound its support.") from None
+        for piece in parts:
             value = witness.at(piece.formula, x, piece.inside(witness))
             if not value >= 0 or mp.isinf(value):
                 raise NotADensityError(

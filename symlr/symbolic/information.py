@@ -65,7 +65,13 @@ def evaluated_parts(
 
 def shortest_total(terms: Sequence[sp.Expr]) -> sp.Expr:
     """Add the terms, over one denominator or each on its own."""
-    return min(tidy(sp.Add(*terms)), sp.Add(*map(tidy, terms)), key=size)
+    total = sp.Add(*terms)
+    by_primes = {
+        log: sp.Add(*(power * sp.log(prime) for prime, power in sp.factorrat(log.args[0], limit=1000).items()))
+        for log in total.atoms(sp.log)
+        if log.args[0].is_Rational
+    }
+    return min(tidy(total), sp.Add(*map(tidy, terms)), tidy(total.xreplace(by_primes)), key=size)
 
 
 def _joined(pieces: list[Piece], witness: Witness) -> list[Piece]:

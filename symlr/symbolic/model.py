@@ -198,20 +198,34 @@ def _from_likelihood(law: Distribution, witness: Witness, side: int) -> Model:
         whole = Law(cases, ())
         return Model(witness, strata, lambda signal: whole, whole, smooth=smooth)
     pieces = positive_pieces(law, beside, "The likelihood", signal=w)
-    witness.bumps = locate_mass(law, pieces, beside)
-    strata = []
-    for piece in pieces:
-        lo, hi, weight = (at_zero(e, beside) for e in piece)
-        if witness.compare(lo, hi) < 0 and weight != 0:
-            strata.append(Stratum(y, lo, hi, weight, y, lo, hi, witness.bumps, _orders(piece.formula, beside), {}))
-    cases = Cases((Piece(law.lo, law.hi, law.density),))
+    # A piece between two kinks that meet at w = 0 holds no mass, and its width is no scale of the law.
+    at_rest = {piece: Piece(*(at_zero(e, beside) for e in piece)) for piece in pieces}
+    at_rest = {
+        piece: rest for piece, rest in at_rest.items() if witness.compare(rest.lo, rest.hi) < 0 and rest.formula != 0
+    }
+    witness.bumps = locate_mass(law, list(at_rest), beside)
+    strata = [
+        Stratum(y, lo, hi, weight, y, lo, hi, witness.bumps, _orders(piece.formula, beside), {})
+        for piece, (lo, hi, weight) in at_rest.items()
+    ]
+    cases = Cases((Piece(law.lo, law.hi, through_zero(law.density, beside)),))
 
     @cache
     def law_at(signal: sp.Expr) -> Law:
-        parts = positive_pieces(law, witness.extended({w: signal}), f"At w = {float(signal):.3g} the likelihood", w)
+        there = replace(law, density=at_zero(law.density, beside)) if not signal and _has_gap(law.density) else law
+        parts = positive_pieces(there, witness.extended({w: signal}), f"At w = {float(signal):.3g} the likelihood", w)
         return Law(cases, tuple(end for part in parts for end in part[:2] if not end.is_infinite))
 
     return Model(witness, strata, law_at, Law(cases, ()), smooth=smooth)
+
+
+def _has_gap(density: sp.Expr) -> bool:
+    return replace_free(density, {w: sp.S.Zero}).has(sp.nan, sp.zoo)
+
+
+def through_zero(density: sp.Expr, beside: Witness) -> sp.Expr:
+    """Give a likelihood that is 0/0 at w = 0, as ``w*exp(w*y)/(exp(w) - 1)`` is, its limit there."""
+    return sp.Piecewise((at_zero(density, beside), sp.Eq(w, 0)), (density, True)) if _has_gap(density) else density
 
 
 def _orders(density: sp.Expr, beside: Witness) -> Callable[[int], sp.Expr]:
@@ -255,7 +269,7 @@ def _discrete_likelihood(law: Distribution, witness: Witness, beside: Witness) -
                 strata.append(
                     Stratum(y, value, value, weight, value, value, value, [], _orders(mass, beside), {}, discrete=True)
                 )
-        return strata, Cases(atoms=tuple(atoms))
+        return strata, Cases(atoms=tuple(Atom(value, through_zero(mass, beside)) for value, mass in atoms))
     if any(node.has(w) and node.has(y) for node in law.density.atoms(*SWITCHES, sp.Mod)):
         raise UndecidedError(
             f"symlr follows a kink in both y and w over at most {_MAX_LISTED} outcomes: bound the support."
@@ -266,7 +280,7 @@ def _discrete_likelihood(law: Distribution, witness: Witness, beside: Witness) -
     stratum = Stratum(
         y, first, last, at_zero(mass, beside), y, first, last, bumps, _orders(mass, beside), {}, discrete=True
     )
-    return [stratum], Cases(lattices=(Lattice(y, first, last, y, y, law.density),))
+    return [stratum], Cases(lattices=(Lattice(y, first, last, y, y, through_zero(law.density, beside)),))
 
 
 def _beside_zero_in(mass: sp.Expr, beside: Witness) -> sp.Expr:

@@ -9,7 +9,11 @@ from scipy import special
 from sympy import stats
 
 import symlr
+from symlr.symbolic.density import integral_over
+from symlr.symbolic.maps.smooth import Piece
+from symlr.symbolic.precise.context import mp, precision
 from symlr.symbolic.text import text
+from symlr.symbolic.witness import Witness
 
 # The channel, its other arguments, the index, and the score and the information as a person writes them.
 BY_HAND = [
@@ -35,6 +39,12 @@ BY_HAND = [
     ("z**(1 + w)", {"noise": "exponential"}, 1, "(y - 1)*log(y) - 1", "(1 - EulerGamma)**2 + pi**2/6"),
     ("z + w*z**2", {}, 1, "y*(y**2 - 2)", "7"),
     ("z + w*sin(z)", {}, 1, "y*sin(y) - cos(y)", "1"),
+    ("tanh(b*(z + w))", {}, 1, "atanh(y)/b", "1"),
+    ("atan((a - b)*(z + w))", {}, 1, "tan(y)/(a - b)", "1"),
+    ("erf(2*(z + w))", {}, 1, "erfinv(y)/2", "1"),
+    ("z + w", {"noise": "sech(z)**p"}, 1, "p*tanh(y)", "p**2/(p + 1)"),
+    (None, {"likelihood": "0.7*laplace(w, 1) + 0.3*laplace(-w, 1)"}, 1, "2*sign(y)/5", "4/25"),
+    (None, {"likelihood": "(1 + w*(3*y**2 - 1)/2)/2", "support": "-1,1"}, 1, "(3*y**2 - 1)/2", "1/5"),
     (None, {"likelihood": "binomial(n, sigmoid(w))"}, 1, "y - n/2", "n/4"),
     (None, {"likelihood": "gamma(2 + w, 1)"}, 1, "log(y) - 1 + EulerGamma", "pi**2/6 - 1"),
     (None, {"likelihood": "(poisson(2 + w) + poisson(2 - w))/2"}, 2, "(y - 1)*(y - 4)/8", "1/8"),
@@ -53,6 +63,55 @@ BY_HAND = [
 def test_results_read_as_by_hand(formula, options, index, score, information):
     fisher = quietly(formula, **options)
     assert (fisher.index, text(fisher.score), text(fisher.information)) == (index, score, information)
+
+
+@pytest.mark.parametrize(
+    ("options", "values", "information"),
+    [
+        ({"likelihood": "(1 + (a + w)*y)/2", "support": "-1,1", "assume": "-1 < a < 1"}, {"a": 0.5}, "4*log(3) - 4"),
+        ({"likelihood": "(1 + r*cos(y - w))/(2*pi)", "support": "-pi,pi", "assume": "0 < r < 1"}, {"r": 0.6}, "1/5"),
+        ({"likelihood": "0.7*laplace(w, 1) + 0.3*laplace(0, 2)"}, {}, "2/5 + 9*log(17/3)/140"),
+    ],
+)
+def test_closed_forms_through_partial_fractions(options, values, information):
+    fisher = quietly(**options)
+    assert fisher.closed_form["information"]
+    assert float(fisher.information.subs(values)) == pytest.approx(float(parsed(information)), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("options", "mean", "variance", "at_rest"),
+    [
+        ({"likelihood": "w*exp(w*y)/(exp(w) - 1)", "support": "0,1"}, 1 / 2, 1 / 12, 1),
+        ({"likelihood": "exp(w*y)*(exp(w) - 1)/(exp(4*w) - 1)", "support": "0,3", "discrete": True}, 1.5, 1.25, 0.25),
+    ],
+)
+def test_a_tilted_uniform_law_whose_formula_is_zero_over_zero(options, mean, variance, at_rest):
+    fisher = derived(**options)
+    assert (fisher.score_at(1.0), fisher.information_value) == pytest.approx((1 - mean, variance))
+    assert np.exp(fisher.log_likelihood(1.0, w=[0, 1e-9])) == pytest.approx([at_rest] * 2)
+    assert draws(fisher, 0, 20_000).mean() == pytest.approx(mean, rel=0.02)
+    assert fisher.g(2) == pytest.approx(-variance)
+
+
+def test_cancellations_in_a_row_keep_their_digits():
+    with precision():
+        (value,) = Witness().function([1 / (sp.exp(y) - 1) - 1 / y], y)(mp.mpf(10) ** -60)
+    assert abs(value + 0.5) < 1e-20
+
+
+def test_a_density_needs_no_integral_for_its_constant():
+    skewed = derived("z + w", noise="exp(-z**2/2)*(1 + erf(2*z))")
+    assert len(skewed.information.atoms(sp.Integral)) == 1 and not skewed.density.has(sp.Integral)
+    assert skewed.log_likelihood(0.0) == pytest.approx(-np.log(2 * np.pi) / 2)
+    assert quietly("z + w", noise=stats.GaussianInverse("Z", 1, 1)).information == sp.Rational(53, 2)
+
+
+def test_the_mean_of_a_prior_that_ripples():
+    with precision():
+        x = sp.Symbol("x", real=True)
+        f, line = x * sp.sin(3 * x) * sp.exp(-(x**2) / 2), Piece(-sp.oo, sp.oo, sp.S.One)
+        assert integral_over(f, line, x, [], Witness()) == 3 * sp.sqrt(2 * sp.pi) * sp.exp(-sp.Rational(9, 2))
 
 
 def normal(u):
@@ -127,6 +186,15 @@ def test_sympy_stats_variables():
     assert symlr.derive(stats.StudentT("T", nu) + w).information == (nu + 1) / (nu + 3)
     assert symlr.derive("z*exp(w)", noise=stats.Weibull("W", 1, nu)).information == nu**2
     assert symlr.derive(likelihood=stats.Normal("G", w, 2)).score == y / 4
+    quarter = sp.Rational(1, 4)
+    assert (
+        symlr.derive(likelihood=stats.FiniteRV("F", {-1: quarter - w, 0: 2 * quarter, 2: quarter + w})).information == 8
+    )
+    assert symlr.derive(likelihood=stats.NegativeBinomial("N", 3, 2 * quarter + w)).information == 24
+    with pytest.raises(symlr.UndecidedError, match="derivative of zeta"):
+        symlr.derive(likelihood=stats.Zeta("Z", 4 + w))
+    with pytest.raises(symlr.InputError, match="only as a sum"):
+        symlr.derive(stats.UniformSum("U", 4) + w)
 
 
 @pytest.mark.parametrize(
@@ -136,6 +204,12 @@ def test_sympy_stats_variables():
         ("abs(z + w)", {"noise": "normal(mu, 1)"}, {"mu = 0": "the index is 2"}),
         ("z + a*w + b*w**2", {}, {"a = 0": "the index is 2", "a = 0 and b = 0": "there is no Fisher index"}),
         ("z + w", {"noise": "exp(-abs(z)**p)"}, {"p <= 1/2": "the information is infinite"}),
+        ("z + w", {"noise": "(1 + z**2)**-p"}, {"p <= 1/2": "the density has infinite mass"}),
+        (
+            "z + w",
+            {"noise": "(1 - z**2)**p", "noise_support": "-1,1"},
+            {"p <= 1": "the information is infinite", "p = 0": "there is no Fisher index"},
+        ),
         ("abs(z + w)", {"noise": "exp(-abs(z)**p)"}, {"p <= 3/2": "the information is infinite"}),
         (
             "sign(sin(z + w))",
@@ -153,6 +227,8 @@ def test_conditions(formula, options, conditions):
 def test_an_unknown_sign_is_asked_for():
     with pytest.raises(symlr.InputError, match="assume='t > 0'"):
         symlr.derive("heaviside(abs(z + w) - t)")
+    with pytest.raises(symlr.InputError, match="--set n=2"):
+        symlr.derive("z + w**n")
     clipped = symlr.derive("min(max(z + w, a), b)", noise="logistic", assume="a < b")
     assert not clipped.score.has(sp.Min)
     assert clipped.score.subs({y: 0, "a": 0, "b": 1}) == parsed("-1/2")
@@ -169,6 +245,7 @@ def test_an_unknown_sign_is_asked_for():
         ("floor(z + w)", {"noise": "exponential"}, "impossible at w = 0"),
         ("mod(z + w, 1)", {"noise": "uniform(0, 1)"}, "does not depend on w"),
         ("z + w*abs(w)", {}, "no derivative of order 2"),
+        (None, {"likelihood": "(laplace(w, 1) + laplace(-w, 1))/2"}, r"scales as \|w\|\*\*3"),
         (None, {"likelihood": "bernoulli(w**2)"}, "degenerate"),
         (None, {"likelihood": "(1 - w**2)*normal(0, 1) + w**2*normal(0, 3)"}, "diverges at y = oo"),
     ],

@@ -1,6 +1,7 @@
 """Definite integrals in closed form, by changes of variable that reduce them to known moments."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
@@ -14,6 +15,7 @@ from symlr.symbolic.witness import Witness
 
 Interval = tuple[sp.Expr, sp.Expr]
 Map = Callable[[sp.Expr], sp.Expr]
+_ODD = (sp.erf, sp.erfc, sp.atan)  # erfc is one less an odd function
 
 
 def definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, witness: Witness) -> sp.Expr | None:
@@ -25,7 +27,11 @@ def definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, witne
     if is_hopeless(f, x):
         return None
     result = _definite(f, x, limits, domain, witness, changes=2)
-    return None if result is None or holds(result, sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I) else constant * result
+    return constant * result if _is_found(result) else None
+
+
+def _is_found(result: sp.Expr | None) -> bool:
+    return result is not None and not holds(sp.S(result), sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I)
 
 
 def is_hopeless(f: sp.Expr, x: sp.Symbol) -> bool:
@@ -52,17 +58,20 @@ def _definite(
         terms = terms_of(f.xreplace({wave: wave.rewrite(sp.exp) for wave in waves}), x)
         parts = [gaussian_moment(term, x, *limits, witness) for term in terms or ()]
         return sp.expand_complex(sp.Add(*parts)) if parts and all(part is not None for part in parts) else None
-    f = _in_factors(f) if not f.is_Add else f
+    if limits[0] == -limits[1] and f.has(*_ODD):  # the factor that skews a law adds nothing to its even moments
+        f = _without_odd_terms(f, x)
+    typed, f = f, _in_factors(f) if not f.is_Add else f
     terms = terms_of(f, x)
     if terms is not None:
         parts = [_one_term(term, x, limits, domain, witness) for term in terms]
-        if all(part is not None for part in parts):
+        if all(map(_is_found, parts)):
             return sp.Add(*parts)
     if len(fractions := _partial_fractions(f, x)) > 1:
         parts = [_definite(fraction, x, limits, domain, witness, 0) for fraction in fractions]
-        if all(part is not None for part in parts):
+        if all(map(_is_found, parts)):
             return sp.Add(*parts)
-    for g, v, forward in _changes_of_variable(f, x, domain, witness) if changes else ():
+    candidates = chain(_changes_of_variable(f, x, domain, witness), _hyperbolic_tangent(typed, x))
+    for g, v, forward in candidates if changes else ():
         new_limits, new_domain = (tuple(forward(end) for end in ends) for ends in (limits, domain))
         sign = 1
         if witness.compare(*new_domain) > 0:
@@ -70,6 +79,12 @@ def _definite(
         if (result := _definite(g, v, new_limits, new_domain, witness, changes - 1)) is not None:
             return sign * result
     return None
+
+
+def _without_odd_terms(f: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    terms = sp.Add.make_args(multiply_out(f.replace(sp.erfc, lambda a: 1 - sp.erf(a))))
+    kept = [term for term in terms if term.xreplace({x: -x}) != -term]
+    return f if any(part.has(x) for term in kept for part in term.atoms(*_ODD)) else sp.Add(*kept)
 
 
 def _in_factors(f: sp.Expr) -> sp.Expr:
@@ -103,11 +118,12 @@ def _by_differentiating(
 def _partial_fractions(f: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, ...]:
     """Split a ratio of polynomials with several small factors below the line."""
     constant, f = f.as_independent(x, as_Add=False)
-    below = [p for p in sp.Mul.make_args(f) if p.is_Pow and p.exp.is_negative and p.base.is_Add and p.has(x)]
-    if len(below) < 2 or not f.is_rational_function(x) or f.atoms(sp.Function, sp.NumberSymbol, sp.Symbol) != {x}:
+    below = [p for p in sp.Mul.make_args(f) if p.is_Pow and p.exp.is_negative and p.has(x)]
+    if len(below) < 2 or not f.is_rational_function(x) or f.atoms(sp.Function, sp.NumberSymbol):
         return ()
-    is_small = sum(-p.exp * sp.degree(p.base, x) for p in below) <= 24 and all(
-        p.exp.is_Integer for p in f.atoms(sp.Pow)
+    most = {1: 24, 2: 8, 3: 6}.get(len(f.free_symbols), 0)  # the degree that is quick, by the number of symbols
+    is_small = (
+        all(p.exp.is_Integer for p in f.atoms(sp.Pow)) and sum(-p.exp * sp.degree(p.base, x) for p in below) <= most
     )
     return tuple(constant * part for part in sp.Add.make_args(sp.apart(f, x))) if is_small else ()
 
@@ -170,6 +186,24 @@ def _changes_of_variable(
         v = sp.Dummy(real=True)
         yield f.xreplace({x: sp.exp(v)}) * sp.exp(v), v, lambda end: -sp.oo if end == 0 else sp.log(end)
     yield from _half_angle(f, x, domain, witness)
+    if domain[1] == sp.oo and domain[0].is_nonnegative and f.is_rational_function(x):
+        # Partial fractions have logarithms that diverge one by one at infinity, so bring that end in.
+        v = sp.Dummy(positive=True)
+        yield reduced(-f.xreplace({x: 1 / v - 1}) / v**2), v, lambda end: 1 / (1 + end)
+
+
+def _hyperbolic_tangent(f: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr, sp.Symbol, Map]]:
+    """Turn any power of cosh into a Beta law in tanh."""
+    angles = {part.args[0] for part in f.atoms(HyperbolicFunction) if part.has(x)}
+    if len(angles) != 1 or not (form := linear_form(angle := angles.pop(), x)):
+        return
+    v, root = sp.Dummy(real=True), sp.Dummy(positive=True)
+    g = f.xreplace({sp.tanh(angle): v, sp.sech(angle): root, sp.cosh(angle): 1 / root, sp.sinh(angle): v / root})
+    if not g.has(x):
+        g = sp.powsimp(g / (form[0] * root**2)).replace(
+            lambda e: e.is_Pow and e.base == root, lambda e: (1 - v**2) ** (e.exp / 2)
+        )
+        yield g.xreplace({root: sp.sqrt(1 - v**2)}), v, lambda end: sp.tanh(angle.xreplace({x: end}))
 
 
 def _half_angle(

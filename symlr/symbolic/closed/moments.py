@@ -62,6 +62,8 @@ def terms_of(f: sp.Expr, x: sp.Symbol) -> list[Term] | None:
 
 def positive_power(base: sp.Expr, exponent: sp.Expr, witness: Witness) -> sp.Expr:
     """Raise a positive constant to a power factor by factor, so that the root of a square comes out."""
+    if exponent.is_Integer:
+        return base**exponent
     result = sp.S.One
     for part, multiplicity in (factor.as_base_exp() for factor in sp.Mul.make_args(factored(base))):
         if part.is_Symbol or part.is_number:
@@ -215,7 +217,7 @@ def _gamma_moment(s: sp.Expr, c: sp.Expr, p: sp.Expr, lo: sp.Expr, hi: sp.Expr, 
 def _beta_moment(
     s: sp.Expr, r: sp.Expr, b: sp.Expr, p: sp.Expr, lo: sp.Expr, hi: sp.Expr, witness: Witness
 ) -> sp.Expr | None:
-    shape, sign = multiply_out(s / p), 1 if witness.value(b) > 0 else -1
+    shape, sign = multiply_out(s / p), 1 if witness.sign(b) > 0 else -1
     if witness.sign(p) < 0:  # (1 + b*x**p)**r is b**r * x**(p*r) * (1 + x**-p/b)**r
         result = _beta_moment(s + p * r, r, 1 / b, -p, lo, hi, witness) if sign > 0 else None
         return None if result is None else b**r * result

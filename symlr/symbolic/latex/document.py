@@ -142,7 +142,7 @@ def _checks(results: Results, warnings: Sequence[str]) -> Iterator[str]:
     if values := results.derivation.witness.values:
         point = ", ".join(f"${results.sheet.tex(s)} \\approx {decimal(float(v), 4)}$" for s, v in values.items())
         yield f"The checks were made at {point}."
-    yield r"\begin{center}\begin{tabular}{ll}"
+    yield r"\begin{center}\renewcommand{\arraystretch}{1.25}\begin{tabular}{ll}"
     yield r"Check & Residual \\ \hline"
     for name, check in analysis.checks.items():
         yield rf"{_CHECKS[name]} & ${decimal(check.residual, 2)}$ \\"

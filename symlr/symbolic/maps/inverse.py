@@ -33,10 +33,14 @@ def explicit_inverse(h: sp.Expr, u: sp.Symbol, value: sp.Expr, points: list[Real
     if formula is None:
         return None
     if h.diff(u).has(u):
-        forward, backward = witness.function([h], u), witness.function([formula], _TARGET)
+        forward, backward = witness.function([h, h.diff(u)], u), witness.function([formula], _TARGET)
         with mp.workdps(2 * mp.dps):
-            if not all(abs(backward(forward(p)[0])[0] - p) <= 1e-15 * (1 + abs(p)) for p in points):
-                return None
+            for point in points:
+                level, slope = forward(point)
+                # Where h has levelled off, as erf soon does, its value no longer tells the point.
+                is_lost = point is not points[0] and abs(slope) < 1e20 * mp.eps * abs(level)
+                if not is_lost and not abs(backward(level)[0] - point) <= 1e-15 * (1 + abs(point)):
+                    return None
     return replace_free(formula, {_TARGET: value})
 
 

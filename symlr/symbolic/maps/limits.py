@@ -5,7 +5,7 @@ import sympy as sp
 from symlr.errors import UndecidedError
 from symlr.language.symbols import parameters_of
 from symlr.symbolic import worker
-from symlr.symbolic.implicit import holds, replace_free
+from symlr.symbolic.implicit import holds, is_closed, replace_free
 from symlr.symbolic.precise.context import Real, mp
 from symlr.symbolic.witness import Witness
 
@@ -18,19 +18,41 @@ def limit(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, w
         return expression
     direct = replace_free(expression, {variable: end})
     numeric = expression.free_symbols <= {variable, *witness.values}
-    if direct in (sp.oo, -sp.oo) and end.is_infinite and not parameters_of(expression):
+    if end.is_infinite and numeric and parameters_of(expression) and holds(direct, *_UNSETTLED):
+        direct = _with_signs(expression, variable, end, witness)
+    if direct in (sp.oo, -sp.oo) and end.is_infinite and (numeric or not parameters_of(expression)):
         return direct
     if not holds(direct, *_UNSETTLED) and (not numeric or mp.isfinite(witness.value(direct))):
         return direct
     if numeric and (guess := _by_approach(expression, variable, end, inward, witness)) is not None:
         return guess
     free = sp.Dummy(real=True)  # sympy's limit must not know the variable's own sign
+    # It does need the parameters' signs.
+    unsigned = [s for s in parameters_of(expression) if s in witness.values and not (s.is_positive or s.is_negative)]
+    signed = {s: sign * sp.Dummy(positive=True) for s in unsigned if end.is_infinite and (sign := witness.sign(s))}
     found = worker.attempt(
-        "limit", expression.xreplace({variable: free}), free, end, "+" if inward > 0 else "-", seconds=10
+        "limit", expression.xreplace({variable: free, **signed}), free, end, "+" if inward > 0 else "-", seconds=10
     )
     if found is None or found.has(sp.nan, sp.zoo, sp.AccumBounds, sp.Limit):
         raise UndecidedError(f"The limit of {expression} as {variable} tends to {end} could not be found.")
-    return found
+    return found.xreplace({size: s * sign for s, value in signed.items() for sign, size in [value.as_coeff_Mul()]})
+
+
+def _with_signs(e: sp.Expr, variable: sp.Symbol, end: sp.Expr, witness: Witness) -> sp.Expr:
+    """Substitute an infinite end, giving each constant that multiplies an infinity its sign at the witness."""
+    if not (e.is_Add or e.is_Mul or e.is_Pow or isinstance(e, sp.Function)) or not is_closed(e) or e.is_Piecewise:
+        return replace_free(e, {variable: end})
+    arguments = [_with_signs(argument, variable, end, witness) for argument in e.args]
+    infinite = [argument in (sp.oo, -sp.oo) for argument in arguments]
+    if any(holds(argument, *_UNSETTLED) for argument, far in zip(arguments, infinite, strict=True) if not far):
+        return sp.nan
+    if e.is_Mul and any(infinite):
+        arguments = [a if far else witness.sign(a) for a, far in zip(arguments, infinite, strict=True)]
+    elif e.is_Pow and any(infinite) and arguments[0] == sp.oo:
+        return {1: sp.oo, -1: sp.S.Zero}.get(witness.sign(arguments[1]), sp.nan)
+    elif e.is_Add and any(infinite):
+        arguments = [a for a, far in zip(arguments, infinite, strict=True) if far]
+    return e.func(*arguments)
 
 
 def _by_approach(

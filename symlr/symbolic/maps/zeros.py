@@ -113,8 +113,8 @@ def _low_degree(f: sp.Expr, u: sp.Symbol, witness: Witness) -> list[sp.Expr] | N
     if not f.is_polynomial(u) or _degree(f, u) > 2:
         return None
     a, b, c = [0, 0, *sp.Poly(f, u).all_coeffs()][-3:]
-    if a == 0:
-        return [] if b == 0 else [-c / b]
+    if not witness.sign(sp.S(a)):
+        return [-c / b] if witness.sign(sp.S(b)) else []
     discriminant = tidy(b**2 - 4 * a * c)
     if witness.sign(discriminant) < 0:
         return []

@@ -161,6 +161,9 @@ class Function:
         if isinstance(e, sp.hyper):
             upper, lower, argument = [list(map(self._node, group)) for group in (e.ap, e.bq, [e.argument])]
             return lambda run: real_part(mp.hyper([a(run) for a in upper], [b(run) for b in lower], argument[0](run)))
+        if isinstance(e, sp.Subs | sp.Derivative):
+            function = e.atoms(sp.Derivative).pop().expr.func
+            raise UndecidedError(f"symlr has no formula for the derivative of {function} that this channel needs.")
         name = type(e).__name__
         arguments = [self._node(argument) for argument in e.args]
         if name in SENSITIVE:
@@ -313,8 +316,8 @@ def _per_precision(compute: Node, known: Known) -> Node:
                 entry = known[mp.prec] = compute(own), own.lost
             finally:
                 run.lose(own.lost)
-        elif entry[1] > run.lost:
-            run.lost = entry[1]
+        elif entry[1]:
+            run.lose(entry[1])
         return entry[0]
 
     return node

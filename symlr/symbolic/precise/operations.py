@@ -12,14 +12,21 @@ MAX_EXTRA = 1500  # bits added at most; what still cancels then is taken as zero
 
 
 class Run(dict[int, Real]):
-    """The values of one evaluation by node, and the most bits that any node lost."""
+    """The values of one evaluation by node, and the most bits that any value lost."""
 
     lost = 0.0
+    _at_one_node = 0.0
 
     def lose(self, bits: float) -> None:
         """Record that one node lost this many bits."""
-        if bits > self.lost:
-            self.lost = bits
+        if bits > self._at_one_node:
+            self._at_one_node, self.lost = bits, max(bits, self.lost)
+
+    def cancel(self, bits: float) -> None:
+        """Record a cancellation. It adds to what its terms had lost, as in 1/(exp(x) - 1) - 1/x."""
+        if bits > 4:
+            self.lost = max(self.lost, bits + self._at_one_node)
+        self.lose(bits)
 
 
 def cancelled(total: Real, largest: float, run: Run, floor: int = 0) -> Real:
@@ -29,7 +36,7 @@ def cancelled(total: Real, largest: float, run: Run, floor: int = 0) -> Real:
     lost = largest - magnitude(total) if total else mp.prec
     # The terms have errors of their own, so the noise is more than the last bit or two.
     is_noise = lost >= mp.prec - 8 - mp.prec // 16
-    run.lose(mp.prec if is_noise else lost - floor)
+    run.cancel(mp.prec if is_noise else lost - floor)
     return mp.zero if is_noise else total
 
 
