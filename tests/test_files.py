@@ -441,3 +441,19 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
         draft.write_text("half")
         raise OSError(28, "No space left on device")
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out.csv", "old")]
+
+
+def test_text_in_the_first_cell_of_a_symmetric_matrix_does_not_turn_data_into_names(read):
+    with pytest.raises(InputError, match="line 1, column 1: '#DIV/0!' is not a number"):
+        read("#DIV/0!,1.5,-2.5,0.5\n1.5,1,2,3\n-2.5,2,4,5\n0.5,3,5,6\n")
+    check(read("id,7,3\n7,0.5,1.5\n3,1.5,2.5\n"), [[0.5, 1.5], [1.5, 2.5]], ["7", "3"], ["7", "3"])
+
+
+def test_a_list_of_edges_read_as_a_table_points_to_the_flag(read):
+    links = [(0, 1), (0, 2), (1, 2), (2, 3), (3, 4), (1, 4), (4, 5)]
+    for header, line in (("i,j", "{1},{2}"), ("i j weight", "{1} {2} 0.5"), (",i,j", "{0},{1},{2}")):
+        with pytest.warns(SymlrWarning, match="pass --edges"):
+            read("\n".join([header, *(line.format(at, *link) for at, link in enumerate(links))]))
+    with pytest.raises(InputError, match="pass --edges"):
+        read("".join(f"n{i},n{j},1.5\n" for i, j in links))
+    assert read("0,1\n1,1\n1,0\n0,1\n1,1\n0,0\n1,1\n").values.shape == (7, 2)

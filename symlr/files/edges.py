@@ -23,6 +23,7 @@ _HEADINGS = re.compile(
 )
 # Numbers this sparse are identifiers; a row for each number in between could exhaust the memory.
 _MOST_ROWS_PER_NODE, _ALWAYS_AFFORDABLE = 100, 100_000
+_SAMPLE = 2000  # lines by which a table is suspected of being a list of edges
 
 
 class _Row(NamedTuple):
@@ -57,6 +58,21 @@ def read_edges(path: PathLike, lines: Sequence[Line], names: str | None) -> Labe
             weights[at] = known[cell]
         numbers.finish()
     return Labelled(_symmetric(path, rows, column, ends, weights, len(nodes)), nodes, list(nodes))
+
+
+def looks_like_edges(sheet: Sheet) -> bool:
+    """Tell whether the last lines start with pairs that seldom repeat, of nodes that occur in both columns."""
+    if not 2 <= sheet.width <= 4:
+        return False
+    rows = [sheet.words(line) for line in sheet.lines[1:][-_SAMPLE:] if not (line.marked or sheet.is_blank(line))]
+    # Numbered rows shift the nodes by one column.
+    start = int(sheet.width > 2 and all(row[0].isdecimal() for row in rows) and not sheet.first(sheet.lines[0]))
+    pairs = [(row[start], row[start + 1]) for row in rows if len(row) > start + 1]
+    if len(pairs) < 5 or len(set(pairs)) < 0.8 * len(pairs) or sheet.width - start > 3:
+        return False
+    first, second = map(set, zip(*pairs, strict=True))
+    nodes = first | second
+    return bool(first & second) and (all(map(is_text, nodes)) or None not in map(_node_number, nodes))
 
 
 def _without_braces(line: Line) -> Line:

@@ -95,7 +95,9 @@ class _Table:
         if not top or not side:
             return False
         if corner:
-            return is_text(corner) and all(map(is_number, side)) and (top == side or (counts(top) and counts(side)))
+            # The first row and column of any symmetric matrix agree too, so they must also look like names.
+            are_names = (top == side and _are_labels(top)) or (counts(top) and counts(side))
+            return is_text(corner) and all(map(is_number, side)) and are_names
         if self._quoted_side(0):
             return False
         if all(map(is_text, side)):

@@ -3,10 +3,10 @@
 import stat
 from pathlib import Path
 
-from symlr.errors import InputError
+from symlr.errors import InputError, warn
 from symlr.files.binary import PICKLED, read_mat, read_npy, read_npz
 from symlr.files.delimited import read_table
-from symlr.files.edges import read_edges
+from symlr.files.edges import looks_like_edges, read_edges
 from symlr.files.labelled import NAMES, Labelled
 from symlr.files.market import has_banner, read_market
 from symlr.files.text import Sheet, read_lines
@@ -65,7 +65,21 @@ def read_matrix(
             return read_mat(path, variable)
         case ".mtx":
             return read_market(path, lines)
-    return read_edges(path, lines, names) if edges else read_table(Sheet(path, lines), names)
+    return read_edges(path, lines, names) if edges else _table(Sheet(path, lines), names)
+
+
+def _table(sheet: Sheet, names: str | None) -> Labelled:
+    """Read a table, and point to --edges where it looks like a list of them."""
+    try:
+        table = read_table(sheet, names)
+    except InputError as error:
+        if "--edges" not in str(error) and looks_like_edges(sheet):
+            error.args = (f"{error} If the file is a list of edges, pass --edges.",)
+        raise
+    if names is None and looks_like_edges(sheet):
+        rows, columns = table.values.shape
+        warn(f"{sheet.path} is read as a {rows} × {columns} matrix. If it is a list of edges, pass --edges.")
+    return table
 
 
 def _kind(path: PathLike) -> str:
