@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable
+from fractions import Fraction
 from typing import Any
 
 from symlr.errors import InputError
@@ -22,7 +23,7 @@ def whole(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
 
 def real(value: Any, name: str, least: float = -math.inf, strict: bool = False) -> float:
     """Return a finite number that is at least `least`, or above it if `strict`. Text such as ``1/3`` is read."""
-    if isinstance(value, str):
+    if isinstance(value, str) and value.strip():
         from symlr.language.reading import read_expression
 
         value = read_expression(value, name)
@@ -35,6 +36,18 @@ def real(value: Any, name: str, least: float = -math.inf, strict: bool = False) 
     if number < least or (strict and number == least):
         raise InputError(f"{name} must be {'above' if strict else 'at least'} {least:g}, not {value}.")
     return number
+
+
+def short_fraction(value: float, slack: float) -> Fraction:
+    """Return a short fraction within `slack` of a number. With a long one in an exponent, exact algebra stalls.
+
+    >>> short_fraction(3.14159, 0.002)
+    Fraction(22, 7)
+    """
+    exact, limit = Fraction(value), 1
+    while abs(exact.limit_denominator(limit) - exact) > slack:
+        limit *= 2
+    return exact.limit_denominator(limit)
 
 
 def grid_items(values: Any, name: str) -> list[Any]:
@@ -63,7 +76,7 @@ def _spaced(text: str, name: str) -> list[Any]:
     from symlr.language.reading import read_expression
 
     parts = text.split(":")
-    if len(parts) != 3:
+    if len(parts) != 3 or not all(map(str.strip, parts)):
         raise InputError(f"{name} must be a list such as 1,1.5,2 or a range START:STOP:COUNT, not {text!r}.")
     start, stop = (read_expression(part, name) for part in parts[:2])
     count = whole(real(parts[2], f"The count of {name}"), f"The count of {name}", 1, MAX_GRID)

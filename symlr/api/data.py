@@ -62,6 +62,7 @@ def read_data(y: Any, symmetric: bool | None, **file_options: Any) -> Named:
 
 
 def _frame(frame: Any) -> Array:
+    frame = frame.infer_objects()  # a frame that once held its names, or was transposed with them, keeps that type
     for name, dtype in frame.dtypes.items():
         if dtype.kind not in "biuf":
             raise InputError(f"Column {name!r} of the data holds {dtype}, not numbers. Names belong in the index.")

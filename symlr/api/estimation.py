@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symlr.api.arguments import short_fraction
 from symlr.api.data import Named
 from symlr.api.estimate import Estimate, Fitted
 from symlr.api.fisher import Fisher
@@ -18,14 +19,20 @@ from symlr.experiments.machine import cores, free_memory
 from symlr.language.reading import Formula
 from symlr.protocols import Array, Statistic
 from symlr.spiked.amp import Options
-from symlr.spiked.channel_fit import first_guess, improved, plug_in
+from symlr.spiked.channel_fit import Maximum, first_guess, improved, plug_in
 from symlr.spiked.detection import Detection
 from symlr.spiked.inference import Fit, Inference, Survey, least_rank
 from symlr.spiked.signal import Signal
 from symlr.spiked.vectors import components, nearest_atom, tensor_power
 
 _FEW, _MANY = 4000, 1_000_000  # observations for the first search of the parameters, and for the rest
+_PAIRS = 50_000  # places at which the fitted channel's moments are averaged
 _ROUNDS = 8
+_PLAIN = 1e-6  # a p-value that leaves no doubt
+_REVERSED = (
+    "An eigenvalue stands out below the bulk, where this model puts none. If the signal has the opposite sign, as in "
+    "a graph that links unlike nodes, write -w for w in the channel, or state the signs of its parameters (--assume)."
+)
 
 
 class _Round(NamedTuple):
@@ -39,6 +46,7 @@ class _Round(NamedTuple):
     gamma: float
     eigenvalues: Array
     null: tuple[float, float, float]  # the statistic's mean and mean square, standardised, and the observations' count
+    is_reversed: bool  # whether the only outliers are below the bulk
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,29 +72,32 @@ class Estimation:
         entries = data.entries(_MANY, self.rng)
         if len(entries.values) <= len(family.names):
             raise InputError("Too few entries of the data are observed to fit the channel's parameters.")
-        point = first_guess(family, data.entries(_FEW, self.rng))
-        point, _ = improved(family, point, entries, np.zeros(len(entries.values)))
+        if not np.ptp(entries.values.astype(float)):
+            raise InputError(f"The data hold only {entries.values[0]:g}, so the channel's parameters cannot be fitted.")
+        guess = first_guess(family, data.entries(_FEW, self.rng))
+        best, count = improved(family, guess, entries, np.zeros(len(entries.values))), float(np.prod(data.shape))
 
-        def refitted(fitted: Fitted) -> tuple[Array, float, bool]:
-            powers, index = fitted.powers(entries.rows, entries.columns), fitted.statistic.index
+        def refitted(fitted: Fitted) -> tuple[Maximum, bool]:
+            point, powers, index = best.point, fitted.powers(entries.rows, entries.columns), fitted.statistic.index
             signals, kept = plug_in(family, point, entries, powers, index, sampler_of(fitted.fisher), has_mean)
-            return *improved(family, point, entries, signals), kept
+            return improved(family, point, entries, signals), kept
 
-        null = _at(fisher, values := family.values(point))
+        null, values = _at(fisher, family, best, count)
         signal = self.priors and self.priors.signal(self.rank or 1, null.index, 1.0)
         has_mean = not signal or all(prior.first.any() for prior in signal.priors)
         p_value, first = self._under_no_signal(null, has_mean)
         if p_value > self.level and self.gamma is None:
             return self._report(self._fit_spike(null, level=self.level / (1 + has_mean)), values, True, p_value)
         if first:
-            point, _, has_mean = refitted(first)
+            best, has_mean = refitted(first)
         for turn in range(_ROUNDS):
-            found = self._fit_spike(_at(fisher, values := family.values(point)), offset=has_mean)
+            channel, values = _at(fisher, family, best, count)
+            found = self._fit_spike(channel, offset=has_mean)
             if has_settled := turn > 0 and not has_mean:  # the spread alone moves the parameters little, and once
                 break
-            had_mean, (point, moved, has_mean) = has_mean, refitted(found.fitted)
+            had_mean, (best, has_mean) = has_mean, refitted(found.fitted)
             # In standard errors for a known signal. A learned prior can trade its mean against a parameter.
-            if has_settled := has_mean == had_mean and moved < (1 if self.priors else 3):
+            if has_settled := has_mean == had_mean and best.moved < (1 if self.priors else 3):
                 break
         return self._report(found, values, has_settled, p_value)
 
@@ -139,16 +150,18 @@ class Estimation:
             gamma = _beyond_leading_order(Predictor(fisher, signal, survey.seen), gamma, n, index)
         gamma = gamma if self.gamma is None else self.gamma
         fitted = Fitted(data, fisher, statistic, fit.means, gamma * step)
-        return _Round(fitted, fit, detection, signal, rank, float(gamma), eigenvalues, null)
+        is_quiet = data.symmetric and not (detection.outliers or survey.past_edge(1, 2))
+        is_reversed = is_quiet and survey.opposite() < _PLAIN
+        return _Round(fitted, fit, detection, signal, rank, float(gamma), eigenvalues, null, is_reversed)
 
     def _misfit(self, found: _Round) -> list[str]:
         """Compare the statistic's mean and variance with those that the channel gives under the fitted signal."""
         fitted, (mean, power, count) = found.fitted, found.null
         statistic, size = fitted.statistic, np.sqrt(np.prod(fitted.data.shape, dtype=float))
 
-        def faults(expected: float, square: float) -> list[str]:
+        def faults(expected: float, square: float, doubt: float = 0.0) -> list[str]:
             # A mean of 1/√n is enough to make an outlier.
-            slack = 0.5 / size**0.5 + 7 / count**0.5 + 0.3 * abs(expected)
+            slack = 0.5 / size**0.5 + 7 / count**0.5 + 0.3 * abs(expected) + doubt
             wrong = []
             if abs(mean - expected) > slack:
                 wrong.append(f"mean is {mean:.3g} where {expected:.3g} is expected")
@@ -162,12 +175,13 @@ class Estimation:
             drawn = found.signal.sample(fitted.data.shape[0], self.rng)
             fitted = replace(fitted, means=[tensor_power(x, statistic.index) for x in drawn])
         if fitted.scale:
-            signals = fitted.signals(*(self.rng.integers(length, size=50_000) for length in fitted.data.shape))
+            signals = fitted.signals(*(self.rng.integers(length, size=_PAIRS) for length in fitted.data.shape))
             try:
                 means, variances = fitted.moments(statistic.function, signals)
-                wrong = faults(
-                    means.mean() / statistic.variance**0.5, np.mean(variances + means**2) / statistic.variance
-                )
+                means, variances = means / statistic.variance**0.5, variances / statistic.variance
+                # A strong signal's own mean varies with the places sampled, and from one draw of x to another.
+                doubt = means.std() * (5 / _PAIRS**0.5 + 15 / size)
+                wrong = faults(means.mean(), np.mean(variances + means**2), doubt)
             except SymlrError:  # the signal found is far outside the channel's range, which is a misfit too
                 pass
         advice = "Check the channel, or leave its parameters free to be learned."
@@ -175,15 +189,40 @@ class Estimation:
             f"The data do not look like this channel: the standardised score's {' and its '.join(wrong)}. {advice}"
         ] * bool(wrong)
 
+    def _too_strong(self, fitted: Fitted) -> list[str]:
+        """Check the two things that every estimator assumes: E[S | w] is I w**index, and Var[S | w] is I."""
+        statistic = fitted.statistic
+        if self.transform is not None or not fitted.scale:
+            return []
+        try:
+            signals = fitted.signals(*(self.rng.integers(length, size=_PAIRS) for length in fitted.data.shape))
+            leading = statistic.gain * signals**statistic.index
+            if not (power := leading @ leading):
+                return []
+            means, variances = fitted.moments(statistic.function, signals)
+        except SymlrError:
+            return []
+        if np.sum((means - leading) ** 2) < power / 10 and variances @ leading**2 < 3 * power * statistic.variance:
+            return []
+        return [
+            "The signal's entries are so large for a matrix of this size that the expansion in w means little. "
+            "Expect the variances and predicted_mse to be too low, and a learned gamma to be off."
+        ]
+
     def _report(
         self, found: _Round, parameters: dict[str, float], has_settled: bool, p_value: float | None
     ) -> Estimate:
         p_value = found.detection.p_value if p_value is None else p_value
         fit, signal, fisher = found.fit, found.signal, found.fitted.fisher
-        notes = self._misfit(found)
+        # A wrong mean gives such an eigenvalue too, as does a signal whose mean a learned parameter has taken up.
+        notes = self._misfit(found) or [_REVERSED] * (found.is_reversed and not (parameters and fit.amplitude))
+        notes = notes or self._too_strong(found.fitted)
         notes += Transform(fisher, self.transform).warnings if self.transform is not None else []
         notes += fisher.warnings if parameters else []
-        slow = [f"AMP did not converge in {fit.iterations} steps; its last estimate is returned."] * (not fit.converged)
+        slow = [
+            f"AMP did not converge in {fit.iterations} steps; its last estimate is returned. The prior or the rank may "
+            "not fit the data: leave them out to have them learned, or use the method denoised_pca."
+        ] * (not fit.converged)
         slow += [f"The channel's parameters did not settle in {_ROUNDS} rounds."] * (not has_settled)
         for note in notes:
             warn(note)
@@ -222,9 +261,18 @@ class Estimation:
         )
 
 
-def _at(fisher: Fisher, values: dict[str, float]) -> Fisher:
-    """Derive again at the values, without the warnings that each round would repeat."""
-    return Fisher(fisher.channel.subs(values), time_limit=fisher._time_limit, max_order=fisher._max_order)
+def _at(fisher: Fisher, family: LikelihoodFamily, best: Maximum, count: float) -> tuple[Fisher, dict[str, float]]:
+    """Derive again at the parameters, without the warnings that each round would repeat; return their values too.
+
+    They are taken to a tenth of the standard error that `count` observations give.
+    """
+    fractions, values = {}, {}
+    for name, sign, place, spread in zip(family.names, family.signs, best.point, best.spreads, strict=True):
+        value = float(sign * np.exp(place) if sign else place)
+        slack = min(0.1 * spread / count**0.5 * (abs(value) if sign else 1), 1e-4 * abs(value)) or 1e-300
+        fractions[name], values[name] = short_fraction(value, slack), round(value, int(np.ceil(-np.log10(slack))))
+    channel = fisher.channel.subs(fractions)
+    return Fisher(channel, time_limit=fisher._time_limit, max_order=fisher._max_order), values
 
 
 def _beyond_leading_order(predictor: Predictor, gamma: float, n: int, index: int) -> float:

@@ -49,7 +49,7 @@ class SpikedModel:
         The length of each x_i. By default it is one, and `estimate` chooses it from the data.
     column_prior, column_prior_support, aspect
         Either makes the matrix a rectangle with `aspect` columns to a row (by default 1), whose columns have their
-        own vectors (by default from `prior`).
+        own vectors (by default from `prior`). `estimate` takes the shape from the data.
     missing
         The share of entries that is not observed. `estimate` takes it from the data.
 
@@ -358,6 +358,11 @@ class SpikedModel:
             Options(steps=whole(steps, "steps", 1, MAX_STEPS), history=True),
         )
         self._scale(gamma or 0, 2, None)
+        if edges and self._is_rectangle:
+            raise InputError(
+                "A list of edges gives a symmetric matrix, so it takes no column_prior or aspect. "
+                "Save a bipartite graph as a sparse matrix (.npz or .mtx)."
+            )
         if self._priors:
             self._signal()  # refuses a prior with a free parameter before the data are read
         kind, random = precision(dtype), generator(rng)

@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-import sympy as sp
-
 from symlr.api import pictures
-from symlr.api.arguments import grid_items, real
+from symlr.api.arguments import grid_items, real, short_fraction
 from symlr.api.model import SpikedModel
 from symlr.api.table import Fields, Table
 from symlr.errors import InputError, SymlrError
@@ -91,7 +89,7 @@ def _tricritical(model: SpikedModel, name: str, columns: list[tuple[float, Spike
         def margin(value: float, found: dict[float, SpikedModel] = found) -> float:
             if value not in found:
                 with warnings.catch_warnings(action="ignore"):  # the columns have given them
-                    found[value] = model.subs({name: sp.Rational(f"{value:.10g}")})
+                    found[value] = model.subs({name: short_fraction(value, 2e-9 * abs(value))})
             return _margin(found[value])[0]
 
         accuracy = 1e-8 if isinstance(left._signal().theory, CurveTheory) else 1e-2

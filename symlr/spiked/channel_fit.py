@@ -1,7 +1,7 @@
 """Maximum likelihood for a channel's parameters, given an estimate of the signal in each entry."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,6 +21,14 @@ class Family(Protocol):
 
     def __call__(self, point: Array, y: Array, signals: Array) -> Array:
         """Return the log-likelihood of each observation."""
+
+
+class Maximum(NamedTuple):
+    """Where the likelihood is greatest, in a family's coordinates."""
+
+    point: Array
+    moved: float  # from the start, in standard errors
+    spreads: Array  # the standard error that one observation gives for each coordinate, if the others are known
 
 
 def signal_range(sampler: Sampler, reach: float) -> tuple[float, float]:
@@ -90,8 +98,8 @@ def first_guess(family: Family, entries: Entries) -> Array:
     return minimize(cost, start, method="Nelder-Mead", options=options).x
 
 
-def improved(family: Family, point: Array, entries: Entries, signals: Array) -> tuple[Array, float]:
-    """Return the maximiser near `point`, by Fisher scoring, and its distance in standard errors."""
+def improved(family: Family, point: Array, entries: Entries, signals: Array) -> Maximum:
+    """Return the maximiser near `point`, by Fisher scoring."""
 
     def logs(at: Array) -> Array:
         return family(at, entries.values, signals).astype(float)
@@ -102,8 +110,11 @@ def improved(family: Family, point: Array, entries: Entries, signals: Array) -> 
             f"No value of {names} was found at which the channel can produce {entries.values[~possible][0]:.6g}. "
             "Check the channel against the data, or give the value with --set."
         )
+    spreads = np.full(len(point), np.inf)
     for _ in range(25):
-        steps = _STEP * np.where(family.signs, 1, np.abs(point) + 1e-4)
+        sizes = np.where(family.signs, 1, np.abs(point) + 1e-4)
+        # A location far from zero needs a step that is small next to the noise, not only next to itself.
+        steps = _STEP * np.clip(10 * spreads, _STEP * sizes, sizes)
         slopes = np.array([(logs(point + step) - here) / step.sum() for step in np.diag(steps)])
         if not np.isfinite(slopes).all():
             raise InputError(
@@ -111,16 +122,16 @@ def improved(family: Family, point: Array, entries: Entries, signals: Array) -> 
             )
         information = (slopes * entries.shares) @ slopes.T
         _require_identifiable(information, steps, family.names)
-        move = np.linalg.solve(information, slopes @ entries.shares)
+        spreads, move = np.diag(information) ** -0.5, np.linalg.solve(information, slopes @ entries.shares)
         move /= max(1, np.abs(move * family.signs).max())
         for _ in range(12):
             if entries.shares @ (there := logs(point + move)) >= entries.shares @ here:
                 point, here = point + move, there
                 break
             move /= 2
-        if len(here) * move @ information @ move < 0.1:
+        if len(here) * move @ information @ move < 0.1 and (steps < 1e-4 * spreads).all():
             break
-    return point, float(len(here) * (point - start) @ information @ (point - start)) ** 0.5
+    return Maximum(point, float(len(here) * (point - start) @ information @ (point - start)) ** 0.5, spreads)
 
 
 def _require_identifiable(information: Array, steps: Array, names: list[str]) -> None:

@@ -31,7 +31,10 @@ def _power(statistic: Statistic, exponent: int) -> ArrayFunction:
 
     def function(values: Array) -> Array:
         result = np.clip(statistic.function(values), -1e9 / abs(scale), 1e9 / abs(scale)) * scale
-        return result if exponent == 1 else np.square(result) if exponent == 2 else np.square(np.square(result))
+        if exponent == 1:
+            return result
+        square = np.square(result)
+        return square if exponent == 2 else square * (result if exponent == 3 else square)
 
     return function
 
@@ -62,6 +65,7 @@ class Survey:
         matrix, squares = data.stored([_power(statistic, 1), _power(statistic, 2)], dtype, memory, threads)
         self.matrix: Operator = Scaled(matrix, self._unit**0.5)
         self._squares = Scaled(squares, self._unit)
+        self._fourths = Scaled(data.once(_power(statistic, 4)), self._unit**2)
         # The mean and the mean square of the standardised statistic, which are 0 and 1 with no signal.
         self.mean, self.power = (
             float(o.matmat(np.ones((m, 1))).sum(dtype=float)) / self.count for o in (matrix, squares)
@@ -70,8 +74,11 @@ class Survey:
 
     def detection(self, level: float) -> Detection:
         """Test the edge of the spectrum."""
-        fourths = Scaled(self._data.once(_power(self._statistic, 4)), self._unit**2)
-        return detect(self.matrix, self._squares, fourths, self.symmetric, level, self.rng)
+        return detect(self.matrix, self._squares, self._fourths, self.symmetric, level, self.rng)
+
+    def opposite(self) -> float:
+        """Return the p-value of the lower edge of a symmetric matrix's spectrum."""
+        return detect(Scaled(self.matrix, -1.0), self._squares, self._fourths, True, 0.0, self.rng).p_value
 
     def margins(self) -> tuple[float, list[Array]]:
         """Test whether the rows' or the columns' means vary, and return the rank-one matrix that would explain it.
@@ -80,16 +87,23 @@ class Survey:
         is a_i + b_j + a_i b_j/μ, whose last term gives μ back. The factors' product estimates E J.
         """
         (n, m), effects, excess, tails = self.matrix.shape, [], [], []
+        shrinks, own = [], []
         for side, (size, other) in enumerate([(n, m), (m, n)][: 2 - self.symmetric]):
             sums, noise = ((o.rmatmat if side else o.matmat)(np.ones((other, 1))) for o in (self.matrix, self._squares))
             sums -= sums.mean()
             ratio = np.sum(sums**2) / max(noise.sum(), 1e-300)
             freedom = noise.sum() ** 2 / max(np.sum(noise**2), 1e-300)
             tails.append(float(chdtrc(freedom, freedom * ratio * size / (size - 1))) if freedom else 1.0)
-            effects.append(sums / other * max(1 - 1 / max(ratio, 1e-300), 0))
+            shrinks.append(max(1 - 1 / max(ratio, 1e-300), 0) / other)
+            effects.append(sums * shrinks[-1])
+            own.append(float(np.sum(sums * noise)))
             excess.append(float(np.mean(effects[-1] ** 2)))
         spread = (2 * excess[0] * excess[-1] * self.power / (n * n * m)) ** 0.5  # of `joint` under noise alone
-        joint = float(effects[0][:, 0] @ self.matrix.matmat(effects[-1])[:, 0]) / (n * m)
+        # Each entry is also part of its row's and its column's sum. Left in, it would pass the noise's skew, and a
+        # variance that grows with the signal, for part of a_i b_j/μ.
+        cubes = self._unit**1.5 * float(self._data.once(_power(self._statistic, 3)).matmat(np.ones((m, 1))).sum())
+        echo = shrinks[0] * shrinks[-1] * (own[0] + own[-1] - cubes)
+        joint = (float(effects[0][:, 0] @ self.matrix.matmat(effects[-1])[:, 0]) - echo) / (n * m)
         joint = max(joint, spread) if self.symmetric else np.copysign(max(abs(joint), spread), joint)
         if not joint:
             return 1.0, [np.zeros((size, 1)) for size in (n, m)]

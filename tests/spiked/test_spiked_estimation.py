@@ -9,7 +9,9 @@ from spiked_support import PAPER_PRIOR, STUDENT, error, fisher, model
 
 import symlr
 from symlr.api.data import read_data
+from symlr.protocols import Statistic
 from symlr.spiked.detection import tracy_widom_tail
+from symlr.spiked.inference import Survey
 
 CHANNELS = [
     ("z + w", "sparse_rademacher(0.5)", "student(4)", 6),
@@ -129,12 +131,14 @@ def test_pure_noise_is_seldom_detected(options):
     ("formula", "prior", "gamma"), [("z + w", "rademacher", 2.5), ("abs(z + w)", "{-1: 1/3, 0: 1/3, 1: 1/3}", 3)]
 )
 @pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.filterwarnings("ignore:.*expansion in w")
 def test_the_rank_is_chosen_from_the_outliers(formula, prior, gamma, rank):
     y = model(formula, prior, rank=rank).sample(gamma, n=900, rng=rank).y
     assert model(formula, None).estimate(y, method="pca").rank == rank
     assert model(formula, prior).estimate(y, method="pca").rank == rank
 
 
+@pytest.mark.filterwarnings("ignore:.*expansion in w")
 def test_rank_two_through_a_fold_gives_three_outliers():
     spiked = model("abs(z + w)", "uniform(-1.7, 1.7)", rank=2)
     found = spiked.estimate(spiked.sample(2, n=900, rng=0).y, gamma=2, method="denoised_pca")
@@ -204,3 +208,53 @@ def test_awkward_data_never_give_nan(prior, gamma):
         found = symlr.SpikedModel(fisher("z + w"), prior=prior).estimate(y, gamma=gamma, steps=40)
         numbers = [found.mean, found.variance, found.gamma, found.p_value, found.predicted_mse, found.eigenvalues]
         assert all(np.isfinite(part).all() for part in numbers)
+
+
+def test_the_margins_give_back_the_mean_that_a_fitted_scale_took():
+    # Under the fold, a row with a stronger signal is noisier too. Mistaken for signal, that took a third off the mean.
+    spiked, n, ratios = model("abs(z + w)", PAPER_PRIOR), 1000, []
+    for seed in range(8):
+        y = spiked.sample(1.3, n=n, rng=seed).y
+        scale = np.mean(y**2)
+        score = Statistic(lambda values, scale=scale: values**2 - scale, 2, 1.0, 2.0)
+        left, right = Survey(read_data(y, True).data, score, float, 1e9, 1, np.random.default_rng(0)).margins()[1]
+        ratios.append(left.mean() * right.mean() * (2 * n) ** 0.5 / (scale - 1))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.1)  # three standard errors
+
+
+def test_a_learned_exponent_is_derived_at_a_short_fraction(monkeypatch):
+    free, given, subs = model(noise="exp(-abs(z)**p/s)"), [], symlr.Channel.subs
+    y = free.subs(p=1.5, s=2).sample(3, n=250, rng=0).y
+    monkeypatch.setattr(symlr.Channel, "subs", lambda self, values: given.append(values) or subs(self, values))
+    assert free.estimate(y).parameters == pytest.approx({"p": 1.5, "s": 2}, rel=0.08)
+    assert max(values["p"].denominator for values in given) < 10_000
+
+
+def test_a_location_keeps_the_digits_that_the_noise_resolves():
+    found = model("mu + z + w").estimate(model().sample(3, n=200, rng=0).y + 123456789.25)
+    assert (found.parameters["mu"] - 123456789.25, found.rank) == (pytest.approx(0, abs=0.03), 1)
+
+
+def test_a_signal_of_the_opposite_sign_is_pointed_out():
+    with pytest.warns(symlr.SymlrWarning, match="write -w for w"):
+        assert not model().estimate(-model().sample(3, n=200, rng=0).y).detected
+
+
+def test_a_strong_signal_draws_a_warning_only_where_the_channel_bends():
+    linear, bent = model(prior="normal"), model(likelihood="bernoulli(sigmoid(w - 2))", prior="normal")
+    assert not linear.estimate(linear.sample(100, n=500, rng=0).y, gamma=100).warnings
+    with pytest.warns(symlr.SymlrWarning, match="expansion in w means little"):
+        bent.estimate(bent.sample(12, n=300, rng=0).y, gamma=12)
+
+
+def test_data_that_cannot_fit_the_request_are_refused():
+    for y, message in ((np.zeros((9, 9)), "hold only 0"), (np.full((9, 9), np.nan), "Too few entries")):
+        with pytest.raises(symlr.InputError, match=message):
+            model(noise="normal(0, s)").estimate(y)
+    with pytest.raises(symlr.InputError, match="bipartite"):
+        model(aspect=2).estimate("links.csv", edges=True)
+
+
+def test_a_frame_of_numbers_stored_as_objects_is_read():
+    y = model().sample(3, n=50, rng=0).y
+    assert np.array_equal(read_data(pd.DataFrame(y).astype(object), True).data.values, y)

@@ -88,7 +88,7 @@ class DenseData:
             parts.append(np.asarray(self.values[rows[part], columns[part]]))
             release(self.values)
         seen = ~np.isnan(values := np.concatenate(parts))
-        return Entries(rows[seen], columns[seen], values[seen], np.full(seen.sum(), 1 / seen.sum()))
+        return Entries(rows[seen], columns[seen], values[seen], np.full(seen.sum(), 1 / max(seen.sum(), 1)))
 
 
 class SparseData:
@@ -130,7 +130,7 @@ class SparseData:
         shares = np.repeat([len(seen) / max(sizes[0], 1), self._zeros / max(sizes[1], 1)], sizes)
         values = np.append(stored.data[chosen], np.zeros(sizes[1], stored.dtype))
         places = np.append(stored.row[chosen], rows[empty]), np.append(stored.col[chosen], columns[empty])
-        return Entries(*places, values, shares / shares.sum())
+        return Entries(*places, values, shares / (shares.sum() or 1))
 
 
 class _SparsePlusConstant:
