@@ -27,7 +27,9 @@ _SIMULATED = {
     "eigengap": ("eigengap", "C1"),
     "data_eigengap": ("eigengap of the data", "C3"),
 }
-_THRESHOLDS = {"spectral": "C1", "weak_recovery": "C7", "spinodal": "C2", "information": "black", "algorithmic": "C0"}
+# Methods often coincide, and open shapes leave the ones beneath in view.
+_MARKERS = {"denoised_pca": "s", "data_pca": "x", "transform_pca": "+", "linearised_amp": "D", "data_eigengap": "x"}
+_THRESHOLDS = {"spectral": "C1", "spinodal": "C2", "information": "black", "algorithmic": "C0"}
 
 
 def errors(table: Table, ax: "Axes | None") -> "Axes":
@@ -75,8 +77,9 @@ def simulated(table: Table, ax: "Axes | None") -> "Axes":
                 table.gamma,
                 table[name],
                 spread,
-                fmt="o",
-                ms=3.5,
+                fmt=_MARKERS.get(name, "o"),
+                ms=4.5,
+                markerfacecolor="none" if name in _MARKERS else colour,
                 color=colour,
                 label="" if label in labelled else label,
             )
@@ -102,21 +105,28 @@ def landscape(overlaps: Array, heights: Array, points: Table, gamma: float, ax: 
 
 
 def phase_diagram(table: Table, ax: "Axes | None") -> "Axes":
-    """Draw each threshold against the parameter, relative to the spectral one if that varies much."""
+    """Draw each threshold against the parameter, relative to the spectral one where those ratios vary."""
     ax, name = axes(ax), table.parameter
     order = np.argsort(table[name])
-    values, spectral = table[name][order], table.spectral[order]
-    is_relative = not np.isnan(table.information).all() and np.ptp(table.information / table.spectral) != 0
-    unit = spectral if is_relative else 1
-    for column, colour in _THRESHOLDS.items():
-        line = table[column][order] / unit
-        if column != "weak_recovery" and not np.isnan(line).all():
-            ax.plot(values, line, "--" if column == "spectral" else ".-", ms=3, color=colour, label=column)
-    if is_relative:
-        lower, upper = table.information[order] / unit, table.algorithmic[order] / unit
+    values = table[name][order]
+    lines = {column: table[column][order] for column in ("spectral", "spinodal", "information", "algorithmic")}
+    if point := table.tricritical:  # the three lines meet there
+        at = np.searchsorted(values, point[name])
+        values = np.insert(values, at, point[name])
+        lines = {column: np.insert(line, at, point.get(column, point["gamma"])) for column, line in lines.items()}
+    # A parameter of the channel moves every threshold by one factor, so the ratios would be flat lines.
+    ratios = lines["information"] / lines["spectral"]
+    is_relative = not np.isnan(ratios).all() and not np.ptp(ratios) < 1e-6
+    unit = lines["spectral"] if is_relative else np.ones(len(values))
+    for column, line in lines.items():
+        if not np.isnan(line).all():
+            style = "--" if column == "spectral" else ".-"
+            ax.plot(values, line / unit, style, ms=3, color=_THRESHOLDS[column], label=column)
+    if not np.isnan(ratios).all():
+        lower, upper = lines["information"] / unit, lines["algorithmic"] / unit
         ax.fill_between(values, lower, upper, color="C3", alpha=0.12, linewidth=0, label="hard phase")
-    if point := table.tricritical:
-        ax.plot(point[name], point["gamma"] / point["spectral"], "k*", ms=10, label="tricritical point")
+    if point:
+        ax.plot(point[name], point["gamma"] / unit[at], "k*", ms=10, label="tricritical point")
     ax.set(xlabel=name, ylabel=r"$\gamma\,/\,\gamma_\mathrm{spectral}$" if is_relative else r"$\gamma$")
     ax.legend()
     return ax

@@ -72,6 +72,8 @@ class Predictor:
         """Return every threshold."""
         theory = self.theory
         transitions = [Fields(zip(FIRST_ORDER, map(self.gamma, t), strict=True)) for t in theory.transitions]
+        if transitions and isinstance(theory, MatrixTheory):
+            warn("Here the overlap is a matrix, so the first-order thresholds are searched for, and good to about 1%.")
         found = Thresholds(spectral=self.gamma(theory.spikes.threshold), weak_recovery=self.gamma(theory.weak_recovery))
         found.update(transitions[0] if transitions else dict.fromkeys(FIRST_ORDER))
         for name, other in self._others(transform).items():
@@ -86,10 +88,11 @@ class Predictor:
         columns["free_energy"] = snr * self.theory.ignorance - state.information
         return columns
 
-    def _spectral(self, snr: Array, prefix: str, sign: float = 1) -> dict[str, Array]:
+    def _spectral(self, snr: Array, prefix: str, sign: float = 1, has_edge: bool = True) -> dict[str, Array]:
         spikes = self.theory.spikes
-        top = spikes.top(snr[:, None])
-        gap = np.where(snr > spikes.threshold, top - bulk_edge(spikes.aspect), 0)
+        edge = bulk_edge(spikes.aspect)
+        top = np.where(snr > spikes.threshold, spikes.top(snr[:, None]), edge if has_edge else np.nan)
+        gap = top - edge
         sign = np.sign(sign) if self._signal.symmetric and sign else 1
         return {
             f"{prefix}pca": spikes.pca_error(snr[:, None]),
@@ -109,7 +112,9 @@ class Predictor:
         columns |= self._spectral(snr, "")
         for name, other in self._others(transform).items():
             if other:
-                columns |= self._spectral(snr * other.information / self._information, f"{name}_", other.statistic.gain)
+                # Without a fourth moment the top of the spectrum grows with n, so it has no limit to report.
+                kept = snr * other.information / self._information
+                columns |= self._spectral(kept, f"{name}_", other.statistic.gain, other.is_light)
         columns |= self._columns(best, snr) | {"mutual_information": best.information}
         columns["free_energy"] = np.maximum(columns["free_energy"], 0)  # the maximum is, but for rounding
         is_hard = lowest.error > best.error + 1e-9

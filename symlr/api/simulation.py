@@ -127,7 +127,10 @@ def run_trials(
             runs = sweep(replace(trial, client=cluster), scales, memory=vectors, **options)
         else:
             runs = sweep(replace(trial, threads=1), scales, client=cluster, **options)
-    table = [{"gamma": gamma} | summarise(run) for gamma, run in zip(gammas, runs, strict=True)]
+    # In the order asked for, whichever order a checkpoint was written in.
+    names = [name + suffix for name in trial.methods for suffix in ("", "_stderr")]
+    names += ["amp_converged"] * ("amp" in trial.methods)
+    means = map(summarise, runs)
     return Simulations(
-        [{name: value for name, value in row.items() if name != "amp_converged_stderr"} for row in table]
+        [{"gamma": gamma} | {name: row[name] for name in names} for gamma, row in zip(gammas, means, strict=True)]
     )

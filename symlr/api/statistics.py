@@ -65,16 +65,16 @@ class Transform:
                 known[self.expression] = moments, transform_statistic(fisher._compiled, moments)
         self._moments: TransformMoments = known[self.expression][0]
         self.statistic: Statistic = known[self.expression][1]
-        self.has_mean, self._is_light = self._moments.moments > 0, self._moments.moments == 4
+        self.has_mean, self.is_light = self._moments.moments > 0, self._moments.moments == 4
         self._is_critical = self.statistic.index == fisher.index and self.statistic.gain != 0
         # What takes the place of the Fisher information in the formulas for PCA.
-        self.information = self.statistic.information if self._is_light and self._is_critical else 0.0
+        self.information = self.statistic.information if self.is_light and self._is_critical else 0.0
 
     @property
     def warnings(self) -> list[str]:
         """Why PCA after this transform fails at the channel's own scaling, if it does."""
         name, index, found = text(self.expression), self.statistic.index, []
-        if not self._is_light:
+        if not self.is_light:
             found.append(f"{name} has no finite fourth moment, so single large entries own the spectrum and PCA fails.")
         if self._moments.variance and not self.statistic.gain:
             found.append(f"The mean of {name} shows no signal at any order that symlr can confirm, so PCA fails.")
@@ -112,7 +112,7 @@ class Transform:
             efficiency_exact=self._exact_efficiency,
             index=index,
             exponent=index and sp.Rational(index - 1, 2 * index),
-            fourth_moment=self._is_light,
+            fourth_moment=self.is_light,
             side=index and ("top" if statistic.gain > 0 else "bottom"),
             warnings=self.warnings,
         )

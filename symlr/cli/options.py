@@ -1,6 +1,7 @@
 """Options that several commands share, and the objects that they describe."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -26,6 +27,21 @@ class FormulaCommand(click.Command):
             for before, arg in zip(["", *args], args, strict=False)
         ]
         return super().parse_args(ctx, shielded)
+
+
+class _Size(click.ParamType):
+    """A whole number, which may be written as 1e6."""
+
+    name = "integer"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        with suppress(ValueError):
+            if (number := float(value)).is_integer():
+                return int(number)
+        self.fail(f"{value!r} is not a whole number.", param, ctx)
+
+
+SIZE = _Size()
 
 
 def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from symlr.cli.model import missing_option, model_options, take_model, transform_option
-from symlr.cli.options import TABLE_FORMATS, FormulaCommand, format_option, plot_option
+from symlr.cli.options import SIZE, TABLE_FORMATS, FormulaCommand, format_option, plot_option
 from symlr.cli.output import print_fields, print_json, print_table
 from symlr.errors import InputError, UndecidedError
 
@@ -27,7 +27,7 @@ _LEFT_OUT = {  # of the text, to keep its lines short
 @model_options
 @missing_option
 @click.option("--gamma", metavar="GRID", help="Signal strengths. Without them, only the thresholds are given.")
-@click.option("--n", type=int, help="Also predict AMP's error at this size.")
+@click.option("--n", type=SIZE, help="Also predict AMP's error at this size.")
 @transform_option
 @click.option(
     "--fixed-points", is_flag=True, help="For one gamma: list the fixed points; --plot draws the free energy."

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from symlr.cli.model import dtype_option, exponent_option, missing_option, model_options, take_model
-from symlr.cli.options import FormulaCommand, format_option, seed_option
+from symlr.cli.options import SIZE, FormulaCommand, format_option, seed_option
 from symlr.cli.output import print_fields, print_json, require_outputs
 from symlr.errors import InputError
 
@@ -14,7 +14,7 @@ from symlr.errors import InputError
 @model_options
 @missing_option
 @click.option("--gamma", required=True, metavar="NUMBER", help="The signal's strength.")
-@click.option("--n", required=True, type=int, help="The number of rows.")
+@click.option("--n", required=True, type=SIZE, help="The number of rows.")
 @seed_option
 @exponent_option
 @dtype_option("float64")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from symlr.cli.model import dtype_option, exponent_option, missing_option, model_options, take_model, transform_option
-from symlr.cli.options import TABLE_FORMATS, FormulaCommand, format_option, plot_option, sweep_options
+from symlr.cli.options import SIZE, TABLE_FORMATS, FormulaCommand, format_option, plot_option, sweep_options
 from symlr.cli.output import print_table, require_outputs
 
 
@@ -13,7 +13,7 @@ from symlr.cli.output import print_table, require_outputs
 @model_options
 @missing_option
 @click.option("--gamma", required=True, metavar="GRID", help="Signal strengths.")
-@click.option("--n", required=True, type=int, help="The number of rows.")
+@click.option("--n", required=True, type=SIZE, help="The number of rows.")
 @click.option("--samples", type=int, default=10, show_default=True, help="Instances at each gamma.")
 @click.option(
     "--methods",

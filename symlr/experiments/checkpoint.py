@@ -57,7 +57,7 @@ class Checkpoint:
         if not isinstance(found, dict) or found.get("format") != FORMAT:
             raise self._refusal("is not a symlr checkpoint")
         if found.get("version") != VERSION:
-            raise self._refusal(f"has format version {found.get('version')}, and this symlr reads version {VERSION}")
+            raise self._refusal(f"has format version {found.get('version')!r}, and this symlr reads version {VERSION}")
         theirs, ours, entropy = found.get("experiment"), wanted["experiment"], found.get("entropy")
         is_seed = isinstance(entropy, list) and all(isinstance(part, int) and part >= 0 for part in entropy)
         if not (isinstance(theirs, dict) and is_seed):

@@ -102,8 +102,9 @@ class Trial:
         results = {}
         for method, action in ((m, METHODS[m][1]) for m in self.methods if METHODS[m][0] == view):
             estimators = Estimators(problem, spectrum, np.random.default_rng([seed, 1]))
-            if action == "eigengap":
-                results[method] = -float(np.diff(spectrum(2).values)[0])
+            if action == "eigengap":  # down to the bulk, which starts after one value for each direction of the signal
+                values = spectrum(len(estimators.spikes.sizes) + 1).values
+                results[method] = float(values[0] - values[-1])
                 continue
             if action == "pca":
                 results[method] = matrix_error(truth, estimators.pca(align=False))

@@ -80,8 +80,11 @@ class Curve:
         """A number that is negative just when there is a first-order transition, and the λ where it is least."""
         values = self._steepness(self._log_a, self._growth)
         place, least = min([*zip(self._log_a, values, strict=True), *self._dips], key=lambda pair: pair[1])
-        at_zero = self.points.has_zero and place == self._log_a[0]
-        return float(least), self.points.spectral if at_zero else float(self._at(place).snr[0])
+        if self.points.has_zero and place == self._log_a[0]:
+            # The least is at a = 0 itself, where the growth drowns in rounding. The steepness is smooth in a.
+            a = np.exp(self._log_a[:9:4] - self._log_a[0])
+            return float(np.polyfit(a, values[:9:4], 2)[-1]), self.points.spectral
+        return float(least), float(self._at(place).snr[0])
 
     def _cut(self) -> list[Branch]:
         clear = np.abs(self._growth) > self._noise

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from matplotlib.figure import Figure
 from spiked_support import model
 
+import symlr
 from symlr.cli import main
 
 MODEL = "'z + w' --prior rademacher"
@@ -135,3 +136,17 @@ def test_pictures_show_the_numbers():
 def test_bad_input_exits_with_status_2_and_writes_nothing(tmp_path, line, message):
     assert message in run(line, 2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_size_may_be_written_with_an_exponent():
+    assert document(f"predict {MODEL} --gamma 2 --n 1e4") == document(f"predict {MODEL} --gamma 2 --n 10000")
+    assert "whole number" in run(f"predict {MODEL} --gamma 2 --n 2.5", 2).stderr
+    assert "gamma must be a number" in run(f"predict {MODEL} --gamma 1,,2", 2).stderr
+
+
+def test_phase_diagrams_meet_at_the_tricritical_point_and_show_a_channel_in_gamma():
+    table = symlr.phases(model(prior="bernoulli(rho)"), vary="rho=0.02,0.06")
+    *lines, star = table.plot(Figure().subplots()).lines
+    assert all(np.array_equal(line.get_xydata()[1], star.get_xydata()[0]) for line in lines[1:])
+    table = symlr.phases(model(prior="bernoulli(0.02)", noise="student(nu)"), vary="nu=3,5,9")
+    assert list(table.plot(Figure().subplots()).lines[2].get_ydata()) == list(table.information)

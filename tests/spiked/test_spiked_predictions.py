@@ -283,3 +283,15 @@ def test_bad_models_are_refused(options, message):
 def test_bad_strengths_are_refused(gamma):
     with pytest.raises(symlr.InputError, match="gamma"):
         model().predict(gamma)
+
+
+def test_a_tricritical_point_at_zero_overlap_is_exact():
+    # For a centred prior the transition turns first-order where m₃² = 2 m₂³.
+    table = symlr.phases(model(prior="{1 - p: p, -p: 1 - p}"), vary="p=0.1,0.3")
+    assert (table.tricritical.p, table.tricritical.gamma) == pytest.approx((1 / 2 - 12**-0.5, 6), rel=1e-7)
+
+
+def test_heavy_tailed_data_have_no_predicted_top_eigenvalue():
+    (heavy,), (light,) = (model(noise=noise).predict(0.5) for noise in ("student(3)", "student(5)"))
+    assert (heavy["data_pca"], heavy["data_outlier"], heavy["data_eigengap"]) == (2, None, None)
+    assert (light["data_pca"], light["data_outlier"], light["data_eigengap"]) == (2, 2, 0)

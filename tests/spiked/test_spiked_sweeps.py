@@ -250,3 +250,14 @@ def test_a_killed_worker_changes_no_result(client, tmp_path, options):
 def test_bad_sweeps_are_refused(options, message):
     with pytest.raises(symlr.InputError, match=message):
         simulated(**options)
+
+
+def test_the_eigengap_reaches_past_the_other_outliers():
+    found = model(rank=2).simulate(2, n=800, samples=3, rng=0, methods="eigengap")
+    assert found.eigengap == pytest.approx(model(rank=2).predict(2).eigengap, abs=0.1)
+
+
+def test_columns_follow_the_request_and_not_the_checkpoint(tmp_path):
+    for methods in (["pca", "amp"], ["amp", "pca"]):
+        table = model().simulate(2, n=40, samples=2, rng=0, methods=methods, checkpoint=tmp_path / "record")
+        assert table.columns[1:5:2] == methods
