@@ -79,13 +79,15 @@ class FormulaSampler:
     def draw(self, terms: Sequence[Array], rng: np.random.Generator, dtype: DTypeLike) -> Array:
         """Return one observation for each entry."""
         (values,) = self.output(self.noise(rng, terms[0].shape, dtype), *terms)
+        with np.errstate(over="ignore"):
+            values = values.astype(dtype, copy=False)
         if not np.isfinite(values).all():
             if np.isnan(values).any():
                 raise InputError(
                     "The signal takes the channel outside its domain: Y is undefined. Lower gamma or raise N."
                 )
             values = np.nan_to_num(values)
-        return values.astype(dtype, copy=False)
+        return values
 
 
 class NamedSampler:

@@ -1,7 +1,7 @@
 """Strata and p(y|w) for Y = F(Z, w): the noise pushed through the monotone and the flat parts of F."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import sympy as sp
@@ -19,12 +19,13 @@ from symlr.symbolic.motion import Taylor, at_zero, beside_zero, density_ratio, f
 from symlr.symbolic.precise.context import Real, between, mp
 from symlr.symbolic.precise.quadrature import Bump
 from symlr.symbolic.precise.roots import solve_monotone
-from symlr.symbolic.strata import Stratum, from_ratios
-from symlr.symbolic.tidy import reduced, tidy
+from symlr.symbolic.strata import Orders, Stratum, from_ratios
+from symlr.symbolic.tidy import multiply_out, reduced, tidy
 from symlr.symbolic.witness import Witness
 
 Interval = tuple[sp.Expr, sp.Expr]
 _FARTHEST_STEP = 1e6
+_PRIMITIVES = (sp.erf, sp.erfc, sp.atan, sp.uppergamma, sp.hyper, sp.Integral, sp.Sum)  # nothing cancels against these
 
 
 class Slope(NamedTuple):
@@ -225,13 +226,32 @@ def discrete_strata(parts: Partition, noise: Density, beside: Witness, witness: 
             change = partial(_Edges(groups[1][1], parts.period, noise, beside).change, sense=-1)
         mass = sp.S.Half if _is_half(edges.at_rest, period, noise) else tidy(mass_of(edges.at_rest, period, noise))
         if witness.value(mass):
-            g = from_ratios(partial(_relative, change, mass))
+            g = _log_derivatives(change, mass)
             strata.append(Stratum(n, sp.S.Zero, sp.S.Zero, mass, value, value, value, [], g, {}, discrete=True))
     return strata + [s for stair in parts.stairs if (s := _lattice(stair, noise, beside, witness))]
 
 
-def _relative(change: Callable[[int], sp.Expr], mass: sp.Expr, order: int) -> sp.Expr:
-    return reduced(change(order) / mass)
+def _log_derivatives(change: Orders, mass: sp.Expr) -> Orders:
+    """Return g_n from the derivatives of a probability.
+
+    A probability such as a difference of erf stays whole: its powers, multiplied out, cancel beyond any precision in
+    a tail.
+    """
+    change = cache(change)
+    plain = from_ratios(lambda order: reduced(change(order) / mass))
+    if not any(part.has(*_PRIMITIVES) for part in mass.atoms(sp.Add)):
+        return plain
+    inverse = sp.Dummy(positive=True)
+    in_powers = from_ratios(lambda order: multiply_out(change(order) * inverse), multiply_out)
+
+    @cache
+    def g(order: int) -> sp.Expr:
+        if all(reduced(change(lower)) == 0 for lower in range(1, order)):
+            return plain(order)
+        powers = sp.collect(in_powers(order), inverse, evaluate=False)
+        return sp.Add(*(tidy(factor) * power.xreplace({inverse: 1 / mass}) for power, factor in powers.items()))
+
+    return g
 
 
 def _lattice(stair: Stair, noise: Density, beside: Witness, witness: Witness) -> Stratum | None:
@@ -244,7 +264,7 @@ def _lattice(stair: Stair, noise: Density, beside: Witness, witness: Witness) ->
     if mass == 0:
         return None
     mass = tidy(mass)
-    g = from_ratios(partial(_relative, edges.change, mass))
+    g = _log_derivatives(edges.change, mass)
     lo, hi = stair_range(stair, witness)
     return Stratum(n, stair.first, stair.last, mass, stair.value, lo, hi, bumps, g, {n: stair.index}, discrete=True)
 

@@ -26,6 +26,34 @@ def test_higher_orders_are_derivatives_of_the_density():
         assert float(relu.g(3).subs(y, point)) == pytest.approx(float(direct), abs=1e-14)
 
 
+@pytest.mark.parametrize(
+    ("formula", "noise", "density", "order", "point"),
+    [
+        ("floor(z + w)", "normal", lambda y, w: mpmath.ncdf(w - y) - mpmath.ncdf(w - y - 1), 4, 50),
+        ("z + w", "exp(-z**2/2)*(1 + erf(2*z))", lambda y, w: mpmath.npdf(y - w) * mpmath.erfc(2 * (w - y)), 2, -20),
+        (
+            "abs(z + w)",
+            "exp(-z)*erfc(-z)",
+            lambda y, w: sum(mpmath.exp(-u) * mpmath.erfc(-u) for u in (y - w, -y - w)),
+            1,
+            600,
+        ),
+    ],
+)
+def test_tails_in_which_erf_and_tanh_have_levelled_off(formula, noise, density, order, point):
+    with mpmath.workdps(50):
+        expected = float(mpmath.diff(lambda signal: mpmath.log(density(point, signal)), 0, order))
+    assert derived(formula, noise=noise).g_at(point, order=order) == pytest.approx(expected, rel=1e-9)
+
+
+def test_higher_orders_of_a_quantiser_keep_its_probability_whole():
+    assert not any(isinstance(power.base, sp.erf) for power in derived("floor(z + w)").g(3).atoms(sp.Pow))
+
+
+def test_draws_past_the_range_of_float32_stay_finite():
+    assert np.isfinite(draws(derived("exp(z + w)", noise="normal(0, 50)"), 0, 1000, np.float32)).all()
+
+
 def test_an_order_that_does_not_exist_is_refused():
     with pytest.raises(symlr.IrregularChannelError, match="order 3"):
         derived("z + w + abs(w)**3").g(3)

@@ -1,6 +1,6 @@
 """Definite integrals in closed form, by changes of variable that reduce them to known moments."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 import sympy as sp
@@ -28,6 +28,16 @@ def definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, witne
         return None
     result = _definite(f, x, limits, domain, witness, changes=2)
     return constant * result if _is_found(result) else None
+
+
+def _total(parts: Iterable[sp.Expr | None]) -> sp.Expr | None:
+    """Add the parts, giving up at the first that was not found."""
+    found = []
+    for part in parts:
+        if not _is_found(part):
+            return None
+        found.append(part)
+    return sp.Add(*found)
 
 
 def _is_found(result: sp.Expr | None) -> bool:
@@ -62,14 +72,12 @@ def _definite(
         f = _without_odd_terms(f, x)
     typed, f = f, _in_factors(f) if not f.is_Add else f
     terms = terms_of(f, x)
-    if terms is not None:
-        parts = [_one_term(term, x, limits, domain, witness) for term in terms]
-        if all(map(_is_found, parts)):
-            return sp.Add(*parts)
+    if terms is not None and (total := _total(_one_term(t, x, limits, domain, witness) for t in terms)) is not None:
+        return total
     if len(fractions := _partial_fractions(f, x)) > 1:
-        parts = [_definite(fraction, x, limits, domain, witness, 0) for fraction in fractions]
-        if all(map(_is_found, parts)):
-            return sp.Add(*parts)
+        total = _total(_definite(fraction, x, limits, domain, witness, 0) for fraction in fractions)
+        if total is not None:
+            return total
     candidates = chain(_changes_of_variable(f, x, domain, witness), _hyperbolic_tangent(typed, x))
     for g, v, forward in candidates if changes else ():
         new_limits, new_domain = (tuple(forward(end) for end in ends) for ends in (limits, domain))

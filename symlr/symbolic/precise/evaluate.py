@@ -30,6 +30,7 @@ from symlr.symbolic.precise.operations import (
 from symlr.symbolic.precise.quadrature import Bump, integrate
 from symlr.symbolic.precise.roots import solve_monotone
 from symlr.symbolic.precise.series import add_up
+from symlr.symbolic.precise.tails import FAR, in_tails, levelling
 from symlr.symbolic.precise.turning import Stretches, over_preimages
 
 _MAX_EXTRA_NESTED = 300  # the same around an integral or a slow sum, whose cost grows fast with precision
@@ -141,7 +142,7 @@ class Function:
         if e in CONSTANTS:
             return lambda run: CONSTANTS[e]()
         if e.is_Add:
-            return self._add(e)
+            return self._by_tail(e, self._add(e))
         if e.is_Mul:
             return _product([self._node(factor) for factor in e.args])
         if e.is_Pow:
@@ -173,6 +174,23 @@ class Function:
         if function is None:
             raise UndecidedError(f"symlr cannot evaluate {name} numerically.")
         return lambda run: real_part(function(*[argument(run) for argument in arguments]))
+
+    def _by_tail(self, e: sp.Add, plain: Node) -> Node:
+        """Return a node that turns to another form of the sum where an erf or a tanh in it has levelled off."""
+        if not any(levelling(term) for term in e.args if not levels_off(term.as_coeff_Mul()[1])):
+            return plain
+        functions = list(levelling(e))
+        arguments = [(self._node(function.args[0]), FAR[type(function)]) for function in functions]
+        forms = {(0,) * len(functions): plain}
+
+        def by_tail(run: Run) -> Real:
+            sides = tuple((argument(run) > far) - (argument(run) < -far) for argument, far in arguments)
+            if sides not in forms:
+                form = in_tails(e, dict(zip(functions, sides, strict=True)))
+                forms[sides] = self._add(form) if form.is_Add else self._node(form)
+            return forms[sides](run)
+
+        return by_tail
 
     def _add(self, e: sp.Add) -> Node:
         # erf and tanh are split into the ±1 they tend to and a small rest, so that 1 + erf(-40) keeps its digits.

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 
 import sympy as sp
 
@@ -58,6 +59,11 @@ def _exp(run: Run, value: Real) -> Real:
     if size > MAX_EXTRA:  # no digit of the result could be had, and a ratio of two such must come out as nan
         return mp.inf if value > 0 else mp.zero
     run.lose(size)
+    if size > 64:  # mpmath would raise e to a whole power, with a multiplication for each bit
+        with mp.extraprec(int(size)):
+            doublings = int(value / mp.ln2)
+            value -= doublings * mp.ln2
+        return mp.ldexp(mp.exp(value), doublings)
     return mp.exp(value)
 
 
@@ -145,15 +151,15 @@ def _split_tanh(value: Real) -> tuple[int, Real]:
     return sign, -2 * sign / (1 + _exp(Run(), 2 * abs(value)))
 
 
-def _split_tanh_squared(value: Real) -> tuple[int, Real]:
-    level, rest = _split_tanh(value)
+def _split_square(split: Callable[[Real], tuple[int, Real]], value: Real) -> tuple[int, Real]:
+    level, rest = split(value)
     return level**2, rest * (2 * level + rest)
 
 
 def levels_off(term: sp.Expr) -> tuple[Callable[[Real], tuple[int, Real]], sp.Expr] | None:
     """If the term levels off at an integer, return its argument after a function that gives that level and the rest."""
-    if term.is_Pow and term.exp == 2 and isinstance(term.base, sp.tanh):
-        return _split_tanh_squared, term.base.args[0]
+    if term.is_Pow and term.exp == 2 and type(term.base) in _SATURATING:
+        return partial(_split_square, _SATURATING[type(term.base)]), term.base.args[0]
     return (_SATURATING[type(term)], term.args[0]) if type(term) in _SATURATING else None
 
 
