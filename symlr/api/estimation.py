@@ -19,7 +19,7 @@ from symlr.experiments.machine import cores, free_memory
 from symlr.language.reading import Formula
 from symlr.protocols import Array, Statistic
 from symlr.spiked.amp import Options
-from symlr.spiked.channel_fit import Maximum, first_guess, improved, plug_in
+from symlr.spiked.channel_fit import Maximum, first_guess, held_out, improved, plug_in
 from symlr.spiked.detection import Detection
 from symlr.spiked.inference import Fit, Inference, Survey, least_rank
 from symlr.spiked.signal import Signal
@@ -77,8 +77,8 @@ class Estimation:
         guess = first_guess(family, data.entries(_FEW, self.rng))
         best, count = improved(family, guess, entries, np.zeros(len(entries.values))), float(np.prod(data.shape))
 
-        def refitted(fitted: Fitted) -> tuple[Maximum, bool]:
-            point, powers, index = best.point, fitted.powers(entries.rows, entries.columns), fitted.statistic.index
+        def refitted(fitted: Fitted, powers: Array) -> tuple[Maximum, bool]:
+            point, index = best.point, fitted.statistic.index
             signals, kept = plug_in(family, point, entries, powers, index, sampler_of(fitted.fisher), has_mean)
             return improved(family, point, entries, signals), kept
 
@@ -89,13 +89,16 @@ class Estimation:
         if p_value > self.level and self.gamma is None:
             return self._report(self._fit_spike(null, level=self.level / (1 + has_mean)), values, True, p_value)
         if first:
-            best, has_mean = refitted(first)
+            best, has_mean = refitted(first, first.powers(entries.rows, entries.columns))
         for turn in range(_ROUNDS):
             channel, values = _at(fisher, family, best, count)
             found = self._fit_spike(channel, offset=has_mean)
             if has_settled := turn > 0 and not has_mean:  # the spread alone moves the parameters little, and once
                 break
-            had_mean, (best, has_mean) = has_mean, refitted(found.fitted)
+            powers = held_out(
+                found.fit.means, found.fit.covariances, found.fitted.scale, found.fitted.statistic, entries
+            )
+            had_mean, (best, has_mean) = has_mean, refitted(found.fitted, powers)
             # In standard errors for a known signal. A learned prior can trade its mean against a parameter.
             if has_settled := has_mean == had_mean and best.moved < (1 if self.priors else 3):
                 break
@@ -220,8 +223,8 @@ class Estimation:
         notes += Transform(fisher, self.transform).warnings if self.transform is not None else []
         notes += fisher.warnings if parameters else []
         slow = [
-            f"AMP did not converge in {fit.iterations} steps; its last estimate is returned. The prior or the rank may "
-            "not fit the data: leave them out to have them learned, or use the method denoised_pca."
+            f"AMP did not converge in {fit.iterations} steps; its last estimate is returned. The model may not fit "
+            "the data: try another prior or a lower rank, more steps, or the method denoised_pca."
         ] * (not fit.converged)
         slow += [f"The channel's parameters did not settle in {_ROUNDS} rounds."] * (not has_settled)
         for note in notes:

@@ -26,12 +26,16 @@ class Belief(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A matrix and its model. With `weights`, entry (i, j) is observed in proportion to those of i and of j."""
+    """A matrix and its model. With `weights`, entry (i, j) is observed in proportion to those of i and of j.
+
+    With `squares`, the matrix of its squared entries, the memory term uses each of those and not their mean, 1/n.
+    """
 
     matrix: Operator
     priors: Sequence[Prior]
     amplitude: float  # √λ
     weights: Sequence[Array] | None = None
+    squares: Operator | None = None
 
     def believe(self, side: int, a: Array, b: Array) -> Belief:
         """Denoise a side's fields."""
@@ -87,6 +91,7 @@ class _Iteration:
         self.total = float(problem.matrix.matmat(np.ones((problem.matrix.shape[1], 1))).sum()) if options.offset else 0
         self.pace = 1.0  # the share of each update that is taken
         self.reaction: list[Array | None] = [None] * len(start.beliefs)
+        self.excess = [0.0] * len(start.beliefs)  # what each side's own squares add to the free energy's curvature
 
     def half_step(self) -> None:
         """Update the next side from the one before it."""
@@ -96,7 +101,12 @@ class _Iteration:
         product = (self.problem.matrix.rmatmat if target else self.problem.matrix.matmat)(known.mean)
         gram, spread = _moments(known, self.weights[source])
         b = product - run.offset / n * np.outer(self.ones[target], self.ones[source] @ known.mean)
-        b = run.amplitude * (b - run.amplitude / n * self.ones[target][:, None] * (self.memory @ spread))
+        echo = usual = run.amplitude / n * self.ones[target][:, None] * (self.memory @ spread)
+        if (squares := self.problem.squares) is not None:
+            own = (squares.rmatmat if target else squares.matmat)(known.variance.reshape(len(known.mean), -1))
+            echo = run.amplitude * np.einsum("ia,iab->ib", self.memory, own.reshape(-1, *spread.shape))
+            self.excess[target] = float(np.sum(self.memory * (echo - usual))) / run.amplitude
+        b = run.amplitude * (b - echo)
         a, memory = run.amplitude**2 / n * gram, known.mean
         if self.pace < 1 and (before := self.reaction[target]) is not None:
             # A damped field holds older estimates too, and the next memory term must cancel that same blend.
@@ -113,6 +123,7 @@ class _Iteration:
         size = self.ones[source].sum() * self.ones[target].sum()
         self.slope = np.array([np.sum(new.mean * product), self.total])
         self.curvature = np.array([[np.sum((g1 + v1) * (g2 + v2) - v1 * v2), shared], [shared, size]]) / self.rows
+        self.curvature[0, 0] += self.excess[0] + self.excess[-1]
 
     def learn(self) -> None:
         """Move the free numbers towards their best values."""

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from symlr.errors import InputError
-from symlr.protocols import Array, Sampler
+from symlr.protocols import Array, Sampler, Statistic
 from symlr.spiked.matrices.observed import Entries
 
 _STEP = 1e-6  # of the difference quotients, relative to each parameter
@@ -51,6 +51,23 @@ def powers_at(means: Sequence[Array], scale: float, index: int, rows: Array, col
     for left, right in zip(means[0].T, means[-1].T, strict=True):
         total += left[rows] * right[columns]
     return scale**index * total
+
+
+def held_out(
+    means: Sequence[Array], covariances: Sequence[Array], scale: float, score: Statistic, entries: Entries
+) -> Array:
+    """Return the estimate of w**index at each observation, as it would be to first order without that observation.
+
+    With it, the signal seems to explain more than it does, which in a sparse graph takes a sixth off the base rate.
+    """
+    rows, columns, unit = entries.rows, entries.columns, scale**score.index
+    powers, give = powers_at(means, scale, score.index, rows, columns), np.zeros(len(rows))
+    for i, (left, right) in enumerate(zip(means[0].T, means[-1].T, strict=True)):
+        give += covariances[0][rows, i, i] * right[columns] ** 2 + covariances[-1][columns, i, i] * left[rows] ** 2
+    if not score.gain:
+        return powers
+    leverage = np.minimum(unit**2 * score.information * give, 0.5)
+    return powers - leverage * (score.function(entries.values) / score.gain - powers)
 
 
 def roots(powers: Array, index: int, parity: Array) -> Array:

@@ -23,6 +23,8 @@ from symlr.spiked.vectors import MAX_COMPONENTS, components
 
 METHODS = ("amp", "denoised_pca", "pca", "linearised_amp", "data_pca", "transform_pca")
 _SMALL = 1000  # rows up to which AMP's start matters enough to try several
+_UNEVEN = 1e-3  # the relative variance of the rows' power from which their differences mislead what is learned
+_FEW = 3  # components up to which a memory term for each row is affordable: it takes a product for each pair of them
 
 
 def _power(statistic: Statistic, exponent: int) -> ArrayFunction:
@@ -64,7 +66,7 @@ class Survey:
         self._unit = 1 / (n * self.seen)
         matrix, squares = data.stored([_power(statistic, 1), _power(statistic, 2)], dtype, memory, threads)
         self.matrix: Operator = Scaled(matrix, self._unit**0.5)
-        self._squares = Scaled(squares, self._unit)
+        self.squares = Scaled(squares, self._unit)
         self._fourths = Scaled(data.once(_power(statistic, 4)), self._unit**2)
         # The mean and the mean square of the standardised statistic, which are 0 and 1 with no signal.
         self.mean, self.power = (
@@ -74,11 +76,11 @@ class Survey:
 
     def detection(self, level: float) -> Detection:
         """Test the edge of the spectrum."""
-        return detect(self.matrix, self._squares, self._fourths, self.symmetric, level, self.rng)
+        return detect(self.matrix, self.squares, self._fourths, self.symmetric, level, self.rng)
 
     def opposite(self) -> float:
         """Return the p-value of the lower edge of a symmetric matrix's spectrum."""
-        return detect(Scaled(self.matrix, -1.0), self._squares, self._fourths, True, 0.0, self.rng).p_value
+        return detect(Scaled(self.matrix, -1.0), self.squares, self._fourths, True, 0.0, self.rng).p_value
 
     def margins(self) -> tuple[float, list[Array]]:
         """Test whether the rows' or the columns' means vary, and return the rank-one matrix that would explain it.
@@ -89,7 +91,7 @@ class Survey:
         (n, m), effects, excess, tails = self.matrix.shape, [], [], []
         shrinks, own = [], []
         for side, (size, other) in enumerate([(n, m), (m, n)][: 2 - self.symmetric]):
-            sums, noise = ((o.rmatmat if side else o.matmat)(np.ones((other, 1))) for o in (self.matrix, self._squares))
+            sums, noise = ((o.rmatmat if side else o.matmat)(np.ones((other, 1))) for o in (self.matrix, self.squares))
             sums -= sums.mean()
             ratio = np.sum(sums**2) / max(noise.sum(), 1e-300)
             freedom = noise.sum() ** 2 / max(np.sum(noise**2), 1e-300)
@@ -113,7 +115,18 @@ class Survey:
     def power_among(self, rows: Array, columns: Array) -> float:
         """Return `power` as an average with these weights, which sum to one on each side."""
         seen = (rows @ self.weights[0]) * (columns @ self.weights[-1]) if self.weights else 1
-        return float(len(rows) * rows @ self._squares.matmat(columns[:, None])[:, 0] / seen)
+        return float(len(rows) * rows @ self.squares.matmat(columns[:, None])[:, 0] / seen)
+
+    @cached_property
+    def is_uneven(self) -> bool:
+        """Whether the rows or the columns differ in power, beyond their differences in the share observed."""
+        products = [self.squares.matmat, self.squares.rmatmat][: 2 - self.symmetric]
+        for side, product in enumerate(products):
+            sums = product(np.ones((self.squares.shape[1 - side], 1)))[:, 0]
+            shares = self.weights[side] if self.weights else 1
+            if np.mean((sums - sums.mean() * shares) ** 2) > _UNEVEN * sums.mean() ** 2:
+                return True
+        return False
 
     def past_edge(self, count: int, margin: float) -> int:
         """Return how many of the top `count` values are past the bulk's edge, by `margin` times its fluctuation."""
@@ -176,10 +189,22 @@ class Inference:
             strength(self._survey.spectrum(count).values / self.noise, self._survey.aspect), 1.05 * critical
         )
 
-    def _estimators(self, priors: list, amplitude: float, noise: float) -> Estimators:
+    def _estimators(self, priors: list, amplitude: float, noise: float, by_entry: bool) -> Estimators:
         survey = self._survey
-        problem = Problem(Scaled(survey.matrix, 1 / noise), priors, amplitude, survey.weights)
+        squares = Scaled(survey.squares, noise**-2) if by_entry else None
+        problem = Problem(Scaled(survey.matrix, 1 / noise), priors, amplitude, survey.weights, squares)
         return Estimators(problem, survey.spectrum, survey.rng)
+
+    def _learned(self, run: Callable[[bool], Fit], size: int) -> Fit:
+        """Return ``run(by_entry)``, where something is learned on the way.
+
+        A noisy row, such as a hub of a sparse graph, hears more of its own echo than the usual memory term cancels,
+        and learning takes the rest for signal. A term from the squared entries cancels it all, but does not settle
+        where the signal, not the noise, makes those entries large.
+        """
+        if self._method == "amp" and size <= _FEW and self._survey.is_uneven and (fit := run(True)).converged:
+            return fit
+        return run(False)
 
     def best_rank(self, signal_at: Callable[[int], Signal], amplitude: float | None) -> int:
         """Return the rank at which a prior predicts the outliers best. Values in the bulk count as critical."""
@@ -215,7 +240,13 @@ class Inference:
         if signal.rank > 1:  # a density that is cut into cells leaves a slow drift, far below the error
             options = replace(options, tolerance=100 * options.tolerance)
         is_cheap = all(prior.atoms is not None for prior in signal.priors)
-        fit = self._run(self._estimators(signal.priors, first / noise, noise), options, True, is_cheap)
+
+        def run(by_entry: bool) -> Fit:
+            return self._run(self._estimators(signal.priors, first / noise, noise, by_entry), options, True, is_cheap)
+
+        # A few atoms fix the scale of x. A smooth prior barely does, so the signal's part of the squares would move it.
+        is_sharp = all(prior.atoms is not None and len(prior.atoms) <= 3**signal.rank for prior in signal.priors)
+        fit = self._learned(run, len(signal.priors[0].first)) if options.amplitude and is_sharp else run(False)
         return replace(fit, amplitude=fit.amplitude * noise)
 
     def without_prior(self, size: int, amplitude: float | None, is_positive: bool) -> Fit:
@@ -226,9 +257,13 @@ class Inference:
             ignorance = [np.broadcast_to(np.eye(size), (rows, size, size)) for rows in shape]
             return Fit([np.zeros((rows, size)) for rows in shape], ignorance, amplitude or 0.0, 1.0)
         thetas = self._thetas(found)
-        priors = [LearnedPrior(np.diag(thetas / thetas.mean()), survey.rng) for _ in shape]
-        estimators = self._estimators(priors, float(thetas.mean() / survey.aspect**0.5), self.noise)
-        fit = self._run(estimators, self._options, align=False)
+
+        def run(by_entry: bool) -> Fit:
+            priors = [LearnedPrior(np.diag(thetas / thetas.mean()), survey.rng) for _ in shape]
+            estimators = self._estimators(priors, float(thetas.mean() / survey.aspect**0.5), self.noise, by_entry)
+            return self._run(estimators, self._options, align=False)
+
+        fit = self._learned(run, found)
         pairs = zip(fit.means, fit.covariances, strict=True)
         seconds = [m.T @ m / len(m) + (0 if self._is_pca else c.mean(axis=0)) for m, c in pairs]
         # Only the product of the two sides is fixed, so turn them to its principal axes, the strongest first.

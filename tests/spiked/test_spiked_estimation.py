@@ -258,3 +258,12 @@ def test_data_that_cannot_fit_the_request_are_refused():
 def test_a_frame_of_numbers_stored_as_objects_is_read():
     y = model().sample(3, n=50, rng=0).y
     assert np.array_equal(read_data(pd.DataFrame(y).astype(object), True).data.values, y)
+
+
+def test_hubs_of_a_sparse_graph_do_not_mislead_what_is_learned():
+    graph = model(likelihood="bernoulli(p + w)")
+    sample = graph.subs(p=0.004).sample(0.1, n=2000, rng=0)  # eight links to a node
+    y = sparse.csr_array(sample.y)
+    oracle, found = graph.subs(p=0.004).estimate(y, gamma=0.1), graph.estimate(y)
+    assert found.parameters["p"] == pytest.approx(0.004, rel=0.04)  # three standard errors
+    assert error(sample, found) < error(sample, oracle) + 0.05 < 0.55
