@@ -50,4 +50,7 @@ def save(path: PathLike | None, draw: Callable[..., Any]) -> None:
     figure = Figure(layout="constrained")
     draw(ax=figure.subplots())
     with whole_file(path) as draft:
-        figure.savefig(draft, dpi=150)
+        try:
+            figure.savefig(draft, dpi=150)
+        except RuntimeError as error:  # a format such as .pgf needs a program that may be absent
+            raise InputError(f"Cannot draw {path}: {error}. End the name in .png, .pdf or .svg.") from error

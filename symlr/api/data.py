@@ -45,6 +45,7 @@ def read_data(y: Any, symmetric: bool | None, **file_options: Any) -> Named:
     rows = columns = None
     if isinstance(y, str | os.PathLike):
         y, rows, columns = read_matrix(y, **file_options)
+        y = _as_written(y)
     elif given := [name for name, value in file_options.items() if value]:
         raise InputError(f"{given[0]} describes a file, and the data are not one.")
     elif hasattr(y, "to_numpy") and hasattr(y, "index") and hasattr(y, "columns"):
@@ -59,6 +60,18 @@ def read_data(y: Any, symmetric: bool | None, **file_options: Any) -> Named:
         raise InputError(f"The data are {values.shape[0]} × {values.shape[1]}, which is not square. {_RECTANGLE}")
     check = _sparse if sparse.issparse(values) else _dense
     return Named(check(values, is_square if symmetric is None else symmetric), rows, columns)
+
+
+def _as_written(values: Any) -> Any:
+    """Give float32 back to numbers that a text file has widened, so that they match an atom within that rounding."""
+    if type(values) is not np.ndarray or values.dtype != np.float64:
+        return values
+    with np.errstate(all="ignore"):
+        some = values.ravel()[:: 1 + values.size // 9999]
+        # Counts and halves are exact in either type, and say nothing of where they came from.
+        if not (np.any(some * 1024 % 1 > 0) and np.array_equal(some.astype(np.float32), some, equal_nan=True)):
+            return values
+        return single if np.array_equal(single := values.astype(np.float32), values, equal_nan=True) else values
 
 
 def _frame(frame: Any) -> Array:

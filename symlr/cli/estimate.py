@@ -60,5 +60,5 @@ def estimate(data: str, seed: int | None, style: str, plot: str | None, **option
     del report["warnings"]
     report["parameters"] = [f"{name} = {value:.6g}" for name, value in found.parameters.items()] or None
     print_fields(report)
-    if not found.gamma:
+    if not (found.gamma or found.detected) and options["gamma"] is None:
         click.echo("\nNo signal stands out, so none was fitted. To fit one all the same, give --gamma or --rank.")

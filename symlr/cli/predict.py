@@ -96,20 +96,20 @@ def _print_thresholds(model: "SpikedModel", transform: str | None, style: str) -
     """Print the formula, and the numbers too once no parameter is free."""
     from symlr.api.table import Table, plain
 
-    if style == "latex":
-        click.echo(model.latex())
-        return
     document: dict[str, Any] = {"spectral_formula": None}
     try:
         document |= {"spectral_formula": model.spectral_formula, "spectral_latex": model.latex()}
     except UndecidedError:
         if model.parameters:
             raise
+    if style == "latex" and "spectral_latex" in document:
+        click.echo(document["spectral_latex"])
+        return
     if not model.parameters or transform or style == "csv":
         thresholds = model.thresholds(transform=transform)
         document |= {"thresholds": thresholds, "transitions": thresholds.transitions, "rows": []}
         document |= {"transform": model.efficiency(transform)} if transform else {}
-    if style == "csv":
+    if style in ("csv", "latex"):
         print_table(Table([document["thresholds"]]), style)
     elif style == "json":
         print_json(document)

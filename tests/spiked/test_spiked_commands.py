@@ -150,3 +150,14 @@ def test_phase_diagrams_meet_at_the_tricritical_point_and_show_a_channel_in_gamm
     assert all(np.array_equal(line.get_xydata()[1], star.get_xydata()[0]) for line in lines[1:])
     table = symlr.phases(model(prior="bernoulli(0.02)", noise="student(nu)"), vary="nu=3,5,9")
     assert list(table.plot(Figure().subplots()).lines[2].get_ydata()) == list(table.information)
+
+
+def test_an_atom_survives_single_precision_in_a_text_file():
+    channel = "'max(z + w, 0.1)' --prior rademacher"
+    for name in ("y.npy", "y.csv"):
+        run(f"sample {channel} --gamma 4 --n 100 --seed 1 --dtype float32 --out {name}")
+    assert document(f"estimate {channel} --data y.csv") == document(f"estimate {channel} --data y.npy")
+
+
+def test_thresholds_without_a_formula_come_as_a_latex_table():
+    assert run("predict 'abs(z + w)' --prior rademacher --rank 2 --format latex").stdout.startswith(r"\begin{tabular}")
