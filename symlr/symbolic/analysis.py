@@ -11,11 +11,12 @@ from symlr.errors import InputError, IrregularChannelError, SymlrError
 from symlr.language.channel import Statement
 from symlr.language.symbols import parameters_of, w, y
 from symlr.symbolic.checks import Check
-from symlr.symbolic.conditions import allowed, divergence_conditions, repeats, special_values
+from symlr.symbolic.conditions import allowed, divergence_conditions, gaps, repeats, special_values
 from symlr.symbolic.density import Density, InfiniteMassError, NotADensityError
 from symlr.symbolic.derivation import Derivation, as_cases
 from symlr.symbolic.display import Shown, as_expression, simplest
 from symlr.symbolic.implicit import is_closed, replace_free
+from symlr.symbolic.information import as_written
 from symlr.symbolic.model import Model, build_model
 from symlr.symbolic.motion import TINY
 from symlr.symbolic.polish import polished
@@ -67,8 +68,18 @@ def analyse(statement: Statement, max_order: int) -> Analysis:
         infinite = divergence_conditions(derivation, derivation.scores)
         analysis.conditions += [(str(when), "the information is infinite") for when in infinite]
         analysis.conditions += [(str(when), "the density has infinite mass") for when in _no_law(derivation, infinite)]
-        _require_one_regime(analysis, [point for point, _ in failures], bool(infinite))
-        analysis.conditions += _index_conditions(derivation, max_order)
+        failed = [point for point, _ in failures]
+        try:
+            _require_one_regime(analysis, failed, bool(infinite))
+        except InputError:  # perhaps only the closed form holds for one sign alone
+            integral = sp.Add(*(as_written(s, f**2) for s, f in zip(derivation.strata, derivation.scores, strict=True)))
+            if is_closed(integral) or "closed_form" not in analysis.checks:
+                raise
+            analysis = Analysis(
+                derivation, polished(integral, derivation.witness), derivation.checks, analysis.conditions
+            )
+            _require_one_regime(analysis, failed, bool(infinite))
+        analysis.conditions += _index_conditions(analysis, max_order)
     return analysis
 
 
@@ -238,8 +249,11 @@ def _same_shape(derivation: Derivation, point: Point) -> bool:
         return False
 
 
-def _index_conditions(derivation: Derivation, max_order: int) -> Iterator[tuple[str, str]]:
+def _index_conditions(analysis: Analysis, max_order: int) -> Iterator[tuple[str, str]]:
+    derivation = analysis.derivation
     assignments, equations = special_values(derivation)
+    if is_closed(analysis.information):
+        assignments += list(gaps(derivation, analysis.information, assignments))
     higher = f"the index is above {derivation.index}"
     for assignment in assignments:
         when = " and ".join(f"{symbol} = {value}" for symbol, value in assignment.items())

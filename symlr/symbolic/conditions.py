@@ -92,6 +92,18 @@ def special_values(derivation: Derivation) -> tuple[list[Assignment], list[sp.Ex
     return found, unsolved
 
 
+def gaps(derivation: Derivation, information: sp.Expr, known: Sequence[Assignment]) -> Iterator[Assignment]:
+    """Yield the further values at which the information is finite, but its formula divides by zero."""
+    below = [power.base for power in information.atoms(sp.Pow) if power.exp.is_negative and power.base.is_polynomial()]
+    squares = [score**2 for score in derivation.scores]
+    for symbol, value in dict.fromkeys(pair for base in sp.ordered(below) for pair in _solutions(base)):
+        witness = allowed(derivation, {symbol: value})
+        if witness and not any(_implies({symbol: value}, other) for other in known):
+            with suppress(UndecidedError):
+                if not derivation.diverges(squares, witness):
+                    yield {symbol: value}
+
+
 def repeats(derivation: Derivation, assignment: Assignment) -> bool:
     """Whether the value of one parameter is special again a period of the map further on."""
     if (period := derivation.model.period) is None or len(assignment) != 1:

@@ -16,6 +16,7 @@ from symlr.symbolic.tidy import factored, size, tidy
 from symlr.symbolic.witness import Witness
 
 _LAST_RESORT_SECONDS = 4
+_MAX_GROWTH = 12  # a result so many times longer than its integrand says less than the integral does
 
 
 def as_written(stratum: Stratum, f: sp.Expr) -> sp.Expr:
@@ -122,5 +123,7 @@ def _last_resort(routine: str, f: sp.Expr, limits: tuple[sp.Expr, ...]) -> sp.Ex
     result = worker.attempt(routine, f, limits, seconds=_LAST_RESORT_SECONDS)
     unusable = (sp.Piecewise, sp.I, sp.nan, sp.zoo, sp.oo, sp.meijerg, sp.exp_polar, sp.RootSum, sp.Limit)
     if result is None or not is_closed(result) or result.has(*unusable):
+        return None
+    if size(result) > _MAX_GROWTH * size(f):
         return None
     return result.replace(sp.factorial, lambda a: sp.gamma(a + 1))

@@ -215,6 +215,15 @@ def test_a_wrong_closed_form_is_not_returned(monkeypatch):
     assert float(symlr.derive("abs(z + w)").information) == pytest.approx(0.5)
 
 
+def test_a_closed_form_for_one_sign_alone_gives_way_to_the_integral(monkeypatch):
+    monkeypatch.setattr(
+        information, "definite", lambda f, *_: next(a * abs(a) for a in f.free_symbols if a.name == "a")
+    )
+    fisher = symlr.derive("z + a*w")
+    assert not fisher.closed_form["information"]
+    assert float(fisher.information.subs("a", -3)) == pytest.approx(9)
+
+
 def test_a_wrong_score_is_not_returned(monkeypatch):
     monkeypatch.setattr(strata.Stratum, "tidy", lambda self, e: e * sp.Rational(1001, 1000))
     with pytest.raises(symlr.UndecidedError, match="hellinger"):

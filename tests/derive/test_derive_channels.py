@@ -204,6 +204,11 @@ def test_sympy_stats_variables():
         ("abs(z + w)", {"noise": "normal(mu, 1)"}, {"mu = 0": "the index is 2"}),
         ("z + a*w + b*w**2", {}, {"a = 0": "the index is 2", "a = 0 and b = 0": "there is no Fisher index"}),
         ("z + w", {"noise": "exp(-abs(z)**p)"}, {"p <= 1/2": "the information is infinite"}),
+        (
+            None,
+            {"likelihood": "(1 + (a + w)*y)/2", "support": "-1,1", "assume": "-1 < a < 1"},
+            {"a = 0": "the index is 1, but derive again"},
+        ),
         ("z + w", {"noise": "(1 + z**2)**-p"}, {"p <= 1/2": "the density has infinite mass"}),
         (
             "z + w",
