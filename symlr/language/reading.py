@@ -193,9 +193,9 @@ def _from_random(source: sp.Expr, variable: sp.Symbol) -> Distribution:
 
 
 def _from_masses(source: sp.Expr, distribution: Any, variable: sp.Symbol) -> Distribution:
-    if distribution.is_symbolic or not all(sp.S(value).is_Integer for value in distribution.dict):
+    if distribution.is_symbolic or not all(isinstance(value, int | sp.Integer) for value in distribution.dict):
         raise InputError(f"The outcomes of {source} must be given whole numbers. Number them, or type its mass.")
-    masses = {sp.Integer(value): _in_gammas(sp.S(mass)) for value, mass in distribution.dict.items()}
+    masses = {sp.Integer(value): _in_gammas(sp.S.One * mass) for value, mass in distribution.dict.items()}
     density = sp.Piecewise(*((mass, sp.Eq(variable, value)) for value, mass in masses.items()), (0, True))
     return Distribution(variable, density, min(masses), max(masses), discrete=True)
 
