@@ -25,7 +25,10 @@ _MAX_OUTCOMES = 1 << 22
 
 def _uniforms(rng: np.random.Generator, count: int) -> Array:
     """Return float32 values in (0, 1] with 32 random bits each, so that small ones reach 1e-10."""
-    values = rng.integers(0, 1 << 64, (count + 1) // 2, np.uint64).view(np.uint32)[:count].astype(np.float32)
+    size, source = (count + 1) // 2, rng.bit_generator
+    # The same bits either way. The raw call is quicker, but some generators fill only half of each word.
+    bits = source.random_raw(size) if isinstance(source, np.random.SFC64) else rng.integers(0, 1 << 64, size, np.uint64)
+    values = bits.view(np.uint32)[:count].astype(np.float32)
     values += 0.5
     values *= 2.0**-32
     return values

@@ -36,10 +36,6 @@ class LikelihoodFamily:
     def _exact(self, point: Array) -> list[float]:
         return np.where(self.signs, self.signs * np.exp(np.clip(point, -200, 200)), point).tolist()
 
-    def values(self, point: Array) -> dict[str, float]:
-        """Return the parameters at a point, to as many digits as data can tell: they become exact fractions."""
-        return {name: float(f"{value:.7g}") for name, value in zip(self.names, self._exact(point), strict=True)}
-
     def __call__(self, point: Array, y: Array, signals: Array) -> Array:
         """Return the log-likelihood of each observation; minus infinity where the parameters give no law."""
         values = dict(zip(self.symbols, map(sp.Float, self._exact(point)), strict=True))
