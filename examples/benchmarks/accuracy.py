@@ -43,10 +43,10 @@ def learning() -> None:
                 worst[name] = np.maximum(worst[name], misses)
         print(f"index {k}:", "; ".join(f"{name} learned {g:.1%}, +{e:.4f}" for name, (g, e) in worst.items()))
     gaps = model_of("z + w", "laplace", "rademacher", missing=0.3)
-    samples = (gaps.sample(2.5, n=N, rng=seed) for seed in range(8))
+    samples = (gaps.sample(2.5, n=N, rng=seed) for seed in range(40))
     errors = [error(sample.x, gaps.estimate(sample.y, gamma=2.5).mean) for sample in samples]
     wanted = gaps.predict(2.5, n=N).amp_finite[0]
-    print(f"30% missing: {np.mean(errors):.4f} ± {np.std(errors, ddof=1) / 8**0.5:.4f}, predicted {wanted:.4f}")
+    print(f"30% missing: {np.mean(errors):.4f} ± {np.std(errors, ddof=1) / 40**0.5:.4f}, predicted {wanted:.4f}")
 
 
 def false_alarms() -> None:
