@@ -109,7 +109,7 @@ def phase_diagram(table: Table, ax: "Axes | None") -> "Axes":
     ax, name = axes(ax), table.parameter
     order = np.argsort(table[name])
     values = table[name][order]
-    lines = {column: table[column][order] for column in ("spectral", "spinodal", "information", "algorithmic")}
+    lines = {column: table[column][order] for column in _THRESHOLDS}
     if point := table.tricritical:  # the three lines meet there
         at = np.searchsorted(values, point[name])
         values = np.insert(values, at, point[name])

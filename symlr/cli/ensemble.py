@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from symlr.cli.options import TABLE_FORMATS, assignments, format_option, plot_option, set_option, sweep_options
+from symlr.cli.options import (
+    TABLE_FORMATS,
+    assignments,
+    assume_option,
+    format_option,
+    plot_option,
+    set_option,
+    sweep_options,
+)
 from symlr.cli.output import print_fields, print_json, print_table
 from symlr.errors import InputError
 
@@ -30,7 +38,7 @@ _WIDTH = 110
 @click.option("--noise-support", metavar="LO,HI", help="The ends of a typed noise.")
 @click.option("--likelihood", metavar="LAW", help="The teacher as a law; bernoulli(p) gives the labels 1 and -1.")
 @set_option
-@click.option("--assume", multiple=True, metavar="INEQUALITY", help="What is known of a parameter, as in 't > 0'.")
+@assume_option
 @click.option("--penalty", metavar="GRID", help="The ridge penalty on the summed loss, or 'best'.")
 @click.option("--n-over-d", metavar="GRID", help="Samples per input.")
 @click.option("--p-over-n", metavar="GRID", help="Features per sample; inf is the kernel limit.")

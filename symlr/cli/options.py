@@ -56,6 +56,9 @@ def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 
 set_option = click.option("--set", "values", multiple=True, metavar="NAME=VALUE", help="Give a parameter a value.")
+assume_option = click.option(
+    "--assume", multiple=True, metavar="INEQUALITY", help="What is known of a parameter, as in 't > 0'."
+)
 plot_option = click.option("--plot", type=click.Path(dir_okay=False), help="Also draw the result into this file.")
 seed_option = click.option("--seed", "--rng", "seed", type=click.IntRange(0), help="Seed, for repeatable results.")
 sweep_options = together(
@@ -72,7 +75,7 @@ channel_options = together(
     click.option("--noise-support", metavar="LO,HI", help="The ends of a typed noise."),
     click.option("--support", metavar="LO,HI", help="The ends of a typed likelihood."),
     click.option("--discrete", is_flag=True, help="The typed likelihood is a mass on the integers."),
-    click.option("--assume", multiple=True, metavar="INEQUALITY", help="What is known of a parameter, as in 't > 0'."),
+    assume_option,
     set_option,
     click.option("--time-limit", type=float, default=60, show_default=True, help="Seconds for symbolic work."),
     click.option("--max-order", type=int, default=12, show_default=True, help="The highest index to look for."),

@@ -62,10 +62,10 @@ def held_out(
     """
     rows, columns, unit = entries.rows, entries.columns, scale**score.index
     powers, give = powers_at(means, scale, score.index, rows, columns), np.zeros(len(rows))
-    for i, (left, right) in enumerate(zip(means[0].T, means[-1].T, strict=True)):
-        give += covariances[0][rows, i, i] * right[columns] ** 2 + covariances[-1][columns, i, i] * left[rows] ** 2
     if not score.gain:
         return powers
+    for i, (left, right) in enumerate(zip(means[0].T, means[-1].T, strict=True)):
+        give += covariances[0][rows, i, i] * right[columns] ** 2 + covariances[-1][columns, i, i] * left[rows] ** 2
     leverage = np.minimum(unit**2 * score.information * give, 0.5)
     return powers - leverage * (score.function(entries.values) / score.gain - powers)
 

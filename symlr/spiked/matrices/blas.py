@@ -37,14 +37,21 @@ def _reference(value: Any) -> Any:
     return value if isinstance(value, bytes) else value.ctypes.data
 
 
+def _operands(matrix: Array, block: Array, outer: int, inner: int) -> tuple[str, Array, Array, Array, Array]:
+    """Return BLAS's letter for the type, the vectors and their products as rows, and the numbers one and zero."""
+    if not (matrix.flags.c_contiguous and inner == len(block) and matrix.dtype.char in "fd"):
+        raise ValueError(f"Cannot multiply {matrix.dtype} {matrix.shape} by {block.shape}.")
+    vectors, out = np.ascontiguousarray(block.T, matrix.dtype), np.zeros((block.shape[1], outer), matrix.dtype)
+    return "s" if matrix.dtype.char == "f" else "d", vectors, out, np.ones(1, matrix.dtype), np.zeros(1, matrix.dtype)
+
+
 def symmetric_product(square: Array, lower: bool, block: Array) -> Array:
     """Multiply the columns of `block` by the symmetric matrix in one triangle of a C-ordered `square`."""
     size, count = len(square), block.shape[1]
-    if not (square.flags.c_contiguous and square.shape == (size, len(block)) and square.dtype.char in "fd"):
-        raise ValueError(f"Cannot multiply {square.dtype} {square.shape} by {block.shape}.")
-    vectors = np.ascontiguousarray(block.T, square.dtype)
-    out, one, zero = np.zeros_like(vectors), np.ones(1, square.dtype), np.zeros(1, square.dtype)
-    kind, triangle = "s" if square.dtype.char == "f" else "d", b"U" if lower else b"L"  # Fortran sees the transpose
+    if square.shape != (size, size):
+        raise ValueError(f"A symmetric matrix cannot have the shape {square.shape}.")
+    kind, vectors, out, one, zero = _operands(square, block, size, size)
+    triangle = b"U" if lower else b"L"  # Fortran sees the transpose
     if count <= _FEW:
         for vector, result in zip(vectors, out, strict=True):
             _call(kind + "symv", triangle, size, one, square, size, vector, 1, zero, result, 1)
@@ -57,11 +64,8 @@ def general_product(array: Array, transposed: bool, block: Array) -> Array:
     """Multiply the columns of `block` by a C-ordered `array`, or by its transpose."""
     (rows, columns), count = array.shape, block.shape[1]
     outer, inner = (columns, rows) if transposed else (rows, columns)
-    if not (array.flags.c_contiguous and inner == len(block) and array.dtype.char in "fd"):
-        raise ValueError(f"Cannot multiply {array.dtype} {array.shape} by {block.shape}.")
-    vectors = np.ascontiguousarray(block.T, array.dtype)
-    out, one, zero = np.zeros((count, outer), array.dtype), np.ones(1, array.dtype), np.zeros(1, array.dtype)
-    kind, turn = "s" if array.dtype.char == "f" else "d", b"N" if transposed else b"T"  # Fortran sees the transpose
+    kind, vectors, out, one, zero = _operands(array, block, outer, inner)
+    turn = b"N" if transposed else b"T"  # Fortran sees the transpose
     if count == 1:
         _call(kind + "gemv", turn, columns, rows, one, array, columns, vectors, 1, zero, out, 1)
     else:
