@@ -73,7 +73,7 @@ class Predictor:
         theory = self.theory
         transitions = [Fields(zip(FIRST_ORDER, map(self.gamma, t), strict=True)) for t in theory.transitions]
         if transitions and isinstance(theory, MatrixTheory):
-            warn("Here the overlap is a matrix, so the first-order thresholds are searched for, and good to about 1%.")
+            warn("Here the overlap is a matrix, so the first-order thresholds are searched for, and good to 1 to 3%.")
         found = Thresholds(spectral=self.gamma(theory.spikes.threshold), weak_recovery=self.gamma(theory.weak_recovery))
         found.update(transitions[0] if transitions else dict.fromkeys(FIRST_ORDER))
         for name, other in self._others(transform).items():

@@ -99,7 +99,7 @@ class MatrixTheory:
 
     @cached_property
     def transitions(self) -> list[Transition]:
-        """The first window in which the two ends differ by a clear jump, to about 1%."""
+        """The first window in which the two ends differ by a clear jump, to 1 to 3%."""
         if self.rough:
             return self.rough.transitions
         known: dict[float, tuple[Array, Array]] = {}
