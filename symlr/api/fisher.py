@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from symlr.api.arguments import real, whole
 from symlr.api.channel import Channel
 from symlr.api.engine import Engine
+from symlr.api.symbols import with_roots_named
 from symlr.api.table import Fields
 from symlr.compiled.score.function import OutputFunction, real_array
 from symlr.errors import InputError, warn
@@ -117,7 +118,7 @@ class Fisher:
         analysis, derivation = self.engine.analysis, self.engine.derivation
         with self.engine.working("deriving the channel"):
             self.score: sp.Expr = channel.handed_over(analysis.score)
-            self.information: sp.Expr = channel.handed_over(analysis.information)
+            self.information: sp.Expr = with_roots_named(channel.handed_over(analysis.information_shown))
             broken_assumption = derivation.broken_assumption
         self.index: int = derivation.index
         self.exponent: sp.Rational = sp.Rational(self.index - 1, 2 * self.index)
@@ -197,7 +198,7 @@ class Fisher:
         if order <= self.index:
             return self.information if order == self.index else sp.S.Zero
         with self.engine.working(f"deriving the coefficient of order {order}"):
-            return self.channel.handed_over(coefficient(self.engine.analysis.regime, order))
+            return with_roots_named(self.channel.handed_over(coefficient(self.engine.analysis.regime, order)))
 
     @cached_property
     def density(self) -> sp.Expr:

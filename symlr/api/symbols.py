@@ -4,14 +4,17 @@ Inside, each symbol carries its sign. To sympy such a symbol differs from ``Symb
 differentiating by name would silently do nothing. Results therefore hold plain symbols, or the user's own.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import count
 from typing import Any
 
 import sympy as sp
 
 from symlr.language.symbols import VARIABLES
-from symlr.symbolic.algebra.implicit import ComparablePreimage, roots_to_compare
+from symlr.symbolic.algebra.implicit import ComparablePreimage, Preimage, Unevaluated, roots_to_compare
 from symlr.symbolic.algebra.term_order import bound_names
+from symlr.symbolic.algebra.terms import READABLE, size
 
 _KEPT_AS_WRITTEN = (
     sp.Abs,
@@ -55,3 +58,37 @@ def handed_over(expression: sp.Expr, own: Mapping[str, sp.Symbol]) -> sp.Expr:
         return done[e]
 
     return rebuilt(expression)
+
+
+class NamedRoots(Unevaluated, sp.Subs):
+    """A sympy ``Subs`` that writes each implicit root of a long formula once. ``doit`` puts them back in."""
+
+    def doit(self, **hints: object) -> sp.Expr:
+        """Return the formula with its roots written out. Its integrals stay as they are."""
+        return self.expr.xreplace(dict(zip(self.variables, self.point, strict=True)))
+
+    def _eval_evalf(self, bits: int) -> sp.Expr:
+        return self.doit()._evalf(bits)
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        return self.doit().diff(symbol)
+
+
+NamedRoots.__name__ = sp.Subs.__name__  # for printing; pickling goes by the qualified name
+
+
+def with_roots_named(constant: sp.Expr) -> sp.Expr:
+    """Return a formula that has been handed over, with c_1, c_2, ... for its repeated roots if it is long."""
+    if size(constant) <= READABLE or isinstance(constant, sp.Piecewise):
+        return constant
+    uses: Counter[sp.Expr] = Counter()
+    parts, parameters = sp.preorder_traversal(constant), constant.free_symbols
+    for part in parts:
+        if isinstance(part, Preimage) and part.free_symbols <= parameters:
+            uses[part] += 1
+            parts.skip()
+    roots = sorted((root for root in uses if uses[root] > 1), key=sp.default_sort_key)
+    taken = {symbol.name.replace("_", "") for symbol in constant.atoms(sp.Symbol)}
+    letters = (sp.Symbol(f"c_{i}", real=True) for i in count(1) if f"c{i}" not in taken)
+    names = dict(zip(roots, letters, strict=False))
+    return NamedRoots(constant.xreplace(names), list(names.values()), list(names))

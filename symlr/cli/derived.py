@@ -8,6 +8,9 @@ from symlr.api.fisher import Fisher
 from symlr.api.table import Fields, Table
 from symlr.printing.abbreviations import Abbreviations, Root
 from symlr.printing.text import text
+from symlr.symbolic.algebra.implicit import PreimageSum
+from symlr.symbolic.channel.cases import as_expression
+from symlr.symbolic.fisher.concise import concise_score
 
 LabelledLine = tuple[str, str]
 _DECIDED = {"proof": "proved", "numerical": "found numerically, at rising precision"}
@@ -38,7 +41,8 @@ def design_as_text(table: Table | None, best: Fields | None) -> Iterator[str]:
 
 def _lines(fisher: Fisher, order: int | None, digits: int) -> Iterator[LabelledLine]:
     short = Abbreviations(fisher.parameters)
-    short.name_repeats(fisher.score, fisher.information)
+    score, information = _to_read(fisher)
+    short.name_repeats(score, information)
 
     def formula(label: str, expression: sp.Expr) -> Iterator[LabelledLine]:
         cases = expression.args if isinstance(expression, sp.Piecewise) else [(expression, None)]
@@ -53,11 +57,11 @@ def _lines(fisher: Fisher, order: int | None, digits: int) -> Iterator[LabelledL
     yield "channel", str(fisher.channel)
     yield "index", str(fisher.index)
     yield "exponent", str(fisher.exponent)
-    yield from formula("score", fisher.score)
-    yield from formula("information", fisher.information)
-    if not fisher.parameters and not fisher.information.is_Integer:
+    yield from formula("score", score)
+    yield from formula("information", information)
+    if not fisher.parameters and not information.is_Integer:
         yield "", f"= {fisher.evaluate(digits)}"
-    delta = short.reciprocal(fisher.information)
+    delta = short.reciprocal(information)
     yield "delta", "1/information" if delta is None or len(text(delta)) > _LONG else text(delta)
     for k, how in fisher.vanishing.items():
         yield f"g_{k}", f"0  ({_DECIDED[how]})"
@@ -71,11 +75,23 @@ def _lines(fisher: Fisher, order: int | None, digits: int) -> Iterator[LabelledL
     yield "checks", f"passed: {', '.join(fisher.checks)} (largest residual {worst:.0e})"
 
 
+def _to_read(fisher: Fisher) -> tuple[sp.Expr, sp.Expr]:
+    """Return the score and the information in their shortest forms, with their roots left for the report to name."""
+    analysis = fisher.engine.analysis
+    with fisher.engine.working("writing the report"):
+        score = as_expression(concise_score(analysis.score_shown, analysis.derivation))
+        return fisher.channel.handed_over(score), fisher.channel.handed_over(analysis.information_shown)
+
+
 def _definitions(short: Abbreviations) -> Iterator[str]:
     for definition in short.definitions():
         if isinstance(definition, Root):
             function, value, lo, hi = (text(short.shortened(part)) for part in definition[2:])
             yield f"{text(definition.name)} is the {definition.variable} in ({lo}, {hi}) with {function} = {value}"
+        elif isinstance(definition.part, PreimageSum) and definition.part.args[3] == -sp.oo:
+            h, term, value, _ = definition.part.args
+            among = f"every {text(h.variables[0])} with {text(h.expr)} = {text(value)}"
+            yield f"{text(definition.name)} is the sum of {text(term.expr)} over {among}"
         else:
             yield f"{text(definition.name)} = {text(definition.part)}"
     if short.has_normal_law:

@@ -11,9 +11,10 @@ from sympy.core.function import AppliedUndef
 
 from symlr.language.symbols import y
 from symlr.printing.normal import Phi, phi, with_normal_law
-from symlr.symbolic.algebra.implicit import Preimage, is_closed, replace_free
+from symlr.symbolic.algebra.implicit import Preimage, PreimageSum, is_closed, replace_free
 from symlr.symbolic.algebra.term_order import fraction, varies
 from symlr.symbolic.algebra.tidy import size
+from symlr.symbolic.channel.images import Pushforward
 
 # Both are in units of `size`, in which (t − μ)/σ is about 5 and a name costs the reader a line.
 _WORTH_A_NAME = 12  # what naming a repeated part must save
@@ -47,9 +48,11 @@ class Abbreviations:
         self._taken = {name.replace("_", "") for name in parameters}
         self._may_use_normal_law = not self._taken & {"Phi", "phi", "Φ", "φ"}
         self._roots: dict[object, sp.Basic] = {}
+        self._images: dict[Pushforward, sp.Expr] = {}
         self._parts: dict[sp.Expr, sp.Expr] = {}  # the name of each, in the order of naming
         self._bound: set[sp.Symbol] = set()
         self._defined: set[sp.Expr] = set()
+        self._unused_roots: dict[sp.Basic, Root] = {}  # by name, until a formula that is written holds one
         self._due: list[Root] = []
         self._used: list[sp.Expr] = []
         self.has_normal_law = False  # whether Φ or φ has been written
@@ -119,8 +122,22 @@ class Abbreviations:
 
     def _spelled_out(self, expression: sp.Basic) -> sp.Expr:
         expression = self._without_roots(expression)
+        images = sorted(expression.atoms(Pushforward), key=lambda image: (size(image), sp.default_sort_key(image)))
+        expression = expression.xreplace({image: self._image(image) for image in images})
         self._bound |= {variable for total in expression.atoms(sp.Sum, sp.Integral) for variable in total.variables}
         return with_normal_law(expression) if self._may_use_normal_law else expression
+
+    def _image(self, image: Pushforward) -> sp.Expr:
+        """Return a name, such as P_1(y), for the sum of f(u)/|h_1'(u)| over the u with h_1(u) = y."""
+        if image not in self._images:
+            h, f, value = image.args
+            (u,) = h.variables
+            self._bound |= {u, *value.free_symbols}
+            map_name = self._parts.get(h.expr) or self._new_name(h.expr, function_letter="h")
+            term = f.expr / sp.Abs(sp.Derivative(map_name, u), evaluate=False)
+            total = PreimageSum(sp.Lambda(u, map_name), sp.Lambda(u, term), value, -sp.oo)
+            self._images[image] = self._new_name(total, function_letter="P")
+        return self._images[image]
 
     def _with_names(self, expression: sp.Expr, but: sp.Expr | None = None) -> sp.Expr:
         for part, name in self._parts.items():
@@ -131,6 +148,7 @@ class Abbreviations:
     def _note(self, expression: sp.Basic) -> None:
         """Record what the reader of this expression will need defined."""
         self.has_normal_law |= expression.has(Phi, phi)
+        self._due += [self._unused_roots.pop(name) for name in list(self._unused_roots) if expression.has(name)]
         for part, name in self._parts.items():
             if name not in self._defined and expression.has(name):
                 self._defined.add(name)
@@ -145,10 +163,10 @@ class Abbreviations:
         name_size = size(sp.Function("A")(*variables)) if variables else 1
         return (times - 1) * size(part) - times * name_size
 
-    def _new_name(self, part: sp.Expr, letter: str = "C") -> sp.Expr:
-        """Name a part: by A_1(y) and so on if it varies, and otherwise by the letter."""
+    def _new_name(self, part: sp.Expr, letter: str = "C", function_letter: str = "A") -> sp.Expr:
+        """Name a part: by A_1(y) and so on if it varies, and otherwise by C_1."""
         if variables := self._variables(part):
-            self._parts[part] = sp.Function(self._fresh("A"), real=True)(*variables)
+            self._parts[part] = sp.Function(self._fresh(function_letter), real=True)(*variables)
         else:
             self._parts[part] = sp.Symbol(self._fresh(letter), real=True)
         return self._parts[part]
@@ -179,7 +197,7 @@ class Abbreviations:
             else:
                 self._roots[key] = name = sp.Symbol(self._fresh("c"), real=True)
                 value_shown = value
-            self._due.append(Root(name, function.variables[0], function.expr, value_shown, lo, hi))
+            self._unused_roots[self._roots[key]] = Root(name, function.variables[0], function.expr, value_shown, lo, hi)
         return self._roots[key](value) if moves else self._roots[key]
 
 

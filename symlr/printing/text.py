@@ -70,4 +70,9 @@ class _TextPrinter(StrPrinter):
     def _print_Function(self, call: sp.Expr) -> str:
         return f"{call.func.__name__}({self.stringify(term_order.arguments(call), ', ')})"
 
+    def _print_Derivative(self, derivative: sp.Derivative) -> str:
+        if not term_order.is_slope_of_a_name(derivative):
+            return super()._print_Derivative(derivative)
+        return self._print(derivative.expr).replace("(", "'(", 1)
+
     _print_LatticeOp = _print_Function

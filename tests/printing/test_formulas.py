@@ -77,9 +77,9 @@ def test_a_repeated_standard_score_is_named_once():
 
 
 def test_a_root_has_one_name_in_the_score_and_the_information():
-    report = as_text(symlr.derive("(z + w)**4 - 2*(z + w)**2 - (z + w)/2", noise="student(4)"), None, 6, None)
-    assert report.count("with 4*u**3 - 4*u - 1/2 = 0") == 3  # the turning points
-    assert report.count("with u**4 - 2*u**2 - u/2 = y") == 4  # the branches between them
+    report = as_text(symlr.derive("max((z + w)**3 + 2*(z + w), 1)"), None, 6, None)
+    assert report.count("with u**3 + 2*u - 1 = 0") == 1  # the edge of the atom
+    assert report.count("with u**3 + 2*u = y") == 1  # the branch above it
 
 
 def test_a_very_long_formula_has_every_repeat_named():

@@ -6,6 +6,7 @@ import sympy as sp
 
 from symlr.printing.latex.names import escaped
 from symlr.printing.latex.results import Results, add_channel, decimal
+from symlr.symbolic.fisher.concise import concise_likelihood
 from symlr.symbolic.fisher.conditional import null_density, over_the_noise, written
 from symlr.symbolic.fisher.parameters import Analysis
 
@@ -73,7 +74,8 @@ def _likelihood(results: Results) -> Iterator[str]:
         page.equation(rf"{p}(y \mid w)", over_the_noise(derivation))
         page.equation(rf"{p}(y \mid 0)", null_density(derivation))
     else:
-        page.equation(rf"{p}(y \mid w)", written(derivation.model.law.cases, derivation.probe))
+        cases = written(derivation.model.law.cases, derivation.probe)
+        page.equation(rf"{p}(y \mid w)", concise_likelihood(cases, derivation))
     yield page.display()
     yield "It is zero at any value of $y$ that is not listed."
 

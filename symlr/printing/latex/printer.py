@@ -219,6 +219,11 @@ class Printer(LatexPrinter):
             tex = rf"\int{limits} {tex} \, \mathrm{{d}}{self._print(variable)}"
         return tex
 
+    def _print_Derivative(self, e: sp.Derivative) -> str:
+        if not term_order.is_slope_of_a_name(e):
+            return super()._print_Derivative(e)
+        return self._call(names.symbol(e.expr.func.__name__) + "'", e.expr.args)
+
     def _print_Preimage(self, e: sp.Expr) -> str:
         function, value, lo, hi = e.args
         (bound,), h = function.args

@@ -18,6 +18,7 @@ from symlr.printing.latex.width import width
 from symlr.symbolic.algebra.implicit import is_closed, replace_free
 from symlr.symbolic.channel.cases import Shown
 from symlr.symbolic.channel.law import Cases
+from symlr.symbolic.fisher.concise import concise_score
 from symlr.symbolic.fisher.conditional import null_density
 from symlr.symbolic.fisher.parameters import Analysis
 from symlr.symbolic.probe import Probe
@@ -111,10 +112,11 @@ class Results:
         self.delta = page.letter(r"\Delta", r"\Delta_F")
         self.exponent = page.letter(r"\beta", r"\beta_F")
         self.order = page.letter("k_{F}", r"k_{\mathrm{Fisher}}")
-        shown = analysis.score_shown
+        self._score = shown = concise_score(analysis.score_shown, self.derivation)
         formulas = [*shown.formulas] if isinstance(shown, Cases) else [shown]
-        self._is_explicit = is_closed(analysis.information) or page.fits(analysis.information, _LONGEST_INTEGRAL)
-        page.abbreviations.name_repeats(*formulas, *([analysis.information] if self._is_explicit else []))
+        information = analysis.information_shown
+        self._is_explicit = is_closed(information) or page.fits(information, _LONGEST_INTEGRAL)
+        page.abbreviations.name_repeats(*formulas, *([information] if self._is_explicit else []))
 
     def equations(self, environment: str) -> str:
         """Return the index, the exponent, the score, the information, Δ and the conditions."""
@@ -135,11 +137,11 @@ class Results:
 
     def add_score(self) -> None:
         """Add the score."""
-        self.page.equation(f"{self.score}(y)", self._scaled(self.analysis.score_shown, self.index))
+        self.page.equation(f"{self.score}(y)", self._scaled(self._score, self.index))
 
     def add_information(self) -> bool:
         """Add the information and Δ. Return False if that leans on p(y|0), the formula itself being too long."""
-        page, information = self.page, (self.gamma or 1) ** (2 * self.index) * self.analysis.information
+        page, information = self.page, (self.gamma or 1) ** (2 * self.index) * self.analysis.information_shown
         left = self.information if self.gamma is None else rf"\frac{{1}}{{{self.delta}}}"
         value = ""
         if not self.parameters and not self.analysis.information.is_Rational:

@@ -5,14 +5,14 @@ from typing import Any
 import sympy as sp
 
 from symlr.errors import UndecidedError
-from symlr.precise.context import mp, precision
+from symlr.precise.context import Real, mp, precision
 from symlr.precise.evaluate import PreciseFunction, Scope
 from symlr.precise.nodes import BOUND, RootNode, RootSumNode
 
 _NEED_NUMBERS = (sp.Rel, sp.uppergamma, sp.lowergamma, sp.expint, sp.hyper, sp.Max, sp.Min, sp.floor, sp.sign, sp.Abs)
 
 
-class _Unevaluated(sp.Expr):
+class Unevaluated(sp.Expr):
     """Evaluated only on request.
 
     sympy evaluates any constant whenever it sorts, prints or asks for a sign, which for an integral can take
@@ -21,27 +21,30 @@ class _Unevaluated(sp.Expr):
 
     is_number = False
 
-    def _eval_evalf(self, bits: int) -> Any:
+    def _value(self) -> Real:
+        """Return the number, to the working precision."""
+        return PreciseFunction([self], (), Scope.guessed(self))()[0]
 
+    def _eval_evalf(self, bits: int) -> Any:
         if self.free_symbols or self.has(sp.DiracDelta):  # quadrature would miss the spike
             return None
         with precision(bits // 3 + 5):
             try:
-                (value,) = PreciseFunction([self], (), Scope.guessed(self))()
+                value = self._value()
             except UndecidedError:
                 return None
             return sp.Float(value._mpf_, precision=bits) if mp.isfinite(value) else None
 
 
-class Integral(_Unevaluated, sp.Integral):
+class Integral(Unevaluated, sp.Integral):
     """A sympy integral that symlr's own quadrature evaluates."""
 
 
-class Sum(_Unevaluated, sp.Sum):
+class Sum(Unevaluated, sp.Sum):
     """A sympy sum that symlr's own summation evaluates."""
 
 
-class Preimage(_Unevaluated, RootNode):
+class Preimage(Unevaluated, RootNode):
     """``Preimage(Lambda(u, h), y, lo, hi)`` is the u between lo and hi with h(u) = y; h is monotone there."""
 
     is_commutative = True
@@ -83,7 +86,7 @@ class ComparablePreimage(Preimage):
 ComparablePreimage.__name__ = Preimage.__name__  # for printing; pickling goes by the qualified name
 
 
-class PreimageSum(_Unevaluated, RootSumNode):
+class PreimageSum(Unevaluated, RootSumNode):
     """``PreimageSum(Lambda(u, h), Lambda(u, f), y, lo)`` is the sum of f(u) over every u above lo with h(u) = y."""
 
     is_commutative = True
@@ -128,7 +131,7 @@ def replace_free(expression: sp.Basic, mapping: dict[sp.Basic, sp.Expr]) -> sp.E
 
 def holds(expression: sp.Basic, *kinds: Any) -> bool:
     """Like ``has``, but not inside a root, a sum or an integral, whose infinite limits are no infinite value."""
-    return expression.xreplace(dict.fromkeys(expression.atoms(_Unevaluated), BOUND)).has(*kinds)
+    return expression.xreplace(dict.fromkeys(expression.atoms(Unevaluated), BOUND)).has(*kinds)
 
 
 def is_closed(expression: sp.Basic) -> bool:

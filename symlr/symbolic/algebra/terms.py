@@ -4,6 +4,8 @@ from functools import lru_cache
 
 import sympy as sp
 
+READABLE = 150  # the `size` of about three lines of a page. Up to it, a formula is left in the plainest notation.
+
 
 @lru_cache(maxsize=8192)
 def size(expression: sp.Basic) -> float:

@@ -14,7 +14,8 @@ from symlr.precise.context import between, mp
 from symlr.precise.quadrature import Peak
 from symlr.precise.roots import solve_monotone
 from symlr.symbolic.algebra.implicit import Sum, replace_free
-from symlr.symbolic.algebra.tidy import multiply_out, reduced, tidy
+from symlr.symbolic.algebra.terms import READABLE
+from symlr.symbolic.algebra.tidy import multiply_out, reduced, size, tidy
 from symlr.symbolic.channel.density import Density
 from symlr.symbolic.channel.strata import Orders, Stratum, from_ratios
 from symlr.symbolic.channel.taylor import Taylor, at_zero, beside_zero, flux
@@ -27,6 +28,7 @@ from symlr.symbolic.maps.stairs import Stair, stair_range
 from symlr.symbolic.probe import Probe
 
 _FARTHEST_STEP = 1e6  # a mode of the noise that lies beyond this step is where the steps crowd without end
+_MAX_SWELLING = 1.2  # a fraction that is only a little longer than its parts may yet factor
 _PRIMITIVES = (sp.erf, sp.erfc, sp.atan, sp.uppergamma, sp.hyper, sp.Integral, sp.Sum)  # nothing cancels against these
 
 
@@ -88,7 +90,7 @@ def _log_derivatives(change: Orders, mass: sp.Expr) -> Orders:
     a tail.
     """
     change = cache(change)
-    plain = from_ratios(lambda order: reduced(change(order) / mass))
+    plain = from_ratios(lambda order: _cancelled(change(order) / mass))
     if not any(part.has(*_PRIMITIVES) for part in mass.atoms(sp.Add)):
         return plain
     inverse = sp.Dummy(positive=True)
@@ -102,6 +104,12 @@ def _log_derivatives(change: Orders, mass: sp.Expr) -> Orders:
         return sp.Add(*(tidy(factor) * power.xreplace({inverse: 1 / mass}) for power, factor in powers.items()))
 
     return g
+
+
+def _cancelled(ratio: sp.Expr) -> sp.Expr:
+    """Return one fraction, unless the edges have so little in common that a shared denominator only swells it."""
+    fraction = reduced(ratio)
+    return fraction if size(fraction) <= max(_MAX_SWELLING * size(ratio), READABLE / 2) else ratio
 
 
 def _lattice(stair: Stair, moved: sp.Expr, noise: Density, beside: Probe, probe: Probe) -> Stratum | None:

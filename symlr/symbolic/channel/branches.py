@@ -14,7 +14,7 @@ from symlr.precise.context import Real, mp
 from symlr.precise.quadrature import Peak
 from symlr.symbolic.algebra.implicit import Preimage, replace_free
 from symlr.symbolic.algebra.tidy import reduced
-from symlr.symbolic.channel.density import Density
+from symlr.symbolic.channel.density import breaks_of
 from symlr.symbolic.channel.strata import Stratum, from_ratios
 from symlr.symbolic.channel.taylor import Taylor, density_ratio
 from symlr.symbolic.closed.integrals import Interval
@@ -55,22 +55,22 @@ class _Copy(NamedTuple):
     numbers: Interval
 
 
-def continuous_strata(slopes: Sequence[Slope], noise: Density, probe: Probe) -> list[Stratum]:
-    """Return one stratum for each cell of y."""
-    pieces, feeds = [], []
+def continuous_strata(slopes: Sequence[Slope], noise: Sequence[Piece], probe: Probe) -> list[Stratum]:
+    """Return one stratum for each cell of y, given the smooth pieces of the noise's density."""
+    pieces, feeds, breaks = [], [], breaks_of(noise, probe)
     for slope in slopes:
-        for part in cut(slope.piece, _breaks_within(slope, noise, probe)):
-            ranges = ((p.formula, slope.copies.between(part.middle, p.lo, p.hi, probe)) for p in noise.pieces)
+        for part in cut(slope.piece, _breaks_within(slope, breaks, probe)):
+            ranges = ((p.formula, slope.copies.between(part.middle, p.lo, p.hi, probe)) for p in noise)
             if found := [_Feed(density, slope, numbers) for density, numbers in ranges if numbers]:
                 pieces.append(part)
                 feeds.append(found)
     return [_Average(cell, feeds, probe).stratum() for cell in cells(pieces, probe)]
 
 
-def _breaks_within(slope: Slope, noise: Density, probe: Probe) -> list[sp.Expr]:
+def _breaks_within(slope: Slope, breaks: Sequence[sp.Expr], probe: Probe) -> list[sp.Expr]:
     """Return the points of a slope that have a copy at which the noise's density is not smooth."""
     lo, hi, _ = slope.piece
-    points = (slope.copies.original(mark, lo, probe) for mark in noise.breaks)
+    points = (slope.copies.original(mark, lo, probe) for mark in breaks)
     return probe.ordered([p for p in points if p is not None and probe.compare(p, lo) > 0 > probe.compare(p, hi)])
 
 
@@ -104,6 +104,7 @@ class _Average:
         return Stratum(
             z, lead.lo, lead.hi, weight, lead.formula, cell.lo, cell.hi, list(self._peaks()), g, preimages, partners,
             unfolded=self._unfolded, cuts=self._level_values(),
+            points=[] if self._is_summed else [term.point for term in self._terms],
         )  # fmt: skip
 
     def _position(self, i: int) -> tuple[sp.Expr, sp.Expr]:

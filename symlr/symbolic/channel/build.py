@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -35,6 +36,15 @@ from symlr.symbolic.probe import Probe
 _FAR_TINIER = mp.mpf("1e-1000")  # beyond the reach of any number that a formula can hold
 
 
+class MapOfNoise(NamedTuple):
+    """Y = h(U), where U is the noise moved by the signal: a shift, a change of scale, or both."""
+
+    h: sp.Expr
+    noise: Density
+    moved: sp.Expr  # the noise, in terms of U and w
+    shifts: Taylor  # its derivatives in w
+
+
 @dataclass(frozen=True, eq=False)
 class ChannelModel:
     """The law of Y with no signal, and p(y|w)."""
@@ -46,6 +56,7 @@ class ChannelModel:
     noise: Density | None = None
     smooth: bool = False  # whether both sides of w = 0 are sure to give the same derivatives
     period: sp.Expr | None = None  # of the map, in z
+    affine: MapOfNoise | None = None  # if the channel is one, and its branches can be listed
 
 
 def build_model(statement: Statement, probe: Probe, side: int = 1) -> ChannelModel:
@@ -98,17 +109,19 @@ def _from_affine(
     if not moved.diff(z).is_positive:  # a large signal can turn the noise over
         lo, hi = -sp.oo, sp.oo
     parts = partition(h, lo, hi, noise.breaks, probe)
-    steps = likely_copies(parts, noise, probe)
+    steps = likely_copies(parts, noise.peaks, probe)
     probe, beside = probe.with_mass(steps=steps), beside.with_mass(steps=steps)
     for side in (1, -1):
         require_defined(parts, moved, noise, beside.extended({w: side * TINY}))
-    strata = affine_strata(parts, moved, noise, beside, probe)
+    shifts = Taylor(beside_zero(moved, beside).diff(w), beside)
+    strata = affine_strata(parts, moved, shifts, noise, beside, probe)
     law = _law(pushed_cases(parts, noise, moved, probe), formula, noise)
     smooth = not moved.has(*SWITCHES, sp.Mod) and not (noise.breaks and (parts.flats or parts.stairs))
     null = law
     if replace_free(moved, {w: sp.S.Zero}).has(sp.nan, sp.zoo):  # as for sin(w)/w
         null = _law(pushed_cases(parts, noise, z, probe), h, noise)
-    return ChannelModel(probe, strata, lambda signal: law if signal else null, law, noise, smooth, parts.period)
+    affine = MapOfNoise(h, noise, moved, shifts)
+    return ChannelModel(probe, strata, lambda signal: law if signal else null, law, noise, smooth, parts.period, affine)
 
 
 def _from_winding(h: sp.Expr, moved: sp.Expr, noise: Density, probe: Probe, beside: Probe) -> ChannelModel:
@@ -130,7 +143,7 @@ def _from_formula(formula: sp.Expr, noise: Density, probe: Probe, beside: Probe)
     """Any other Y = F(Z, w): partition F at a tiny signal, and let the signal go to zero."""
     lo, hi = noise.pieces[0].lo, noise.pieces[-1].hi
     parts = partition(formula, lo, hi, noise.breaks, beside)
-    steps = likely_copies(parts, noise, beside)
+    steps = likely_copies(parts, noise.peaks, beside)
     probe, beside = probe.with_mass(steps=steps), beside.with_mass(steps=steps)
     require_defined(parts, z, noise, beside)
     strata = general_strata(parts, noise, beside, probe)

@@ -38,7 +38,7 @@ class Density:
         self.probe = probe = probe.with_mass(self.peaks)  # for whatever integrates over this law
         self.normaliser = sp.S.One if law.name else self._total(what)
         self.pieces = [piece._replace(formula=piece.formula / self.normaliser) for piece in self.pieces]
-        self.breaks = probe.ordered([end for piece in self.pieces for end in piece[:2] if not end.is_infinite])
+        self.breaks = breaks_of(self.pieces, probe)
         self.everywhere = law.everywhere / self.normaliser
 
     def _total(self, what: str) -> sp.Expr:
@@ -76,6 +76,11 @@ class Density:
             return piece.lo if compare(end, piece.lo) <= 0 else piece.hi if compare(end, piece.hi) >= 0 else end
         end = end if piece.lo.is_infinite else sp.Max(end, piece.lo, evaluate=False)
         return end if piece.hi.is_infinite else sp.Min(end, piece.hi, evaluate=False)
+
+
+def breaks_of(pieces: Sequence[Piece], probe: Probe) -> list[sp.Expr]:
+    """Return the finite ends of the pieces, in rising order."""
+    return probe.ordered([end for piece in pieces for end in piece[:2] if not end.is_infinite])
 
 
 def _is_one(total: sp.Expr, probe: Probe) -> bool:
@@ -175,13 +180,16 @@ def positive_pieces(law: Distribution, probe: Probe, what: str, signal: sp.Symbo
 
 def locate_mass(law: Distribution, pieces: Sequence[Piece], probe: Probe) -> list[Peak]:
     """Return the modes of the density, with their widths."""
-    if law.bulk:
-        return [Peak(*map(probe.value, law.bulk))]
+    return [Peak(*map(probe.value, law.bulk))] if law.bulk else modes_of(pieces, law.variable, probe)
+
+
+def modes_of(pieces: Sequence[Piece], x: sp.Symbol, probe: Probe) -> list[Peak]:
+    """Return the modes of a density that is known by its formulas alone."""
     peaks: list[Peak] = []
     for piece in pieces:
         # Term by term, since one part of a mixture may hide another.
-        for term in sp.Add.make_args(piece.formula.as_independent(law.variable, as_Add=False)[1]):
-            for peak in _modes(piece._replace(formula=term), law.variable, probe):
+        for term in sp.Add.make_args(piece.formula.as_independent(x, as_Add=False)[1]):
+            for peak in _modes(piece._replace(formula=term), x, probe):
                 if all(abs(peak.centre - c) > s or not s / 3 < peak.width < 3 * s for c, s in peaks):
                     peaks.append(peak)
     return peaks

@@ -18,7 +18,7 @@ from symlr.symbolic.channel.branches import Slope, continuous_strata
 from symlr.symbolic.channel.density import Density
 from symlr.symbolic.channel.law import Atom, Cases, Lattice
 from symlr.symbolic.channel.strata import Stratum
-from symlr.symbolic.channel.taylor import Taylor, at_zero, beside_zero, shifts_along
+from symlr.symbolic.channel.taylor import Taylor, at_zero, shifts_along
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.maps.cells import Cell, cells, steepness
 from symlr.symbolic.maps.copies import ONCE, MapPart, n
@@ -27,13 +27,13 @@ from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.probe import Probe
 
 
-def likely_copies(parts: Partition, noise: Density, probe: Probe) -> list[Peak]:
+def likely_copies(parts: Partition, modes: Sequence[Peak], probe: Probe) -> list[Peak]:
     """Return where a sum over the copies of a piece has its mass. A mirrored piece counts them backwards."""
     peaks = []
     for copies, start in {copies: piece.lo for piece, copies in (*parts.slopes, *parts.flats)}.items():
         if copies != ONCE:
             period, origin = probe.value(copies.period), 0 if copies.fills_the_line else probe.value(start)
-            for centre, width in copies.in_phase(noise.peaks, probe):
+            for centre, width in copies.in_phase(modes, probe):
                 peaks += [Peak(sign * (centre - origin) / period, width / period) for sign in (-1, 1)]
     return peaks
 
@@ -50,11 +50,12 @@ def require_defined(parts: Partition, moved: sp.Expr, noise: Density, beside: Pr
             )
 
 
-def affine_strata(parts: Partition, moved: sp.Expr, noise: Density, beside: Probe, probe: Probe) -> list[Stratum]:
-    """Return the law with no signal of Y = h(U), where `parts` partition h."""
-    shifts = Taylor(beside_zero(moved, beside).diff(w), beside)
+def affine_strata(
+    parts: Partition, moved: sp.Expr, shifts: Taylor, noise: Density, beside: Probe, probe: Probe
+) -> list[Stratum]:
+    """Return the law with no signal of Y = h(U), where `parts` partition h. `shifts` are the derivatives of `moved`."""
     slopes = [Slope(piece, copies, shifts) for piece, copies in parts.slopes]
-    return continuous_strata(slopes, noise, probe) + discrete_strata(parts, moved, noise, beside, probe)
+    return continuous_strata(slopes, noise.pieces, probe) + discrete_strata(parts, moved, noise, beside, probe)
 
 
 def general_strata(parts: Partition, noise: Density, beside: Probe, probe: Probe) -> list[Stratum]:
@@ -77,7 +78,7 @@ def general_strata(parts: Partition, noise: Density, beside: Probe, probe: Probe
             )
         shifts = shifts_along(replace_free(piece.formula, {z: copies.phase}), beside)
         slopes.append(Slope(rest, copies.map(lambda e: at_zero(e, beside)), shifts))
-    return continuous_strata(slopes, noise, probe) + discrete_strata(parts, z, noise, beside, probe)
+    return continuous_strata(slopes, noise.pieces, probe) + discrete_strata(parts, z, noise, beside, probe)
 
 
 def pushed_cases(parts: Partition, noise: Density, moved: sp.Expr, probe: Probe) -> Cases:

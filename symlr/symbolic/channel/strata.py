@@ -43,6 +43,7 @@ class Stratum:
     # density, with its r_n in z.
     unfolded: Callable[[int], list[tuple[Piece, sp.Expr]] | None] = lambda order: None
     cuts: Sequence[sp.Expr] = ()  # values of y inside the cell at which its functions are not smooth
+    points: Sequence[sp.Expr] = ()  # every preimage, in the coordinate and those symbols, if they can be listed
 
     @property
     def open_ends(self) -> list[tuple[sp.Expr, int]]:

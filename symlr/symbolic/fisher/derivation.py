@@ -46,6 +46,7 @@ class Mean(NamedTuple):
     evaluated: sp.Expr  # the shares that some rule simplified
     rest: dict[int, sp.Expr]  # the other shares as integrals and sums, by stratum
     check: Check | None  # of the evaluated shares against quadrature
+    on_atoms: Sequence[sp.Expr] = ()  # those of the evaluated shares that atoms and lattices have
 
     @property
     def total(self) -> sp.Expr:
@@ -115,20 +116,22 @@ class Derivation:
         Running out of time, or a closed form that disagrees with the numbers, yields the integral as it stands.
         """
         scale = mp.fsum(shares, absolute=True) or 1
-        terms, residuals, left = [], [], dict(enumerate(self.strata))
+        terms, on_atoms, residuals, left = [], [], [], dict(enumerate(self.strata))
         try:
             with deadline.time_limit(_CLOSING_SHARE * deadline.remaining(), "seeking a closed form"):
                 for members, term in evaluated_parts(self.strata, functions, self.statement.law, self.probe, index):
                     residual = (self.evaluate(term) - mp.fsum(shares[i] for i in members)) / scale
                     if abs(residual) < _TOLERANCE:
                         terms.append(term)
+                        on_atoms += [term] if self.strata[members[0]].discrete else []
                         residuals.append(abs(residual))
                         left = {i: stratum for i, stratum in left.items() if i not in members}
                 terms = [shortest_total(terms)]
         except UndecidedError:
             pass
         rest = {i: as_written(stratum, functions[i]) for i, stratum in left.items()}
-        return Mean(sp.Add(*terms), rest, Check.within(max(residuals), _TOLERANCE) if residuals else None)
+        check = Check.within(max(residuals), _TOLERANCE) if residuals else None
+        return Mean(sp.Add(*terms), rest, check, on_atoms)
 
     def written_mean(self, functions: Sequence[sp.Expr]) -> Mean:
         """Return an expectation with nothing evaluated."""

@@ -30,7 +30,8 @@ class Analysis:
     derivation: Derivation
     regime: Regime
     score_shown: Shown  # the score in its fewest cases
-    information: sp.Expr
+    information: sp.Expr  # branch by branch, to compute with
+    information_shown: sp.Expr  # in its shortest form, to read
     checks: dict[str, Check]
     conditions: list[tuple[str, str]] = field(default_factory=list)  # (when, then)
     # The same values for programs: where an integral diverges, and lists of expressions that vanish together.
@@ -61,8 +62,8 @@ def analyse(statement: Statement, max_order: int) -> Analysis:
     infinite = divergence_conditions(derivation, derivation.scores) if statement.parameters else []
     regime = Regime(derivation, as_expression(shown), [point for point, _ in failures], bool(infinite))
     mean = derivation.exact_mean(_squares(derivation), derivation.information_shares, derivation.index)
-    information, information_checks = regime.verified(mean, _squares)
-    analysis = Analysis(derivation, regime, shown, information, checks | information_checks)
+    information = regime.verified(mean, _squares, derivation.index)
+    analysis = Analysis(derivation, regime, shown, information.formula, information.shown, checks | information.checks)
     if statement.parameters:
         no_law = _no_law(derivation, infinite)
         analysis.divergent += infinite + no_law

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -13,6 +14,7 @@ from symlr.symbolic.algebra.polish import polished
 from symlr.symbolic.channel.density import InfiniteMassError, NotADensityError
 from symlr.symbolic.channel.taylor import TINY
 from symlr.symbolic.fisher.checks import Check
+from symlr.symbolic.fisher.concise import concise_mean
 from symlr.symbolic.fisher.derivation import Derivation, Mean
 from symlr.symbolic.fisher.far_points import Probes
 from symlr.symbolic.probe import ParameterValues, Probe
@@ -23,6 +25,14 @@ TOLERANCE = 1e-9
 _DIGITS = 12  # of the quadrature at each other point
 _SUBSTITUTED_DIGITS = 60  # of a value put into a closed form, whose terms may cancel
 _FAR_TAIL = 1e-45  # a result below which those digits cannot tell 1 - erf from zero, so that symlr's own are used
+
+
+class Verified(NamedTuple):
+    """An expectation that holds at all admissible values of the parameters."""
+
+    formula: sp.Expr  # branch by branch, as symlr computes with it
+    shown: sp.Expr  # as users get it
+    checks: dict[str, Check]
 
 
 class Regime:
@@ -80,10 +90,8 @@ class Regime:
                     return False
         return True
 
-    def verified(
-        self, mean: Mean, integrands: Integrands, source: Derivation | None = None
-    ) -> tuple[sp.Expr, dict[str, Check]]:
-        """Return an expectation as users get it, with its checks. `source` derived it, if not the first derivation.
+    def verified(self, mean: Mean, integrands: Integrands, order: int, source: Derivation | None = None) -> Verified:
+        """Return the mean of (g_k/k!)², k being `order`. `source` derived it, if not the first derivation.
 
         A closed form that holds near the probe alone gives way to the integral.
         """
@@ -96,9 +104,10 @@ class Regime:
                     written = source.written_mean(integrands(source))
                     if mean.check is None or is_closed(written.total):
                         raise self._probes.request(other.probe.values)
-                    return self.verified(written, integrands, source)
+                    return self.verified(written, integrands, order, source)
         checks = {"closed_form": mean.check} if mean.check else {}
-        return formula, checks | ({"parameters": Check.within(max(residuals), TOLERANCE)} if residuals else {})
+        checks |= {"parameters": Check.within(max(residuals), TOLERANCE)} if residuals else {}
+        return Verified(formula, concise_mean(formula, mean, order, source, self._others), checks)
 
 
 def _outline(derivation: Derivation) -> list[tuple[sp.Expr, ...]]:
