@@ -1,14 +1,17 @@
 """Sums over the integers, also when the terms fall only like a power."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from math import comb
 
 from symlr.precise.context import NoConvergenceError, Real, mp
-from symlr.precise.quadrature import Peak
+from symlr.precise.quadrature import Peak, integrate
 
 Terms = Callable[[Real], Sequence[Real]]
 
 MAX_TERMS = 200_000
+_SMOOTH_FROM = 128  # steps into a tail, from which its terms may vary slowly enough to be integrated
+_LOST_BITS = 24  # by which two estimates of a tail may differ
 
 
 def add_up(f: Terms, first: Real, last: Real, peaks: Sequence[Peak]) -> tuple[list[Real], list[Real]]:
@@ -37,6 +40,7 @@ def add_up(f: Terms, first: Real, last: Real, peaks: Sequence[Peak]) -> tuple[li
 def _tail(f: Terms, edge: int, limit: Real, direction: int, reach: int, scale: Sequence[Real]) -> list[Real]:
     totals = [mp.zero] * len(scale)
     sizes: list[Real] = []
+    earlier: list[Real] | None = None  # the estimate by an integral from half as far out
     for steps in range(1, MAX_TERMS):
         n = edge + direction * steps
         if direction * (n - limit) > 0:
@@ -53,12 +57,43 @@ def _tail(f: Terms, edge: int, limit: Real, direction: int, reach: int, scale: S
             floors = [s + abs(total) for s, total in zip(scale, totals, strict=True)]
             if rest := _extrapolate(f, n, direction, reach + steps, floors):
                 return [total + more for total, more in zip(totals, rest, strict=True)]
+            if steps >= _SMOOTH_FROM and (rest := _by_integral(f, n + direction, direction, reach + steps)):
+                # Two estimates agree only if the integral between their starts matches the terms there.
+                estimate = [total + more for total, more in zip(totals, rest, strict=True)]
+                pairs = zip(estimate, earlier or [], floors, strict=False)
+                if earlier and all(abs(a - b) <= mp.eps * 2**_LOST_BITS * size for a, b, size in pairs):
+                    return estimate
+                earlier = estimate
     raise NoConvergenceError(f"A sum did not settle within {MAX_TERMS} terms.")
+
+
+def _order() -> int:
+    """Return the order of finite difference that a smooth tail needs for the working precision."""
+    return int(0.62 * mp.dps) + 4
+
+
+def _by_integral(f: Terms, first: int, direction: int, offset: int) -> list[Real] | None:
+    """Sum the terms from `first` outwards by Gregory's formula, Σ f = ∫ f + Σ_k G_(k+1) Δ^k f, or return None.
+
+    It serves where Levin's transform does not, as for exp(-n**(1/3)). The G_k are the coefficients of x/log(1 + x).
+    """
+    digits, order = mp.dps - 5, _order()
+    try:
+        totals = integrate(lambda t: f(first + direction * t), mp.zero, mp.inf, [Peak(mp.zero, mp.mpf(offset))], digits)
+    except NoConvergenceError:
+        return None
+    with mp.workprec(mp.prec + order):  # each difference cancels a bit
+        differences, gregory = [f(mp.mpf(first + direction * j)) for j in range(order)], [mp.one]
+        for k in range(1, order + 1):
+            gregory.append(mp.fsum((-1) ** (j + 1) * gregory[k - j] / (j + 1) for j in range(1, k + 1)))
+            totals = [total + gregory[k] * delta for total, delta in zip(totals, differences[0], strict=True)]
+            differences = [[b - a for a, b in zip(*rows, strict=True)] for rows in pairwise(differences)]
+    return totals
 
 
 def _extrapolate(f: Terms, edge: int, direction: int, offset: int, scale: Sequence[Real]) -> list[Real] | None:
     """Sum the terms beyond `edge` by Levin's u transform, or return None if two orders of it disagree."""
-    order, tolerance = int(0.62 * mp.dps) + 4, mp.eps * 2**24
+    order, tolerance = _order(), mp.eps * 2**_LOST_BITS
     # The transform is a high finite difference, which cancels about this many bits.
     with mp.workprec(mp.prec + int(order * (2.5 + mp.log(1 + offset / order, 2)))):
         rows = [f(mp.mpf(edge + direction * (j + 1))) for j in range(order + 1)]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import sympy as sp
 from derive_support import binned_information, derived, draws, parsed, quietly, y
-from scipy import special
+from scipy import integrate, special
 from sympy import stats
 
 import symlr
@@ -175,6 +175,40 @@ def test_slow_sums_under_heavy_tails():
     np.testing.assert_allclose(fisher.log_likelihood(angle), np.log(density / (2 * np.pi)), atol=1e-10)
 
 
+def test_a_sum_whose_terms_fall_like_a_stretched_exponential():
+    edges, density = np.cbrt(np.arange(-(10**5), 10**5) + 0.5), lambda u: np.exp(-abs(u)) / 2
+    tails = np.where(edges < 0, density(edges), -density(edges))  # the distribution function, less 1 above zero
+    masses = np.diff(tails) + np.diff(np.heaviside(edges, 0))
+    expected = np.sum(np.diff(density(edges)) ** 2 / masses)
+    fisher = derived("floor((z + w)**3 + 1/2)", noise="laplace")
+    assert fisher.information_value == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_gumbel_tail_that_is_paired_with_the_bulk():
+    """Under u/(1 + u²) the partner of u is 1/u, and exp(-exp(-u)) soon lies below any precision."""
+
+    def both(u):
+        v = np.array([u, max(1 / u, -50)])
+        weights = np.exp(-v - np.exp(-v)) * [1, 1 / u**2]
+        return weights @ -np.expm1(-v), weights.sum()
+
+    expected = sum(integrate.quad(lambda u: both(u)[0] ** 2 / both(u)[1], *half)[0] for half in ((-1, 0), (0, 1)))
+    fisher = derived("(z + w)/(1 + (z + w)**2)", noise="gumbel")
+    assert fisher.information_value == pytest.approx(expected, rel=1e-9)
+    assert fisher.score_at(-1e-6) == pytest.approx(np.divide(*both(-1e-6)), rel=1e-8)
+
+
+def test_every_branch_of_a_periodic_map_closes_its_sum_under_cauchy_noise():
+    fisher = derived("(sin(z + w) + 1/2)/(1 + (sin(z + w) + 1/2)**2)", noise="cauchy(-1, 2)")
+    assert not fisher.score.has(sp.Sum)
+    # The wrapped law is a Poisson kernel. Fine bins of the outputs lose almost nothing.
+    u = (np.arange(10**6) + 0.5) * 2 * np.pi / 10**6
+    below, v = np.cosh(2) - np.cos(u + 1), np.sin(u) + 0.5
+    bins = np.searchsorted(np.linspace(-0.4, 0.5, 1000)[1:-1], v / (1 + v**2))
+    mass, change = np.bincount(bins, 1 / below), np.bincount(bins, np.sin(u + 1) / below**2)
+    assert np.sum(change**2 / mass) / mass.sum() == pytest.approx(fisher.information_value, rel=1e-3)
+
+
 def test_information_that_only_rare_steps_carry():
     edge = mpmath.mpf(10)  # each edge of the step is ten widths from the centre
     expected = 2 * (20 * mpmath.npdf(edge)) ** 2 / mpmath.ncdf(-edge)
@@ -264,7 +298,11 @@ def test_channels_outside_the_theory(formula, options, reason):
 
 @pytest.mark.parametrize(
     ("formula", "options", "reason"),
-    [("z + w**13", {}, "Raise max_order"), ("sign(sin((z + w)**2) + sin(z + w))", {}, "cannot list its preimages")],
+    [
+        ("z + w**13", {}, "Raise max_order"),
+        ("sign(sin((z + w)**2) + sin(z + w))", {}, "cannot list its preimages"),
+        ("cos(floor(z + w))", {}, "does not tell its step"),
+    ],
 )
 def test_channels_beyond_the_limits(formula, options, reason):
     with pytest.raises(symlr.UndecidedError, match=reason):

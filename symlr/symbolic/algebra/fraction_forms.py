@@ -13,6 +13,7 @@ from symlr.symbolic.algebra.field import Exponent, Field, Ratio
 from symlr.symbolic.algebra.terms import merge_exponentials, size
 
 _MAX_TO_FACTOR = 60  # terms; factoring costs far more than cancelling
+_MAX_DEGREE_TO_FACTOR = 48  # in one generator; ten terms of degree 92 in exp(1/8) took 23 s
 _SPECIAL = sp.polygamma | sp.besseli | sp.besselk | sp.log
 _MAX_GROUPS = 8
 _MAX_TO_GATHER, _MAX_SIZE_TO_GATHER = 16, 600  # terms, and their size: past it, nested roots make each try slow
@@ -68,7 +69,8 @@ class Writer:
         p = p.quo_term((lowest, 1))
         if p.is_ground:
             return content * p.LC, parts
-        if not fully or len(p) > _MAX_TO_FACTOR or (len(p) == 2 and sum(map(sum, p.monoms())) == 1):
+        is_too_large = len(p) > _MAX_TO_FACTOR or max(p.degrees()) > _MAX_DEGREE_TO_FACTOR
+        if not fully or is_too_large or (len(p) == 2 and sum(map(sum, p.monoms())) == 1):
             return content, [*parts, (p, 1)]
         sign, found = p.factor_list()
         # y**2 - 1 reads better than (y - 1)*(y + 1).

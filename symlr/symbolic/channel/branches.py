@@ -74,6 +74,16 @@ def _breaks_within(slope: Slope, breaks: Sequence[sp.Expr], probe: Probe) -> lis
     return probe.ordered([p for p in points if p is not None and probe.compare(p, lo) > 0 > probe.compare(p, hi)])
 
 
+def _is_lopsided(cell: Cell, densities: Sequence[sp.Expr]) -> bool:
+    """Whether one branch can outweigh another by more than any precision holds, where Y still has mass.
+
+    That takes a tail such as exp(-exp(-z)) on one branch, paired with the bulk on another, as z is with 1/z. The
+    weights must then never be divided by one another.
+    """
+    is_steep = any(power.args[0].has(sp.exp, sp.cosh) for density in densities for power in density.atoms(sp.exp))
+    return is_steep and any(b.pairing or (b.twin and not linear_form(b.twin.link, z)) for b in cell.branches)
+
+
 class _Average:
     """Averages over the branches of one cell. The first branch's z is the coordinate.
 
@@ -85,7 +95,8 @@ class _Average:
         self._feeds = [feeds[branch.source] for branch in cell.branches]
         others = [i for i, branch in enumerate(cell.branches) if branch.pairing]
         self._roots = {0: z} | {i: sp.Dummy("v", real=True) for i in others}
-        self._is_folded = not others  # every preimage is a simple function of the first
+        self._is_lopsided = _is_lopsided(cell, [feed.density for feeds in self._feeds for feed in feeds])
+        self._is_folded = not (others or self._is_lopsided)  # every preimage is a simple function of the first
         self._is_summed = any(feed.slope.copies != ONCE for feeds in self._feeds for feed in feeds)
         # The weights leave out the slope of the first branch's inner map, so that the branches look alike.
         inner = [branch.pairing.first for branch in cell.branches if branch.pairing]
@@ -100,10 +111,12 @@ class _Average:
         preimages = {root: cell.branches[i].preimage for i, root in self._roots.items()}
         partners = {self._roots[i]: b.pairing.partner for i, b in enumerate(cell.branches) if b.pairing}
         weight = replace_free(self._weight, dict(partners)) * self._left_out
+        # An average over unrelated implicit roots reads best as it stands.
+        keeps_its_form = self._is_lopsided or any(partner.has(Preimage) for partner in partners.values())
         g = from_ratios(self._ratio, reduced if self._is_folded else sp.S)
         return Stratum(
             z, lead.lo, lead.hi, weight, lead.formula, cell.lo, cell.hi, list(self._peaks()), g, preimages, partners,
-            unfolded=self._unfolded, cuts=self._level_values(),
+            unfolded=self._unfolded, cuts=self._level_values(), keeps_its_form=keeps_its_form,
             points=[] if self._is_summed else [term.point for term in self._terms],
         )  # fmt: skip
 

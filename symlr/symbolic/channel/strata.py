@@ -10,7 +10,7 @@ from symlr.language.symbols import y
 from symlr.precise.context import Real, mp
 from symlr.precise.quadrature import Peak, integrate, spread
 from symlr.precise.series import add_up
-from symlr.symbolic.algebra.implicit import Preimage, replace_free
+from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.polynomials import next_cumulant
 from symlr.symbolic.algebra.tidy import reduced, size, tidy
 from symlr.symbolic.maps.smooth import Piece
@@ -44,6 +44,7 @@ class Stratum:
     unfolded: Callable[[int], list[tuple[Piece, sp.Expr]] | None] = lambda order: None
     cuts: Sequence[sp.Expr] = ()  # values of y inside the cell at which its functions are not smooth
     points: Sequence[sp.Expr] = ()  # every preimage, in the coordinate and those symbols, if they can be listed
+    keeps_its_form: bool = False  # whether its averages over the branches are spared all algebra
 
     @property
     def open_ends(self) -> list[tuple[sp.Expr, int]]:
@@ -61,18 +62,14 @@ class Stratum:
         """Return an expression in y or in the preimages as a function of the coordinate alone."""
         return replace_free(expression, {y: self.output, **self.partners})
 
-    @property
-    def _is_implicit(self) -> bool:
-        return any(partner.has(Preimage) for partner in self.partners.values())
-
     def tidy(self, expression: sp.Expr) -> sp.Expr:
-        """Tidy an expression in the preimages. An average over unrelated implicit roots reads best as it stands."""
-        return expression if self._is_implicit else tidy(expression)
+        """Tidy an expression in the preimages."""
+        return expression if self.keeps_its_form else tidy(expression)
 
     def in_y(self, expression: sp.Expr, probe: Probe) -> sp.Expr:
         """Return an expression in the preimages as a tidy function of y."""
         raw = replace_free(self.tidy(expression), dict(self.preimages))
-        return tidy_on(raw, self.lo, self.hi, probe) if raw.has(y) and not self._is_implicit else raw
+        return tidy_on(raw, self.lo, self.hi, probe) if raw.has(y) and not self.keeps_its_form else raw
 
     def expect(self, expressions: Sequence[sp.Expr], probe: Probe, digits: int) -> list[Real]:
         """Return this part's share of the expectation of each expression."""

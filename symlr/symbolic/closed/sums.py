@@ -65,6 +65,7 @@ def _over_quadratic(f: sp.Expr, n: sp.Symbol, probe: Probe) -> sp.Expr | None:
     """Sum a ratio of polynomials whose denominator is a power of ``(n - a)**2 + b**2``, as a Cauchy law gives."""
     if not f.is_rational_function(n):
         return None
+    outside, f = f.as_independent(n, as_Add=False)  # a long factor would make the rest too large to factor
     top, bottom = factored(f).as_numer_denom()
     constant, bottom = bottom.as_independent(n, as_Add=False)
     base, power = bottom.as_base_exp()
@@ -87,7 +88,7 @@ def _over_quadratic(f: sp.Expr, n: sp.Symbol, probe: Probe) -> sp.Expr | None:
         rest, remainder = rest.div(sp.Poly(x**2 + square, x))
         total += remainder.coeff_monomial(1) * even + remainder.coeff_monomial(x) * odd
     total = total.xreplace({b: positive_power(square, sp.S.Half, probe)})
-    return total / (constant * lead**power) if rest.is_zero else None
+    return outside * total / (constant * lead**power) if rest.is_zero else None
 
 
 def polynomial_mean(f: sp.Expr, law: Distribution) -> sp.Expr | None:

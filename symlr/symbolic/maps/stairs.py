@@ -139,7 +139,13 @@ class _Staircase:
         whole = smooth_pieces(Piece(self._range[0], self._range[1], self._outer), _LEVEL, probe, signal=w)
         if any(part.formula.has(sp.floor) for part in whole):
             raise EndlessError(f"{piece.formula} nests floors in a way that symlr cannot follow.")
-        self._parts = [part for smooth in whole for part in monotone_pieces(smooth, _LEVEL, probe)]
+        try:
+            self._parts = [part for smooth in whole for part in monotone_pieces(smooth, _LEVEL, probe)]
+        except EndlessError:
+            raise EndlessError(
+                f"{piece.formula} turns without end as its floor rises, so its atoms lie among one another and a "
+                "rounded y does not tell its step. Bounding the noise with noise_support may help."
+            ) from None
         inside = [m for m in marks if probe.compare(m, piece.lo) > 0 and probe.compare(m, piece.hi) < 0]
         points = [
             *self._range,
