@@ -209,6 +209,13 @@ def test_every_branch_of_a_periodic_map_closes_its_sum_under_cauchy_noise():
     assert np.sum(change**2 / mass) / mass.sum() == pytest.approx(fisher.information_value, rel=1e-3)
 
 
+def test_a_kink_whose_image_lies_beside_a_turning_value_is_no_moving_edge():
+    plain, relabelled = (
+        derived(outer.format("(z + w)*exp(-(z + w)**2)"), noise="laplace(3/4, 3/2)") for outer in ("{}", "abs({} - 1)")
+    )
+    assert relabelled.information_value == pytest.approx(plain.information_value, rel=1e-12)
+
+
 def test_information_that_only_rare_steps_carry():
     edge = mpmath.mpf(10)  # each edge of the step is ten widths from the centre
     expected = 2 * (20 * mpmath.npdf(edge)) ** 2 / mpmath.ncdf(-edge)

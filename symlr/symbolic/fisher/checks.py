@@ -19,6 +19,7 @@ from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.probe import Probe
 
 HELLINGER_TOLERANCE = 1e-5
+_CLOSING = 0.9  # a swept interval shrinks by more than this when w is squared, even if it is as wide as 1/log(w)
 _MAX_HEADROOM = 240  # digits added for a tiny score. Past this, a tiny information comes from rare outputs instead.
 
 
@@ -56,6 +57,14 @@ def _part_for(cases: Cases, stratum: Stratum) -> sp.Expr:
     """Return p(y|w) as it applies to this stratum: an atom has no density, and a cell no mass."""
     own = Cases((), cases.atoms, cases.lattices) if stratum.discrete else Cases(cases.pieces)
     return own.piecewise() if own.formulas else sp.S.Zero
+
+
+class _Rough(NamedTuple):
+    """A new atom, or the interval that a break has swept, with the squared Hellinger distance that arises there."""
+
+    place: Real
+    width: Real
+    size: Real
 
 
 class Hellinger:
@@ -124,16 +133,19 @@ class Hellinger:
             while before and depth < 160:
                 after = self._layers(sp.Rational(side, 10 ** (2 * depth)), index)
                 doubtful = {}
-                for key, (place, size) in after.items():
-                    exponent = mp.log10(before[key][1] / size) / depth if key in before else mp.inf
+                for key, layer in after.items():
+                    # A gap that does not close with w lies between two different breaks, and is part of the bulk.
+                    if key not in before or layer.width > _CLOSING * before[key].width:
+                        continue
+                    exponent = mp.log10(before[key].size / layer.size) / depth
                     if exponent < 2 * index + 1e-3:
                         if abs(exponent - settled.get(key, mp.inf)) < 0.02:
-                            return place, exponent, key[0]
-                        doubtful[key], settled[key] = (place, size), exponent
+                            return layer.place, exponent, key[0]
+                        doubtful[key], settled[key] = layer, exponent
                 depth, before = 2 * depth, doubtful
         return None
 
-    def _layers(self, signal: sp.Rational, index: int) -> dict[tuple[str, int], tuple[Real, Real]]:
+    def _layers(self, signal: sp.Rational, index: int) -> dict[tuple[str, int], _Rough]:
         """Return the squared Hellinger distance that arises at each new atom and beside each break that moved."""
         null, moved = self._model.law_at(sp.S.Zero), self._model.law_at(signal)
         if not moved.cases.atoms and not any(point.has(w) for point in moved.breaks):
@@ -144,7 +156,8 @@ class Hellinger:
             known = [self._probe.value(s.lo) for s in self._model.strata if s.is_atom]
             for i, (value, mass) in enumerate(moved.cases.atoms):
                 if all(abs(there.value(value) - other) > mp.eps * 16 * abs(other) for other in known):
-                    layers["atom", i] = there.value(value), self._density(mass)(there.value(value), step)[0]
+                    place = there.value(value)
+                    layers["atom", i] = _Rough(place, mp.zero, self._density(mass)(place, step)[0])
             for i, (lo, hi, place) in enumerate(self._swept(null, moved, there)):
                 before, after = (self._density(Cases(law.cases.pieces).piecewise()) for law in (null, moved))
                 size = mp.zero
@@ -152,8 +165,8 @@ class Hellinger:
                     point = lo + (hi - lo) * fraction
                     a, b = (mp.sqrt(abs(p)) for p in (before(point, mp.zero)[0], after(point, step)[0]))
                     size += (hi - lo) * (a - b) ** 2 if abs(a - b) > 2**30 * mp.eps * (a + b) else 0
-                layers["edge", i] = place, size
-        return {key: layer for key, layer in layers.items() if layer[1] > 0}
+                layers["edge", i] = _Rough(place, hi - lo, size)
+        return {key: layer for key, layer in layers.items() if layer.size > 0}
 
     def _swept(self, null: Law, moved: Law, there: Probe) -> Iterator[tuple[Real, Real, Real]]:
         """Yield the short intervals between a break at w = 0 and its moved images, with the place of the break."""
