@@ -118,7 +118,7 @@ class Fisher:
         analysis, derivation = self.engine.analysis, self.engine.derivation
         with self.engine.working("deriving the channel"):
             self.score: sp.Expr = channel.handed_over(analysis.score)
-            self.information: sp.Expr = with_roots_named(channel.handed_over(analysis.information_shown))
+            self.information: sp.Expr = with_roots_named(channel.handed_over(analysis.information_forms.for_users()))
             broken_assumption = derivation.broken_assumption
         self.index: int = derivation.index
         self.exponent: sp.Rational = sp.Rational(self.index - 1, 2 * self.index)

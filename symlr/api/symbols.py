@@ -4,7 +4,6 @@ Inside, each symbol carries its sign. To sympy such a symbol differs from ``Symb
 differentiating by name would silently do nothing. Results therefore hold plain symbols, or the user's own.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import Any
@@ -81,14 +80,17 @@ def with_roots_named(constant: sp.Expr) -> sp.Expr:
     """Return a formula that has been handed over, with c_1, c_2, ... for its repeated roots if it is long."""
     if size(constant) <= READABLE or isinstance(constant, sp.Piecewise):
         return constant
-    uses: Counter[sp.Expr] = Counter()
+    uses: dict[tuple[sp.Expr, ...], list[Preimage]] = {}
     parts, parameters = sp.preorder_traversal(constant), constant.free_symbols
     for part in parts:
         if isinstance(part, Preimage) and part.free_symbols <= parameters:
-            uses[part] += 1
+            uses.setdefault(part.spelling, []).append(part)
             parts.skip()
-    roots = sorted((root for root in uses if uses[root] > 1), key=sp.default_sort_key)
+    repeated = [forms for forms in uses.values() if len(forms) > 1]
     taken = {symbol.name.replace("_", "") for symbol in constant.atoms(sp.Symbol)}
     letters = (sp.Symbol(f"c_{i}", real=True) for i in count(1) if f"c{i}" not in taken)
-    names = dict(zip(roots, letters, strict=False))
-    return NamedRoots(constant.xreplace(names), list(names.values()), list(names))
+    forms_of = dict(zip(letters, repeated, strict=False))
+    named = constant.xreplace({form: letter for letter, forms in forms_of.items() for form in forms})
+    # sympy can decide a comparison only with a root that admits to being a number.
+    roots = [max(forms, key=lambda form: isinstance(form, ComparablePreimage)) for forms in repeated]
+    return NamedRoots(named, list(forms_of), roots)

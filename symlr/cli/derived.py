@@ -80,7 +80,7 @@ def _to_read(fisher: Fisher) -> tuple[sp.Expr, sp.Expr]:
     analysis = fisher.engine.analysis
     with fisher.engine.working("writing the report"):
         score = as_expression(concise_score(analysis.score_shown, analysis.derivation))
-        return fisher.channel.handed_over(score), fisher.channel.handed_over(analysis.information_shown)
+        return fisher.channel.handed_over(score), fisher.channel.handed_over(analysis.information_forms.to_read())
 
 
 def _definitions(short: Abbreviations) -> Iterator[str]:

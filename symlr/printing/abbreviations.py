@@ -124,7 +124,8 @@ class Abbreviations:
         expression = self._without_roots(expression)
         images = sorted(expression.atoms(Pushforward), key=lambda image: (size(image), sp.default_sort_key(image)))
         expression = expression.xreplace({image: self._image(image) for image in images})
-        self._bound |= {variable for total in expression.atoms(sp.Sum, sp.Integral) for variable in total.variables}
+        binders = expression.atoms(sp.Sum, sp.Integral, sp.Lambda)
+        self._bound |= {variable for binder in binders for variable in binder.variables}
         return with_normal_law(expression) if self._may_use_normal_law else expression
 
     def _image(self, image: Pushforward) -> sp.Expr:
@@ -189,7 +190,8 @@ class Abbreviations:
     def _root(self, root: Preimage) -> sp.Expr:
         function, value, lo, hi = root.args
         moves = bool(self._variables(value))
-        key = (function, lo, hi) if moves else root.args  # whichever class of root holds them
+        h, level, *ends = root.spelling
+        key = (h, None if moves else level, *ends)
         if key not in self._roots:
             if moves:
                 self._roots[key] = call = sp.Function(self._fresh("z"), real=True)

@@ -1,6 +1,7 @@
 """A map with several branches gets short formulas, which equal those that list the branches."""
 
 import pickle
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -87,21 +88,28 @@ def test_an_outer_map_that_joins_outputs_is_kept():
     assert all(image.args[0].has(sp.Abs) for image in fisher_of("folded again").information.atoms(Pushforward))
 
 
-def test_free_parameters_take_values_and_derivatives():
-    fisher = derived("(z + w)**3 - a*(z + w) + (z + w)**2", noise="normal(0, s)", assume="a > 0")
-    a, s = sp.symbols("a s")
-    formula = pickle.loads(pickle.dumps(fisher.information))
-    assert formula.has(Pushforward)
-    assert formula.free_symbols == {a, s}
-    below, middle, above = (fisher.subs(a="3/10", s=scale).information_value for scale in ("0.999", "1", "1.001"))
-    assert float(formula.subs({a: 0.3, s: 1})) == pytest.approx(middle, rel=1e-12)
-    assert float(formula.diff(s).subs({a: 0.3, s: 1})) == pytest.approx((above - below) / 0.002, rel=1e-5)
-    assert formula.diff(a).has(sp.Derivative)  # the singularities move with a, so the integrand's slope will not do
+def test_with_a_free_parameter_the_report_is_short_and_the_formula_can_be_differentiated():
+    fisher, t = derived(f"min({CUBIC}, t)", assume="t > 1"), sp.Symbol("t")
+    report = as_text(fisher, None, 6, None)
+    assert re.search(r"Integral\(P_\d\(\w\)\*\*2/P_\d\(\w\), \(\w, -oo, t\)\)", report)
+    assert report.count("is the u in") == 1
+    below, above = (fisher.subs(t=value).information_value for value in ("1.499", "1.501"))
+    assert float(fisher.information.diff(t).subs(t, 1.5)) == pytest.approx((above - below) / 0.002, rel=1e-5)
 
 
-def test_a_limit_rounded_by_a_float_loses_no_mass_at_a_singular_end():
-    image = Pushforward.of((u - sp.Float(0.1)) ** 2 + sp.Float(0.3), sp.exp(-(u**2)), u, y)
-    assert float(OutputIntegral(image, (y, 0.3 + 1e-16, sp.oo))) == pytest.approx(np.sqrt(np.pi), rel=1e-14)
+def test_a_short_formula_survives_pickling():
+    formula = fisher_of("clipped").information
+    assert pickle.loads(pickle.dumps(formula)) == formula
+
+
+def test_an_inexact_map_is_not_evaluated():
+    image = Pushforward.of(u**2 + sp.Float(0.3), sp.exp(-(u**2)), u, y)
+    assert not OutputIntegral(image, (y, 0.3, sp.oo)).evalf().is_Number
+
+
+def test_a_bound_variable_shows_in_the_name_of_a_part():
+    report = as_text(derived("z + w + 2*sin(z + w)", noise="normal(1, 1/2)"), None, 6, None)
+    assert not re.search(r"C_\d = .*\bu\b", report)
 
 
 def test_limits_may_cut_a_cell():

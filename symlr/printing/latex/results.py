@@ -114,7 +114,7 @@ class Results:
         self.order = page.letter("k_{F}", r"k_{\mathrm{Fisher}}")
         self._score = shown = concise_score(analysis.score_shown, self.derivation)
         formulas = [*shown.formulas] if isinstance(shown, Cases) else [shown]
-        information = analysis.information_shown
+        self._information = information = analysis.information_forms.to_read()
         self._is_explicit = is_closed(information) or page.fits(information, _LONGEST_INTEGRAL)
         page.abbreviations.name_repeats(*formulas, *([information] if self._is_explicit else []))
 
@@ -141,7 +141,7 @@ class Results:
 
     def add_information(self) -> bool:
         """Add the information and Δ. Return False if that leans on p(y|0), the formula itself being too long."""
-        page, information = self.page, (self.gamma or 1) ** (2 * self.index) * self.analysis.information_shown
+        page, information = self.page, (self.gamma or 1) ** (2 * self.index) * self._information
         left = self.information if self.gamma is None else rf"\frac{{1}}{{{self.delta}}}"
         value = ""
         if not self.parameters and not self.analysis.information.is_Rational:

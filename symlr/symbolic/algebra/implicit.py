@@ -7,6 +7,7 @@ import sympy as sp
 from symlr.errors import UndecidedError
 from symlr.precise.context import Real, mp, precision
 from symlr.precise.evaluate import PreciseFunction, Scope
+from symlr.precise.expansion import multiply_out
 from symlr.precise.nodes import BOUND, RootNode, RootSumNode
 
 _NEED_NUMBERS = (sp.Rel, sp.uppergamma, sp.lowergamma, sp.expint, sp.hyper, sp.Max, sp.Min, sp.floor, sp.sign, sp.Abs)
@@ -58,6 +59,11 @@ class Preimage(Unevaluated, RootNode):
     def of(cls, h: sp.Expr, variable: sp.Symbol, value: sp.Expr, lo: sp.Expr, hi: sp.Expr) -> "Preimage":
         """Return the root of ``h = value`` in `variable`."""
         return cls(sp.Lambda(BOUND, replace_free(h, {variable: BOUND})), value, lo, hi)
+
+    @property
+    def spelling(self) -> tuple[sp.Expr, ...]:
+        """Its h, y, lo and hi multiplied out, which are the same for two ways of writing one root."""
+        return tuple(map(multiply_out, (self.args[0].expr, *self.args[1:])))
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         function, value = self.args[:2]

@@ -154,7 +154,7 @@ def _place(factor: sp.Expr) -> tuple[bool, ...]:
 def bound_names(dummies: Iterable[sp.Symbol], taken: Iterable[str]) -> dict[sp.Symbol, str]:
     """Give each bound variable a letter that no parameter and no other bound variable has."""
     used, names = set(taken), {}
-    for dummy in sorted(dummies, key=lambda d: (d.name, d.dummy_index)):
+    for dummy in sorted(dummies, key=lambda d: (d.name in used, d.name, d.dummy_index)):  # own letters go first
         letters = [dummy.name] * (len(dummy.name) == 1) + list("njml" if dummy.is_integer else "uvts")
         numbered = (f"{letters[0]}_{i}" for i in count(1))
         names[dummy] = next(name for group in (letters, numbered) for name in group if name not in used)

@@ -23,11 +23,8 @@ from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.channel.taylor import Taylor
 from symlr.symbolic.maps.cells import steepness
 from symlr.symbolic.maps.partition import partition
-from symlr.symbolic.maps.smooth import Piece, smooth_pieces, with_floors
+from symlr.symbolic.maps.smooth import Piece, direction, smooth_pieces, with_floors
 from symlr.symbolic.probe import Probe
-
-_JUMPS = (sp.Rel, sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.Mod)
-_ROUNDING = 1e-12  # relative; a limit that a parameter's float value puts this near the end of a cell is that end
 
 
 class Pushforward(Unevaluated):
@@ -45,12 +42,6 @@ class Pushforward(Unevaluated):
         """Return the image at `value` of the density f, both h and f being written in `variable`."""
         return cls(*(sp.Lambda(BOUND, replace_free(e, {variable: BOUND})) for e in (h, f)), value)
 
-    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr | None:
-        h, f, value = self.args
-        if symbol in h.free_symbols | value.free_symbols:
-            return None
-        return self.func(h, sp.Lambda(f.variables, f.expr.diff(symbol)), value)
-
     def _value(self) -> Real:
         level = Probe().value(self.args[2])
         for stratum, (image,), _, probe in _cells(*self.args[:2]):
@@ -65,13 +56,6 @@ class OutputIntegral(Integral):
     Each cell is integrated in z, as a stratum is: in y the densities are singular, and whole tails can lie within a
     rounding error of an end.
     """
-
-    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr | None:
-        """Differentiate under the sign, unless the symbol moves a singularity or a jump of the integrand."""
-        maps = {image.args[0] for image in self.atoms(Pushforward)}
-        if any(symbol in part.free_symbols for part in (*maps, *self.atoms(*_JUMPS), *self.limits)):
-            return None
-        return self.func(self.function.diff(symbol), *self.limits)
 
     def doit(self, **hints: object) -> "OutputIntegral":
         """Return the integral as it is: sympy knows no rule for it."""
@@ -122,9 +106,10 @@ def _cells(function: sp.Lambda, *originals: sp.Lambda) -> list[_ListedCell]:
 
 
 def _in_z(function: sp.Lambda) -> sp.Expr:
-    """Return the function's formula in z, with each float taken as the decimal that it prints as."""
-    exact = {number: sp.Rational(str(number)) for number in function.atoms(sp.Float)}
-    return replace_free(function.expr, {function.variables[0]: z, **exact})
+    """Return the function's formula in z."""
+    if function.has(sp.Float):  # a limit would then miss the end of its cell, where the density is singular
+        raise UndecidedError("The map and the densities must be exact.")
+    return replace_free(function.expr, {function.variables[0]: z})
 
 
 def _on_common_pieces(functions: Sequence[sp.Expr], probe: Probe) -> list[list[Piece]]:
@@ -142,18 +127,15 @@ def _on_common_pieces(functions: Sequence[sp.Expr], probe: Probe) -> list[list[P
 
 def _within(stratum: Stratum, lo: sp.Expr, hi: sp.Expr, probe: Probe) -> Stratum | None:
     """Return the part of a stratum whose outputs lie between two limits."""
-
-    def is_below(a: sp.Expr, b: sp.Expr) -> bool:
-        first, second = probe.value(a), probe.value(b)
-        is_rounded = a.has(sp.Float) or b.has(sp.Float)
-        slack = _ROUNDING * min(1 + abs(first), 1 + abs(second)) if is_rounded and mp.isfinite(first - second) else 0
-        return probe.compare(a, b) < 0 and first + slack < second
-
-    if is_below(hi, lo):
+    if probe.compare(lo, hi) > 0:
         raise UndecidedError("The limits must be in rising order.")
-    if not (is_below(lo, stratum.hi) and is_below(stratum.lo, hi)):
+    if probe.compare(lo, stratum.hi) >= 0 or probe.compare(hi, stratum.lo) <= 0:
         return None
-    ends = ["start", "end"][:: 1 if probe.at(stratum.output.diff(z), z, stratum.nodes(probe)[0][0]) > 0 else -1]
-    inside = is_below(stratum.lo, lo), is_below(hi, stratum.hi)
-    cuts = zip(ends, (lo, hi), inside, strict=True)
-    return replace(stratum, **{end: replace_free(stratum.preimages[z], {y: at}) for end, at, cut in cuts if cut})
+    sense = direction(Piece(stratum.start, stratum.end, stratum.output), z, probe)
+    ends = [stratum.start, stratum.end][::sense]
+    if probe.compare(lo, stratum.lo) > 0:
+        ends[0] = replace_free(stratum.preimages[z], {y: lo})
+    if probe.compare(hi, stratum.hi) < 0:
+        ends[1] = replace_free(stratum.preimages[z], {y: hi})
+    start, end = ends[::sense]
+    return replace(stratum, start=start, end=end)

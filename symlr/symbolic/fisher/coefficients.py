@@ -36,7 +36,7 @@ def coefficient(regime: Regime, order: int) -> sp.Expr:
     if vague := [condition for condition in infinite if isinstance(condition, str)]:
         raise InputError(f"The coefficient of order {order} is infinite when {vague[0]}. Give the parameters values.")
     mean = derivation.exact_mean(squares, [share for (share,) in derivation.shares([[f] for f in squares])])
-    value = regime.verified(mean, lambda d: [f**2 for f in terms(d)], order, derivation).shown
+    value = regime.verified(mean, lambda d: [f**2 for f in terms(d)], order, derivation).for_users()
     return sp.Piecewise((sp.oo, sp.Or(*infinite)), (value, True)) if infinite else value
 
 

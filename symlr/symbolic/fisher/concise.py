@@ -35,7 +35,7 @@ from symlr.symbolic.maps.zeros import linear_form
 from symlr.symbolic.probe import Probe
 
 _SAME = 1e-15  # relative; values are computed to many more digits
-_SHARE_OF_TIME = 0.5  # of the time left; the search for special values of the parameters needs the rest
+_SHARE_OF_TIME = 0.5  # of the time left, so that the listed form can still be returned
 _INNER_OUTPUT = sp.Dummy("t", dummy_index=5, real=True)  # takes the place of y once an outer map is dropped
 
 
@@ -87,7 +87,7 @@ def concise_likelihood(cases: Cases, derivation: Derivation) -> Cases:
     channel, probe = derivation.model.affine, derivation.probe
     if sum(size(piece.formula) for piece in cases.pieces) <= READABLE or channel is None:
         return cases
-    outputs = _Outputs(channel.h, y, _joined([piece[:2] for piece in cases.pieces], probe))
+    outputs = _Outputs(channel.h, y, _joined([piece[:2] for piece in cases.pieces], derivation))
     latent = replace_free(channel.noise.everywhere, {z: channel.moved}) * sp.Abs(channel.moved.diff(z))
     formula = _pushed(latent, outputs, probe)
     return min(cases, replace(cases, pieces=tuple(Piece(*ends, formula) for ends in outputs.ranges)), key=_length)
@@ -100,12 +100,12 @@ def _length(shown: Shown) -> float:
 def _outputs(h: sp.Expr, derivation: Derivation) -> Iterator[_Outputs]:
     """Yield h, and then the innermost part of it that an invertible outer map only relabels."""
     probe, strata = derivation.probe, [s for s in derivation.strata if not s.discrete]
-    yield _Outputs(h, y, _joined([(s.lo, s.hi) for s in strata], probe))
+    yield _Outputs(h, y, _joined([(s.lo, s.hi) for s in strata], derivation))
     for inner in reversed(layers(h, z)):
         if inner != h and not linear_form(inner, z) and all(_is_shared(inner, s, probe) for s in strata):
             stretches = (Piece(s.start, s.end, with_floors(inner)) for s in strata)
             ranges = [image(part, z, probe) for stretch in stretches for part in smooth_pieces(stretch, z, probe)]
-            yield _Outputs(inner, _INNER_OUTPUT, _joined(ranges, probe))
+            yield _Outputs(inner, _INNER_OUTPUT, _joined(ranges, derivation))
             return
 
 
@@ -121,21 +121,26 @@ def _is_shared(inner: sp.Expr, stratum: Stratum, probe: Probe) -> bool:
     return all(abs(value - first) <= _SAME * abs(first) for value in rest)
 
 
-def _joined(intervals: Sequence[Interval], probe: Probe) -> list[Interval]:
+def _joined(intervals: Sequence[Interval], derivation: Derivation) -> list[Interval]:
     """Return the union of intervals that do not overlap. The ends of each may come in either order."""
     joined: list[Interval] = []
+    probe = derivation.probe
     rising = (sorted(ends, key=probe.value) for ends in intervals)
     for lo, hi in sorted(rising, key=lambda ends: probe.value(ends[0])):
         joined.append((joined.pop()[0] if joined and probe.compare(joined[-1][1], lo) == 0 else lo, hi))
-    return [(_simplest(lo, probe), _simplest(hi, probe)) for lo, hi in joined]
+    return [(_simplest(lo, derivation), _simplest(hi, derivation)) for lo, hi in joined]
 
 
-def _simplest(end: sp.Expr, probe: Probe) -> sp.Expr:
-    """Return the end of a range in short. It is often h at a root of h = c, and so is c."""
-    guess = None if parameters_of(end) else small_fraction(probe.value(end))
-    if guess is not None and probe.compare(end, guess) == 0:
-        return guess
-    return tidy(end) if is_closed(end) else end
+def _simplest(end: sp.Expr, derivation: Derivation) -> sp.Expr:
+    """Return the end of a range in short. It is often h at a root of h = c, and so is c: a number, or an atom."""
+    probe = derivation.probe
+    guesses = [stratum.lo for stratum in derivation.strata if stratum.is_atom]
+    if symbols := parameters_of(end):
+        guesses += [sign * symbol for symbol in symbols for sign in (1, -1)]
+    elif (fraction := small_fraction(probe.value(end))) is not None:
+        guesses.append(fraction)
+    equal = [guess for guess in guesses if probe.compare(end, guess) == 0]
+    return min([*equal, tidy(end) if is_closed(end) else end], key=size)
 
 
 def _holds_at(other: Derivation, h: sp.Expr, outputs: _Outputs) -> bool:

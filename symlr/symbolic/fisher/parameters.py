@@ -16,7 +16,7 @@ from symlr.symbolic.channel.density import Density
 from symlr.symbolic.fisher.checks import Check
 from symlr.symbolic.fisher.conditions import Assignment, divergence_conditions, gaps, repeats, special_values, ties
 from symlr.symbolic.fisher.derivation import Derivation, as_cases
-from symlr.symbolic.fisher.regime import NO_LAW, Regime
+from symlr.symbolic.fisher.regime import NO_LAW, Regime, Verified
 from symlr.symbolic.probe import ParameterValues, Probe, admissible_points, admits
 
 _RESCALINGS = (5, sp.Rational(1, 5))  # of a first probe that fails: larger shapes make tails lighter
@@ -30,13 +30,17 @@ class Analysis:
     derivation: Derivation
     regime: Regime
     score_shown: Shown  # the score in its fewest cases
-    information: sp.Expr  # branch by branch, to compute with
-    information_shown: sp.Expr  # in its shortest form, to read
+    information_forms: Verified
     checks: dict[str, Check]
     conditions: list[tuple[str, str]] = field(default_factory=list)  # (when, then)
     # The same values for programs: where an integral diverges, and lists of expressions that vanish together.
     divergent: list[sp.Basic | str] = field(default_factory=list)
     special: list[list[sp.Expr]] = field(default_factory=list)
+
+    @property
+    def information(self) -> sp.Expr:
+        """The information, with every branch listed."""
+        return self.information_forms.formula
 
     @cached_property
     def score(self) -> sp.Expr:
@@ -63,7 +67,7 @@ def analyse(statement: Statement, max_order: int) -> Analysis:
     regime = Regime(derivation, as_expression(shown), [point for point, _ in failures], bool(infinite))
     mean = derivation.exact_mean(_squares(derivation), derivation.information_shares, derivation.index)
     information = regime.verified(mean, _squares, derivation.index)
-    analysis = Analysis(derivation, regime, shown, information.formula, information.shown, checks | information.checks)
+    analysis = Analysis(derivation, regime, shown, information, checks | information.checks)
     if statement.parameters:
         no_law = _no_law(derivation, infinite)
         analysis.divergent += infinite + no_law

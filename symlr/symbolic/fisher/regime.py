@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from typing import NamedTuple
 
 import sympy as sp
 
 from symlr.errors import SymlrError
-from symlr.language.symbols import w, y
+from symlr.language.symbols import parameters_of, w, y
 from symlr.precise.context import NoConvergenceError, Real, mp
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.algebra.polish import polished
@@ -30,9 +31,13 @@ _FAR_TAIL = 1e-45  # a result below which those digits cannot tell 1 - erf from 
 class Verified(NamedTuple):
     """An expectation that holds at all admissible values of the parameters."""
 
-    formula: sp.Expr  # branch by branch, as symlr computes with it
-    shown: sp.Expr  # as users get it
+    formula: sp.Expr  # branch by branch, to compute with
+    to_read: Callable[[], sp.Expr]  # its shortest form, found on first need
     checks: dict[str, Check]
+
+    def for_users(self) -> sp.Expr:
+        """Return the shortest form, unless a parameter is free: sympy differentiates and lambdifies only the other."""
+        return self.formula if parameters_of(self.formula) else self.to_read()
 
 
 class Regime:
@@ -107,7 +112,7 @@ class Regime:
                     return self.verified(written, integrands, order, source)
         checks = {"closed_form": mean.check} if mean.check else {}
         checks |= {"parameters": Check.within(max(residuals), TOLERANCE)} if residuals else {}
-        return Verified(formula, concise_mean(formula, mean, order, source, self._others), checks)
+        return Verified(formula, cache(partial(concise_mean, formula, mean, order, source, self._others)), checks)
 
 
 def _outline(derivation: Derivation) -> list[tuple[sp.Expr, ...]]:
