@@ -8,7 +8,7 @@ import sympy as sp
 from derive_support import derived, w, y
 
 import symlr
-from symlr.symbolic.algebra.tidy import tidy
+from symlr.symbolic.algebra.tidy import _forms, tidy
 
 NOISES = ["normal({m}, {s})", "logistic({m}, {s})", "cauchy({m}, {s})", "student({s} + 2)", "gumbel({m}, {s})"]
 MONOTONE = ["exp({u})", "({u})**3", "atan({u})", "sinh({u})", "-{s}*({u})", "({u})**3 + {s}*({u})", "max({u}, 2*({u}))"]
@@ -84,3 +84,16 @@ def test_identities_at_no_signal(seed):
 def test_an_exponent_may_cancel_when_it_is_multiplied_out():
     root = sp.sqrt(2)
     assert tidy(3 * sp.exp((1 + root) ** 2 - 3 - 2 * root) + root) == 3 + root
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_every_form_that_tidy_tries_equals_the_original(seed):
+    """The exponential of a logarithm, which sympy writes as a power, is the hard case."""
+    generator, a = random.Random(seed), sp.Symbol("a", positive=True)
+    inner = generator.choice([sp.log(y), sp.log(1 / y - 1), sp.log(a), sp.asinh(y), sp.sqrt(y), a * y])
+    argument = generator.choice([1, -2, sp.S.Half]) * (inner + generator.choice([1, -1, a])) ** generator.choice([1, 2])
+    part = generator.choice([sp.exp, sp.exp, sp.tanh, lambda t: y**t])(argument)
+    original, point = (inner * part + 3) / (part + 2), {y: sp.Rational(3, 11), a: sp.Rational(7, 5)}
+    values = [float(form.evalf(25, subs=point)) for form in _forms(original, polish=True)]
+    assert values
+    assert values == pytest.approx([float(original.evalf(25, subs=point))] * len(values), rel=1e-14)

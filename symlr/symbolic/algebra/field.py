@@ -40,8 +40,13 @@ class Field:
         }
         self.ring = sp.ring([f"g{i}" for i in range(max(1, len(self.units)))], sp.ZZ)[0]
         self._generators = dict(zip(self.units, self.ring.gens, strict=False))
+        # Of each generator that is an exponential. Its meaning does not tell this: sympy turns exp(2*log(x)) into x**2.
+        self.exponents = {
+            i: key.args[0] * unit for i, (key, unit) in enumerate(self.units.items()) if isinstance(key, Exponent)
+        }
         self.meanings = [
-            sp.exp(key.args[0] * unit) if isinstance(key, Exponent) else key**unit for key, unit in self.units.items()
+            sp.exp(self.exponents[i]) if i in self.exponents else key**unit
+            for i, (key, unit) in enumerate(self.units.items())
         ] or [sp.S.One]
         self._converted: dict[sp.Expr, Ratio] = {}
         self.squares = self._find_squares()
@@ -139,9 +144,9 @@ class Field:
                 )
             else:
                 whole, rest = self._split_power(e)
-                top, bottom = self._convert(e.base)[:: 1 if whole > 0 else -1]
                 result = self._convert(rest)
                 for _ in range(abs(whole)):
+                    top, bottom = self._convert(e.base)[:: 1 if whole > 0 else -1]
                     result = self._multiply(result, (top, bottom))
             self._converted[e] = result
         return self._converted[e]

@@ -9,7 +9,7 @@ import sympy as sp
 from sympy.polys.rings import PolyElement
 
 from symlr.precise.expansion import multiply_out
-from symlr.symbolic.algebra.field import Exponent, Field, Ratio
+from symlr.symbolic.algebra.field import Field, Ratio
 from symlr.symbolic.algebra.terms import merge_exponentials, size
 
 _MAX_TO_FACTOR = 60  # terms; factoring costs far more than cancelling
@@ -92,7 +92,8 @@ class Writer:
             gathered, below = self._shortest_sum(top, self._field.meanings), bottom.as_expr(*self._field.meanings)
             yield sp.Add(*(merge_exponentials(term / below) for term in sp.Add.make_args(gathered)))
         yield from self._by_functions()
-        exponentials = [i for i, key in enumerate(self._field.units) if isinstance(key, Exponent)]
+        exponents = self._field.exponents
+        exponentials = list(exponents)
         if exponentials:
             hyperbolic = _with_cosh(self.write(self.fraction, True))
             if not any(isinstance(factor, sp.exp) for factor in sp.Mul.make_args(hyperbolic)):
@@ -101,12 +102,12 @@ class Writer:
             yield from self._in_parts()
         for i in exponentials:
             if len({m[i] for m in bottom.monoms()}) > 1:
-                yield from self._with_tanh(self.fraction, i, self._field.meanings)
+                yield from self._with_tanh(self.fraction, i, exponents[i])
         # Two modes of a mixture give powers of one product of exponentials, such as exp(m*y)/exp(m*c).
         steps = {tuple(m[i] - bottom.LM[i] for i in exponentials) for m in bottom.monoms()} - {(0,) * len(exponentials)}
         if len(steps) == 1 and sum(map(bool, step := steps.pop())) > 1:
             argument = sp.Add(
-                *(self._field.meanings[i].as_base_exp()[1] * d for i, d in zip(exponentials, step, strict=True))
+                *(exponents[i] * d for i, d in zip(exponentials, step, strict=True))
             )
             yield from self._with_joint_tanh(exponentials, step, argument)
 
@@ -157,11 +158,12 @@ class Writer:
         below = bottom.as_expr(*meanings)
         return sp.Add(*(merge_exponentials(self.ring({m: c}).as_expr(*meanings) / below) for m, c in top.terms()))
 
-    def _with_tanh(self, fraction: Ratio, i: int, meanings: list[sp.Expr]) -> Iterator[sp.Expr]:
-        g, meanings = self.ring.gens[i], list(meanings)
+    def _with_tanh(self, fraction: Ratio, i: int, exponent: sp.Expr) -> Iterator[sp.Expr]:
+        """Yield forms in which generator i, which stands for exp(exponent), gives way to a tanh."""
+        g, meanings = self.ring.gens[i], list(self._field.meanings)
         degree = gcd(*(m[i] for p in fraction for m in p.monoms()))
         deflated = [self.ring({(*m[:i], m[i] // degree, *m[i + 1 :]): c for m, c in p.terms()}) for p in fraction]
-        half = sp.factor_terms(meanings[i].as_base_exp()[1] * degree / 2)
+        half = sp.factor_terms(exponent * degree / 2)
         meanings[i] = sp.tanh(half)
         top, bottom = self._field.cancel(
             *self._field.divide(*(self._field.substitute(p, i, (1 + g, 1 - g)) for p in deflated))
@@ -182,9 +184,7 @@ class Writer:
                     return
                 terms[tuple(times if i == indices[first] else 0 if i in indices else d for i, d in enumerate(m))] = c
             powers.append(self.ring(terms))
-        meanings = list(self._field.meanings)
-        meanings[indices[first]] = sp.exp(argument)
-        yield from self._with_tanh((powers[0], powers[1]), indices[first], meanings)
+        yield from self._with_tanh((powers[0], powers[1]), indices[first], argument)
 
 
 def _with_cosh(product: sp.Expr) -> sp.Expr:
