@@ -4,7 +4,7 @@
 """
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -81,6 +81,8 @@ class PreciseFunction:
         self._nodes: dict[sp.Basic, Node] = {v: operator.itemgetter(-1 - i) for i, v in enumerate(variables)}
         self._varying: dict[sp.Basic, bool] = dict.fromkeys(variables, True)
         self._max_extra, self._asked_bits = max_extra, mp.prec
+        self._sums = [total for e in expressions for total in _needed_sums(sp.S(e)) if self._varies(total)]
+        self._added_together: dict[tuple[sp.Sum, ...], Node] = {}
         self._outputs = [self._node(sp.S(expression)) for expression in expressions]
 
     def __call__(self, *point: Real) -> list[Real]:
@@ -180,8 +182,10 @@ class PreciseFunction:
             # A point is known only to the precision asked for, however far cancellation has raised the working one.
             left, right = map(self._node, e.args)
             return lambda run: equal(left(run), right(run), self._asked_bits) == isinstance(e, sp.Eq)
-        if isinstance(e, sp.Sum | sp.Integral):
-            return self._accumulate(e)
+        if isinstance(e, sp.Sum):
+            return self._sum(e)
+        if isinstance(e, sp.Integral):
+            return self._integral(e)
         if isinstance(e, RootNode):
             return self._root(e)
         if isinstance(e, RootSumNode):
@@ -267,18 +271,35 @@ class PreciseFunction:
         outer = [v for v in self._variables if v != bound and any(v in e.free_symbols for e in expressions)]
         return PreciseFunction(expressions, [bound, *outer], self._scope, nested=True), [self._nodes[v] for v in outer]
 
-    def _accumulate(self, e: sp.Sum | sp.Integral) -> Node:
-        *inside, (bound, lo, hi) = e.limits
-        inner, outer = self._nested([e.func(e.function, *inside) if inside else e.function], bound)
-        start, stop, is_sum = self._node(lo), self._node(hi), isinstance(e, sp.Sum)
-        if not is_sum or not any(part.has(bound) for part in e.function.atoms(*_LIGHT_TAILS)):
+    def _sum(self, e: sp.Sum) -> Node:
+        """Sums over one range are added in one pass, since those above and below a line share most of their terms."""
+        group = tuple(dict.fromkeys(s for s in self._sums if s.limits == e.limits)) if e in self._sums else (e,)
+        if group not in self._added_together:
+            self._added_together[group] = _per_run(self._totals(group), group)
+        totals, place = self._added_together[group], group.index(e)
+        return lambda run: totals(run)[place]
+
+    def _totals(self, sums: Sequence[sp.Sum]) -> Node:
+        *inside, (bound, lo, hi) = sums[0].limits
+        inner, outer = self._nested([e.func(e.function, *inside) if inside else e.function for e in sums], bound)
+        start, stop = self._node(lo), self._node(hi)
+        if not all(any(part.has(bound) for part in e.function.atoms(*_LIGHT_TAILS)) for e in sums):
             self._max_extra = _MAX_EXTRA_NESTED
 
-        def accumulate(run: Evaluation) -> Real:
+        def totals(run: Evaluation) -> list[Real]:
             a, b, rest = start(run), stop(run), [node(run) for node in outer]
-            if is_sum:
-                (total,), (size,) = add_up(lambda n: inner(n, *rest), a, b, self._scope.steps)
-                return cancelled(total, magnitude(size) + 24, run, floor=24)
+            found = zip(*add_up(lambda n: inner(n, *rest), a, b, self._scope.steps), strict=True)
+            return [cancelled(total, magnitude(size) + 24, run, floor=24) for total, size in found]
+
+        return totals
+
+    def _integral(self, e: sp.Integral) -> Node:
+        *inside, (bound, lo, hi) = e.limits
+        inner, outer = self._nested([e.func(e.function, *inside) if inside else e.function], bound)
+        start, stop, self._max_extra = self._node(lo), self._node(hi), _MAX_EXTRA_NESTED
+
+        def integral(run: Evaluation) -> Real:
+            a, b, rest = start(run), stop(run), [node(run) for node in outer]
             if a == b:
                 return mp.zero
             digits = max(15, mp.dps - 12)
@@ -288,7 +309,7 @@ class PreciseFunction:
                 return mp.nan
             return total if a < b else -total
 
-        return accumulate
+        return integral
 
     def _root(self, e: RootNode) -> Node:
         (bound,), h = e.args[0].args
@@ -347,7 +368,14 @@ def _stretches(h: sp.Expr, lo: sp.Expr, values: tuple[tuple[sp.Symbol, sp.Expr],
     return Stretches(f, g, waves, mp.mpf(float(lo)), peak)
 
 
-def _per_run(compute: Node, key: int) -> Node:
+def _needed_sums(e: sp.Basic) -> list[sp.Sum]:
+    """Return the sums that every evaluation of e goes through. Those that doubles evaluate are left out."""
+    if isinstance(e, sp.Sum):
+        return [] if e.has(MarginalNode) else [e]
+    return [total for part in e.args for total in _needed_sums(part)] if e.is_Add or e.is_Mul or e.is_Pow else []
+
+
+def _per_run(compute: Node, key: Hashable) -> Node:
     def node(run: Evaluation) -> Real:
         value = run.get(key)
         if value is None:

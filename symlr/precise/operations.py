@@ -4,7 +4,7 @@ Most are mpmath's, by the names in `language.functions`. The others need a versi
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 
 import sympy as sp
@@ -21,7 +21,7 @@ _WORD = 64  # bits of x past which mpmath's exp(x) is slow
 _FAR = 10**6  # an argument at which a function of exponential growth or decay shows which of the two it has
 
 
-class Evaluation(dict[int, Real]):
+class Evaluation(dict[Hashable, Real]):
     """The values of one evaluation by node, and the most bits that any value lost."""
 
     lost = 0.0

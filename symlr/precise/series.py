@@ -27,8 +27,8 @@ def add_up(f: Terms, first: Real, last: Real, peaks: Sequence[Peak]) -> tuple[li
     columns = list(zip(*(f(mp.mpf(n)) for n in range(start, stop + 1)), strict=True))
     totals = [mp.fsum(column) for column in columns]
     moduli = [mp.fsum(column, absolute=True) for column in columns]
-    if not all(map(mp.isfinite, moduli)):
-        return totals, moduli
+    if not all(map(mp.isfinite, moduli)):  # the tails are left out, so a finite total would be wrong
+        return [mp.nan if mp.isfinite(total) else total for total in totals], moduli
     middle = (start + stop) // 2
     for edge, limit, direction in ((start, first, -1), (stop, last, 1)):
         for i, tail in enumerate(_tail(f, edge, limit, direction, abs(edge - middle) + 1, moduli)):

@@ -106,9 +106,7 @@ class Writer:
         # Two modes of a mixture give powers of one product of exponentials, such as exp(m*y)/exp(m*c).
         steps = {tuple(m[i] - bottom.LM[i] for i in exponentials) for m in bottom.monoms()} - {(0,) * len(exponentials)}
         if len(steps) == 1 and sum(map(bool, step := steps.pop())) > 1:
-            argument = sp.Add(
-                *(exponents[i] * d for i, d in zip(exponentials, step, strict=True))
-            )
+            argument = sp.Add(*(exponents[i] * d for i, d in zip(exponentials, step, strict=True)))
             yield from self._with_joint_tanh(exponentials, step, argument)
 
     def _by_functions(self) -> Iterator[sp.Expr]:
