@@ -79,6 +79,8 @@ def end_exponents(f: Integrand, end: Real, inward: int, scale: Real) -> list[Rea
 
     # Nearer, if the integrand cannot be evaluated that far out.
     exponents = measure(8) or measure(2) or measure(1)
+    if exponents is None and (nearest := measure(0.5)) and min(nearest) > 1:  # so near, only a quick decay is plain
+        return nearest
     if exponents is None:
         raise NoConvergenceError(f"An integrand cannot be evaluated next to {mp.nstr(end, 8)}.")
     if min(exponents) < 0.3:  # the power law may set in late

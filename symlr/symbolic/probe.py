@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cmp_to_key
 
 import sympy as sp
 
@@ -83,12 +84,24 @@ class Probe(Scope):
     def ordered(self, points: Sequence[sp.Expr]) -> list[sp.Expr]:
         """Return the points in rising order; of equal ones, the simplest."""
         result: list[sp.Expr] = []
-        for point in sorted(dict.fromkeys(points), key=self.value):
+        for point in sorted(dict.fromkeys(points), key=cmp_to_key(self._order)):
             if result and self.compare(point, result[-1]) == 0:
                 result[-1] = min(result[-1], point, key=sp.count_ops)
             else:
                 result.append(point)
         return result
+
+    def _order(self, a: sp.Expr, b: sp.Expr) -> int:
+        """Compare by value. Only a difference can tell values such as tanh(200) and 1 apart."""
+        first, second = self.value(a), self.value(b)
+        return self.compare(a, b) if first == second else 1 if first > second else -1
+
+    def place(self, point: sp.Expr, among: Sequence[sp.Expr]) -> int:
+        """Return where a point is in a list that `ordered` made from it and others."""
+        if point in among:
+            return among.index(point)
+        nearest = sorted(range(len(among)), key=lambda i: abs(self.value(among[i]) - self.value(point)))
+        return next((i for i in nearest if self.compare(point, among[i]) == 0), nearest[0])
 
     def extended(self, values: ParameterValues) -> "Probe":
         """Return this probe with more values."""

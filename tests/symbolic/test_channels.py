@@ -12,6 +12,7 @@ import symlr
 from symlr.precise.context import mp, precision
 from symlr.printing.text import text
 from symlr.symbolic.channel.density import integral_over
+from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.probe import Probe
 
@@ -214,6 +215,35 @@ def test_a_kink_whose_image_lies_beside_a_turning_value_is_no_moving_edge():
         derived(outer.format("(z + w)*exp(-(z + w)**2)"), noise="laplace(3/4, 3/2)") for outer in ("{}", "abs({} - 1)")
     )
     assert relabelled.information_value == pytest.approx(plain.information_value, rel=1e-12)
+
+
+def test_an_atom_that_meets_a_far_step_is_a_special_value():
+    fisher = derived("a*floor(z + w)/(1 + (a*floor(z + w))**2)", assume="19/40 < a < 21/40")
+    assert [condition["when"] for condition in fisher.conditions] == ["a = 1/2"]  # steps 1 and 4 then give 2/5
+
+
+def test_atoms_closer_than_the_working_precision_are_not_merged():
+    formula = "tanh(sign(z + w) + sign(z + w - 1) + 200)"
+    assert len(Derivation(symlr.Channel(formula).statement, Probe(), 1).strata) == 3
+    with pytest.raises(symlr.UndecidedError, match="failed its checks"):  # no rounded y tells them apart
+        symlr.derive(formula)
+
+
+def test_steps_that_crowd_towards_a_limit_pass_the_checks():
+    crowded = derived("log(1 + (exp(-floor(z*(1 + w) + 2/3)**2) - 1)**2)", noise="cauchy(0, 3/4)")
+    plain = derived("abs(floor(z*(1 + w) + 2/3))", noise="cauchy(0, 3/4)")
+    assert crowded.information_value == pytest.approx(plain.information_value, rel=1e-12)
+
+
+def test_a_periodic_map_under_a_mixture_of_two_scales():
+    u = (np.arange(4000)[:, None] + 0.5) * np.pi / 4000 - np.pi / 2
+    turns = 2 * np.pi * np.arange(-8, 9)
+    v = np.hstack([u + turns, np.pi - u + turns])
+    parts = [(share * normal(v / s) / (s * np.sqrt(2 * np.pi)), s) for share, s in ((0.9, 1), (0.1, 3))]
+    mass, change = sum(p for p, _ in parts), sum(p * (v * (v + 1) / s**2 - 1) for p, s in parts)
+    expected = np.sum(change.sum(axis=1) ** 2 / mass.sum(axis=1)) * np.pi / 4000
+    fisher = derived("sin(z*exp(w) + w)", noise="9/10*normal(0, 1) + normal(0, 3)/10")
+    assert fisher.information_value == pytest.approx(expected, rel=1e-9)
 
 
 def test_information_that_only_rare_steps_carry():

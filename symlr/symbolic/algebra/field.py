@@ -1,7 +1,7 @@
 """An expression as a ratio of polynomials: each exponential, radical and other function becomes a generator."""
 
 from functools import reduce
-from math import gcd, lcm
+from math import gcd, lcm, prod
 
 import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
@@ -11,6 +11,7 @@ from symlr.precise.expansion import MAX_TERMS, multiply_out
 
 MAX_GENERATORS = 12
 MAX_DEGREE = 48
+_MAX_MONOMIALS = 10**7  # that the degrees allow; sympy packs them all into one integer to find a common divisor
 
 Ratio = tuple[PolyElement, PolyElement]
 
@@ -209,6 +210,9 @@ class Field:
         """Return the fraction in lowest terms, with no generator squared whose square is known."""
         if len(bottom) > 1 and self.ring.ngens > 4 and len(top) * len(bottom) > 4 * MAX_TERMS:
             raise TooLargeError  # a greatest common divisor of this size can take minutes
+        monomials = prod(max(*degrees, 0) + 1 for degrees in zip(top.degrees(), bottom.degrees(), strict=True))
+        if len(top) > 2 and len(bottom) > 1 and monomials > _MAX_MONOMIALS:
+            raise TooLargeError
         top, bottom = top.cancel(bottom)
         for i, square in self.squares.items():
             if max(top.degree(i), bottom.degree(i)) > 1:

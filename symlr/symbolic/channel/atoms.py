@@ -34,12 +34,10 @@ _PRIMITIVES = (sp.erf, sp.erfc, sp.atan, sp.uppergamma, sp.hyper, sp.Integral, s
 
 def by_value(flats: Sequence[MapPart], probe: Probe) -> dict[sp.Expr, list[MapPart]]:
     """Return each value that the map takes on a flat, in rising order, with the flats on which it does."""
-    groups: dict[sp.Expr, list[MapPart]] = {
-        value: [] for value in probe.ordered([flat.piece.formula for flat in flats])
-    }
+    values = probe.ordered([flat.piece.formula for flat in flats])
+    groups: dict[sp.Expr, list[MapPart]] = {value: [] for value in values}
     for flat in flats:
-        level = probe.value(flat.piece.formula)
-        groups[min(groups, key=lambda value: abs(probe.value(value) - level))].append(flat)
+        groups[values[probe.place(flat.piece.formula, values)]].append(flat)
     return groups
 
 

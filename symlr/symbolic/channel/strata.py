@@ -58,6 +58,14 @@ class Stratum:
         """Whether this is a single value of y."""
         return self.discrete and self.start == self.end
 
+    @property
+    def limit(self) -> sp.Expr:
+        """The end of a lattice's range that no step attains, or infinity."""
+        if self.start.is_infinite == self.end.is_infinite or self.lo.is_infinite or self.hi.is_infinite:
+            return sp.oo
+        attained = self.output.xreplace({self.coordinate: self.end if self.start.is_infinite else self.start})
+        return self.hi if reduced(self.lo - attained) == 0 else self.lo
+
     def along(self, expression: sp.Expr) -> sp.Expr:
         """Return an expression in y or in the preimages as a function of the coordinate alone."""
         return replace_free(expression, {y: self.output, **self.partners})

@@ -103,7 +103,8 @@ class Hellinger:
             place = probe.function([stratum.output, stratum.weight, slope], stratum.coordinate)
             score_at = probe.function([score], y)
             null, *moved = (self._density(_part_for(law_at(s).cases, stratum)) for s in (sp.S.Zero, signal, -signal))
-            edges = [probe.value(end) for end in (stratum.lo, stratum.hi) if not stratum.discrete]
+            # Next to these, a rounded y no longer tells its preimage or its step.
+            edges = [probe.value(end) for end in ([stratum.limit] if stratum.discrete else [stratum.lo, stratum.hi])]
             nodes = [(*place(node), length) for node, length in _few(stratum.nodes(probe))]
             heaviest = max(weight * length for _, weight, _, length in nodes)
             if stratum.discrete:  # rare steps can carry all the information

@@ -20,6 +20,7 @@ from symlr.symbolic.maps.zeros import linear_form, zeros
 from symlr.symbolic.probe import Probe, admits, walk
 
 Assignment = dict[sp.Symbol, sp.Expr]
+_NEAR_STEPS = 3  # of a lattice, on each side of an atom, that are tried for meeting it; each costs a derivation
 _MAX_JOINT = 3  # equations that must hold together
 _REACH = sp.Integer(40)  # the factor by which a shape is made larger and smaller, in the search for a divergence
 _BISECTIONS = 18
@@ -117,10 +118,22 @@ def gaps(derivation: Derivation, information: sp.Expr, known: Sequence[Assignmen
 def ties(derivation: Derivation, known: Sequence[Assignment]) -> Iterator[Assignment]:
     """Yield the further values at which two atoms meet, so that the channel no longer tells them apart."""
     atoms = [stratum.lo for stratum in derivation.strata if stratum.is_atom]
-    differences = dict.fromkeys(a - b for a, b in combinations(atoms, 2) if parameters_of(a - b))
+    pairs = [*combinations(atoms, 2), *((atom, step) for atom in atoms for step in _steps_near(atom, derivation))]
+    differences = dict.fromkeys(a - b for a, b in pairs if parameters_of(a - b))
     for symbol, value in dict.fromkeys(pair for difference in differences for pair in _solutions(difference)):
         if allowed(derivation, {symbol: value}) and not any(_implies({symbol: value}, other) for other in known):
             yield {symbol: value}
+
+
+def _steps_near(atom: sp.Expr, derivation: Derivation) -> Iterator[sp.Expr]:
+    """Yield the nearest steps of each lattice that has the atom between two of its steps."""
+    probe = derivation.probe
+    for s in (stratum for stratum in derivation.strata if stratum.discrete and not stratum.is_atom):
+        if probe.value(s.lo) < probe.value(atom) < probe.value(s.hi):
+            place = probe.at(s.preimages.get(s.coordinate, y), y, probe.value(atom))
+            below = int(mp.floor(place)) if mp.isfinite(place) else 0
+            steps = map(sp.Integer, range(below + 1 - _NEAR_STEPS, below + 1 + _NEAR_STEPS))
+            yield from (replace_free(s.output, {s.coordinate: j}) for j in steps if s.start <= j <= s.end)
 
 
 def repeats(derivation: Derivation, assignment: Assignment) -> bool:

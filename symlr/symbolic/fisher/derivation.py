@@ -304,18 +304,8 @@ def as_cases(strata: Sequence[Stratum], formulas: Sequence[sp.Expr]) -> Cases:
         tuple(part for s, f in pairs if not s.discrete for part in cut(Piece(s.lo, s.hi, f), list(s.cuts))),
         tuple(Atom(s.lo, f) for s, f in pairs if s.is_atom),
         tuple(
-            Lattice(s.preimages.get(s.coordinate, y), s.start, s.end, s.output, s.coordinate, f, _limit_of_steps(s))
+            Lattice(s.preimages.get(s.coordinate, y), s.start, s.end, s.output, s.coordinate, f, s.limit)
             for s, f in pairs
             if s.discrete and not s.is_atom
         ),
     )
-
-
-def _limit_of_steps(stratum: Stratum) -> sp.Expr:
-    """Return the end of a lattice's range that no step attains, or infinity."""
-    if stratum.start.is_infinite == stratum.end.is_infinite or stratum.lo.is_infinite or stratum.hi.is_infinite:
-        return sp.oo
-    attained = stratum.output.xreplace(
-        {stratum.coordinate: stratum.end if stratum.start.is_infinite else stratum.start}
-    )
-    return stratum.hi if reduced(stratum.lo - attained) == 0 else stratum.lo

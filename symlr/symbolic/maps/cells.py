@@ -87,7 +87,7 @@ class _Overlay:
         self._levels = probe.ordered([end for ends in images for end in ends])
         # For each piece, its two ends by the number of their level.
         self._ends = [
-            {self._number(level): end for level, end in zip(levels, piece[:2], strict=True)}
+            {probe.place(level, self._levels): end for level, end in zip(levels, piece[:2], strict=True)}
             for levels, piece in zip(images, pieces, strict=True)
         ]
         self._pairing, self._crossing = cache(self._find_pairing), cache(self._find_crossing)
@@ -101,12 +101,6 @@ class _Overlay:
                 branches.sort(key=lambda branch: _reach(branch.piece, self._probe), reverse=True)
                 result.append(Cell(lo, hi, self._related(branches)))
         return result
-
-    def _number(self, level: sp.Expr) -> int:
-        if level in self._levels:
-            return self._levels.index(level)
-        distances = [abs(self._probe.value(known) - self._probe.value(level)) for known in self._levels]
-        return distances.index(min(distances))
 
     def _branch(self, i: int, k: int) -> InverseBranch:
         start, stop = (self._crossing(i, k), self._crossing(i, k + 1))[:: self._senses[i]]

@@ -136,16 +136,7 @@ class _Staircase:
         self._rising = direction(inner, z, probe) > 0
         self._edge = inverse(inner.formula, z, _LEVEL, piece.lo, piece.hi, probe)
         self._range = image(inner, z, probe)[:: 1 if self._rising else -1]
-        whole = smooth_pieces(Piece(self._range[0], self._range[1], self._outer), _LEVEL, probe, signal=w)
-        if any(part.formula.has(sp.floor) for part in whole):
-            raise EndlessError(f"{piece.formula} nests floors in a way that symlr cannot follow.")
-        try:
-            self._parts = [part for smooth in whole for part in monotone_pieces(smooth, _LEVEL, probe)]
-        except EndlessError:
-            raise EndlessError(
-                f"{piece.formula} turns without end as its floor rises, so its atoms lie among one another and a "
-                "rounded y does not tell its step. Bounding the noise with noise_support may help."
-            ) from None
+        self._parts = self._monotone_parts()
         inside = [m for m in marks if probe.compare(m, piece.lo) > 0 and probe.compare(m, piece.hi) < 0]
         points = [
             *self._range,
@@ -154,6 +145,20 @@ class _Staircase:
         ]
         levels = [whole_part(point, probe) for point in points if not point.is_infinite]
         self.special = levels
+
+    def _monotone_parts(self) -> list[Piece]:
+        """Cut the outer function, as one of a real level, where it turns."""
+        formula, probe = self._piece.formula, self._probe
+        try:
+            whole = smooth_pieces(Piece(self._range[0], self._range[1], self._outer), _LEVEL, probe, signal=w)
+            if not any(part.formula.has(sp.floor) for part in whole):
+                return [part for smooth in whole for part in monotone_pieces(smooth, _LEVEL, probe)]
+        except EndlessError:
+            raise EndlessError(
+                f"{formula} turns without end as its floor rises, so its atoms lie among one another and a "
+                "rounded y does not tell its step. Bounding the noise with noise_support may help."
+            ) from None
+        raise EndlessError(f"{formula} nests floors in a way that symlr cannot follow.")
 
     def _tread(self, first: sp.Expr, last: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
         """Return the interval of z on which the floor lies between `first` and `last`."""
