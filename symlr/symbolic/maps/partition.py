@@ -11,9 +11,10 @@ from symlr.precise.context import mp
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.maps.copies import Copies, MapPart
-from symlr.symbolic.maps.smooth import Piece, direction, is_defined, monotone_pieces, smooth_pieces, with_floors
+from symlr.symbolic.maps.smooth import Piece, cut, direction, is_defined, monotone_pieces, smooth_pieces, with_floors
 from symlr.symbolic.maps.stairs import Stair, require_apart, stairs_of
 from symlr.symbolic.maps.waves import shifted, waves
+from symlr.symbolic.maps.zeros import EndlessError, zeros
 from symlr.symbolic.probe import Probe
 
 
@@ -54,9 +55,21 @@ def partition(h: sp.Expr, lo: sp.Expr, hi: sp.Expr, marks: Sequence[sp.Expr], pr
                 result.slopes.append(MapPart(piece, copies))
             else:
                 result.flats.append(MapPart(piece._replace(formula=_level(piece, probe)), copies))
+    if len({direction(piece, z, probe) for piece, _ in result.slopes}) > 1:
+        result.slopes = [
+            MapPart(part, copies) for piece, copies in result.slopes for part in _cut_where_level(piece, probe)
+        ]
     if result.stairs:
         require_apart(result.stairs, [part.piece for part in (*result.slopes, *result.flats)], probe)
     return result
+
+
+def _cut_where_level(slope: Piece, probe: Probe) -> list[Piece]:
+    """Cut a slope where it is level for a moment. The average over several branches is singular there."""
+    try:
+        return cut(slope, zeros(slope.formula.diff(z), z, slope.lo, slope.hi, probe))
+    except EndlessError:
+        return [slope]
 
 
 def _level(flat: Piece, probe: Probe) -> sp.Expr:
