@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 import sympy as sp
 from derive_support import binned_information, derived, draws, parsed, quietly, y
-from scipy import integrate, special
+from scipy import integrate, optimize, special
 from sympy import stats
 
 import symlr
 from symlr.precise.context import mp, precision
 from symlr.printing.text import text
+from symlr.symbolic.channel.build import build_model
 from symlr.symbolic.channel.density import integral_over
 from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.maps.smooth import Piece
@@ -254,6 +255,21 @@ def test_a_periodic_map_under_a_mixture_of_two_scales():
     assert fisher.information_value == pytest.approx(expected, rel=1e-9)
 
 
+def test_a_map_that_is_periodic_in_a_fraction():
+    nodes, weights = np.polynomial.legendre.leggauss(200)
+    levels = 1.5 * (nodes[:, None] + 1) + 3 * np.arange(-5, 5)
+    u = optimize.newton(lambda u: u + u / (1 + u**2) - levels, levels, tol=1e-13)
+    mass = normal(u) / np.sqrt(2 * np.pi) / (1 + (1 - u**2) / (1 + u**2) ** 2)
+    expected = 1.5 * weights @ ((u * mass).sum(axis=1) ** 2 / mass.sum(axis=1))
+    fisher = derived("mod((z + w)*(2 + (z + w)**2)/(1 + (z + w)**2), 3)")
+    assert fisher.information_value == pytest.approx(expected, rel=1e-10)
+
+
+def test_high_orders_of_an_atom_whose_sums_are_too_long_to_multiply_out():
+    model = build_model(symlr.Channel("sign(mod(log(1 + (z + w - 1/4)**2), 3) - 1)").statement, Probe())
+    assert not model.strata[0].g(11).free_symbols
+
+
 def test_information_that_only_rare_steps_carry():
     edge = mpmath.mpf(10)  # each edge of the step is ten widths from the centre
     expected = 2 * (20 * mpmath.npdf(edge)) ** 2 / mpmath.ncdf(-edge)
@@ -330,6 +346,8 @@ def test_an_unknown_sign_is_asked_for():
         ("z*w", {}, "atom at 0"),
         ("floor(z + w)", {"noise": "exponential"}, "impossible at w = 0"),
         ("mod(z + w, 1)", {"noise": "uniform(0, 1)"}, "does not depend on w"),
+        ("sign(mod(z + w, 3))", {"noise": "cauchy"}, "Y is 1 with probability 1"),
+        ("sign(mod((z + w)**2, 3))", {}, "Y is 1 with probability 1"),
         ("z + w*abs(w)", {}, "no derivative of order 2"),
         (None, {"likelihood": "(laplace(w, 1) + laplace(-w, 1))/2"}, r"scales as \|w\|\*\*3"),
         (None, {"likelihood": "bernoulli(w**2)"}, "degenerate"),

@@ -99,7 +99,8 @@ def _log_derivatives(change: Orders, mass: sp.Expr) -> Orders:
         if all(reduced(change(lower)) == 0 for lower in range(1, order)):
             return plain(order)
         powers = sp.collect(in_powers(order), inverse, evaluate=False)
-        return sp.Add(*(tidy(factor) * power.xreplace({inverse: 1 / mass}) for power, factor in powers.items()))
+        # A product that is too long to multiply out keeps the symbol inside its factor.
+        return sp.Add(*(tidy(factor) * power for power, factor in powers.items())).xreplace({inverse: 1 / mass})
 
     return g
 

@@ -15,6 +15,7 @@ from symlr.language.symbols import w, y, z
 from symlr.precise.context import NoConvergenceError, mp
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced
+from symlr.symbolic.channel.atoms import by_value
 from symlr.symbolic.channel.density import Density, NotADensityError, locate_mass, log_derivative, positive_pieces
 from symlr.symbolic.channel.law import Atom, Cases, Lattice, Law
 from symlr.symbolic.channel.outcomes import MAX_LISTED, runs_of
@@ -113,6 +114,11 @@ def _from_affine(
     probe, beside = probe.with_mass(steps=steps), beside.with_mass(steps=steps)
     for side in (1, -1):
         require_defined(parts, moved, noise, beside.extended({w: side * TINY}))
+    if not (parts.slopes or parts.stairs) and len(by_value(parts.flats, probe)) == 1:
+        raise IrregularChannelError(
+            f"Y is {parts.flats[0].piece.formula} with probability 1. It does not depend on w, so no order carries "
+            "information."
+        )
     shifts = Taylor(beside_zero(moved, beside).diff(w), beside)
     strata = affine_strata(parts, moved, shifts, noise, beside, probe)
     law = _law(pushed_cases(parts, noise, moved, probe), formula, noise)

@@ -24,15 +24,27 @@ def layers(h: sp.Expr, u: sp.Symbol) -> dict[sp.Expr, sp.Expr]:
 
 def outer_of(h: sp.Expr, inner: sp.Expr, u: sp.Symbol) -> sp.Expr | None:
     """Return the g for which h = g(inner), if u occurs nowhere else."""
-    outer = h.subs(inner, INNER)
+    outer = _replaced(h, inner, INNER)
     if outer.has(u) and inner.is_Add:
         # sympy spreads a sum over the sums around it, so it is found by its longest term, and its others then cancel.
         term = max((term for term in inner.args if term.has(u)), key=size)
         scale, core = term.as_independent(u, as_Add=False)
-        outer = _multiplied_out(h.subs(core, (INNER - (inner - term)) / scale), u)
+        outer = _multiplied_out(_replaced(h, core, (INNER - (inner - term)) / scale), u)
     # subs would write exp(u) as the square root of exp(2*u), and so lose track of which layer is inside which.
     new_roots = (p for p in outer.atoms(sp.Pow) if p.base == INNER and not p.exp.is_Integer)
     return None if outer.has(u) or not all(h.has(p.xreplace({INNER: inner})) for p in new_roots) else outer
+
+
+def _replaced(h: sp.Expr, old: sp.Expr, new: sp.Expr) -> sp.Expr:
+    """Like ``subs``, which does not find u/(1 + u**2) in a quarter of it: it first takes the 4 into the sum."""
+    number, product = old.as_coeff_Mul()
+    if product.is_Mul:
+        factors = set(product.args)
+        h = h.replace(
+            lambda e: e.is_Mul and factors <= set(e.args),
+            lambda e: sp.Mul(*(factor for factor in e.args if factor not in factors), new / number),
+        )
+    return h.subs(old, new)
 
 
 def _multiplied_out(e: sp.Basic, u: sp.Symbol) -> sp.Expr:
