@@ -265,6 +265,18 @@ def test_a_map_that_is_periodic_in_a_fraction():
     assert fisher.information_value == pytest.approx(expected, rel=1e-10)
 
 
+@pytest.mark.parametrize("scale", ["1 + w", "exp(w)", "1/(1 - w)"])
+def test_a_map_that_is_periodic_in_a_power_of_the_scaled_noise(scale):
+    nodes, weights = np.polynomial.legendre.leggauss(100)
+    root = (nodes + 1) / 2  # of y, since the density has a pole at y = 0
+    levels = root[:, None] ** 2 + np.arange(6)
+    u = np.sqrt(np.expm1(levels))
+    mass = normal(u) / np.sqrt(2 * np.pi) * np.exp(levels) / u
+    expected = (root * weights) @ (((u**2 - 1) * mass).sum(axis=1) ** 2 / mass.sum(axis=1))
+    fisher = derived(f"mod(log(1 + (z*({scale}))**2), 1)")
+    assert fisher.information_value == pytest.approx(expected, rel=1e-10)
+
+
 def test_high_orders_of_an_atom_whose_sums_are_too_long_to_multiply_out():
     model = build_model(symlr.Channel("sign(mod(log(1 + (z + w - 1/4)**2), 3) - 1)").statement, Probe())
     assert not model.strata[0].g(11).free_symbols

@@ -133,10 +133,26 @@ def _map_linear_groups(e: sp.Basic, change: Callable[[sp.Expr], sp.Expr]) -> sp.
         group = [term for term in e.args if linear_form(term, z)]
     elif e.is_Mul and any(factor.has(w) and not factor.has(z) for factor in e.args):
         group = [factor for factor in e.args if not factor.has(z)]
-        group += [factor for factor in e.args if factor.has(z) and linear_form(factor, z)][:1]
+        linear = [factor for factor in e.args if factor.has(z) and linear_form(factor, z)]
+        if not linear and (power := _as_one_power(e)):
+            base, exponent, rest = power
+            return change(base) ** exponent * _map_linear_groups(rest, change)
+        group += linear[:1]
     if not any(part.has(z) for part in group):
         return e.func(*(_map_linear_groups(argument, change) for argument in e.args))
     return e.func(change(e.func(*group)), *(_map_linear_groups(a, change) for a in e.args if a not in group))
+
+
+def _as_one_power(product: sp.Mul) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
+    """Put back together the (z*(1 + w))**2 that sympy writes z**2*(1 + w)**2. Return base, exponent and the rest."""
+    powers = (f for f in product.args if f.is_Pow and f.exp.is_Integer and f.has(z) and linear_form(f.base, z))
+    scales = [factor for factor in product.args if factor.has(w) and not factor.has(z)]
+    for power in powers:
+        roots = [(base, exponent / power.exp) for base, exponent in (scale.as_base_exp() for scale in scales)]
+        if power.exp > 0 and all(base is sp.E or exponent.is_Integer for base, exponent in roots):
+            rest = sp.Mul(*(factor for factor in product.args if factor not in (power, *scales)))
+            return sp.Mul(power.base, *(base**exponent for base, exponent in roots)), power.exp, rest
+    return None
 
 
 def name_signal_terms(e: sp.Basic, names: dict[sp.Expr, sp.Symbol], noises: Sequence[sp.Symbol] = (z,)) -> sp.Expr:
