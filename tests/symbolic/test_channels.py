@@ -277,6 +277,12 @@ def test_a_map_that_is_periodic_in_a_power_of_the_scaled_noise(scale):
     assert fisher.information_value == pytest.approx(expected, rel=1e-10)
 
 
+def test_the_range_of_a_wave_of_a_fraction():
+    fraction = "(z + w + 1/2)/(1 + (z + w + 1/2)**2)"  # within ±1/2, where the cosine loses its sign and no more
+    waved, plain = derived(f"sigmoid(cos({fraction}) + 1)"), derived(f"abs({fraction})")
+    assert waved.information_value == pytest.approx(plain.information_value, rel=1e-12)
+
+
 def test_high_orders_of_an_atom_whose_sums_are_too_long_to_multiply_out():
     model = build_model(symlr.Channel("sign(mod(log(1 + (z + w - 1/4)**2), 3) - 1)").statement, Probe())
     assert not model.strata[0].g(11).free_symbols

@@ -1,15 +1,18 @@
 """One-sided limits."""
 
+from contextlib import suppress
+
 import sympy as sp
 
 from symlr.errors import UndecidedError
-from symlr.language.symbols import parameters_of
+from symlr.language.symbols import parameters_of, w
 from symlr.precise.context import Real, mp
 from symlr.symbolic.algebra.implicit import holds, is_closed, replace_free
 from symlr.symbolic.limits import worker
 from symlr.symbolic.probe import Probe
 
 _UNSETTLED = (sp.nan, sp.zoo, sp.AccumBounds, sp.oo, -sp.oo, sp.I)
+_SETTLED = 1e-12  # above the rounding of any working precision, and far below the error of a wrong limit
 
 
 def limit(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, probe: Probe) -> sp.Expr:
@@ -26,6 +29,8 @@ def limit(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, p
         return direct
     if numeric and (guess := _by_approach(expression, variable, end, inward, probe)) is not None:
         return guess
+    if numeric and (composed := _by_continuity(expression, variable, end, inward, probe)) is not None:
+        return composed
     free = sp.Dummy(real=True)  # sympy's limit must not know the variable's own sign
     # It does need the parameters' signs.
     unsigned = [s for s in parameters_of(expression) if s in probe.values and not (s.is_positive or s.is_negative)]
@@ -33,9 +38,52 @@ def limit(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, p
     found = worker.attempt(
         "limit", expression.xreplace({variable: free, **signed}), free, end, "+" if inward > 0 else "-", seconds=10
     )
-    if found is None or found.has(sp.nan, sp.zoo, sp.AccumBounds, sp.Limit):
-        raise UndecidedError(f"The limit of {expression} as {variable} tends to {end} could not be found.")
-    return found.xreplace({size: s * sign for s, value in signed.items() for sign, size in [value.as_coeff_Mul()]})
+    if found is not None and not found.has(sp.nan, sp.zoo, sp.AccumBounds, sp.Limit):
+        found = found.xreplace({size: s * sign for s, value in signed.items() for sign, size in [value.as_coeff_Mul()]})
+        if not (numeric and _settles_elsewhere(expression, variable, end, inward, probe, found)):
+            return found
+    raise UndecidedError(f"The limit of {expression} as {variable} tends to {end} could not be found.")
+
+
+def _settles_elsewhere(
+    expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, probe: Probe, claimed: sp.Expr
+) -> bool:
+    """Whether the values near the end contradict sympy, which gives 1 for tanh(cos(z*exp(-z**2))) at infinity."""
+    if variable != w and expression.has(w):  # under a tiny signal the limit may lie beyond these depths
+        return False
+    before, last = (_near(expression, variable, end, inward, probe, depth) for depth in (30, 60))
+    return _agree(before, last) and not _agree(probe.value(claimed), last)
+
+
+def _agree(value: Real, reference: Real) -> bool:
+    return bool(mp.isfinite(reference) and abs(value - reference) <= _SETTLED * (1 + abs(reference)))
+
+
+def _by_continuity(e: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, probe: Probe) -> sp.Expr | None:
+    """Return f(lim a, lim b) for f(a, b), if that is finite and the values very near the end agree with it."""
+    if not (e.is_Add or e.is_Mul or e.is_Pow or isinstance(e, sp.Function)) or not is_closed(e) or e.is_Piecewise:
+        return None
+
+    def limit_of(part: sp.Expr) -> sp.Expr | None:
+        # A limit that is read off from numbers would hold only at the probe's values of the other symbols.
+        if part.has(variable) and part.free_symbols | end.free_symbols != {variable}:
+            return _by_continuity(part, variable, end, inward, probe)
+        with suppress(UndecidedError):
+            return limit(part, variable, end, inward, probe)
+        return None
+
+    limits = [limit_of(argument) for argument in e.args]
+    if None in limits or (e.is_Pow and limits[0] == 0) or holds(value := e.func(*limits), *_UNSETTLED):
+        return None
+    return value if _agree(_near(e, variable, end, inward, probe, depth=60), probe.value(value)) else None
+
+
+def _near(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, probe: Probe, depth: int) -> Real:
+    """Return the value at 10**-depth from the end, or at 10**depth if the end is infinite."""
+    edge, gap = probe.value(end), mp.mpf(10) ** -depth
+    point = -inward / gap if mp.isinf(edge) else mp.fadd(edge, inward * gap, exact=True)
+    with mp.workdps(mp.dps + (depth if is_closed(expression) else 0)):  # or (1 + 1/z)**z would round to 1
+        return probe.function([expression], variable)(point)[0]
 
 
 def _with_signs(e: sp.Expr, variable: sp.Symbol, end: sp.Expr, probe: Probe) -> sp.Expr:
@@ -57,13 +105,7 @@ def _with_signs(e: sp.Expr, variable: sp.Symbol, end: sp.Expr, probe: Probe) -> 
 
 def _by_approach(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, probe: Probe) -> sp.Expr | None:
     """Recognise a limit that is infinite, zero or a small fraction from values ever nearer to the end."""
-    f, edge = probe.function([expression], variable), probe.value(end)
-
-    def near(depth: int) -> Real:
-        gap = mp.mpf(10) ** -depth
-        return f(-inward / gap if mp.isinf(edge) else mp.fadd(edge, inward * gap, exact=True))[0]
-
-    a, b, c = map(near, (15, 30, 60))
+    a, b, c = (_near(expression, variable, end, inward, probe, depth) for depth in (15, 30, 60))
     if mp.isnan(c) or mp.isnan(b):
         return None
     if mp.isinf(c) or (abs(c) > abs(b) > abs(a) and abs(c - b) > 0.9 * abs(b - a) and abs(c - b) > 1e-6 * abs(c)):
