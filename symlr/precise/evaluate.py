@@ -264,7 +264,17 @@ class PreciseFunction:
         if e.exp.is_Rational and e.exp.q == 4:
             quarters = e.exp.p
             return lambda run: real_part(mp.sqrt(mp.sqrt(base(run)))) ** quarters
-        return lambda run: real_part(base(run) ** exponent(run))
+        if not (self._varies(e.base) and self._varies(e.exp)):
+            return lambda run: real_part(base(run) ** exponent(run))
+        by_logarithm = self._node(sp.exp(e.exp * sp.log(e.base, evaluate=False), evaluate=False))
+
+        def power(run: Evaluation) -> Real:
+            # A huge exponent magnifies the rounding of the base: far out, (1 + 1/z)**z would come to 1.
+            if magnitude(exponent(run)) > GUARD and base(run) > 0:
+                return by_logarithm(run)
+            return real_part(base(run) ** exponent(run))
+
+        return power
 
     def _nested(self, expressions: Sequence[sp.Expr], bound: sp.Symbol) -> tuple["PreciseFunction", list[Node]]:
         """Return a function of `bound` and of the outer variables that it needs, with those variables' nodes."""

@@ -283,6 +283,20 @@ def test_the_range_of_a_wave_of_a_fraction():
     assert waved.information_value == pytest.approx(plain.information_value, rel=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("formula", "plain", "noise"),
+    [
+        ("cos(1/(3 - (z + w)**3))", "z + w", "beta(4, 4)"),  # it oscillates only where the noise cannot fall
+        ("cos(1/(3 - z**3*exp(3*w)))", "z*exp(w)", "beta(4, 4)"),
+        ("(1 + 1/(z + w)**2)**((z + w)**2)", "abs(z + w)", "normal"),
+        ("(1 + exp(-z - w))**exp(z + w)", "z + w", "normal"),
+    ],
+)
+def test_a_map_with_an_awkward_far_end_only_relabels(formula, plain, noise):
+    expected = quietly(plain, noise=noise).information_value
+    assert quietly(formula, noise=noise).information_value == pytest.approx(expected, rel=1e-12)
+
+
 def test_high_orders_of_an_atom_whose_sums_are_too_long_to_multiply_out():
     model = build_model(symlr.Channel("sign(mod(log(1 + (z + w - 1/4)**2), 3) - 1)").statement, Probe())
     assert not model.strata[0].g(11).free_symbols

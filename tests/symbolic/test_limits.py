@@ -20,6 +20,8 @@ a = sp.Symbol("a", positive=True)
         (1 / (1 + sp.exp(-sp.cos((z + HALF) / (1 + (z + HALF) ** 2)))), -sp.oo, 1, 1 / (1 + sp.exp(-1))),
         (z ** (1 / sp.log(z)), sp.S.Zero, 1, sp.E),  # not the 0**0 of its parts' limits
         ((1 + 1 / z) ** z, sp.oo, -1, sp.E),
+        ((1 + 1 / z**3) ** z**3, sp.oo, -1, sp.E),
+        (((z**2 + 2) / (z**2 + 1)) ** z**2, sp.oo, -1, sp.E),
         (sp.pi + 1 / sp.log(sp.log(z**2 - z)), sp.oo, -1, sp.pi),  # too slow for any number to show
     ],
 )
@@ -27,8 +29,16 @@ def test_limits_of_compositions(expression, end, inward, expected):
     assert limit(expression, z, end, inward, Probe()) == expected
 
 
-def test_a_limit_keeps_its_free_parameter():
-    assert limit(sp.tanh(a * sp.cos(BUMP)), z, sp.oo, -1, Probe({a: sp.Integer(2)})) == sp.tanh(a)
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        (sp.tanh(a * sp.cos(BUMP)), sp.tanh(a)),
+        (sp.atan(a * z / sp.sqrt(1 + z**2)), sp.atan(a)),
+        ((1 + a / z**3) ** z**3, sp.exp(a)),
+    ],
+)
+def test_a_limit_keeps_its_free_parameter(expression, expected):
+    assert limit(expression, z, sp.oo, -1, Probe({a: sp.Integer(2)})) == expected
 
 
 def test_a_limit_that_the_values_contradict_is_not_returned(monkeypatch):

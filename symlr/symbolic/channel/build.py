@@ -75,11 +75,13 @@ def build_model(statement: Statement, probe: Probe, side: int = 1) -> ChannelMod
     probe = noise.probe
     beside = probe.extended({w: side * TINY})
     _require_continuous(statement.formula, noise, beside)
-    if affine := as_affine(statement.formula, beside):
+    is_unbounded = bool(statement.law.lo.is_infinite or statement.law.hi.is_infinite)
+    # A map h is cut up over the whole line, which is wasted on a bounded noise if the scale has to be dug out for it.
+    if affine := as_affine(statement.formula, beside, in_powers=is_unbounded):
         try:
             return _from_affine(statement.formula, *affine, noise, probe, beside)
         except EndlessError:
-            if statement.law.lo.is_infinite or statement.law.hi.is_infinite:
+            if is_unbounded:
                 with suppress(EndlessError, NoConvergenceError):
                     return _from_winding(*affine, noise, probe, beside)
                 raise

@@ -102,10 +102,13 @@ def flux(piece: Piece, point: sp.Expr, shifts: Taylor, order: int, probe: Probe)
     return total
 
 
-def as_affine(formula: sp.Expr, probe: Probe) -> tuple[sp.Expr, sp.Expr] | None:
-    """Write ``formula`` as h(u) with u affine in z and equal to z at w = 0; return h(z) and ζ(z, w), or None."""
+def as_affine(formula: sp.Expr, probe: Probe, in_powers: bool) -> tuple[sp.Expr, sp.Expr] | None:
+    """Write ``formula`` as h(u) with u affine in z and equal to z at w = 0; return h(z) and ζ(z, w), or None.
+
+    With `in_powers`, u is also sought in a product of powers, such as z**2*exp(w).
+    """
     groups: list[sp.Expr] = []
-    _map_linear_groups(formula, lambda group: groups.append(group) or group)  # type: ignore[func-returns-value]
+    _map_linear_groups(formula, lambda group: groups.append(group) or group, in_powers)  # type: ignore[func-returns-value]
     a, b = next((form for group in groups if group.has(w) and (form := linear_form(group, z))), (0, 0))
     if a == 0:
         return None
@@ -118,11 +121,11 @@ def as_affine(formula: sp.Expr, probe: Probe) -> tuple[sp.Expr, sp.Expr] | None:
         ratio = reduced(scale / a)
         return ratio * (a0 * z + b0) + reduced(shift - ratio * b)
 
-    h = _map_linear_groups(formula, without_signal)
+    h = _map_linear_groups(formula, without_signal, in_powers)
     return None if h.has(w) else (h, (a0 * z + b0 - b) / a)
 
 
-def _map_linear_groups(e: sp.Basic, change: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+def _map_linear_groups(e: sp.Basic, change: Callable[[sp.Expr], sp.Expr], in_powers: bool) -> sp.Expr:
     """Apply `change` to each largest part that is linear in z, including such a part of a longer sum or product."""
     if not e.has(z):
         return e
@@ -134,13 +137,13 @@ def _map_linear_groups(e: sp.Basic, change: Callable[[sp.Expr], sp.Expr]) -> sp.
     elif e.is_Mul and any(factor.has(w) and not factor.has(z) for factor in e.args):
         group = [factor for factor in e.args if not factor.has(z)]
         linear = [factor for factor in e.args if factor.has(z) and linear_form(factor, z)]
-        if not linear and (power := _as_one_power(e)):
+        if in_powers and not linear and (power := _as_one_power(e)):
             base, exponent, rest = power
-            return change(base) ** exponent * _map_linear_groups(rest, change)
+            return change(base) ** exponent * _map_linear_groups(rest, change, in_powers)
         group += linear[:1]
     if not any(part.has(z) for part in group):
-        return e.func(*(_map_linear_groups(argument, change) for argument in e.args))
-    return e.func(change(e.func(*group)), *(_map_linear_groups(a, change) for a in e.args if a not in group))
+        return e.func(*(_map_linear_groups(argument, change, in_powers) for argument in e.args))
+    return e.func(change(e.func(*group)), *(_map_linear_groups(a, change, in_powers) for a in e.args if a not in group))
 
 
 def _as_one_power(product: sp.Mul) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
@@ -148,10 +151,11 @@ def _as_one_power(product: sp.Mul) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
     powers = (f for f in product.args if f.is_Pow and f.exp.is_Integer and f.has(z) and linear_form(f.base, z))
     scales = [factor for factor in product.args if factor.has(w) and not factor.has(z)]
     for power in powers:
-        roots = [(base, exponent / power.exp) for base, exponent in (scale.as_base_exp() for scale in scales)]
-        if power.exp > 0 and all(base is sp.E or exponent.is_Integer for base, exponent in roots):
+        roots = [(b, k / power.exp) for b, k in (scale.as_base_exp() for scale in scales)]
+        # b**k is the power of a real root for every w only if b is e, or if the root is a whole power of b.
+        if power.exp > 0 and all(b is sp.E or k.is_Integer for b, k in roots):
             rest = sp.Mul(*(factor for factor in product.args if factor not in (power, *scales)))
-            return sp.Mul(power.base, *(base**exponent for base, exponent in roots)), power.exp, rest
+            return sp.Mul(power.base, *(b**k for b, k in roots)), power.exp, rest
     return None
 
 

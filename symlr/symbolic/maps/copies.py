@@ -46,7 +46,10 @@ class Copies:
 
     def stretch(self, point: sp.Expr, number: sp.Expr = n) -> sp.Expr:
         """Return dz/dv at a copy of the point v."""
-        return replace_free(self.place.diff(z), {z: point + number * self.period})
+        slope = self.place.diff(z)
+        if slope.has(sp.Derivative):  # sympy leaves that of the sign in an odd root undone
+            return 1 / replace_free(self.phase.diff(z), {z: self.at(point, number)})
+        return replace_free(slope, {z: point + number * self.period})
 
     def between(self, point: sp.Expr, lo: sp.Expr, hi: sp.Expr, probe: Probe) -> tuple[sp.Expr, sp.Expr] | None:
         """Return the first and the last copy of the point with ``lo <= z < hi``, if there are any."""

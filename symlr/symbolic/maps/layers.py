@@ -36,7 +36,7 @@ def outer_of(h: sp.Expr, inner: sp.Expr, u: sp.Symbol) -> sp.Expr | None:
 
 
 def _replaced(h: sp.Expr, old: sp.Expr, new: sp.Expr) -> sp.Expr:
-    """Like ``subs``, which does not find u/(1 + u**2) in a quarter of it: it first takes the 4 into the sum."""
+    """Like ``subs``, which misses u/(1 + u**2) in u/(4*(1 + u**2)), since it reads that as u/(4 + 4*u**2)."""
     number, product = old.as_coeff_Mul()
     if product.is_Mul:
         factors = set(product.args)

@@ -49,7 +49,7 @@ def _settles_elsewhere(
     expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, probe: Probe, claimed: sp.Expr
 ) -> bool:
     """Whether the values near the end contradict sympy, which gives 1 for tanh(cos(z*exp(-z**2))) at infinity."""
-    if variable != w and expression.has(w):  # under a tiny signal the limit may lie beyond these depths
+    if variable != w and expression.has(w):  # w is tiny, so tanh(w*z) has not begun to move at these depths
         return False
     before, last = (_near(expression, variable, end, inward, probe, depth) for depth in (30, 60))
     return _agree(before, last) and not _agree(probe.value(claimed), last)
@@ -66,14 +66,20 @@ def _by_continuity(e: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, p
 
     def limit_of(part: sp.Expr) -> sp.Expr | None:
         # A limit that is read off from numbers would hold only at the probe's values of the other symbols.
-        if part.has(variable) and part.free_symbols | end.free_symbols != {variable}:
+        has_other_symbols = bool((part.free_symbols | end.free_symbols) - {variable})
+        if part.has(variable) and has_other_symbols:
             return _by_continuity(part, variable, end, inward, probe)
         with suppress(UndecidedError):
             return limit(part, variable, end, inward, probe)
         return None
 
-    limits = [limit_of(argument) for argument in e.args]
-    if None in limits or (e.is_Pow and limits[0] == 0) or holds(value := e.func(*limits), *_UNSETTLED):
+    parts = e.args
+    if (e.is_Add or e.is_Mul) and not all(part.has(variable) for part in parts):
+        parts = e.as_independent(variable, as_Add=e.is_Add)  # the rest may have a limit where its factors have none
+    limits = [limit_of(part) for part in parts]
+    if None in limits or (e.is_Pow and limits[0] == 0):  # sympy would take 0**0 for 1
+        return None
+    if holds(value := e.func(*limits), *_UNSETTLED):
         return None
     return value if _agree(_near(e, variable, end, inward, probe, depth=60), probe.value(value)) else None
 
@@ -82,8 +88,7 @@ def _near(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, p
     """Return the value at 10**-depth from the end, or at 10**depth if the end is infinite."""
     edge, gap = probe.value(end), mp.mpf(10) ** -depth
     point = -inward / gap if mp.isinf(edge) else mp.fadd(edge, inward * gap, exact=True)
-    with mp.workdps(mp.dps + (depth if is_closed(expression) else 0)):  # or (1 + 1/z)**z would round to 1
-        return probe.function([expression], variable)(point)[0]
+    return probe.function([expression], variable)(point)[0]
 
 
 def _with_signs(e: sp.Expr, variable: sp.Symbol, end: sp.Expr, probe: Probe) -> sp.Expr:
