@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 
 import pytest
 import sympy as sp
@@ -88,6 +89,30 @@ def test_an_inner_limit_starts_no_thread_and_leaves_the_outer_one_running(monkey
                 time.sleep(0.001)
         while True:
             time.sleep(0.001)
+
+
+@pytest.mark.parametrize("by_weakref", [False, True])
+def test_a_limit_lets_a_finaliser_finish(by_weakref):
+    finished = []
+
+    def clean_up():
+        while deadline.remaining() > -0.05:
+            time.sleep(0.001)
+        finished.append(True)
+
+    class Owner:
+        def __del__(self):
+            if not by_weakref:
+                clean_up()
+
+    owners = [Owner()]
+    if by_weakref:
+        weakref.finalize(owners[0], clean_up)
+    with pytest.raises(symlr.UndecidedError, match="waiting"), deadline.time_limit(0.3, "waiting"):
+        owners.clear()
+        while True:
+            time.sleep(0.001)
+    assert finished
 
 
 def test_a_limit_ends_the_wait_for_another_threads_turn():

@@ -10,8 +10,10 @@ import queue
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from types import FrameType
 from typing import NamedTuple
 
 import mpmath
@@ -64,6 +66,8 @@ class _Watch:
         now = time.monotonic()
         if now < (due := max(self.limits[-1].end, self._quiet_until)):
             return due - now
+        if _is_in_finaliser(sys._current_frames()[self._thread]):
+            return _MOMENT
         # On the way into or out of a `with` block, an exception would skip the code that cleans up after the block.
         if sys._current_frames()[self._thread].f_globals.get("__name__") in ("contextlib", __name__):
             return _MOMENT
@@ -71,6 +75,14 @@ class _Watch:
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._thread), ctypes.py_object(outermost.interrupt))
         self._quiet_until = now + _REPEAT
         return _REPEAT
+
+
+def _is_in_finaliser(frame: FrameType) -> bool:
+    """Whether an object is being cleaned up. An exception would cut that short, and Python would discard it."""
+    return any(
+        caller.f_code.co_name == "__del__" or caller.f_globals.get("__name__") in ("weakref", "_weakrefset")
+        for caller, _ in traceback.walk_stack(frame)
+    )
 
 
 class _ThisThread(threading.local):
