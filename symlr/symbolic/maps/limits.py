@@ -1,5 +1,6 @@
 """One-sided limits."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import sympy as sp
@@ -51,7 +52,7 @@ def _settles_elsewhere(
     """Whether the values near the end contradict sympy, which gives 1 for tanh(cos(z*exp(-z**2))) at infinity."""
     if variable != w and expression.has(w):  # w is tiny, so tanh(w*z) has not begun to move at these depths
         return False
-    before, last = (_near(expression, variable, end, inward, probe, depth) for depth in (30, 60))
+    before, last = _near(expression, variable, end, inward, probe, depths=(30, 60))
     return _agree(before, last) and not _agree(probe.value(claimed), last)
 
 
@@ -61,7 +62,7 @@ def _agree(value: Real, reference: Real) -> bool:
 
 def _by_continuity(e: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, probe: Probe) -> sp.Expr | None:
     """Return f(lim a, lim b) for f(a, b), if that is finite and the values very near the end agree with it."""
-    if not (e.is_Add or e.is_Mul or e.is_Pow or isinstance(e, sp.Function)) or not is_closed(e) or e.is_Piecewise:
+    if not _is_composition(e):
         return None
 
     def limit_of(part: sp.Expr) -> sp.Expr | None:
@@ -81,19 +82,27 @@ def _by_continuity(e: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, p
         return None
     if holds(value := e.func(*limits), *_UNSETTLED):
         return None
-    return value if _agree(_near(e, variable, end, inward, probe, depth=60), probe.value(value)) else None
+    (last,) = _near(e, variable, end, inward, probe, depths=(60,))
+    return value if _agree(last, probe.value(value)) else None
 
 
-def _near(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, probe: Probe, depth: int) -> Real:
-    """Return the value at 10**-depth from the end, or at 10**depth if the end is infinite."""
-    edge, gap = probe.value(end), mp.mpf(10) ** -depth
-    point = -inward / gap if mp.isinf(edge) else mp.fadd(edge, inward * gap, exact=True)
-    return probe.function([expression], variable)(point)[0]
+def _is_composition(e: sp.Expr) -> bool:
+    """Whether e is one formula in the values of its arguments, so that a limit can be taken argument by argument."""
+    return (e.is_Add or e.is_Mul or e.is_Pow or isinstance(e, sp.Function)) and is_closed(e) and not e.is_Piecewise
+
+
+def _near(
+    expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, probe: Probe, depths: Sequence[int]
+) -> list[Real]:
+    """Return the value at 10**-depth from the end for each depth, or at 10**depth if the end is infinite."""
+    f, edge = probe.function([expression], variable), probe.value(end)
+    gaps = (mp.mpf(10) ** -depth for depth in depths)
+    return [f(-inward / gap if mp.isinf(edge) else mp.fadd(edge, inward * gap, exact=True))[0] for gap in gaps]
 
 
 def _with_signs(e: sp.Expr, variable: sp.Symbol, end: sp.Expr, probe: Probe) -> sp.Expr:
     """Substitute an infinite end, giving each constant that multiplies an infinity its sign at the probe."""
-    if not (e.is_Add or e.is_Mul or e.is_Pow or isinstance(e, sp.Function)) or not is_closed(e) or e.is_Piecewise:
+    if not _is_composition(e):
         return replace_free(e, {variable: end})
     arguments = [_with_signs(argument, variable, end, probe) for argument in e.args]
     infinite = [argument in (sp.oo, -sp.oo) for argument in arguments]
@@ -110,7 +119,7 @@ def _with_signs(e: sp.Expr, variable: sp.Symbol, end: sp.Expr, probe: Probe) -> 
 
 def _by_approach(expression: sp.Expr, variable: sp.Symbol, end: sp.Expr, inward: int, probe: Probe) -> sp.Expr | None:
     """Recognise a limit that is infinite, zero or a small fraction from values ever nearer to the end."""
-    a, b, c = (_near(expression, variable, end, inward, probe, depth) for depth in (15, 30, 60))
+    a, b, c = _near(expression, variable, end, inward, probe, depths=(15, 30, 60))
     if mp.isnan(c) or mp.isnan(b):
         return None
     if mp.isinf(c) or (abs(c) > abs(b) > abs(a) and abs(c - b) > 0.9 * abs(b - a) and abs(c - b) > 1e-6 * abs(c)):
