@@ -2,6 +2,11 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_LISTENERS: ContextVar[tuple[list[str], ...]] = ContextVar("listeners", default=())
 
 
 class SymlrError(Exception):
@@ -38,7 +43,27 @@ class ConvergenceWarning(SymlrWarning):
 
 def warn(message: str, category: type[SymlrWarning] = SymlrWarning) -> None:
     """Issue a warning that points at the first caller outside symlr."""
+    for heard in _LISTENERS.get():
+        if message not in heard:
+            heard.append(message)
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "symlr":
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def listening() -> Iterator[list[str]]:
+    """Give a list that gains each warning issued inside the block, whatever Python's filters do with it."""
+    heard: list[str] = []
+    token = _LISTENERS.set((*_LISTENERS.get(), heard))
+    try:
+        yield heard
+    finally:
+        _LISTENERS.reset(token)
+
+
+def heard_so_far() -> list[str]:
+    """Return the warnings issued since the outermost `listening` block began."""
+    listeners = _LISTENERS.get()
+    return list(listeners[0]) if listeners else []

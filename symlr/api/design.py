@@ -11,7 +11,7 @@ import sympy as sp
 
 from symlr.api.arguments import MAX_GRID, grid_items, real, short_fraction
 from symlr.api.engine import Engine
-from symlr.api.table import Fields, Table
+from symlr.api.table import Fields, Table, keeps_warnings
 from symlr.compiled.null_information import NullInformation, Route
 from symlr.errors import InputError, IrregularChannelError, SymlrError, UndecidedError, warn
 from symlr.language.guard import substitute
@@ -87,6 +87,7 @@ class ParameterStudy:
             if name not in self._given:
                 raise InputError(f"{name} needs a range too, or a value: subs({name}=...), or --set {name}=VALUE.")
 
+    @keeps_warnings
     def vary(self) -> Sweep:
         """Return a row for each combination of the grids."""
         grids = [[_exact(item, name) for item in grid_items(grid, name)] for name, grid in self._given.items()]

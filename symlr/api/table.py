@@ -2,15 +2,16 @@
 
 import copy
 import csv
+import functools
 import io
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, overload
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from symlr.errors import InputError
+from symlr.errors import InputError, listening
 from symlr.files import inert
 from symlr.printing.latex.table import latex_table
 from symlr.printing.table import html_table, shown, text_table
@@ -18,7 +19,7 @@ from symlr.printing.table import html_table, shown, text_table
 if TYPE_CHECKING:
     import pandas
 
-__all__ = ["Fields", "Table", "plain", "shown"]
+__all__ = ["Fields", "Table", "keeps_warnings", "plain", "shown"]
 
 Row = dict[str, Any]  # a value is a number, a word, None, or a list or dict of those
 Selection = slice | list[str] | tuple[str, ...] | list[int] | list[bool] | range | NDArray[np.integer | np.bool_]
@@ -44,7 +45,8 @@ class Table:
 
     `rows` is a list of dicts. Each column is a key and an attribute, as an array in which a value that does not exist
     is nan. A column of dicts also gives a column for each of their keys, such as ``test_error_3``. What belongs to the
-    whole table, such as `thresholds`, is a key and an attribute too.
+    whole table, such as `thresholds`, is a key and an attribute too. `warnings` lists those that were issued while the
+    table was made, among them the reason for each number that is withheld.
 
     A list of names selects columns. A slice, a mask or a list of positions selects rows, and one position gives a row.
 
@@ -58,6 +60,7 @@ class Table:
 
     def __init__(self, rows: Sequence[Mapping[str, Any]], **whole: Any) -> None:
         self.rows: list[Row] = [dict(row) for row in rows]
+        self.warnings: list[str] = []
         self._whole = whole
         self._blank: Row = {}  # stands for the rows in a selection of none, which keeps its columns
 
@@ -142,7 +145,7 @@ class Table:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the document that ``--format json`` prints."""
-        return plain({**self._whole, "rows": self.rows})
+        return plain({**self._whole, "rows": self.rows, "warnings": self.warnings})
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Return a data frame, with a column for each key of a dict. Its ``attrs`` hold what belongs to the whole."""
@@ -181,6 +184,23 @@ class Table:
         ]
         names = _names(rows)
         return names, [[row.get(name) for name in names] for row in rows[: len(self)]]
+
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result", bound=Table)
+
+
+def keeps_warnings(make: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Decorate a function that makes a table, so that the table lists the warnings issued meanwhile."""
+
+    @functools.wraps(make)
+    def with_warnings(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with listening() as heard:
+            table = make(*args, **kwargs)
+        table.warnings = list(dict.fromkeys([*table.warnings, *heard]))
+        return table
+
+    return with_warnings
 
 
 def _names(rows: Sequence[Row]) -> list[str]:

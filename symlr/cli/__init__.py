@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from symlr.errors import InputError, SymlrError, SymlrWarning
+from symlr.errors import InputError, SymlrError, SymlrWarning, listening
 from symlr.version import __version__
 
 _COMMANDS = ("derive", "predict", "phases", "sample", "estimate", "simulate", "pca", "single-index", "ensemble")
@@ -25,7 +25,7 @@ def _reporting() -> Iterator[None]:
     wants_trace, logged = os.environ.get("SYMLR_TRACEBACK") == "1", logging.root.manager.disable
     if not wants_trace:
         logging.disable()  # Dask logs a traceback for each error that it goes on to raise
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), listening():
         warnings.simplefilter("default", SymlrWarning)
         warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
         try:
@@ -60,6 +60,7 @@ class _Commands(click.Group):
         return getattr(import_module(f"symlr.cli.{name}"), name) if cmd_name in _COMMANDS else None
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
+        kwargs["windows_expand_args"] = False  # or click would take the formula w**2 for a pattern of file names
         with _reporting():
             return super().main(*args, **kwargs)
 

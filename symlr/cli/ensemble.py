@@ -164,7 +164,9 @@ def _report(table: "EnsembleTable", simulated: "EnsembleTable | None", style: st
     if style == "json":
         print_json(table.to_dict() | ({} if simulated is None else {"simulated": simulated}))
     elif style == "text":
-        _print_blocks(table, {name: value for name, value in table.to_dict().items() if name != "rows"})
+        _print_blocks(
+            table, {name: value for name, value in table.to_dict().items() if name not in ("rows", "warnings")}
+        )
         if simulated is not None:
             echo()
             _print_blocks(simulated, {"simulated": f"{simulated.samples} instances, with standard errors"}, table)

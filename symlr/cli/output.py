@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from symlr.errors import InputError, SymlrError, warn
+from symlr.errors import InputError, SymlrError, heard_so_far, warn
 
 if TYPE_CHECKING:
     from symlr.api.table import Table
@@ -85,10 +85,11 @@ def echo(text: str = "") -> None:
 
 
 def print_json(document: Mapping[str, Any]) -> None:
-    """Print one JSON document."""
+    """Print one JSON document, which lists every warning of the run."""
     from symlr.api.table import plain
 
-    echo(json.dumps(plain(document), indent=2, allow_nan=False))
+    warnings = list(dict.fromkeys([*heard_so_far(), *document.get("warnings", [])]))
+    echo(json.dumps(plain({**document, "warnings": warnings}), indent=2, allow_nan=False))
 
 
 def print_fields(fields: Mapping[str, Any]) -> None:

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing, nullcontext
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
@@ -58,12 +59,13 @@ class _Task(Generic[Point]):
 
 def _locally(task: _Task[Point], keys: list[Key], workers: int) -> Generator[_Finished, None, None]:
     limits = [(pool, pool.num_threads) for pool in ThreadpoolController().lib_controllers]
+    context = copy_context()  # which holds those who listen for warnings
 
     def within_limits(key: Key) -> _Finished:
         for pool, count in limits:  # with OpenMP or MKL, the caller's limits hold in the caller's thread alone
             if pool.num_threads != count:
                 pool.set_num_threads(count)
-        return task(key)
+        return context.copy().run(task, key)
 
     # Threads start at once and share the compiled channel; numpy and BLAS let go of the interpreter's lock.
     parallel = Parallel(workers, backend="threading", return_as="generator_unordered", batch_size=1)

@@ -29,6 +29,7 @@ from symlr.api.ensemble.parts import Parts, read_activation, read_losses, read_t
 from symlr.api.ensemble.runs import Theory, experiment_of, read_trial, simulated_row
 from symlr.api.ensemble.table import EnsembleTable
 from symlr.api.symbols import own_symbols
+from symlr.api.table import keeps_warnings
 from symlr.errors import InputError
 from symlr.files import PathLike
 from symlr.language.reading import Formula
@@ -184,6 +185,7 @@ class Ensemble(Symbolic):
         whole(samples, "samples", 1, MAX_INSTANCES)
         whole(jobs, "jobs")
 
+    @keeps_warnings
     def predict(
         self,
         penalty: Numbers | None = None,
@@ -247,6 +249,7 @@ class Ensemble(Symbolic):
             rows = [row | {"bayes_error": floor} for row, floor in zip(rows, floors, strict=True)]
         return EnsembleTable(rows, **heading)
 
+    @keeps_warnings
     def simulate(
         self,
         penalty: Numbers | None = None,

@@ -21,6 +21,7 @@ from symlr.api.single_index.results import IndexEstimate, IndexPredictor, IndexT
 from symlr.api.spiked.model import MAX_STEPS, Grid, Seed
 from symlr.api.spiked.predictions import Thresholds
 from symlr.api.spiked.priors import read_priors
+from symlr.api.table import keeps_warnings
 from symlr.compiled.learning.label_law import CompiledLabelLaw
 from symlr.compiled.learning.teacher import CompiledTeacher
 from symlr.compiled.score.function import real_array
@@ -276,6 +277,7 @@ class SingleIndexModel:
         self._remarks()
         return self._predictor.thresholds()
 
+    @keeps_warnings
     def predict(self, n_over_d: Grid) -> IndexTable:
         """Return the errors as d → ∞, the spectral overlap and the phase, for each n/d of a grid."""
         ratios = _ratios(n_over_d)
@@ -289,6 +291,7 @@ class SingleIndexModel:
         require_memory(8.0 * count * size, f"A {count} × {size} matrix of inputs")
         return self._solver.draw(count, size, np.float64, generator(rng))
 
+    @keeps_warnings
     def simulate(
         self,
         n_over_d: Grid,

@@ -15,7 +15,7 @@ from symlr.api.fisher import Fisher, derive
 from symlr.api.spiked.predictions import Predictions, Predictor, Thresholds
 from symlr.api.spiked.priors import Priors, read_priors
 from symlr.api.spiked.statistics import Transform
-from symlr.api.table import Fields, Table
+from symlr.api.table import Fields, Table, keeps_warnings
 from symlr.errors import InputError, UndecidedError, warn
 from symlr.files import PathLike
 from symlr.files.selection import ColumnNames
@@ -176,6 +176,7 @@ class SpikedModel:
         """Return the thresholds in γ, as a dict whose keys are also attributes. One that does not exist is None."""
         return self._predictor().thresholds(self._transform(transform))
 
+    @keeps_warnings
     def predict(self, gamma: Grid, *, n: int | None = None, transform: Formula = None) -> Predictions:
         """Return each method's error as n → ∞, the free energy and the phase, for each γ of a grid.
 
@@ -195,10 +196,12 @@ class SpikedModel:
         assert found is not None
         return found.summary()
 
+    @keeps_warnings
     def fixed_points(self, gamma: float) -> Table:
         """Return the fixed points of state evolution, with their error, overlap, free energy and stability."""
         return self._predictor().fixed_points(real(gamma, "gamma", 0))
 
+    @keeps_warnings
     def trajectory(self, gamma: float, *, steps: int = 20, start: float | None = None) -> Table:
         """Return state evolution step by step, from an overlap q/m₂ of `start`, or else from where AMP starts."""
         if start is not None and (start := real(start, "start", 0)) > 1:
@@ -227,6 +230,7 @@ class SpikedModel:
         scale = self._scale(gamma, n, exponent)
         return draw(self.fisher, self._signal(), gamma, scale, n, 1 - self.missing, float_type(dtype), generator(rng))
 
+    @keeps_warnings
     def simulate(
         self,
         gamma: Grid,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from symlr.api.arguments import grid_items, real, short_fraction
 from symlr.api.spiked.model import SpikedModel
-from symlr.api.table import Fields, Table
+from symlr.api.table import Fields, Table, keeps_warnings
 from symlr.errors import InputError, SymlrError
 from symlr.language.tokens import plain_name
 from symlr.plots import spiked as pictures
@@ -27,6 +27,7 @@ class Phases(Table):
         return pictures.phase_diagram(self, ax)
 
 
+@keeps_warnings
 def phases(model: Any = None, *, vary: Mapping[Any, Any] | str, **arguments: Any) -> Phases:
     """Return the thresholds at each value of one parameter of the prior or the channel, and the tricritical point.
 
