@@ -28,7 +28,7 @@ CHANNELS: dict[str, list[tuple[str, str | None, dict[str, Any]]]] = {
         ("Gumbel", "z + w", {"noise": "gumbel(0, s)"}),
         ("Gamma", "z + w", {"noise": "gamma(a, s)"}),
         ("Exponential power", "z + w", {"noise": "exp(-abs(z)**p)"}),
-        ("Two normal modes", "z + w", {"noise": "normal(-1, 1) + normal(1, 1)"}),
+        ("Two normal modes", "z + w", {"noise": "normal(-1, 1)/2 + normal(1, 1)/2"}),
     ],
     "Folded outputs": [
         ("Absolute value", "abs(z + w)", {}),

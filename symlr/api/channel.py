@@ -1,6 +1,6 @@
 """A channel as the user states it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
 from typing import Any
 
@@ -8,6 +8,7 @@ import sympy as sp
 
 from symlr.api.symbols import handed_over, own_symbols
 from symlr.errors import InputError
+from symlr.language.ambiguity import require_declared
 from symlr.language.assumptions import Assumptions
 from symlr.language.channel import read_channel
 from symlr.language.distribution import Distribution
@@ -81,6 +82,10 @@ class Channel:
     def parameters(self) -> dict[str, sp.Symbol]:
         """The free parameters, by name."""
         return {symbol.name: self.handed_over(symbol) for symbol in self.statement.parameters}
+
+    def require_declared(self, assumed: Collection[str] = ()) -> None:
+        """Refuse a name such as z2 with no value or assumption. This waits until the channel is used, for `subs`."""
+        require_declared(self.statement.parameters, {*self.statement.assumed, *assumed})
 
     def subs(self, values: Mapping[Any, Formula] | None = None, /, **named: Formula) -> "Channel":
         """Return the channel with values for some parameters. Decimals are taken exactly."""

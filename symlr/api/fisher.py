@@ -113,6 +113,7 @@ class Fisher:
     """
 
     def __init__(self, channel: Channel, *, time_limit: float = 60, max_order: int = 12) -> None:
+        channel.require_declared()
         self.channel = channel
         self.engine = Engine(channel.statement, _seconds(time_limit), whole(max_order, "max_order", 1, MAX_ORDER))
         analysis, derivation = self.engine.analysis, self.engine.derivation
@@ -132,7 +133,6 @@ class Fisher:
             if broken_assumption
             else []
         )
-        self.warnings += channel.statement.doubts
 
     @property
     def parameters(self) -> dict[str, sp.Symbol]:

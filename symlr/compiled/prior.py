@@ -8,7 +8,7 @@ import sympy as sp
 from symlr.compiled.formula import ArrayFormula, Exact, constant
 from symlr.errors import InputError, UndecidedError
 from symlr.language.distribution import Distribution
-from symlr.language.prior import MAX_ATOMS
+from symlr.language.placing import MAX_ATOMS
 from symlr.language.symbols import x
 from symlr.numerics.quadrature import adapt, panel_nodes
 from symlr.protocols import Array, Continuum, PriorParts
@@ -33,7 +33,8 @@ def compile_prior(prior: ExactPrior, index: int) -> PriorParts:
     share, continuum = constant(prior.statement.share), None
     if prior.slab and prior.slab.discrete:
         outcomes, chances = _outcomes(prior.slab, index)
-        values, masses = np.append(values, outcomes), np.append(masses, share * chances)
+        loc, scale = map(constant, prior.statement.placing)
+        values, masses = np.append(values, loc + scale * outcomes), np.append(masses, share * chances)
     elif prior.slab:
         continuum = _continuum(prior, share, index, m2)
     points, weights = values, masses

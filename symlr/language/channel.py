@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import sympy as sp
 
 from symlr.errors import InputError
+from symlr.language.ambiguity import read_unambiguous
 from symlr.language.assumptions import Assumptions, read_assumptions, restrict, settle
+from symlr.language.draws import read_draws
 from symlr.language.guard import require_real, substitute
 from symlr.language.laws import Distribution, named_law
 from symlr.language.noises import MAX_NOISES, fresh_noises, reached, require_drawable, sure_factors
@@ -20,10 +22,11 @@ from symlr.language.reading import (
     read_distribution,
     read_expression,
     read_noises,
+    require_written_in,
 )
-from symlr.language.symbols import parameters_of, w, x, y, z
+from symlr.language.symbols import parameters_of, w, y, z
 
-_LIKE_A_NOISE = re.compile(r"[zZ]_?\d+")
+_STANDARD_NOISE = named_law("normal", (sp.S.Zero, sp.S.One), z)
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,15 @@ class Statement:
     """Either ``Y = formula(z, w)`` with `law` that of z, or (with no formula) ``Y ~ law``, which holds w.
 
     `others` are the laws of any further noises, each in a variable of its own. The formula may hold those variables,
-    and so may the arguments of any law. Otherwise the noises are independent.
+    and so may the arguments of any law. Otherwise the noises are independent. `assumed` has the names of the
+    parameters of which the user assumed something.
     """
 
     formula: sp.Expr | None
     law: Distribution
     constraints: tuple[sp.Basic, ...] = ()
     others: tuple[Distribution, ...] = ()
+    assumed: frozenset[str] = field(default=frozenset(), compare=False)
 
     @property
     def is_compound(self) -> bool:
@@ -69,22 +74,13 @@ class Statement:
         """The free parameters, sorted by name."""
         return parameters_of(*self.expressions)
 
-    @property
-    def doubts(self) -> list[str]:
-        """Warnings for each parameter whose name suggests that it was meant as another noise."""
-        names = [s.name for s in self.parameters if _LIKE_A_NOISE.fullmatch(s.name) and not self._is_declared(s)]
-        return [
-            f"{name} is taken as a constant parameter. If it is a noise, declare it: noise='{name} ~ normal(0, 1)'. "
-            "If it is a constant, rename it or give it a value."
-            for name in names
-        ]
-
-    def _is_declared(self, parameter: sp.Symbol) -> bool:
-        """Whether the user has shown it to be a constant: by an assumption, or as an argument of the noise's law."""
-        signed = parameter.is_positive or parameter.is_negative
-        in_noises = [expression for law in self.noises for expression in law.expressions]
-        is_typed_law = self.formula is None and not (self.law.name or self.law.parts)
-        return is_typed_law or bool(signed) or parameter in parameters_of(*self.constraints, *in_noises)
+    def as_likelihood(self) -> "Statement":
+        """Return a formula that is one draw, such as ``poisson(exp(w))``, as that law; and any other as it is."""
+        law = next((law for law in self.others if law.variable == self.formula), None)
+        if law is None:
+            return self
+        others = tuple(noise for noise in self.noises if noise is not law)
+        return replace(self, formula=None, law=law.subs({law.variable: y}), others=others)
 
     def subs(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Statement":
         """Return the channel with parameters replaced, refusing values that break an assumption."""
@@ -95,7 +91,8 @@ class Statement:
             values = {s: value.xreplace({n: signed[n] for n in new}) for s, value in values.items()}
         constraints = restrict(self.constraints, values)
         formula = None if self.formula is None else substitute(self.formula, values)
-        result = Statement(formula, self.law.subs(values), constraints, tuple(law.subs(values) for law in self.others))
+        others = tuple(law.subs(values) for law in self.others)
+        result = Statement(formula, self.law.subs(values), constraints, others, self.assumed)
         for expression in result.expressions:
             require_real(expression, "With these values the channel")
             # This refuses gamma(10**8 + w) now, before the derivation meets it.
@@ -127,62 +124,117 @@ def read_channel(
     if likelihood is None and (support is not None or discrete):
         raise InputError("support and discrete describe a likelihood. To bound the noise, use noise_support.")
     source, noise = _with_random_variables(h if formula is None else formula, noise)
-    draws: list[Distribution] = []
-    declared, positive = read_noises("normal" if noise is None else noise, noise_support, draws)
+    read = read_noises("normal" if noise is None else noise, noise_support)
+    declared = [one.law for one in read]
     variables = [z, *(law.variable for law in declared if law.variable != z)]
-    law = next((law for law in declared if law.variable == z), named_law("normal", (sp.S.Zero, sp.S.One), z))
-    others = [other for other in declared if other.variable != z]
+    noises = [next((law for law in declared if law.variable == z), _STANDARD_NOISE)]
+    noises += [law for law in declared if law.variable != z]
+    draws = [draw for one in read for draw in one.draws]
+    positive = [quantity for one in read for quantity in one.positive]
     if likelihood is None:
-        output = _read_output(source, formula is None, variables, draws)
-        positive += [modulo.args[1] for modulo in output.atoms(sp.Mod) if not modulo.args[1].has(z)]
+        output, in_place = _read_output(source, formula is None, noises)
+        positive += [quantity for draw in in_place for quantity in draw.positive]
+        statement = Statement(output, noises[0], (), (*noises[1:], *draws, *in_place))
     else:
-        output, others = None, [law, *others]
-        law, needs = read_distribution(likelihood, "The likelihood", [y, w, *variables], support, bool(discrete), draws)
+        law, in_place, needs = read_distribution(likelihood, "The likelihood", [y, w, *variables], support, discrete)
         positive += needs
-    positive += [quantity for draw in draws for quantity in draw.positive]
-    positive = list(sure_factors(positive, [*others, *draws, *([law] if likelihood is None else [])]))
-    statement = _with_draws_named(Statement(output, law, (), (*others, *draws)))
+        statement = Statement(None, law, (), (*noises, *draws, *in_place))
+    positive = list(sure_factors(positive, [*noises, *draws, *in_place]))
     if noise is not None or noise_support is not None:
         _require_used(declared, statement)
-    signed, constraints = settle(statement.expressions, positive, read_assumptions(assume))
+    statement = _with_draws_named(_with_formulas_in_place(statement))
+    if statement.formula is not None:
+        moduli = [modulo.args[1] for modulo in statement.formula.atoms(sp.Mod) if not modulo.args[1].has(z)]
+        positive += sure_factors(moduli, [statement.law, *statement.others])
+    return _with_assumptions(statement, positive, read_assumptions(assume))
+
+
+def _with_assumptions(statement: Statement, positive: list[sp.Expr], stated: list[sp.Basic]) -> Statement:
+    """Attach to the parameters what the laws need to be `positive`, and what the user `stated`."""
+    assumed = {s.name for s in statement.parameters if s.is_positive or s.is_negative}  # as a sympy symbol may be
+    assumed |= {s.name for s in parameters_of(*stated)}
+    signed, constraints = settle(statement.expressions, positive, stated)
     for law in statement.laws:
         if law.discrete and (law.name or law.parts) and law.lo != law.hi and law.hi in signed:  # a number of trials
             signed[law.hi] = sp.Symbol(law.hi.name, positive=True, integer=True)
-    return replace(statement.subs(signed), constraints=constraints)
+    return replace(statement.subs(signed), constraints=constraints, assumed=frozenset(assumed))
 
 
 def _with_random_variables(source: Formula, noise: NoiseSource) -> tuple[Formula, NoiseSource]:
-    """Take the sympy.stats variables out of a formula, as its noises. A single one becomes z."""
+    """Take the sympy.stats variables out of a formula, as its noises. A single one becomes z, if that is free."""
     variables = sorted(random_symbols(source), key=str)
     if not (variables and isinstance(source, sp.Expr)):
         return source, noise
     if noise is not None:
         raise InputError("A channel with sympy.stats variables has its noises in it, so leave out noise=.")
-    names = {v: z if len(variables) == 1 else sp.Symbol(str(v)) for v in variables}
+    in_laws = [symbol for variable in variables for symbol in variable.pspace.distribution.free_symbols]
+    plain = source.xreplace({variable: sp.Dummy() for variable in variables}).free_symbols
+    taken = [symbol.name for symbol in (*plain, *in_laws) if isinstance(symbol, sp.Symbol)]
+    if len(variables) == 1 and z.name not in taken:
+        return source.xreplace({variables[0]: z}), {z: variables[0]}
+    for name in map(str, variables):
+        if name in taken:
+            raise InputError(f"{name} names a sympy.stats variable and also another symbol. Give each its own name.")
+        taken.append(name)
+    names = {variable: sp.Symbol(str(variable)) for variable in variables}
     return source.xreplace(names), {name: variable for variable, name in names.items()}
 
 
-def _read_output(source: Formula, is_h: bool, noises: list[sp.Symbol], draws: list[Distribution]) -> sp.Expr:
+def _read_output(source: Formula, is_h: bool, noises: list[Distribution]) -> tuple[sp.Expr, list[Distribution]]:
+    """Return the formula of Y, and the laws of the draws in it."""
+    what, variables = "h", [law.variable for law in noises]
+    if not is_h:
+        what, variables = "The channel", [z, w, *variables[1:]]
     if isinstance(source, str):
+        coins = [law.variable for law in noises if law.name == "bernoulli"]
         source = re.sub(r"^\s*[Yy]\s*=", "", source)
-    in_place: list[Distribution] = []
-    if is_h:
-        output = read_expression(source, "h", noises, in_place).xreplace({z: z + w})
-        in_place = [draw.subs({z: z + w}) for draw in in_place]
+        output, draws = read_unambiguous(lambda text: read_draws(text, variables, coins), source)
     else:
-        output = read_expression(source, "The channel", [z, w, *noises[1:]], in_place)
-    draws += in_place
-    names = {symbol.name for e in (output, *(e for d in in_place for e in d.expressions)) for symbol in e.free_symbols}
-    for name in ("z", "w"):
-        if name not in names and name.upper() in names - {noise.name for noise in noises}:
+        output, draws = read_expression(source, what, variables), []
+    expressions = [output, *(expression for draw in draws for expression in draw.expressions)]
+    for expression in expressions:
+        require_written_in(expression, what, variables)
+    names = {symbol.name for expression in expressions for symbol in expression.free_symbols}
+    for name in ("z",) if is_h else ("z", "w"):
+        if name not in names and name.upper() in names - {variable.name for variable in variables}:
             raise InputError(
                 f"The channel holds {name.upper()} but no {name}: write the noise as z and the signal as w."
             )
     if output.has(sp.oo, -sp.oo):
         raise InputError("The channel must be finite, so it cannot hold oo.")
-    if any(e.has(x, y) for draw in in_place for e in draw.expressions):
-        raise InputError("The channel is written in z and w, so no law in it can hold x or y.")
-    return output
+    if is_h:
+        return output.xreplace({z: z + w}), [draw.subs({z: z + w}) for draw in draws]
+    return output, draws
+
+
+def _with_formulas_in_place(statement: Statement) -> Statement:
+    """Write out each formula in draws, which was read as the law ``point(formula)``.
+
+    A declared noise hands its name to its last draw. So ``z + w`` with the noise ``2*laplace(0, 1)`` becomes
+    ``2*z + w`` with the noise ``laplace(0, 1)``.
+    """
+    formula = statement.formula
+    laws = {law.variable: law for law in (statement.law, *statement.others)}
+    for variable in [law.variable for law in statement.noises] + [y]:
+        if variable not in laws or laws[variable].name != "point":
+            continue
+        value = laws[variable].lo
+        draws = [draw for draw in laws if draw.is_Dummy and value.has(draw)]
+        if variable.name == "draws" and variable.is_Dummy:
+            del laws[variable]
+            values = {variable: value}
+        elif draws and variable == y:
+            formula = laws.pop(y).lo
+            break
+        elif draws and not variable.is_Dummy:
+            laws[variable] = laws.pop(draws[-1])
+            values = {variable: value.xreplace({draws[-1]: variable}), draws[-1]: variable}
+        else:
+            continue
+        laws = {name: law.subs(values) for name, law in laws.items()}
+        formula = None if formula is None else substitute(formula, values)
+    main = laws.pop(y if formula is None else z)
+    return Statement(formula, main, (), tuple(laws.values()))
 
 
 def _with_draws_named(statement: Statement) -> Statement:
@@ -203,5 +255,5 @@ def _require_used(declared: list[Distribution], statement: Statement) -> None:
     for name in (law.variable for law in declared if law.variable not in used):
         if statement.formula is None and name == z:
             raise InputError("A likelihood already holds the noise: leave out noise and noise_support.")
-        if name != z or statement.others:  # a channel with no noise at all is for the derivation to explain
+        if name != z or used:  # a channel with no noise at all is for the derivation to explain
             raise InputError(f"The noise {name} is given a law, but the channel does not hold {name}.")

@@ -14,6 +14,7 @@ from symlr.language.distribution import Distribution
 from symlr.language.functions import beta_function
 from symlr.language.guard import exact, substitute
 from symlr.language.laws import FAMILIES, named_law
+from symlr.language.placing import moved
 from symlr.language.symbols import VARIABLES
 
 
@@ -35,6 +36,11 @@ def adopt(expression: sp.Basic) -> sp.Expr:
     """Bring a user's sympy object into the language: our variables, real parameters and exact decimals."""
     if unknown := expression.atoms(AppliedUndef):
         raise InputError(f"{unknown.pop().func} is an undefined function: write out its formula.")
+    if variables := random_symbols(expression):
+        raise InputError(
+            f"The sympy.stats variable {min(map(str, variables))} stands where a constant is needed. Declare it as a "
+            "noise of its own, or type the law as text, as in poisson(exp(w + normal(0, 1)))."
+        )
     replacements = {number: exact(repr(float(number))) for number in expression.atoms(sp.Float)}
     for symbol in expression.free_symbols:
         signs = {sign: True for sign in ("positive", "negative") if getattr(symbol, f"is_{sign}")}
@@ -69,21 +75,17 @@ def from_scipy(source: FrozenLaw, variable: sp.Symbol) -> Distribution:
     fits = all(placing[key] == unmoved[key] for key in placing.keys() - taken)
     keywords = {key: (placing if fits else unmoved)[key] for key in taken}
     law = named_law(name, counterpart.arguments(*(values[key] for key in shape_names), **keywords), variable)
-    return law if fits else _moved(law, **placing)
+    if fits:
+        return law
+    if law.discrete and not placing["loc"].is_Integer:
+        raise InputError(f"A discrete scipy.stats law may be moved only by a whole number, not by {placing['loc']}.")
+    return moved(law, **placing, size=placing["scale"])
 
 
 def _one_number(value: object, name: str) -> sp.Rational:
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise InputError(f"The {name} of a scipy.stats law must be one finite number, not {value!r}.")
     return exact(repr(float(value)))
-
-
-def _moved(law: Distribution, loc: sp.Expr, scale: sp.Expr) -> Distribution:
-    """Return the law of ``loc + scale * V``."""
-    if law.discrete and not loc.is_Integer:
-        raise InputError(f"A discrete scipy.stats law may be moved only by a whole number, not by {loc}.")
-    density = law.density.xreplace({law.variable: (law.variable - loc) / scale}) / scale
-    return Distribution(law.variable, density, loc + scale * law.lo, loc + scale * law.hi, law.discrete)
 
 
 def from_sympy(source: sp.Expr, variable: sp.Symbol) -> Distribution:

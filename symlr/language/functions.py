@@ -14,7 +14,7 @@ import sympy as sp
 from symlr.errors import InputError
 from symlr.language.guard import build
 
-CONSTANTS = {"pi": sp.pi, "e": sp.E, "oo": sp.oo, "inf": sp.oo}
+CONSTANTS = {"pi": sp.pi, "e": sp.E, "oo": sp.oo, "inf": sp.oo}  # e only as the base of a power
 MAX_ARGUMENTS = 16  # of max, min, And and Or
 
 
@@ -252,8 +252,5 @@ FUNCTIONS: dict[str, Call] = SHORTHANDS | {
     for name, row in PRIMITIVES.items()
     for spelling in row.spellings.split()
 }
-# Bare, these are parameters. Any other function's name without its bracket is taken for a slip.
-ALSO_PARAMETERS = frozenset(
-    """gamma beta phi Phi silu gelu clip round atan2 where Eq Ne And Or factorial choose loggamma digamma polygamma
-    besseli besselk erfinv erfcinv""".split()  # noqa: SIM905
-)
+# Bare, these are parameters. The name of any other function or law is never one.
+GREEK = frozenset(("gamma", "beta", "phi", "Phi"))

@@ -14,10 +14,10 @@ from symlr.language.functions import beta_function
 from symlr.language.guard import build, substitute
 from symlr.language.symbols import w
 from symlr.language.variates import Variates, placed
+from symlr.language.weights import add_up_to_one
 from symlr.protocols import Array
 
 Pair = tuple[sp.Expr, sp.Expr]
-_SUM_DIGITS = 25  # to which probabilities must sum to 1
 
 
 def _gamma(argument: sp.Expr) -> sp.Expr:
@@ -282,10 +282,14 @@ FAMILIES: dict[str, LawKind] = {
         falling_moment=lambda j, *ps: sp.Add(*(p * _falling(k, j) for k, p in enumerate(ps))),
     ),
 }
-# Bare, these names stand for the law with its defaults. The name of any other is free for a parameter.
-RESERVED_LAWS = frozenset(
-    "normal cauchy laplace logistic gumbel student uniform exponential bernoulli binomial poisson".split()  # noqa: SIM905
-)
+# The laws that are a few atoms, by name: the arguments, the atoms as (value, probability), and whether the rest of the
+# mass is standard normal. They are the usual priors.
+ATOMIC: dict[str, tuple[dict[str, int | None], Callable[..., list[tuple[int, sp.Expr]]], bool]] = {
+    "rademacher": ({}, lambda: [(-1, sp.S.Half), (1, sp.S.Half)], False),
+    "bernoulli": ({"rho": None}, lambda rho: [(0, 1 - rho), (1, rho)], False),
+    "sparse_rademacher": ({"rho": None}, lambda rho: [(-1, rho / 2), (0, 1 - rho), (1, rho / 2)], False),
+    "gauss_bernoulli": ({"rho": None}, lambda rho: [(0, 1 - rho)], True),
+}
 
 
 def named_law(name: str, arguments: tuple[sp.Expr, ...], variable: sp.Symbol) -> Distribution:
@@ -293,8 +297,8 @@ def named_law(name: str, arguments: tuple[sp.Expr, ...], variable: sp.Symbol) ->
     kind, label = FAMILIES[name], f"{name}({', '.join(map(str, arguments))})"
     if any(argument.has(variable, oo, -oo) for argument in arguments):
         raise InputError(f"The arguments of {label} must be finite and must not hold {variable}.")
-    if kind.arguments is None:
-        _require_unit_sum(arguments, label)
+    if kind.arguments is None and not add_up_to_one(arguments):
+        raise InputError(f"{label} is not a law: its probabilities sum to {sp.Add(*arguments)}, not to 1.")
     if any(quantity.is_positive is False for quantity in kind.positive(*arguments)):
         letters = sp.symbols(list(kind.arguments or (f"p{k}" for k in range(len(arguments)))))
         needs = " and ".join(f"{quantity} > 0" for quantity in kind.positive(*letters))
@@ -305,16 +309,6 @@ def named_law(name: str, arguments: tuple[sp.Expr, ...], variable: sp.Symbol) ->
     if law.discrete and law.lo != law.hi and law.hi.is_finite and law.hi.is_integer is False:
         raise InputError(f"{label} is not a law: n must be a whole number.")
     return law
-
-
-def _require_unit_sum(chances: tuple[sp.Expr, ...], label: str) -> None:
-    """Refuse probabilities whose sum is not 1 at an arbitrary small value of each symbol."""
-    total = sp.Add(*chances)
-    symbols = sorted(total.free_symbols, key=str)
-    point = {s: sp.Rational(-1 if s.is_negative else 1, sp.prime(i + 5)) for i, s in enumerate(symbols)}
-    values = [substitute(chance, point).evalf(_SUM_DIGITS + 5) for chance in chances]
-    if all(value.is_real for value in values) and abs(sp.Add(*values) - 1) > 10**-_SUM_DIGITS:
-        raise InputError(f"{label} is not a law: its probabilities sum to {total}, not to 1.")
 
 
 class _NamedLaw(Distribution):

@@ -7,6 +7,7 @@ import sympy as sp
 
 from symlr.errors import InputError
 from symlr.language.distribution import Distribution
+from symlr.language.laws import ATOMIC, named_law
 
 Parts = tuple[tuple[sp.Expr, Distribution], ...]
 
@@ -78,6 +79,35 @@ def combine(typed: Distribution, laws: Mapping[sp.Symbol, Distribution]) -> Dist
     return _WeightedLaws(
         typed.variable, density, *ends, discrete, parts=whole_parts, typed=typed, laws=tuple(laws.items())
     )
+
+
+def mixture_of(formula: sp.Expr, laws: Mapping[sp.Symbol, Distribution], stated: Distribution) -> Distribution:
+    """Return the mixture that is a weighted sum of the keys of `laws`. A mixture among them is taken apart.
+
+    It has the variable, the support and the discreteness of `stated`.
+    """
+    members: dict[sp.Symbol, Distribution] = {}
+    for mark, law in laws.items():
+        law = law.subs({law.variable: stated.variable})
+        if not law.parts:
+            members[mark] = law
+            continue
+        inner = {sp.Dummy(real=True): weighted for weighted in law.parts}
+        formula = formula.xreplace({mark: sp.Add(*(weight * new for new, (weight, _) in inner.items()))})
+        members |= {new: part for new, (_, part) in inner.items()}
+    return combine(Distribution(stated.variable, formula, stated.lo, stated.hi, stated.discrete), members)
+
+
+def atomic_law(name: str, arguments: tuple[sp.Expr, ...], variable: sp.Symbol) -> Distribution:
+    """Return a law of `ATOMIC`, as a mixture of points and perhaps a normal law."""
+    _, atoms, has_slab = ATOMIC[name]
+    parts = [(chance, named_law("point", (sp.Integer(value),), variable)) for value, chance in atoms(*arguments)]
+    if has_slab:
+        share = 1 - sp.Add(*(chance for chance, _ in parts))
+        parts.append((share, named_law("normal", (sp.S.Zero, sp.S.One), variable)))
+    marked = {sp.Dummy(real=True): part for part in parts}
+    formula = sp.Add(*(chance * mark for mark, (chance, _) in marked.items()))
+    return combine(Distribution(variable, formula, -sp.oo, sp.oo), {mark: law for mark, (_, law) in marked.items()})
 
 
 def truncated(law: Distribution, lo: sp.Expr, hi: sp.Expr) -> Distribution:

@@ -2,22 +2,35 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import sympy as sp
 
 from symlr.errors import InputError
+from symlr.language.ambiguity import TwoReadingsError, spelled
 from symlr.language.distribution import Distribution
-from symlr.language.functions import ALSO_PARAMETERS, CONSTANTS, FUNCTIONS, condition_of, indicator
+from symlr.language.functions import CONSTANTS, FUNCTIONS, GREEK, condition_of, indicator
 from symlr.language.guard import MAX_DEPTH, build, exact
 from symlr.language.hints import suggestion
-from symlr.language.laws import FAMILIES, RESERVED_LAWS, named_law
+from symlr.language.laws import ATOMIC, FAMILIES, named_law
+from symlr.language.mixtures import atomic_law, mixture_of
 from symlr.language.symbols import VARIABLES
-from symlr.language.tokens import Token, mistake, tokenise
+from symlr.language.tokens import Token, mistake, rewritten, tokenise
+from symlr.language.weights import add_up_to_one, weighted_sum
 
 T = TypeVar("T")
 _INEQUALITIES = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "!=": sp.Ne}
 _RELATIONS = _INEQUALITIES | {"==": sp.Eq}
+LAW_NAMES = tuple(FAMILIES | ATOMIC)
+
+
+class Span(NamedTuple):
+    """A part of the text, and its formula."""
+
+    start: int
+    end: int
+    formula: sp.Expr
+    is_argument: bool = False  # whether it lies within the arguments of a law
 
 
 class Parser:
@@ -29,8 +42,21 @@ class Parser:
         Symbols that go by their names, even where a constant or a function has the same.
     density_of
         With it, a law stands for its density in this variable. The formula gets a symbol there, a key of `laws`.
-    draws
-        With it, any other law stands for a fresh draw. The formula gets a new variable, whose law joins this list.
+    takes_draws
+        Whether any other law stands for a fresh draw. The formula gets a new variable there, a key of `draws`.
+    is_law
+        Whether the text states a law, so that ``gamma(2)`` as the whole of it is the law and not the function.
+
+    Attributes
+    ----------
+    spellings
+        The text of each key of `laws` and `draws`.
+    positive
+        What the laws need above zero.
+    sums
+        Each sum that holds draws, with no word on whether they are mixed; the innermost first.
+    gammas
+        Each call of the gamma function that stands where the law could, with its argument as the formula.
     """
 
     def __init__(
@@ -38,16 +64,23 @@ class Parser:
         text: str,
         variables: Iterable[sp.Symbol] = (),
         density_of: sp.Symbol | None = None,
-        draws: list[Distribution] | None = None,
+        takes_draws: bool = False,
+        is_law: bool = False,
     ) -> None:
-        self.text = text
+        self.text, self.is_law = text, is_law
         self.laws: dict[sp.Symbol, Distribution] = {}
+        self.draws: dict[sp.Symbol, Distribution] = {}
+        self.spellings: dict[sp.Basic, str] = {}
+        self.positive: list[sp.Expr] = []
+        self.sums: list[Span] = []
+        self.gammas: list[Span] = []
         self._variables = {symbol.name: symbol for symbol in variables}
-        self._density_of, self._draws = density_of, draws
+        self._density_of, self._takes_draws = density_of, takes_draws
         self._tokens = tokenise(text)
         self._at = 0
         self._depth = 0
-        self._within: list[str] = []  # what encloses the next token: "(", "|", "/" or "law", the innermost last
+        # What encloses the next token, the innermost last: "(", "|", "/", "law", "mixture" or "draws".
+        self._within: list[str] = []
 
     def peek(self, ahead: int = 0) -> Token:
         """Return a coming token without taking it."""
@@ -85,10 +118,13 @@ class Parser:
 
     def sum(self) -> sp.Expr:
         """Read a formula with no comparison outside its brackets."""
-        result = self._product()
+        start, result = self.peek().position, self._product()
         while sign := self.accept("+", "-"):
             term = self._product()
             result = build(sp.Add, result, term if sign == "+" else -term)
+        is_settled = "draws" in self._within or self._enclosing_law() == "mixture"
+        if not is_settled and result.free_symbols & self.draws.keys():
+            self.sums.append(Span(start, self.peek().position, result, "law" in self._within))
         return result
 
     def separated(self, rule: Callable[[], T]) -> list[T]:
@@ -214,11 +250,13 @@ class Parser:
         name, called = token.text, self.peek().text == "("
         if name in self._variables and not called:
             return self._variables[name]
-        if name in FAMILIES and self._is_law(token):
+        if (name in LAW_NAMES and self._is_law(token)) or (called and name in ("mixture", "draws")):
             return self._law(token)
         if not called:
-            if name in FUNCTIONS and name not in ALSO_PARAMETERS:
+            if name in FUNCTIONS and name not in GREEK:
                 raise mistake(self.text, token.position, f"{name} is a function: write {name}(...)")
+            if name == "e" and not self._is_base(self._at - 1):
+                raise self._e_with_two_readings()
             return CONSTANTS.get(name, VARIABLES.get(name, sp.Symbol(name, real=True)))
         if name == "Piecewise":
             return sp.Piecewise(*self._bracketed(self._case))
@@ -229,14 +267,37 @@ class Parser:
         if not fewest <= len(arguments) <= most:
             count = fewest if fewest == most else f"{fewest} to {most}"
             raise mistake(self.text, token.position, f"{name} takes {count} argument(s), not {len(arguments)}")
+        if name == "gamma" and not self._enclosing_law() and "/" not in self._within:
+            self.gammas.append(Span(token.position, self.peek(-1).position + 1, arguments[0]))
         return make(*arguments)
+
+    def _is_base(self, index: int) -> bool:
+        """Whether the token at `index`, in any brackets of its own, is raised to a power."""
+        before, after = self._tokens[:index], self._tokens[index + 1 :]
+        while before and (before[-1].text, after[0].text) == ("(", ")"):
+            before, after = before[:-1], after[1:]
+            if before and before[-1].kind == "name":  # as in sin(e)**2
+                return False
+        return after[0].text == "**" or after[0].kind == "raised"
+
+    def _e_with_two_readings(self) -> TwoReadingsError:
+        places = [one.position for i, one in enumerate(self._tokens) if one.text == "e" and not self._is_base(i)]
+        name = "epsilon"
+        while name in [one.text for one in self._tokens]:
+            name += "0"
+        readings = {"Euler's number": "exp(1)", "a parameter": name}
+        return TwoReadingsError(
+            "e is Euler's number only as the base of a power, as in e**w. Elsewhere write exp(1) for the number, and "
+            f"give a parameter another name, such as {name}.",
+            {meaning: rewritten(self.text, [(i, i + 1, word) for i in places]) for meaning, word in readings.items()},
+        )
 
     def _advice(self, name: str) -> str:
         """Return what a user who called an unknown name most likely meant."""
         if name in self._variables or name in CONSTANTS or len(name.rstrip("0123456789_")) == 1:
             return f" To multiply, write {name}*(...)"
-        takes_laws = self._density_of is not None or self._draws is not None
-        return suggestion(name, [*FUNCTIONS, "Piecewise", *(FAMILIES if takes_laws else ())], closeness=0)
+        laws = (*LAW_NAMES, "mixture", "draws") if self._takes_draws else ()
+        return suggestion(name, [*FUNCTIONS, "Piecewise", *laws], closeness=0)
 
     def _case(self) -> tuple[sp.Expr, sp.Basic]:
         """Read ``(value, condition)``."""
@@ -250,10 +311,10 @@ class Parser:
     def _is_law(self, token: Token) -> bool:
         """Whether the name of a law means that law here, and not a parameter or the function of the same name."""
         bracket = self.coming_bracket()
-        if self._density_of is not None and len(self._tokens) == len(bracket) + 2:  # it is the whole text
+        if self.is_law and len(self._tokens) == len(bracket) + 2:  # it is the whole text
             return True
         if not bracket:
-            return token.text in RESERVED_LAWS
+            return token.text not in GREEK
         if token.text not in FUNCTIONS:
             return True
         words = [word for depth, word in bracket if depth == 1]
@@ -262,8 +323,8 @@ class Parser:
         if len(FAMILIES[token.text].arguments or ()) > FUNCTIONS[token.text].counts[1]:  # gamma(2)
             return False
         # What is left is beta(a, b), which is Euler's function below the line, and wherever the law makes no sense.
-        if self._density_of is None or "law" in self._within:
-            return self._draws is not None and "/" not in self._within
+        if self._density_of is None or self._enclosing_law():
+            return self._takes_draws and "/" not in self._within
         return "/" not in self._within and self._density_of.name not in [word for _, word in bracket]
 
     def coming_bracket(self) -> list[tuple[int, str]]:
@@ -277,20 +338,58 @@ class Parser:
                 break
         return words
 
-    def _law(self, token: Token) -> sp.Symbol:
-        """Read a law, and return the symbol that stands for its density or for a draw from it."""
-        name, defaults = token.text, FAMILIES[token.text].arguments
-        is_density = self._density_of is not None and "law" not in self._within
-        if not is_density and self._draws is None:
+    def _enclosing_law(self) -> str | None:
+        """Return the innermost of "law", "mixture" and "draws" that encloses the next token."""
+        return next((place for place in reversed(self._within) if place in ("law", "mixture", "draws")), None)
+
+    def _law(self, token: Token) -> sp.Expr:
+        """Read a law, and return what stands for its density or for a draw from it."""
+        name, symbol = token.text, sp.Dummy(token.text, real=True)
+        if not self._takes_draws:
             raise mistake(self.text, token.position, f"{name} is a law: give it as the noise or the likelihood")
-        with self._inside("law"):
-            arguments = self.law_arguments(token, defaults) if defaults else tuple(self._bracketed(self.expression))
-        symbol = sp.Dummy(name, real=True)
-        if is_density:
-            self.laws[symbol] = named_law(name, arguments, self._density_of)
-        elif self._draws is not None:
-            self._draws.append(named_law(name, arguments, symbol))
+        stands_for_density = self._density_of is not None and not self._enclosing_law()
+        if name == "draws":
+            law = named_law("point", (self._wrapped(name),), symbol)
+        elif name == "mixture":
+            law = self._mixture(token, symbol)
+        else:
+            law = self._named_law(token, symbol)
+        self.spellings[symbol] = self.text[token.position : self.peek().position].strip()
+        self.positive += law.positive
+        if stands_for_density:
+            self.laws[symbol] = law.subs({symbol: self._density_of})
+        else:
+            self.draws[symbol] = law
         return symbol
+
+    def _named_law(self, token: Token, variable: sp.Symbol) -> Distribution:
+        name = token.text
+        defaults = FAMILIES[name].arguments if name in FAMILIES else ATOMIC[name][0]
+        with self._inside("law"):
+            if defaults is None:
+                return named_law(name, tuple(self._bracketed(self.expression)), variable)
+            arguments = self.law_arguments(token, defaults)
+        return named_law(name, arguments, variable) if name in FAMILIES else atomic_law(name, arguments, variable)
+
+    def _wrapped(self, word: str) -> sp.Expr:
+        """Read the bracket of ``mixture(...)`` or ``draws(...)``."""
+        self.expect("(")
+        with self._inside(word):
+            formula = self.expression()
+        self.expect(")")
+        return formula
+
+    def _mixture(self, token: Token, variable: sp.Symbol) -> Distribution:
+        formula = self._wrapped("mixture")
+        weights, shift = weighted_sum(formula, self.draws)
+        if shift != 0 or not weights or not weights.keys() <= self.draws.keys():
+            advice = "as in mixture(p*normal(0, 1) + (1 - p)*point(0)). Put a function of a law within draws(...)"
+            raise mistake(self.text, token.position, f"mixture takes a weighted sum of laws, {advice}")
+        if not add_up_to_one(weights.values()):
+            total = spelled(sp.Add(*weights.values()), {})
+            raise mistake(self.text, token.position, f"The weights of this mixture add up to {total}, not to 1")
+        laws = {symbol: self.draws.pop(symbol) for symbol in list(self.draws) if symbol in weights}
+        return mixture_of(formula, laws, Distribution(variable, formula, -sp.oo, sp.oo))
 
     def _unexpected(self, expectation: str) -> InputError:
         token, previous = self.peek(), self.peek(-1)

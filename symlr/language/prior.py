@@ -1,37 +1,33 @@
 """A prior as the user stated it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
 import sympy as sp
 
 from symlr.errors import InputError
+from symlr.language.ambiguity import read_unambiguous
 from symlr.language.assumptions import restrict, settle
 from symlr.language.functions import FUNCTIONS
 from symlr.language.guard import substitute
 from symlr.language.hints import suggestion
-from symlr.language.laws import FAMILIES, Distribution, named_law
+from symlr.language.laws import ATOMIC, FAMILIES, Distribution, named_law
+from symlr.language.noises import holds
 from symlr.language.parser import Parser
+from symlr.language.placing import MAX_ATOMS, Placed, continuous_law, listed_atoms, placed_cases
 from symlr.language.reading import Formula, LawSource, Support, read_distribution, read_expression
 from symlr.language.symbols import parameters_of, x
+from symlr.language.tokens import unbracketed
 
-MAX_ATOMS = 1000
 MAX_RANK = 40
 _ROUNDING = 1e-12  # by which probabilities that are floats may miss a sum of 1
 _SHORT_DENOMINATOR = 10**6  # the largest that a float is taken to have been meant with
+_IN_PLACE = (sp.S.Zero, sp.S.One)
+_OTHER_WORDS = ("Piecewise", "mixture", "draws", "x")  # with which a prior may start, beside laws and functions
 
 PriorSource: TypeAlias = LawSource | Mapping[Formula, Formula]
 GivenAtom: TypeAlias = tuple[Formula, Formula]  # a value and its probability
-
-# name -> (arguments, atoms as (value, probability), whether the rest of the mass is standard normal).
-# A free parameter in an argument's place is taken to be positive.
-_NAMED: dict[str, tuple[dict[str, int | None], Callable[..., list[tuple[int, sp.Expr]]], bool]] = {
-    "rademacher": ({}, lambda: [(-1, sp.S.Half), (1, sp.S.Half)], False),
-    "bernoulli": ({"rho": None}, lambda rho: [(0, 1 - rho), (1, rho)], False),
-    "sparse_rademacher": ({"rho": None}, lambda rho: [(-1, rho / 2), (0, 1 - rho), (1, rho / 2)], False),
-    "gauss_bernoulli": ({"rho": None}, lambda rho: [(0, 1 - rho)], True),
-}
 
 
 @dataclass(frozen=True)
@@ -42,6 +38,7 @@ class PriorStatement:
     slab: Distribution | None = None
     constraints: tuple[sp.Basic, ...] = ()
     communities: sp.Expr | None = None  # r, for x = e_c - 1/r; the atoms are then those of one coordinate
+    placing: tuple[sp.Expr, sp.Expr] = _IN_PLACE  # (a, b), where x = a + b*count for a slab that is a count
 
     def __post_init__(self) -> None:
         for probability in [*(p for _, p in self.atoms), *([self.share] if self.slab else [])]:
@@ -58,7 +55,7 @@ class PriorStatement:
     @property
     def expressions(self) -> tuple[sp.Expr, ...]:
         """Everything that may hold a parameter."""
-        return (*(e for atom in self.atoms for e in atom), *(self.slab.expressions if self.slab else ()))
+        return (*(e for atom in self.atoms for e in atom), *(self.slab.expressions if self.slab else ()), *self.placing)
 
     @property
     def parameters(self) -> list[sp.Symbol]:
@@ -71,13 +68,16 @@ class PriorStatement:
             return _communities(substitute(self.communities, values))
         constraints = restrict(self.constraints, values)
         atoms = tuple((substitute(v, values), substitute(p, values)) for v, p in self.atoms)
-        return PriorStatement(atoms, self.slab.subs(values) if self.slab else None, constraints)
+        loc, scale = (substitute(e, values) for e in self.placing)
+        return PriorStatement(atoms, self.slab.subs(values) if self.slab else None, constraints, placing=(loc, scale))
 
     def __str__(self) -> str:
         if self.communities:
             return f"communities({self.communities})"
         parts = ["{" + ", ".join(f"{value}: {chance}" for value, chance in self.atoms) + "}"] if self.atoms else []
-        if self.slab:
+        if self.placing != _IN_PLACE:
+            parts.append(str(self.placing[0] + self.placing[1] * sp.Symbol(str(self.slab))))
+        elif self.slab:
             parts.append(
                 str(self.slab) if self.slab.name else f"{self.slab.density} on [{self.slab.lo}, {self.slab.hi}]"
             )
@@ -85,10 +85,16 @@ class PriorStatement:
 
 
 def read_prior(source: PriorSource, support: Support = None) -> PriorStatement:
-    """Read a named prior, atoms, a law or a density in x."""
+    """Read a named prior, atoms, a law, a formula in draws or a density in x."""
+    if isinstance(source, str):
+        return read_unambiguous(lambda text: _read_prior(unbracketed(text), support), source)
+    return _read_prior(source, support)
+
+
+def _read_prior(source: PriorSource, support: Support) -> PriorStatement:
     if isinstance(source, str) and Parser(source).peek().text == "communities":
         return _read_communities(Parser(source), support)
-    pairs, slab, positive = _read_parts(source, support)
+    pairs, slab, positive, placing = _read_parts(source, support)
     if len(pairs) > MAX_ATOMS:
         raise InputError(f"The prior has {len(pairs)} atoms; the limit is {MAX_ATOMS}.")
     if pairs and support is not None and not (slab and not slab.name):
@@ -102,10 +108,9 @@ def read_prior(source: PriorSource, support: Support = None) -> PriorStatement:
         if total.is_number and abs(total - 1) < _ROUNDING:
             atoms = tuple((_simplest(v), _simplest(p)) for v, p in atoms)
             atoms = tuple((v, p / sp.Add(*(q for _, q in atoms))) for v, p in atoms)
-    prior = PriorStatement(atoms, slab)
+    prior = PriorStatement(atoms, slab, placing=placing)
     signed, constraints = settle(prior.expressions, positive, [])
-    prior = prior.subs(signed)
-    return PriorStatement(prior.atoms, prior.slab, constraints)
+    return replace(prior.subs(signed), constraints=constraints)
 
 
 def _read_communities(parser: Parser, support: Support) -> PriorStatement:
@@ -128,56 +133,71 @@ def _simplest(number: sp.Expr) -> sp.Expr:
     return simple if number.is_Rational and float(simple) == float(number) else number
 
 
-def _read_parts(source: PriorSource, support: Support) -> tuple[list[GivenAtom], Distribution | None, list[sp.Expr]]:
-    """Return the atoms, the law that takes the rest of the mass, and what must be positive."""
+class _Parts(NamedTuple):
+    """A prior as it is read: atoms, the law that takes the rest of the mass, and what must be positive."""
+
+    atoms: Sequence[GivenAtom]
+    slab: Distribution | None = None
+    positive: Sequence[sp.Expr] = ()
+    placing: tuple[sp.Expr, sp.Expr] = _IN_PLACE
+
+
+def _read_parts(source: PriorSource, support: Support) -> _Parts:
     if isinstance(source, Mapping):
-        return list(source.items()), None, []
+        return _Parts(list(source.items()))
     space = getattr(source, "pspace", None)  # of a sympy.stats variable
     if space is not None and space.is_Finite:
-        return list(space.distribution.dict.items()), None, []
+        return _Parts(list(space.distribution.dict.items()))
     if isinstance(source, str):
         parser = Parser(source)
         first = parser.peek()
         if first.text == "{":
-            return parser.whole(parser.atoms), None, []
-        if first.text in _NAMED and not (first.text in FAMILIES and _is_a_term(source)):
-            defaults, atoms, has_slab = _NAMED[first.text]
+            return _Parts(parser.whole(parser.atoms))
+        if first.text in ATOMIC and _is_one_call(source):
+            defaults, atoms, has_slab = ATOMIC[first.text]
             arguments = parser.whole(lambda: parser.law_arguments(parser.take(), defaults))
             slab = named_law("normal", (sp.S.Zero, sp.S.One), x) if has_slab else None
-            return list(atoms(*arguments)), slab, list(arguments)
+            return _Parts(atoms(*arguments), slab, arguments)
+        known = [*dict.fromkeys([*ATOMIC, "communities", *FAMILIES])]
         is_call = parser.peek(1).kind == "end" or parser.peek(1).text == "("
-        if first.kind == "name" and is_call and first.text not in (*FAMILIES, *FUNCTIONS, "Piecewise", "x"):
-            known = [*_NAMED, "communities", *FAMILIES]
-            hint = suggestion(first.text, known) or f" The priors are {', '.join(dict.fromkeys(known))}."
+        if first.kind == "name" and is_call and first.text not in (*known, *FUNCTIONS, *_OTHER_WORDS):
+            hint = suggestion(first.text, known) or f" The priors are {', '.join(known)}."
             raise InputError(f"Unknown prior {first.text!r}.{hint}")
-    law, positive = read_distribution(source, "The prior", [x], support)
+    law, draws, positive = read_distribution(source, "The prior", [x], support)
+    if any(holds(law, draw.variable) for draw in draws):
+        return _from_draws(placed_cases(x, [*draws, law]), positive)
     if law.parts and (law.discrete or law.is_mixed):
-        return *_atoms_and_slab(law), positive
-    return (listed, None, positive) if (listed := _listed(law)) else ([], law, positive)
+        return _Parts(*_atoms_and_slab(law), positive)
+    listed = listed_atoms(law)
+    return _Parts(listed, None if listed else law, positive)
 
 
-def _is_a_term(text: str) -> bool:
-    """Whether more follows the law with which the text starts."""
+def _is_one_call(text: str) -> bool:
+    """Whether nothing follows the name with which the text starts, and its bracket."""
     parser = Parser(text)
     parser.take()
-    return parser.peek(len(parser.coming_bracket())).kind != "end"
+    return parser.peek(len(parser.coming_bracket())).kind == "end"
 
 
-def _listed(law: Distribution) -> list[GivenAtom]:
-    """Return the atoms of a law that has few enough, and else nothing."""
-    count = law.hi - law.lo + 1
-    if not (law.discrete and count.is_Integer and count <= MAX_ATOMS):
-        return []
-    return [(law.lo + k, law.density.subs(x, law.lo + k)) for k in range(count)]
+def _from_draws(cases: Sequence[Placed], positive: Sequence[sp.Expr]) -> _Parts:
+    """Gather the cases of a formula in draws."""
+    atoms: dict[sp.Expr, sp.Expr] = {}
+    for case in cases:
+        if case.law is None:
+            atoms[case.loc] = atoms.get(case.loc, 0) + case.weight
+    spread = [case for case in cases if case.law is not None]
+    if not spread:
+        return _Parts(list(atoms.items()), None, positive)
+    _, loc, scale, law = spread[0]
+    if len(spread) == 1 and law and law.discrete:
+        return _Parts(list(atoms.items()), law.subs({law.variable: x}), positive, (loc, scale))
+    return _Parts(list(atoms.items()), continuous_law(spread, x), [*positive, *(case.size for case in spread)])
 
 
 def _atoms_and_slab(mixture: Distribution) -> tuple[list[GivenAtom], Distribution | None]:
     """Split a weighted sum of laws. A typed term takes whatever mass the others leave."""
-    total = sp.expand(sp.Add(*(weight for weight, _ in mixture.parts)))
-    if all(part.name for _, part in mixture.parts) and not total.equals(1):
-        raise InputError(f"The prior's weights sum to {total}, not to 1.")
-    atoms = [(value, weight * mass) for weight, part in mixture.parts for value, mass in _listed(part)]
-    others = [part for _, part in mixture.parts if not _listed(part)]
+    atoms = [(value, weight * mass) for weight, part in mixture.parts for value, mass in listed_atoms(part)]
+    others = [part for _, part in mixture.parts if not listed_atoms(part)]
     if len(others) <= 1:
         return atoms, others[0] if others else None
     if any(part.discrete for part in others):

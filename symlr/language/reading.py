@@ -10,15 +10,15 @@ from typing import TypeAlias
 import sympy as sp
 
 from symlr.errors import InputError
+from symlr.language.ambiguity import TwoReadingsError, read_unambiguous
 from symlr.language.distribution import Distribution
 from symlr.language.foreign import FrozenLaw, adopt, from_scipy, from_sympy, random_symbols
 from symlr.language.guard import MAX_LENGTH, exact, require_real
-from symlr.language.hints import suggestion
-from symlr.language.laws import FAMILIES
-from symlr.language.mixtures import combine, truncated
+from symlr.language.mixtures import truncated
 from symlr.language.parser import Parser
 from symlr.language.symbols import VARIABLES, NoiseSymbol, parameters_of, w, y, z
 from symlr.language.tokens import plain_name, tokenise
+from symlr.language.typed_laws import ReadLaw, read_law
 
 # What a user may pass. A sympy.stats variable is a sympy expression, and None leaves an argument out.
 Formula: TypeAlias = str | float | Fraction | sp.Expr | None
@@ -29,15 +29,10 @@ NoiseSource: TypeAlias = LawSource | Mapping[str | sp.Symbol, LawSource]
 _DECLARATION = re.compile(r"(?:^|[,;]|\band\b)\s*([^\W\d]\w*)\s*[~∼]")
 
 
-def read_expression(
-    source: Formula, what: str, variables: Collection[sp.Symbol] = (), draws: list[Distribution] | None = None
-) -> sp.Expr:
-    """Read `source`, which may hold parameters and `variables`; `what` names it in messages.
-
-    With `draws`, each law in the text becomes a new variable, and is added to that list.
-    """
+def read_expression(source: Formula, what: str, variables: Collection[sp.Symbol] = ()) -> sp.Expr:
+    """Read `source`, which may hold parameters and `variables`; `what` names it in messages."""
     if isinstance(source, str):
-        parser = Parser(source, variables, draws=draws)
+        parser = Parser(source, variables)
         expression = parser.whole(parser.expression)
     elif isinstance(source, sp.Expr):
         named = {symbol.name: symbol for symbol in variables}
@@ -49,7 +44,7 @@ def read_expression(
         expression = exact(str(source)) if math.isfinite(source) else sp.oo * float(source)
     else:
         raise InputError(f"{what} must be a formula or a real number, not {source!r}.")
-    _check(expression, what, variables)
+    require_written_in(expression, what, variables)
     return expression
 
 
@@ -75,44 +70,36 @@ def read_interval(source: Support, what: str) -> tuple[sp.Expr, sp.Expr]:
 
 
 def read_distribution(
-    source: LawSource,
-    what: str,
-    variables: Sequence[sp.Symbol],
-    support: Support = None,
-    discrete: bool = False,
-    draws: list[Distribution] | None = None,
-) -> tuple[Distribution, list[sp.Expr]]:
-    """Read a named law, a mixture, a density in ``variables[0]``, or a law of sympy.stats or scipy.stats.
-
-    Also returns the quantities that it needs to be positive. With `draws`, each law within the arguments of another
-    becomes a new variable, and is added to that list.
-    """
+    source: LawSource, what: str, variables: Sequence[sp.Symbol], support: Support = None, discrete: bool = False
+) -> ReadLaw:
+    """Read the law of ``variables[0]``: text, a density, or a law of sympy.stats or scipy.stats."""
     variable = variables[0]
     lo, hi = read_interval(support, f"The support of {what.lower()}")
     if isinstance(source, str):
-        parser = Parser(source, variables, variable, draws)
-        _refuse_unknown_law(parser, variables)
-        density = parser.whole(parser.expression)
-        law = combine(Distribution(variable, density, lo, hi, discrete), parser.laws)
-        named = list(parser.laws.values())
+        stated = Distribution(variable, sp.S.One, lo, hi, discrete)
+        law, draws, positive = read_unambiguous(lambda text: read_law(text, stated, variables[1:]), source)
     elif isinstance(source, FrozenLaw) or random_symbols(source):
-        named = [from_scipy(source, variable) if isinstance(source, FrozenLaw) else from_sympy(source, variable)]
-        law = truncated(named[0], lo, hi)
+        whole = from_scipy(source, variable) if isinstance(source, FrozenLaw) else from_sympy(source, variable)
+        noises = {noise.name: noise for noise in variables[1:]}
+        whole = whole.subs({s: noises[s.name] for s in parameters_of(*whole.expressions) if s.name in noises})
+        law, draws, positive = truncated(whole, lo, hi), [], whole.positive
     else:
-        law, named = Distribution(variable, read_expression(source, what, variables), lo, hi, discrete), []
+        law, draws, positive = (
+            Distribution(variable, read_expression(source, what, variables), lo, hi, discrete),
+            [],
+            [],
+        )
     if discrete and not law.discrete and not law.is_mixed:
         raise InputError(f"{law} is continuous, so it cannot go with discrete=True.")
-    for expression in law.expressions:
-        _check(expression, what, variables)
-    return law, [quantity for part in (*named, law) for quantity in part.positive]
+    for expression in (expression for part in (law, *draws) for expression in part.expressions):
+        require_written_in(expression, what, variables)
+    return ReadLaw(law, draws, [*positive, *law.positive])
 
 
-def read_noises(
-    source: NoiseSource, support: Support = None, draws: list[Distribution] | None = None
-) -> tuple[list[Distribution], list[sp.Expr]]:
+def read_noises(source: NoiseSource, support: Support = None) -> list[ReadLaw]:
     """Read ``"z ~ student(3), u ~ normal(0, s)"``, a mapping of names to laws, or the law of z alone.
 
-    Also returns the quantities that the laws need to be positive. `support` bounds z, or else the only noise.
+    `support` bounds z, or else the only noise.
     """
     declared = _declarations(source)
     symbols = [_noise_named(name) for name, _ in declared]
@@ -121,14 +108,24 @@ def read_noises(
     bounded = symbols[0] if len(symbols) == 1 else z
     if support is not None and symbols and bounded not in symbols:
         raise InputError("With several noises, noise_support bounds z: declare its law too.")
-    laws, positive = [], []
-    for symbol, (_, law_source) in zip(symbols, declared, strict=True):
+    laws = []
+    for symbol, (_, law) in zip(symbols, declared, strict=True):
         what = "The noise" if symbols == [z] else f"The noise {symbol}"
         variables = [symbol, *(other for other in symbols if other != symbol)]
-        law, needs = read_distribution(law_source, what, variables, support if symbol == bounded else None, draws=draws)
-        laws.append(law)
-        positive += needs
-    return laws, positive
+        try:
+            laws.append(read_distribution(law, what, variables, support if symbol == bounded else None))
+        except TwoReadingsError as error:
+            if not isinstance(source, str) or source == law:
+                raise
+            spellings = {
+                meaning: _redeclared(declared, symbols.index(symbol), text) for meaning, text in error.spellings.items()
+            }
+            raise TwoReadingsError(error.cause, spellings) from None
+    return laws
+
+
+def _redeclared(declared: list[tuple[str, LawSource]], changed: int, text: str) -> str:
+    return ", ".join(f"{name} ~ {text if i == changed else law}" for i, (name, law) in enumerate(declared))
 
 
 def _declarations(source: NoiseSource) -> list[tuple[str, LawSource]]:
@@ -148,15 +145,6 @@ def _noise_named(name: str) -> sp.Symbol:
     if word.kind != "name" or len(rest) != 1 or word.text in (w.name, y.name):
         raise InputError(f"{name!r} cannot name a noise: take a name other than w and y.")
     return z if word.text == z.name else NoiseSymbol(word.text, real=True)
-
-
-def _refuse_unknown_law(parser: Parser, variables: Sequence[sp.Symbol]) -> None:
-    """Refuse a text that is one name, of no law and of no variable."""
-    first = parser.peek()
-    known = {*FAMILIES, *VARIABLES, *(symbol.name for symbol in variables)}
-    if first.kind == "name" and parser.peek(1).kind == "end" and first.text not in known:
-        hint = suggestion(first.text, FAMILIES) or f" The laws are {', '.join(FAMILIES)}."
-        raise InputError(f"Unknown law {first.text!r}.{hint}")
 
 
 def read_values(values: Mapping[str | sp.Symbol, Formula], parameters: Iterable[sp.Symbol]) -> dict[sp.Symbol, sp.Expr]:
@@ -184,7 +172,8 @@ def _one_bracket(text: str) -> bool:
     return True
 
 
-def _check(expression: sp.Expr, what: str, variables: Collection[sp.Symbol]) -> None:
+def require_written_in(expression: sp.Expr, what: str, variables: Collection[sp.Symbol]) -> None:
+    """Refuse an expression that is not real, or that holds one of z, w, y and x other than `variables`."""
     require_real(expression, what)
     for symbol in VARIABLES.values():
         if symbol not in variables and expression.has(symbol):

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
 from symlr.errors import InputError
@@ -57,6 +59,30 @@ def tokenise(text: str) -> list[Token]:
             tokens.append(Token(kind, _SPELLINGS.get(word, word).translate(_RAISED), position))
         position = match.end()
     return [*tokens, Token("end", "", len(text))]
+
+
+def unbracketed(text: str) -> str:
+    """Return the text without the brackets that enclose all of it.
+
+    >>> unbracketed("((a + b))"), unbracketed("(a) + (b)")
+    ('a + b', '(a) + (b)')
+    """
+    while text.strip().startswith("(") and len(text) <= MAX_LENGTH:
+        *inside, last = accumulate({"(": 1, ")": -1}.get(character, 0) for character in text.strip())
+        if last or not all(inside):
+            break
+        text = text.strip()[1:-1]
+    return text
+
+
+def rewritten(text: str, changes: Iterable[tuple[int, int, str]]) -> str:
+    """Return the text with each ``text[start:end]`` replaced. Of two changes that overlap, the first is made."""
+    pieces, done = [], 0
+    for start, end, words in sorted(changes):
+        if start >= done:
+            pieces += [text[done:start], words]
+            done = end
+    return "".join([*pieces, text[done:]]).strip()
 
 
 def plain_name(name: str) -> str:

@@ -5,6 +5,7 @@ from functools import cached_property
 import sympy as sp
 
 from symlr.errors import InputError, IrregularChannelError
+from symlr.language.ambiguity import require_declared
 from symlr.language.prior import PriorStatement
 from symlr.language.symbols import x
 from symlr.symbolic.algebra.implicit import is_closed
@@ -18,6 +19,7 @@ class ExactPrior:
     """The law of x. Its formulas hold the free parameters; decisions are taken at one admissible point."""
 
     def __init__(self, statement: PriorStatement) -> None:
+        require_declared(statement.parameters)
         self.statement = statement
         self.slab = statement.slab if statement.share != 0 else None
         self.atoms = [(value, probability) for value, probability in statement.atoms if probability != 0]
@@ -70,7 +72,8 @@ class ExactPrior:
     def _slab_moment(self, order: int) -> sp.Expr:
         assert self.slab is not None
         if self.slab.discrete:
-            return polynomial_mean(x**order, self.slab)
+            loc, scale = self.statement.placing
+            return polynomial_mean((loc + scale * x) ** order, self.slab)
         density, terms = self.density, []
         for piece in density.pieces:
             weighted = piece._replace(formula=piece.formula * x**order)

@@ -85,7 +85,7 @@ def test_digits_of_a_sum_and_of_an_integral():
         )
         assert derived("floor(z + w)").evaluate(50) == mpmath.nstr(2 * sum(steps), 50, strip_zeros=False)
         mixture = mpmath.quad(lambda u: (u - mpmath.tanh(u)) ** 2 * mpmath.npdf(u - 1), mpmath.linspace(-15, 17, 9))
-        fisher = derived("z + w", noise="normal(-1, 1) + normal(1, 1)")
+        fisher = derived("z + w", noise="normal(-1, 1)/2 + normal(1, 1)/2")
         assert fisher.evaluate(35) == mpmath.nstr(mixture, 35, strip_zeros=False)
     assert float(fisher.information) == pytest.approx(float(mixture), rel=1e-14)
     assert mpmath.mp.dps == 15

@@ -22,13 +22,12 @@ def test_the_predicted_error_is_that_of_trained_learners(teacher, loss):
     assert trained.test_error_1[0] == pytest.approx(predicted.test_error_1[0], rel=0.06)
 
 
-def test_a_teacher_that_starts_with_a_law_is_a_formula_unless_it_is_a_law_as_a_whole():
+def test_a_teacher_is_read_as_a_channel():
     def error(**teacher):
         return symlr.Ensemble("square", **teacher).predict(0.1, n_over_d=2, p_over_n=1).test_error_1[0]
 
     assert error(teacher="normal(0, 1) + w") == pytest.approx(error(teacher="w + z"))
     assert error(teacher="bernoulli(4/5)*(w + z)") == pytest.approx(error(teacher="(w + z)*bernoulli(4/5)"))
     mixture = "normal(w, 1)*9/10 + normal(0, 3)/10"
-    with pytest.warns(symlr.SymlrWarning, match="read as a mixture"):
-        assert error(teacher=mixture) == pytest.approx(error(likelihood=mixture))
-    assert error(teacher=f"({mixture})") == pytest.approx(error(teacher="9*w/10 + sqrt(9/10)*z"))
+    assert error(teacher=f"mixture({mixture})") == pytest.approx(error(likelihood=mixture))
+    assert error(teacher=f"draws({mixture})") == pytest.approx(error(teacher="9*w/10 + sqrt(9/10)*z"))

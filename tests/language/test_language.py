@@ -17,7 +17,7 @@ from symlr import Channel
         ("-z^2 + 2^-1*w", "w/2 - z*z"),
         ("2**3**2*z + w", "512*z + w"),
         ("z + 0.1*w + 0.2*w - 0.3*w + 4.1e-1*w**3", "z + 41*w**3/100"),
-        ("ln(Abs(z + w)) + e", "log(abs(z + w)) + exp(1)"),
+        ("ln(Abs(z + w)) + e^2 + (e)**w + e³", "log(abs(z + w)) + exp(2) + exp(w) + exp(3)"),
         ("relu(z + w) + λ + µ", "max(z + w, 0) + lambda + mu"),
     ],
 )

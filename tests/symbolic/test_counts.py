@@ -1,16 +1,12 @@
 """Typed masses on the integers, relabelled lattices, and names that look like a noise."""
 
-import json
-
 import numpy as np
 import pytest
 import sympy as sp
-from click.testing import CliRunner
 from derive_support import derived, draws, parsed
 from scipy import special, stats
 
 import symlr
-from symlr.cli import main
 from symlr.precise.context import mp, precision
 from symlr.precise.roots import solve_monotone
 
@@ -82,19 +78,3 @@ def test_the_search_for_a_root_survives_a_gap_and_an_empty_interval():
         assert solve_monotone(with_gap, mp.one, -mp.one, mp.one, True)[0] == 0
         assert solve_monotone(with_gap, mp.expm1(0.5) * 2, -mp.one, mp.mpf(9), True)[0] == pytest.approx(0.5)
         assert solve_monotone(lambda u: (u, 1), mp.one, mp.zero, mp.zero, True)[0] == 0
-
-
-@pytest.mark.parametrize("name", ["z1", "z2", "z_2", "Z2"])
-def test_a_name_like_a_noise_is_a_parameter_with_a_warning(name):
-    with pytest.warns(symlr.SymlrWarning, match=f"{name} is taken as a constant.*noise='{name} ~ normal") as caught:
-        fisher = symlr.derive(f"abs(z + w) + {name}")
-    assert fisher.information == sp.S.Half and list(fisher.parameters) == [name]
-    assert fisher.warnings == [str(caught[0].message)]
-    assert fisher.subs({name: 1}).warnings == []
-
-
-def test_the_warning_reaches_json_and_spares_declared_names():
-    result = CliRunner().invoke(main, ["derive", "abs(z + w) + z2", "--format", "json"])
-    assert "z2 is taken as a constant" in json.loads(result.stdout)["warnings"][0]
-    assert symlr.derive("abs(z + w) + z0", assume="z0 > 0").warnings == []
-    assert symlr.derive("z + w + zeta", noise="normal(z0, 1)").warnings == []

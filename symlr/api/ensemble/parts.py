@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import wraps
-from itertools import accumulate
 from typing import TypeVar, cast
 
 import numpy as np
@@ -17,12 +17,11 @@ from symlr.compiled.learning.activation import CompiledActivation
 from symlr.compiled.learning.loss import CompiledCoupledLoss, CompiledLoss
 from symlr.compiled.learning.teacher import CompiledTeacher
 from symlr.ensemble.pooled import PooledLoss
-from symlr.errors import InputError, warn
+from symlr.errors import InputError
 from symlr.language.assumptions import read_assumptions, restrict, settle
 from symlr.language.channel import Statement
 from symlr.language.functions import FUNCTIONS
 from symlr.language.guard import require_real, substitute
-from symlr.language.laws import FAMILIES
 from symlr.language.loss import LossStatement, read_loss
 from symlr.language.reading import Formula, read_expression, read_values
 from symlr.language.symbols import parameters_of, z
@@ -66,26 +65,6 @@ def read_activation(source: Formula) -> sp.Expr:
     return formula
 
 
-def _is_law(teacher: Formula, noise: Formula, noise_support: Formula, assume: Formula) -> bool:
-    """Whether text that starts with a law's name is a law as a whole, and not a formula in draws."""
-    call = re.match(r"\s*(\w+)\s*\(", teacher) if isinstance(teacher, str) else None
-    if call is None or call[1] not in FAMILIES or call[1] in FUNCTIONS:
-        return False
-    depths = list(accumulate({"(": 1, ")": -1}.get(mark, 0) for mark in call.string[call.end() - 1 :].rstrip()))
-    if all(depths[:-1]) or re.search(r"\by\b", call.string):  # one call, or a density
-        return True
-    try:
-        law = Channel(likelihood=teacher, noise=noise, noise_support=noise_support, assume=assume).statement.law
-    except InputError:
-        return False
-    if is_mixture := bool(law.parts) and sp.expand(sum(weight for weight, _ in law.parts)) == 1:
-        warn(
-            "The teacher is read as a mixture of laws, since it starts with one and the weights add up to 1. To say "
-            "so, give it as likelihood (--likelihood); for a sum of draws, put it in brackets."
-        )
-    return is_mixture
-
-
 def read_teacher(
     teacher: Formula | Channel,
     losses: Sequence[LossStatement],
@@ -99,18 +78,23 @@ def read_teacher(
         options = {"noise": noise, "noise_support": noise_support, "likelihood": likelihood, "assume": assume}
         if given := [name for name, value in options.items() if value is not None]:
             raise InputError(f"The teacher is a Channel already, so leave out {given[0]}.")
-        return teacher
+        return _as_teacher(teacher)
     if teacher is not None and likelihood is not None:
         raise InputError("Give the teacher as a formula or as a likelihood, not as both.")
-    if _is_law(teacher, noise, noise_support, assume):
-        teacher, likelihood = None, teacher
     if teacher is None and likelihood is None:
         teacher = "w" if all(map(is_residual, losses)) else "sign(w)"
     channel = Channel(teacher, likelihood=likelihood, noise=noise, noise_support=noise_support, assume=assume)
     formula = channel.statement.formula
     if noise is not None and formula is not None and not channel.statement.noises:
         raise InputError("noise is the law of z, which this teacher does not hold. Write it as in w + z.")
-    return channel
+    return _as_teacher(channel)
+
+
+def _as_teacher(channel: Channel) -> Channel:
+    """Return a channel that is one draw as a likelihood, so that a `bernoulli` gives the labels ±1 however typed."""
+    teacher = copy(channel)
+    teacher.statement = channel.statement.as_likelihood()
+    return teacher
 
 
 def _compiled(loss: ExactLoss | ExactCoupledLoss) -> AnyLoss:
@@ -216,6 +200,7 @@ class Parts:
     @_kept
     def losses(self) -> list[ExactLoss | ExactCoupledLoss]:
         """Each loss, for the labels that the teacher gives."""
+        self.channel.require_declared([symbol.name for symbol in parameters_of(*self.assumed)])
         teacher = None if self.stated_teacher.parameters else self.teacher
         with self.working("analysing the loss"):
             labels, signs = (teacher.labels, signs_of(teacher)) if teacher else labels_in_general(self.stated_teacher)
