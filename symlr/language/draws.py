@@ -7,7 +7,7 @@ import sympy as sp
 from symlr.errors import InputError
 from symlr.language.ambiguity import DRAWS, MIXTURE, TwoReadingsError, spelled
 from symlr.language.distribution import Distribution
-from symlr.language.parser import Parser, Span
+from symlr.language.parser import Parser, Passage
 from symlr.language.symbols import parameters_of, w
 from symlr.language.tokens import rewritten
 from symlr.language.weights import mixture_among, weighted_sum
@@ -28,29 +28,29 @@ def read_draws(
     return formula, list(parser.draws.values())
 
 
-def refuse_mixtures(parser: Parser, sums: Sequence[Span], coins: Collection[sp.Symbol] = ()) -> None:
+def refuse_mixtures(parser: Parser, sums: Sequence[Passage], coins: Collection[sp.Symbol] = ()) -> None:
     """Refuse a sum of draws in which some of the weights are those of a mixture."""
-    for span in sums:
-        weights = weighted_sum(span.formula, parser.draws).weights
+    for passage in sums:
+        weights = weighted_sum(passage.formula, parser.draws).weights
         if terms := mixture_among({term: weight for term, weight in weights.items() if term in parser.draws}, coins):
             listed = ", ".join(spelled(weights[term], {}) for term in terms)
             raise TwoReadingsError(
                 f"The weights of these laws ({listed}) add up to 1, so their sum could be a mixture or a sum of draws. "
                 "Say which, with mixture(...) or draws(...).",
-                {MIXTURE: with_mixture(parser, span, terms), DRAWS: f"draws({parser.text.strip()})"},
+                {MIXTURE: with_mixture(parser, passage, terms), DRAWS: f"draws({parser.text.strip()})"},
             )
 
 
-def with_mixture(parser: Parser, span: Span, terms: Sequence[sp.Expr], total: sp.Expr = sp.S.One) -> str:
+def with_mixture(parser: Parser, passage: Passage, terms: Sequence[sp.Expr], total: sp.Expr = sp.S.One) -> str:
     """Return the text with these terms of one of its sums as a mixture, their weights divided by `total`."""
-    weights, shift = weighted_sum(span.formula, parser.draws)
+    weights, shift = weighted_sum(passage.formula, parser.draws)
     # In p*point(0) + (1 - p)*(1 + poisson(2)), the bracket is one member of the mixture.
-    if brackets := [inner for inner in parser.sums if _is_moved_term(parser, inner, span, terms)]:
+    if brackets := [inner for inner in parser.sums if _is_moved_term(parser, inner, passage, terms)]:
         return rewritten(parser.text, [(b.start, b.end, f"draws({parser.text[b.start : b.end]})") for b in brackets])
     words: dict[sp.Basic, str] = dict(parser.spellings)
     rest = shift + sp.Add(*(weight * term for term, weight in weights.items() if term not in terms))
     if rest == 0 and all(term in parser.draws for term in terms):
-        inner = parser.text[span.start : span.end].strip()
+        inner = parser.text[passage.start : passage.end].strip()
     else:
         laws = {term: sp.Dummy() for term in terms}
         for term, symbol in laws.items():
@@ -60,10 +60,10 @@ def with_mixture(parser: Parser, span: Span, terms: Sequence[sp.Expr], total: sp
         inner = f"({inner})/{total}" if total.is_Integer else f"({inner})/({spelled(total, words)})"
     mixture = sp.Dummy()
     words[mixture] = f"mixture({inner})"
-    return rewritten(parser.text, [(span.start, span.end, spelled(rest + mixture, words))])
+    return rewritten(parser.text, [(passage.start, passage.end, spelled(rest + mixture, words))])
 
 
-def _is_moved_term(parser: Parser, inner: Span, outer: Span, terms: Sequence[sp.Expr]) -> bool:
+def _is_moved_term(parser: Parser, inner: Passage, outer: Passage, terms: Sequence[sp.Expr]) -> bool:
     weights, shift = weighted_sum(inner.formula, parser.draws)
     is_within = outer.start < inner.start and inner.end < outer.end
     return is_within and shift != 0 and len(weights) == 1 and weights.keys() <= set(terms)

@@ -24,7 +24,7 @@ _RELATIONS = _INEQUALITIES | {"==": sp.Eq}
 LAW_NAMES = tuple(FAMILIES | ATOMIC)
 
 
-class Span(NamedTuple):
+class Passage(NamedTuple):
     """A part of the text, and its formula."""
 
     start: int
@@ -72,8 +72,8 @@ class Parser:
         self.draws: dict[sp.Symbol, Distribution] = {}
         self.spellings: dict[sp.Basic, str] = {}
         self.positive: list[sp.Expr] = []
-        self.sums: list[Span] = []
-        self.gammas: list[Span] = []
+        self.sums: list[Passage] = []
+        self.gammas: list[Passage] = []
         self._variables = {symbol.name: symbol for symbol in variables}
         self._density_of, self._takes_draws = density_of, takes_draws
         self._tokens = tokenise(text)
@@ -124,7 +124,7 @@ class Parser:
             result = build(sp.Add, result, term if sign == "+" else -term)
         is_settled = "draws" in self._within or self._enclosing_law() == "mixture"
         if not is_settled and result.free_symbols & self.draws.keys():
-            self.sums.append(Span(start, self.peek().position, result, "law" in self._within))
+            self.sums.append(Passage(start, self.peek().position, result, "law" in self._within))
         return result
 
     def separated(self, rule: Callable[[], T]) -> list[T]:
@@ -268,7 +268,7 @@ class Parser:
             count = fewest if fewest == most else f"{fewest} to {most}"
             raise mistake(self.text, token.position, f"{name} takes {count} argument(s), not {len(arguments)}")
         if name == "gamma" and not self._enclosing_law() and "/" not in self._within:
-            self.gammas.append(Span(token.position, self.peek(-1).position + 1, arguments[0]))
+            self.gammas.append(Passage(token.position, self.peek(-1).position + 1, arguments[0]))
         return make(*arguments)
 
     def _is_base(self, index: int) -> bool:

@@ -133,7 +133,7 @@ def _simplest(number: sp.Expr) -> sp.Expr:
     return simple if number.is_Rational and float(simple) == float(number) else number
 
 
-class _Parts(NamedTuple):
+class _PriorPieces(NamedTuple):
     """A prior as it is read: atoms, the law that takes the rest of the mass, and what must be positive."""
 
     atoms: Sequence[GivenAtom]
@@ -142,22 +142,22 @@ class _Parts(NamedTuple):
     placing: tuple[sp.Expr, sp.Expr] = _IN_PLACE
 
 
-def _read_parts(source: PriorSource, support: Support) -> _Parts:
+def _read_parts(source: PriorSource, support: Support) -> _PriorPieces:
     if isinstance(source, Mapping):
-        return _Parts(list(source.items()))
+        return _PriorPieces(list(source.items()))
     space = getattr(source, "pspace", None)  # of a sympy.stats variable
     if space is not None and space.is_Finite:
-        return _Parts(list(space.distribution.dict.items()))
+        return _PriorPieces(list(space.distribution.dict.items()))
     if isinstance(source, str):
         parser = Parser(source)
         first = parser.peek()
         if first.text == "{":
-            return _Parts(parser.whole(parser.atoms))
+            return _PriorPieces(parser.whole(parser.atoms))
         if first.text in ATOMIC and _is_one_call(source):
             defaults, atoms, has_slab = ATOMIC[first.text]
             arguments = parser.whole(lambda: parser.law_arguments(parser.take(), defaults))
             slab = named_law("normal", (sp.S.Zero, sp.S.One), x) if has_slab else None
-            return _Parts(atoms(*arguments), slab, arguments)
+            return _PriorPieces(atoms(*arguments), slab, arguments)
         known = [*dict.fromkeys([*ATOMIC, "communities", *FAMILIES])]
         is_call = parser.peek(1).kind == "end" or parser.peek(1).text == "("
         if first.kind == "name" and is_call and first.text not in (*known, *FUNCTIONS, *_OTHER_WORDS):
@@ -167,9 +167,9 @@ def _read_parts(source: PriorSource, support: Support) -> _Parts:
     if any(holds(law, draw.variable) for draw in draws):
         return _from_draws(placed_cases(x, [*draws, law]), positive)
     if law.parts and (law.discrete or law.is_mixed):
-        return _Parts(*_atoms_and_slab(law), positive)
+        return _PriorPieces(*_atoms_and_slab(law), positive)
     listed = listed_atoms(law)
-    return _Parts(listed, None if listed else law, positive)
+    return _PriorPieces(listed, None if listed else law, positive)
 
 
 def _is_one_call(text: str) -> bool:
@@ -179,7 +179,7 @@ def _is_one_call(text: str) -> bool:
     return parser.peek(len(parser.coming_bracket())).kind == "end"
 
 
-def _from_draws(cases: Sequence[Placed], positive: Sequence[sp.Expr]) -> _Parts:
+def _from_draws(cases: Sequence[Placed], positive: Sequence[sp.Expr]) -> _PriorPieces:
     """Gather the cases of a formula in draws."""
     atoms: dict[sp.Expr, sp.Expr] = {}
     for case in cases:
@@ -187,11 +187,11 @@ def _from_draws(cases: Sequence[Placed], positive: Sequence[sp.Expr]) -> _Parts:
             atoms[case.loc] = atoms.get(case.loc, 0) + case.weight
     spread = [case for case in cases if case.law is not None]
     if not spread:
-        return _Parts(list(atoms.items()), None, positive)
+        return _PriorPieces(list(atoms.items()), None, positive)
     _, loc, scale, law = spread[0]
     if len(spread) == 1 and law and law.discrete:
-        return _Parts(list(atoms.items()), law.subs({law.variable: x}), positive, (loc, scale))
-    return _Parts(list(atoms.items()), continuous_law(spread, x), [*positive, *(case.size for case in spread)])
+        return _PriorPieces(list(atoms.items()), law.subs({law.variable: x}), positive, (loc, scale))
+    return _PriorPieces(list(atoms.items()), continuous_law(spread, x), [*positive, *(case.size for case in spread)])
 
 
 def _atoms_and_slab(mixture: Distribution) -> tuple[list[GivenAtom], Distribution | None]:

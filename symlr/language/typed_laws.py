@@ -23,7 +23,7 @@ from symlr.language.draws import gamma_with_two_readings, refuse_mixtures, with_
 from symlr.language.hints import suggestion
 from symlr.language.laws import named_law
 from symlr.language.mixtures import combine, mixture_of, truncated
-from symlr.language.parser import LAW_NAMES, Parser, Span
+from symlr.language.parser import LAW_NAMES, Parser, Passage
 from symlr.language.placing import continuous_law, placed_cases
 from symlr.language.symbols import VARIABLES, parameters_of, y
 from symlr.language.tokens import tokenise, unbracketed
@@ -59,7 +59,7 @@ def read_law(text: str, stated: Distribution, noises: Sequence[sp.Symbol]) -> Re
     weights, shift = weighted_sum(formula, parser.draws)
     is_mixture = all(term in parser.draws and could_be_probability(weight) for term, weight in weights.items())
     if formula in parser.draws or (is_mixture and len(weights) > 1 and shift == 0 and add_up_to_one(weights.values())):
-        refuse_mixtures(parser, [span for span in parser.sums if span.is_argument])
+        refuse_mixtures(parser, [passage for passage in parser.sums if passage.is_argument])
         return _as_mixture(parser, formula, stated)
     if _is_bounded(stated) and stated.variable == y:
         return _as_density(text, stated, variables)  # as normal(w, 1)/Phi(w) on (0, oo); its mass is checked
@@ -133,7 +133,7 @@ def _refuse_sum_of_laws(parser: Parser, formula: sp.Expr) -> None:
         cause, total = f"The weights of these laws ({listed}) are not all probabilities.", sp.S.One
     else:
         cause, total = "The weights of these laws add up to 1, but more is done to them than mixing.", sp.S.One
-    mixture = with_mixture(parser, Span(0, len(parser.text), formula), list(weights), total)
+    mixture = with_mixture(parser, Passage(0, len(parser.text), formula), list(weights), total)
     raise TwoReadingsError(
         f"{cause} Say what is meant, with mixture(...) or draws(...).",
         {MIXTURE: mixture, DRAWS: f"draws({parser.text.strip()})"},
