@@ -1,4 +1,4 @@
-"""How symlr calls numba: the options under which loops vectorise, and the cache on disk."""
+"""How symlr calls numba: the options under which loops vectorise, and the loading of generated source."""
 
 import hashlib
 import sys
@@ -13,9 +13,17 @@ from typing import TypeVar, cast
 import numba
 from platformdirs import user_cache_path
 
+from symlr.kernels.cache import LoopCache, keep
+
 F = TypeVar("F", bound=Callable[..., object])
-_CALLED = "jit.py", "elementary.py", "bfloat.py"  # by generated source; numba would not notice a change in them
+_CALLED = "jit.py", "elementary.py", "bfloat.py"  # by loops; numba would not notice a change in them
 _LOADING = threading.RLock()  # a source may load others
+
+
+@cache
+def _called() -> bytes:
+    """Return a digest of the files whose functions are compiled into loops."""
+    return hashlib.sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in _CALLED)).digest()
 
 
 def _compiled(function: F, **options: object) -> F:
@@ -31,10 +39,10 @@ def scalar(function: F) -> F:
 def loop(function: F, reorders_sums: bool = False) -> F:
     """Compile a loop over arrays, and keep it on disk if there is somewhere to write."""
     fastmath = {"contract", "reassoc"} if reorders_sums else {"contract"}
-    try:
-        return _compiled(function, fastmath=fastmath, cache=True)
-    except RuntimeError:
-        return _compiled(function, fastmath=fastmath)
+    compiled = _compiled(function, fastmath=fastmath)
+    with suppress(RuntimeError, OSError):  # no folder can be written, or the function has no file that can be read
+        vars(compiled)["_cache"] = LoopCache(function, _called())  # where cache=True would put numba's own
+    return compiled
 
 
 def summing_loop(function: F) -> F:
@@ -45,15 +53,11 @@ def summing_loop(function: F) -> F:
 @cache
 def load(source: str) -> ModuleType:
     """Return generated source as a module. numba caches only what has a file, so a copy goes to the user's cache."""
-    called = b"".join(Path(__file__).with_name(name).read_bytes() for name in _CALLED)
-    name = "symlr_kernel_" + hashlib.sha256(source.encode() + called).hexdigest()[:24]
+    name = "symlr_kernel_" + hashlib.sha256(source.encode() + _called()).hexdigest()[:24]
     with _LOADING:
         if name not in sys.modules:
             path, module = user_cache_path("symlr") / f"{name}.py", ModuleType(name)
-            with suppress(OSError):  # it is there already, or cannot be
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("x", encoding="utf-8") as file:
-                    file.write(source)
-            exec(compile(source, path, "exec"), vars(module))  # no name of the user's is in it
+            origin = path if keep(path, source.encode()) else f"<{name}>"
+            exec(compile(source, origin, "exec"), vars(module))  # no name of the user's is in it
             sys.modules[name] = module
         return sys.modules[name]

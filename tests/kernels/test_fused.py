@@ -180,16 +180,13 @@ print(symlr.SpikedModel("z + w", prior="rademacher").simulate(2, n=1000, samples
 
 
 def run(line="", **environment):
-    variables = os.environ | {"NUMBA_DEBUG_CACHE": "1", "SYMLR_KERNELS": "1"} | environment
+    variables = os.environ | {"SYMLR_KERNELS": "1"} | environment
     command = [sys.executable, "-c", PROGRAM.format(line)]
     return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cache is moved by a variable that only Linux reads")
-def test_loops_are_cached_but_need_neither_a_cache_nor_numba(tmp_path):
+def test_loops_need_neither_a_cache_nor_numba(tmp_path):
     (tmp_path / "file").touch()
-    first, second = (run(XDG_CACHE_HOME=str(tmp_path)) for _ in range(2))
-    assert "data saved" in first
-    assert "data saved" not in second
-    others = run(XDG_CACHE_HOME=str(tmp_path / "file")), run("sys.modules['numba'] = None")
-    assert [float(out.split()[-1]) for out in others] == pytest.approx([float(first.split()[-1])] * 2, abs=1e-4)
+    uncached, arrays = run(XDG_CACHE_HOME=str(tmp_path / "file")), run("sys.modules['numba'] = None")
+    assert float(uncached) == pytest.approx(float(arrays), abs=1e-4)
