@@ -84,6 +84,8 @@ def _write(found: "Estimate", field: str, path: str) -> None:
     from symlr.files import write_matrix
 
     values = found.filled() if field == "filled" else getattr(found, field)
+    if field == "variance" and values is None:
+        raise InputError(f"{path} is not written, since the variance is withheld. {' '.join(found.warnings)}")
     if values is None:
         raise InputError(_NO_ATOMS if field == "x" else _NO_COLUMNS)
     rows = found.column_names if field == "column_mean" else found.names
@@ -91,13 +93,17 @@ def _write(found: "Estimate", field: str, path: str) -> None:
 
 
 def _report(found: "Estimate", style: str, is_gamma_given: bool) -> None:
+    from symlr.api.table import shown
+
     report = found.to_dict()
     if style == "json":
         print_json(report)
         return
     del report["warnings"], report["summary"]
-    report["parameters"] = [f"{name} = {value:.6g}" for name, value in found.parameters.items()] or None
+    report["parameters"] = [f"{name} = {shown(value)}" for name, value in found.parameters.items()] or None
+    if not found.withheld:
+        del report["withheld"]
     print_fields(report)
     echo(f"\n{found.summary}")
-    if not (found.gamma or found.detected or is_gamma_given):
+    if not (found.gamma or found.detected or found.withheld or is_gamma_given):
         echo("To fit a signal all the same, give --gamma or --rank.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-numba = pytest.importorskip("numba")
+pytest.importorskip("numba")
 
 from symlr.kernels import jit
 
@@ -16,7 +16,7 @@ SOURCE = "from symlr.kernels import jit\n@jit.loop\ndef loop(x):\n    return 3 *
 @pytest.fixture(autouse=True)
 def _own_cache(tmp_path, monkeypatch):
     monkeypatch.setattr(jit, "user_cache_path", lambda name: tmp_path / name)
-    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setattr("numba.config.CACHE_DIR", "")
 
 
 def was_cached():

@@ -1,5 +1,6 @@
 """The door to `spiked.fitting`: it hands over a derived channel as numbers, and reports what was found."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -24,6 +25,7 @@ from symlr.priors.vectors import nearest_atom
 from symlr.protocols import Array, ArrayFunction, Statistic
 from symlr.spiked.fitting.alternation import ROUNDS, JointFit, fit_jointly
 from symlr.spiked.fitting.diagnostics import Diagnosis, summary
+from symlr.spiked.fitting.faults import EVERYTHING, OTHER_TOOL, PARAMETERS, SIGNAL, Fault
 from symlr.spiked.fitting.fisher_matrix import FisherMatrix
 from symlr.spiked.fitting.parameters import Maximum
 from symlr.spiked.fitting.request import Request
@@ -46,6 +48,7 @@ _REPORTED = (
     "predicted_mse",
     "method",
     "summary",
+    "withheld",
     "warnings",
 )
 _AT_THE_EDGE = 1.005  # a filled value keeps this margin from the domain's edge, so that no outcome is called impossible
@@ -65,6 +68,10 @@ class _DerivedChannel:
         except InputError:
             return False
         return True
+
+    def draw(self, signals: Array, rng: np.random.Generator) -> Array:
+        sampler = self.fisher.engine.sampler
+        return sampler.draw(sampler.prepare(signals), rng, np.float64)
 
     def moments(self, function: ArrayFunction) -> Moments:
         return Moments(self.fisher.engine.compiled, function)
@@ -111,10 +118,12 @@ class Estimate:
         The matrix error that the posterior expects.
     summary
         What was found, in a sentence or two.
+    withheld, warnings
+        The results that are void for these data, and why. Each is None, and `filled` refuses.
     """
 
     mean: Array = field(repr=False)
-    variance: Array = field(repr=False)
+    variance: Array | None = field(repr=False)
     column_mean: Array | None = field(repr=False)
     column_variance: Array | None = field(repr=False)
     x: Array | None = field(repr=False)
@@ -122,17 +131,18 @@ class Estimate:
     history: Array = field(repr=False)
     names: list[str] | None = field(repr=False)
     column_names: list[str] | None = field(repr=False)
-    gamma: float
-    parameters: dict[str, float]
+    gamma: float | None
+    parameters: Mapping[str, float | None]
     rank: int
     eigenvalues: Array
     outliers: int
-    detected: bool
-    p_value: float
+    detected: bool | None
+    p_value: float | None
     converged: bool
     iterations: int
-    predicted_mse: float
+    predicted_mse: float | None
     method: str
+    withheld: list[str]
     warnings: list[str]
     _fitted: _Fitted = field(repr=False)
     summary: str = ""
@@ -150,6 +160,8 @@ class Estimate:
         out = dense(data, float)
         rows, columns = np.nonzero(np.isnan(out))
         if len(rows):
+            if "filled" in self.withheld:
+                raise InputError(f"The gaps cannot be filled from this fit. {' '.join(self.warnings)}")
             signals = low_rank.signals(rows, columns, channel, _AT_THE_EDGE)
             out[rows, columns], _ = interpolated(channel.moments(lambda y: y), signals, low_rank.index)
         return out
@@ -185,53 +197,57 @@ def estimate(
         else:
             spike = fit_spike(data, statistic, fisher.index, joint.request if joint else request)
     channel = _DerivedChannel(fisher)
-    if request.gamma is None and not typed:
+    is_blind = bool(typed and not (typed.has_fourth_moment and statistic.gain))
+    if request.gamma is None and not is_blind:
         spike = beyond_leading_order(spike, channel)
     p_value = joint.p_value if joint else spike.p_value
     if joint and p_value <= request.level and not (spike.outliers or spike.fit.amplitude):
         # The means of the rows gave that p-value, and no spike accounts for them.
         p_value, spike = spike.p_value, replace(spike, only_main_effects=True)
 
-    notes = Diagnosis(
-        spike,
-        channel,
-        request,
-        is_score=not typed,
-        has_channel_index=statistic.index == fisher.index,
-        has_learned_parameters=bool(joint),
-    ).warnings()
-    notes += typed.warnings if typed else []
-    notes += fisher.warnings if joint else []
-    unsettled = _unsettled(spike, joint)
+    diagnosis = Diagnosis(data, spike, channel, request, statistic.index == fisher.index, bool(joint))
+    if typed and is_blind:
+        faults = [Fault(reason, EVERYTHING - PARAMETERS) for reason in typed.warnings]
+    else:
+        faults = diagnosis.faults() + [Fault(reason, frozenset()) for reason in (typed.warnings if typed else [])]
+    unsettled = _unsettled(diagnosis, joint)
+    given = {"gamma"} if request.gamma is not None else set()
+    results = EVERYTHING - given - (set() if joint else PARAMETERS)
+    void = results & set().union(*(fault.voids for fault in faults + unsettled))
+
+    notes = [_in_words(fault, results, statistic.index) for fault in faults] + (fisher.warnings if joint else [])
     for note in notes:
         warn(note)
-    for note in unsettled:
-        warn(note, ConvergenceWarning)
+    for fault in unsettled:
+        notes.append(_in_words(fault, results, statistic.index))
+        warn(notes[-1], ConvergenceWarning)
 
+    detected = None if "detected" in void else p_value <= request.level
     rows, columns = _side(spike, 0), None if data.symmetric else _side(spike, 1)
     return Estimate(
         mean=rows.mean,
-        variance=rows.variance,
+        variance=None if "variance" in void else rows.variance,
         x=rows.x,
         column_mean=columns.mean if columns else None,
-        column_variance=columns.variance if columns else None,
+        column_variance=columns.variance if columns and "variance" not in void else None,
         column_x=columns.x if columns else None,
         history=squeezed(np.array(spike.fit.history or spike.fit.means[:1])),
         names=named.rows or (named.columns if data.symmetric else None),
         column_names=named.columns,
-        gamma=spike.gamma,
-        parameters=parameters,
+        gamma=None if "gamma" in void else spike.gamma,
+        parameters=dict.fromkeys(parameters) if "parameters" in void else parameters,
         rank=spike.rank,
         eigenvalues=spike.top_values.values[: max(spike.outliers + 1, LEAST_SHOWN)],
         outliers=spike.outliers,
-        detected=p_value <= request.level,
-        p_value=p_value,
+        detected=detected,
+        p_value=None if "p_value" in void else p_value,
         converged=not unsettled,
         iterations=spike.fit.iterations,
-        predicted_mse=spike.fit.error,
+        predicted_mse=None if "predicted_mse" in void else spike.fit.error,
         method=method,
-        summary=summary(spike, p_value <= request.level),
-        warnings=notes + unsettled,
+        summary=summary(spike, detected, is_sound="predicted_mse" not in void),
+        withheld=sorted(void),
+        warnings=notes,
         _fitted=_Fitted(data, channel, statistic, spike.low_rank),
     )
 
@@ -246,17 +262,28 @@ def _derived_at(fisher: Fisher, best: Maximum, count: int) -> tuple[Fisher, dict
     return Fisher(fisher.channel.subs(fractions), time_limit=engine.time_limit, max_order=engine.max_order), values
 
 
-def _unsettled(spike: Spike, joint: JointFit | None) -> list[str]:
-    """Return a warning for each iteration that did not converge."""
-    notes = []
-    if not spike.fit.converged:
-        notes.append(
-            f"AMP did not converge in {spike.fit.iterations} steps; its last estimate is returned. The model may not "
+def _unsettled(diagnosis: Diagnosis, joint: JointFit | None) -> list[Fault]:
+    """Return a fault for each iteration that did not converge."""
+    fit, faults = diagnosis.spike.fit, []
+    if not fit.converged:
+        reason = (
+            f"AMP did not converge in {fit.iterations} steps; its last estimate is returned. The model may not "
             "fit the data: try another prior or a lower rank, more steps, or the method denoised_pca."
         )
+        faults.append(Fault(reason, diagnosis.signal_and_its_effects))
     if joint and not joint.has_settled:
-        notes.append(f"The channel's parameters did not settle in {ROUNDS} rounds.")
-    return notes
+        faults.append(Fault(f"The channel's parameters did not settle in {ROUNDS} rounds.", SIGNAL | PARAMETERS))
+    return faults
+
+
+def _in_words(fault: Fault, results: frozenset[str], index: int) -> str:
+    """Return the warning for a fault, which names those of the `results` that it makes void."""
+    sentences = [fault.reason]
+    if fault.suggests_pca and index == 1:
+        sentences.append(OTHER_TOOL)
+    if void := sorted(fault.voids & results):
+        sentences.append(f"Withheld: {', '.join(void)}.")
+    return " ".join(sentences)
 
 
 def _side(spike: Spike, side: int) -> _Reported:

@@ -11,5 +11,8 @@ spike          the four steps above, for a channel with no free parameter
 parameters     maximum likelihood for the channel's parameters, given w in each entry
 signals        that w, from the fitted factors; main_effects gives a first one
 alternation    the spike and the parameters in turn
-diagnostics    warnings where the data are outside the model; chance says how far an outlier may stray
+leftovers      what the matrix holds besides the spike
+diagnostics    where the data are outside the model; chance says how far an outlier may stray
+channel_checks the part of that which looks at the score's moments; law_checks looks at the whole law of Y
+faults         which results each such finding makes void
 """

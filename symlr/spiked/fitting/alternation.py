@@ -15,8 +15,8 @@ import numpy as np
 from symlr.errors import InputError
 from symlr.matrices.observed import Data, Entries
 from symlr.protocols import Array, Family, Statistic
+from symlr.spiked.fitting.channel_checks import UNSEEN_SHIFT
 from symlr.spiked.fitting.detection import detect
-from symlr.spiked.fitting.diagnostics import UNSEEN_SHIFT
 from symlr.spiked.fitting.fisher_matrix import FisherMatrix
 from symlr.spiked.fitting.main_effects import main_effects_p_value, rank_one_from_main_effects
 from symlr.spiked.fitting.parameters import Maximum, first_guess, maximum_likelihood
@@ -28,6 +28,7 @@ ROUNDS = 8
 _FEW, _MANY = 4000, 1_000_000  # observations for the first search of the parameters, and for the rest
 _SHRINKAGES = 0.7 ** np.arange(12)  # factors tried on an estimate of the signal, down to a fiftieth
 _MOST_OUTSIDE = 0.01  # the share of the entries whose estimated w may lie outside the channel's domain
+_SLIGHT = 0.3  # a move of θ, in standard errors of one observation, that leaves the spike much as it was
 # Standard errors by which a round may move θ and have settled. A learned prior can trade its mean against θ.
 _STILL, _STILL_WITH_LEARNED_PRIOR = 1, 3
 
@@ -54,6 +55,7 @@ def fit_jointly(data: Data, family: Family, request: Request) -> JointFit:
 
     signal = request.prior(request.rank or 1, family.index, 1.0) if request.prior else None
     has_mean = signal is None or all(prior.first.any() for prior in signal.priors)
+    is_centred = not has_mean
     score = family.score(best.theta)
     p_value, first = _test_for_signal(data, score, has_mean, request)
     if p_value > request.level and request.gamma is None:
@@ -67,10 +69,15 @@ def fit_jointly(data: Data, family: Family, request: Request) -> JointFit:
         request = replace(request, options=replace(request.options, offset=has_mean))
         spike = fit_spike(data, family.score(best.theta), family.index, request)
         result = JointFit(best, spike, request, p_value, has_settled=True)
-        if round_ > 0 and not has_mean:  # the signal's spread alone moves the parameters little, and once
+        # The spread of a weak signal moves the parameters little, and once.
+        if round_ > 0 and not has_mean and best.moved < _SLIGHT * len(entries.values) ** 0.5:
             return result
-        powers = leave_one_out(spike.low_rank, spike.fit.covariances, spike.statistic, entries)
-        best, keeps_mean = _refit(family, best.theta, entries, powers, has_mean)
+        # Beside a very strong signal AMP cannot resolve the noise, and its covariances are those of a larger one.
+        covariances = [covariance / max(spike.fit.noise, 1) for covariance in spike.fit.covariances]
+        powers = leave_one_out(spike.low_rank, covariances, spike.statistic, entries)
+        # Under a centred prior the signal's mean is that of its draw, which is more than the noise if it is strong.
+        best, keeps_mean = _refit(family, best.theta, entries, powers, has_mean or is_centred)
+        keeps_mean = keeps_mean and not is_centred
         # Each round starts AMP afresh, so θ may wander for ever, by too little to show in the matrix.
         shift = best.moved * (spike.count / len(entries.values)) ** 0.5 / np.prod(data.shape, dtype=float) ** 0.25
         is_wandering = round_ >= ROUNDS // 2 and shift < UNSEEN_SHIFT

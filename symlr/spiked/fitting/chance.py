@@ -67,10 +67,29 @@ class TopValues:
         seen = np.minimum(self.least_thetas.max(initial=0), self.thetas(1))
         return bool(self.noise * position(seen / self.noise, self._aspect)[0] > self._bound(thetas, signal, 1)[0])
 
-    def clear_outliers(self, distortion: float) -> int:
-        """Count the outliers that are too strong to be a by-product of the first.
+    @property
+    def critical(self) -> float:
+        """The strength at which an outlier leaves the bulk."""
+        return self._aspect**0.25 * self.noise
+
+    def least_clear(self, distortion: float) -> float:
+        """Return the strength from which an outlier is too strong to be a by-product of the first.
 
         Where E[S | w] departs from its leading term by the share `distortion`, the rest makes outliers of its own.
         """
-        floor = _CLEAR * self._aspect**0.25 * self.noise + distortion * self.top_theta
-        return int(np.sum(self.least_thetas > floor))
+        return _CLEAR * self.critical + distortion * self.top_theta
+
+    def clear_outliers(self, distortion: float) -> int:
+        """Count the outliers that are that strong."""
+        return int(np.sum(self.least_thetas > self.least_clear(distortion)))
+
+    def least_power(self, outliers: int) -> float:
+        """Return the least Σ θ² that so many outliers allow.
+
+        Chance along the signal moves an estimate together with its outlier, so only that of the bulk is allowed for.
+        """
+        values = self.values[:outliers] / self.noise
+        spread = edge_width(*self.shape, self.symmetric) * self._aspect**0.25 / strength(values, self._aspect)
+        values = values - _SIGMAS * spread
+        least = np.minimum(self.noise * strength(values, self._aspect), self.least_thetas)
+        return float(np.sum(least[values > bulk_edge(self._aspect)] ** 2))

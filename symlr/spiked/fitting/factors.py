@@ -35,7 +35,7 @@ _SLIGHT, _STRONG = 1 / 4, 1  # the variance that gaps add to the bulk, over the 
 def _problem(matrix: FisherMatrix, priors: Sequence[Prior], amplitude: float, noise: float, by_entry: bool) -> Problem:
     """Return the problem for J/noise. With `by_entry`, the Onsager term comes from the squared entries."""
     squares = Scaled(matrix.squares, noise**-2) if by_entry else None
-    gaps = Gaps(matrix.mask, matrix.count, matrix.power / noise**2) if matrix.has_harmful_gaps else None
+    gaps = Gaps(matrix.mask, matrix.count, matrix.power / noise**2) if matrix.needs_mask else None
     return Problem(Scaled(matrix.entries, 1 / noise), priors, amplitude, matrix.weights, squares, gaps)
 
 
@@ -46,7 +46,7 @@ def _with_best_onsager_term(run: Callable[[bool], Fit], matrix: FisherMatrix, me
     little, and learning takes what is not cancelled for signal. The squared entries themselves cancel it all, but
     AMP then does not settle where the signal, not the noise, makes them large.
     """
-    is_worth_trying = method is _AMP and size <= _FEW_COMPONENTS and not matrix.has_harmful_gaps
+    is_worth_trying = method is _AMP and size <= _FEW_COMPONENTS and not matrix.needs_mask
     if is_worth_trying and matrix.has_uneven_noise and (fit := run(True)).converged:
         return fit
     return run(False)
@@ -74,13 +74,13 @@ def fit_under_prior(
         fit = _with_best_onsager_term(run, matrix, method, len(signal.priors[0].first))
     else:
         fit = run(False)
-    return replace(fit, amplitude=fit.amplitude * noise)
+    return replace(fit, amplitude=fit.amplitude * noise, noise=fit.noise * noise**2)
 
 
 def _empirical_bayes(outliers: Outliers, size: int, method: Method, options: Options, by_entry: bool = False) -> Fit:
     """Run a method from the top `size` singular vectors, with priors that it learns. The result is for J/noise."""
     matrix, thetas = outliers.matrix, outliers.thetas(size)
-    kind = LearnedPriorByRow if matrix.has_harmful_gaps and method is _AMP else LearnedPrior
+    kind = LearnedPriorByRow if matrix.needs_mask and method is _AMP else LearnedPrior
     priors = [kind(np.diag(thetas / thetas.mean()), matrix.rng) for _ in matrix.sides]
     problem = _problem(matrix, priors, float(thetas.mean() / matrix.aspect**0.5), outliers.noise, by_entry)
     return method.run(Estimators(problem, matrix.spectrum, matrix.rng, align=False), options)
@@ -94,12 +94,12 @@ def fit_learning_prior(outliers: Outliers, size: int, amplitude: float | None, m
         ignorance = [np.broadcast_to(np.eye(size), (length, size, size)) for length in lengths]
         return Fit([np.zeros((length, size)) for length in lengths], ignorance, amplitude or 0.0, error=1.0)
     options = replace(options, noise=True, patience=_PATIENCE)
-    if matrix.has_harmful_gaps:  # AMP may settle under the first, normal prior
+    if matrix.needs_mask:  # AMP may settle under the first, normal prior
         options = replace(options, least_steps=min(REFITS, options.steps))
     fit = _with_best_onsager_term(
         lambda by_entry: _empirical_bayes(outliers, found, method, options, by_entry), matrix, method, found
     )
-    fit = replace(fit, amplitude=fit.amplitude * outliers.noise)
+    fit = replace(fit, amplitude=fit.amplitude * outliers.noise, noise=fit.noise * outliers.noise**2)
     return _on_principal_axes(fit, size, amplitude, method.has_posterior)
 
 

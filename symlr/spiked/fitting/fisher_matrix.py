@@ -19,13 +19,15 @@ from symlr.matrices.observed import Data
 from symlr.matrices.operators import Scaled, capacity
 from symlr.protocols import Array, ArrayFunction, Operator, Statistic
 from symlr.spiked.solvers.gaps import precision_mismatch
-from symlr.spiked.theory.outliers import strength
+from symlr.spiked.theory.outliers import bulk_edge, strength
 
 _MEMORY_SHARE = 0.9  # of the free memory, for stored matrices; the rest is for vectors and blocks
 _LARGEST = 1e9  # standard deviations at which an entry is cut off, so that its fourth power fits float32
 _WEIGHT_STEP = 1.02  # rows whose counts are within this ratio get one weight, and share the work of a denoiser
 _UNEVEN = 1e-3  # the relative variance of the rows' power from which their differences mislead what is learned
 _HARMLESS = 0.02  # the noise that a shared precision adds to AMP's fields, as a share of theirs, that is let pass
+_DWARFING = 0.9  # the signal's share of the power from which the bulk is a poor measure of the noise
+_STRONG = 3  # times the bulk's edge, for a value to count towards that share
 _LEADING = 3  # singular vectors on which that noise is measured
 
 
@@ -36,7 +38,7 @@ def side_sums(matrix: Operator, side: int = 0) -> Array:
 
 
 def _standardised(statistic: Statistic, exponent: int) -> ArrayFunction:
-    """Return y ↦ (S(y)/√Var S)**exponent, up to the fourth power, with S signed so that a signal raises it."""
+    """Return y ↦ (S(y)/√Var S)**exponent, with S signed so that a signal raises it."""
     scale = np.copysign(statistic.variance**-0.5, statistic.gain).item()
     limit = _LARGEST / abs(scale)
 
@@ -44,6 +46,8 @@ def _standardised(statistic: Statistic, exponent: int) -> ArrayFunction:
         result = np.clip(statistic.function(values), -limit, limit) * scale
         if exponent == 1:
             return result
+        if exponent > 4:  # which would overflow in float32
+            return result.astype(float) ** exponent
         square = np.square(result)  # products are many times faster than numpy's general power
         return square if exponent == 2 else square * (result if exponent == 3 else square)
 
@@ -100,7 +104,7 @@ class FisherMatrix:
         self._spectrum = Spectrum(np.zeros(0), [])
 
     def powers(self, exponent: int) -> Operator:
-        """Return the matrix of J_ij³ or of J_ij⁴. It is not stored, so each product reads the data."""
+        """Return the matrix of a higher power of J_ij. It is not stored, so each product reads the data."""
         return Scaled(self._data.once(_standardised(self._statistic, exponent)), self._variance ** (exponent / 2))
 
     @cached_property
@@ -138,6 +142,20 @@ class FisherMatrix:
         mask = Scaled(self._data.once(np.ones_like), self._variance)  # not worth storing for one product
         values, vectors = self.spectrum(_LEADING)
         return precision_mismatch(mask, self.weights, strength(values, self.aspect), vectors) > _HARMLESS
+
+    @cached_property
+    def needs_mask(self) -> bool:
+        """Whether AMP must sum over the observed entries, and learn the noise from the residual.
+
+        Harmful gaps call for that, and so does a signal that dwarfs the noise: the bulk then does not show the noise's
+        level, and in a symmetric matrix the diagonal is a gap that matters.
+        """
+        if self.has_harmful_gaps:
+            return True
+        values, vectors = self.spectrum(max(len(self._spectrum.values), _LEADING))
+        squares = strength(values, self.aspect) ** 2 * (values > _STRONG * bulk_edge(self.aspect))
+        on_diagonal = np.max(vectors[0] ** 2 @ squares**0.5) if self.symmetric else 0.0
+        return bool(squares.sum() > _DWARFING * self.power * self.shape[1] or on_diagonal > 1)
 
     def gap_gain(self) -> float:
         """Return the norm of the mask over that of an even one: the gaps may raise an outlier by this factor."""

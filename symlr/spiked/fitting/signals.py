@@ -10,6 +10,7 @@ from symlr.matrices.observed import Entries
 from symlr.protocols import Array, ArrayFunction, Statistic
 from symlr.spiked.theory.finite import MomentsOfSignal
 
+PAIRS = 50_000  # random places at which something is averaged over a signal
 SAFE_MARGIN = 1.2  # keeps w from the edge of its domain, where the likelihood is singular
 _HALVINGS, _BISECTIONS = 60, 10  # to bracket the edge of the domain of w, and then to find three digits of it
 _PROBES = 5  # points from 0 to an end that must all be in the domain, which may have holes
@@ -23,6 +24,9 @@ class KnownChannel(Protocol):
 
     def admits(self, signals: Array) -> bool:
         """Return whether every w is in the channel's domain."""
+
+    def draw(self, signals: Array, rng: np.random.Generator) -> Array:
+        """Return one observation at each w."""
 
     def moments(self, function: ArrayFunction) -> MomentsOfSignal:
         """Return w ↦ the mean and the variance of function(Y) given w."""
@@ -47,6 +51,11 @@ class LowRank:
         """Return w at each place, kept within the channel's domain by the factor `margin`."""
         signals = signed_roots(self.powers(rows, columns), self.index, rows + columns)
         return np.clip(signals, *signal_range(channel.admits, np.abs(signals).max(), margin))
+
+    def sampled(self, channel: KnownChannel, rng: np.random.Generator) -> Array:
+        """Return w at random places."""
+        rows, columns = (rng.integers(len(self.factors[side]), size=PAIRS) for side in (0, -1))
+        return self.signals(rows, columns, channel)
 
 
 def signed_roots(powers: Array, index: int, parity: Array) -> Array:

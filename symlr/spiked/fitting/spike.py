@@ -17,9 +17,10 @@ from symlr.spiked.fitting.chance import TopValues
 from symlr.spiked.fitting.detection import detect, past_edge
 from symlr.spiked.fitting.factors import count_despite_gaps, fit_learning_prior, fit_under_prior
 from symlr.spiked.fitting.fisher_matrix import FisherMatrix
+from symlr.spiked.fitting.leftovers import Leftovers, leftovers
 from symlr.spiked.fitting.main_effects import follows_row_means, main_effects_p_value
 from symlr.spiked.fitting.request import Request
-from symlr.spiked.fitting.signals import KnownChannel, LowRank
+from symlr.spiked.fitting.signals import KnownChannel, LowRank, interpolated
 from symlr.spiked.fitting.strengths import Outliers, least_rank
 from symlr.spiked.solvers.methods import Fit
 from symlr.spiked.theory.finite import pairs
@@ -45,6 +46,7 @@ class Spike:
 
     p_value: float  # of the spectrum's edge
     outliers: int
+    leftovers: Leftovers
     top_values: TopValues
     mean: float  # this and the next three are those of the `FisherMatrix`
     power: float
@@ -91,6 +93,7 @@ def fit_spike(data: Data, statistic: Statistic, channel_index: int, request: Req
         low_rank=LowRank(fit.means, gamma * step, index),
         p_value=detection.p_value,
         outliers=count,
+        leftovers=leftovers(outliers, fit),
         top_values=TopValues(values, outliers.noise, strengths, matrix.shape, matrix.symmetric),
         mean=matrix.mean,
         power=matrix.power,
@@ -134,22 +137,33 @@ def beyond_leading_order(spike: Spike, channel: KnownChannel) -> Spike:
     """Correct a γ that was learned as if E[S | w] were I w**index, which at a high index is some percent off.
 
     If the exact mean delivers a share g(γ) of that term, the true γ solves γ**index g(γ) = learned**index.
-    The average over the prior that gives g is a quadrature at rank one; above it γ is left as it is.
     """
-    if not (spike.gamma and spike.signal and spike.rank == 1):
+    if not spike.gamma:
         return spike
-    priors = [prior for prior in spike.signal.priors if isinstance(prior, ScalarPrior)]
-    score, n, factor = spike.statistic, spike.top_values.shape[0], 1.0
+    factor = 1.0
     try:
-        moments = channel.moments(score.function)
         for _ in range(_GAIN_PASSES):
-            gain = pairs(priors, factor * spike.low_rank.scale, n, score, moments).gain
+            gain = _gain(spike, channel, factor * spike.low_rank.scale)
             if not 1 / _MOST_GAIN < gain < _MOST_GAIN:
                 return spike
-            factor = gain ** (-1 / score.index)
-            if abs(gain - 1) < _GAIN_TOLERANCE:
+            before, factor = factor, gain ** (-1 / spike.statistic.index)
+            if abs(factor - before) < _GAIN_TOLERANCE:
                 break
     except SymlrError:  # the signal leaves the channel's domain
         return spike
     low_rank = replace(spike.low_rank, scale=factor * spike.low_rank.scale)
     return replace(spike, gamma=factor * spike.gamma, low_rank=low_rank)
+
+
+def _gain(spike: Spike, channel: KnownChannel, scale: float) -> float:
+    """Return g at a scale of w: by quadrature over a given prior of rank one, and else over the fitted signal."""
+    statistic, shape = spike.statistic, spike.top_values.shape
+    moments = channel.moments(statistic.function)
+    if spike.signal and spike.rank == 1:
+        priors = [prior for prior in spike.signal.priors if isinstance(prior, ScalarPrior)]
+        return pairs(priors, scale, shape[0], statistic, moments).gain
+    signals = replace(spike.low_rank, scale=scale).sampled(channel, np.random.default_rng(0))
+    leading = statistic.gain * signals**statistic.index
+    if not leading.any():
+        return 1.0
+    return float(interpolated(moments, signals, statistic.index)[0] @ leading / (leading @ leading))

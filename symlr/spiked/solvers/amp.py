@@ -28,6 +28,7 @@ from symlr.spiked.solvers.averages import Sums, multiply, row_sums, shared_sums
 from symlr.spiked.solvers.bethe import Belief, Parameters, Update
 from symlr.spiked.solvers.gaps import Gaps
 
+_NOISE_SETTLED = 0.01  # the relative step of a learned noise; a strong signal's estimate settles long before it does
 _WARM_UP = 4  # steps before the amplitude or the offset is learned: until then the estimate reflects its start
 
 
@@ -169,6 +170,8 @@ def _has_converged(
 ) -> bool:
     """Compare new beliefs and parameters with the run's. Damping shortens a step by `pace`, which must not count."""
     if run.iterations < options.least_steps or (options.amplitude and run.iterations <= _WARM_UP):
+        return False
+    if abs(parameters.noise / run.parameters.noise - 1) > _NOISE_SETTLED * pace:
         return False
     change = convergence.factor_change(beliefs, run.beliefs, problem.priors)
     if options.amplitude:

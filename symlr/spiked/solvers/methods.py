@@ -11,6 +11,7 @@ import numpy as np
 
 from symlr.protocols import Array
 from symlr.spiked.solvers.amp import Options, Run
+from symlr.spiked.solvers.averages import quadratic_forms
 from symlr.spiked.solvers.bethe import Belief
 from symlr.spiked.solvers.spectral import Estimators
 
@@ -28,7 +29,14 @@ class Fit:
     converged: bool = True
     iterations: int = 0
     history: list[Array] | None = None  # the rows' mean after each step
-    noise: float = 1.0  # its variance, as a multiple of the problem's; it differs only if it is learned
+    noise: float = 1.0  # the variance that the fit takes it to have, over 1/n; it differs from 1 only if it is learned
+    agreement: float = 1.0  # ⟨M, M̂⟩/‖M̂‖² as the data show it, for the signal M and its estimate; 1 for a posterior mean
+
+    @property
+    def power(self) -> float:
+        """‖M̂‖², where M̂ = amplitude · Φ̂ Ψ̂ᵀ/n."""
+        rows, columns = self.means[0], self.means[-1]
+        return float(np.sum((rows.T @ rows) * (columns.T @ columns))) * (self.amplitude / len(rows)) ** 2
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,9 @@ def pca(estimators: Estimators, options: Options) -> Fit:
 
 def denoised_pca(estimators: Estimators, options: Options) -> Fit:
     """Take the posterior given the singular vectors alone: (3.14) of Mergny et al."""
-    return _posterior_fit(estimators.denoised_pca(), estimators.problem.amplitude)
+    beliefs = estimators.denoised_pca()
+    fit = _posterior_fit(beliefs, estimators.problem.amplitude)
+    return replace(fit, agreement=_agreement(beliefs[0]) * _agreement(beliefs[-1]))
 
 
 def amp(estimators: Estimators, options: Options) -> Fit:
@@ -101,5 +111,19 @@ def _posterior_fit(beliefs: Sequence[Belief], amplitude: float) -> Fit:
 def _iterated_fit(run: Run) -> Fit:
     fit = _posterior_fit(run.beliefs, run.parameters.amplitude)
     return replace(
-        fit, converged=run.converged, iterations=run.iterations, history=run.history, noise=run.parameters.noise
+        fit,
+        converged=run.converged,
+        iterations=run.iterations,
+        history=run.history,
+        noise=run.parameters.noise,
+        agreement=_agreement(run.beliefs[0]),  # these fields hold the other side's overlap too
     )
+
+
+def _agreement(belief: Belief) -> float:
+    """Return Σ s·û over Σ û·a û, for fields b = s + √a G that the denoiser takes to have s = a u.
+
+    By Stein's lemma E[s·û] = E[b·û] - tr a Cov(u), whatever the true prior and strength are.
+    """
+    of_mean, of_variance = quadratic_forms(belief.precision, belief.weights, belief.posterior)
+    return (float(np.sum(belief.field * belief.posterior.mean)) - of_variance) / of_mean if of_mean > 0 else 1.0

@@ -143,7 +143,7 @@ def test_the_rank_is_chosen_from_the_outliers(formula, prior, gamma, rank):
 def test_rank_two_through_a_fold_gives_three_outliers():
     spiked = model("abs(z + w)", "uniform(-1.7, 1.7)", rank=2)
     found = spiked.estimate(spiked.sample(2, n=900, rng=0).y, gamma=2, method="denoised_pca")
-    assert (found.outliers, found.mean.shape, found.variance.shape) == (3, (900, 3), (900, 3))
+    assert (found.outliers, found.mean.shape) == (3, (900, 3))
 
 
 def test_a_rectangle_with_its_priors_and_rank_learned():
@@ -208,7 +208,7 @@ def test_awkward_data_never_give_nan(prior, gamma):
     for y in (np.zeros((12, 12)), np.ones((12, 12)), spike, np.ones((2, 2)), 1e-30 * np.ones((5, 5))):
         found = symlr.SpikedModel(fisher("z + w"), prior=prior).estimate(y, gamma=gamma, steps=40)
         numbers = [found.mean, found.variance, found.gamma, found.p_value, found.predicted_mse, found.eigenvalues]
-        assert all(np.isfinite(part).all() for part in numbers)
+        assert all(np.isfinite(part).all() for part in numbers if part is not None)
 
 
 def test_the_main_effects_give_back_the_mean_that_a_fitted_scale_took():

@@ -11,13 +11,15 @@ import symlr
 def test_weaker_outliers_of_another_origin_do_not_raise_the_rank_of_a_given_prior():
     rng, n = np.random.default_rng(0), 300
     x, noise = rng.choice([-1, 1], (n, 4)), rng.standard_normal((n, n))
-    found = model().estimate((x * [4, 2, 2, 2]) @ x.T / n**0.5 + (noise + noise.T) / 2**0.5, method="pca")
-    assert (found.outliers, found.rank) == (4, 1)
+    with pytest.warns(symlr.SymlrWarning, match="fits best at rank 1, but the spectrum has 4 outliers"):
+        found = model().estimate((x * [4, 2, 2, 2]) @ x.T / n**0.5 + (noise + noise.T) / 2**0.5, method="pca")
+    assert (found.outliers, found.rank, found.predicted_mse) == (4, 1, None)
 
 
 def test_under_a_prior_a_clear_outlier_is_fitted_though_the_test_is_cautious():
     graph = nx.Graph(nx.karate_club_graph().edges)
-    found = model(likelihood="bernoulli(0.135 + w)").estimate(graph)
+    with pytest.warns(symlr.SymlrWarning, match="below the bulk"):  # the club's hubs link to its quiet members
+        found = model(likelihood="bernoulli(0.135 + w)").estimate(graph)
     assert (found.detected, found.rank) == (False, 1)
 
 
