@@ -14,7 +14,7 @@ from symlr.api.channel import Channel
 from symlr.api.fisher import Fisher, derive
 from symlr.api.spiked.predictions import Predictions, Predictor, Thresholds
 from symlr.api.spiked.priors import Priors, read_priors
-from symlr.api.spiked.statistics import Transform
+from symlr.api.spiked.statistics import Transform, solvers_information
 from symlr.api.table import Fields, Table, keeps_warnings
 from symlr.errors import InputError, UndecidedError, warn
 from symlr.files import PathLike
@@ -41,6 +41,7 @@ Grid = float | str | Iterable[float]  # one value, several, or text such as "1:3
 MAX_N = 10**9
 MAX_GAMMA = 1e12
 MAX_STEPS = 100_000
+_CLIPPED_DIGITS = 8  # of a clipped score's information, which comes from quadrature in floats
 
 
 class SpikedModel:
@@ -160,13 +161,23 @@ class SpikedModel:
 
     @cached_property
     def spectral_formula(self) -> sp.Expr:
-        """The spectral threshold in γ, exactly, in whatever parameters are free."""
+        """The spectral threshold in γ, exactly, in whatever parameters are free.
+
+        A clipped score has no exact information, so a decimal stands for that.
+        """
         fisher, strongest = self.fisher, self._given_priors().strongest(self.rank or 1, self.fisher.index)
         with fisher.engine.working("writing the threshold"):
-            formula = spectral_threshold(
-                fisher.engine.analysis.information, fisher.index, strongest, self.aspect or 1.0, self.missing
+            information, wild = fisher.engine.analysis.information, fisher.engine.derivation.broken_assumption
+            if wild and not fisher.parameters:
+                information = sp.Float(solvers_information(fisher), _CLIPPED_DIGITS)
+            exact = spectral_threshold(information, fisher.index, strongest, self.aspect or 1.0, self.missing)
+            formula = fisher.channel.handed_over(exact)
+        if wild and fisher.parameters:
+            raise UndecidedError(
+                f"{wild}, so the solvers clip it, and their threshold has no formula in the channel's parameters. "
+                f"Give those values, or use phases. As the clip rises, the threshold falls to {formula}."
             )
-            return fisher.channel.handed_over(formula)
+        return formula
 
     def latex(self) -> str:
         """Return the spectral threshold as an ``align*`` to paste."""

@@ -109,7 +109,7 @@ def _tricritical(model: SpikedModel, name: str, columns: list[tuple[float, Spike
         point = {
             "gamma": predictor.gamma(snr),
             "delta": 1 / snr,
-            "spectral": predictor.gamma(predictor.theory.spikes.threshold),
+            "spectral": predictor.spectral,
         }
         return Fields({name: float(place)} | point)
     return None

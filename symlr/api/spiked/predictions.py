@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symlr.api.fisher import Fisher
-from symlr.api.spiked.statistics import Transform
+from symlr.api.spiked.statistics import Transform, solvers_information
 from symlr.api.table import Fields, Table
 from symlr.compiled.moments import Moments
 from symlr.errors import InputError, UndecidedError, warn
@@ -17,7 +17,7 @@ from symlr.plots import spiked as pictures
 from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
 from symlr.spiked.theory.branches import is_past
-from symlr.spiked.theory.finite import Pairs, finite_error, pairs
+from symlr.spiked.theory.finite import Pairs, finite_error, is_up_to_chance, pairs
 from symlr.spiked.theory.fixed_points import State
 from symlr.spiked.theory.outliers import bulk_edge
 from symlr.spiked.theory.scalar_overlap import CurveTheory
@@ -50,12 +50,17 @@ class Predictor:
 
     The theory knows the channel through one number, the signal-to-noise ratio λ = γ^(2k) I seen, where k is the index
     and I the information. So this class only converts between γ and λ, and names the columns.
+
+    A score that the solvers clip keeps a share of I. What they reach is predicted from that share, and what is possible
+    from the whole, to which ever higher clips tend.
     """
 
     def __init__(self, fisher: Fisher, signal: Signal, seen: float) -> None:
         fisher.engine.require_values()
         self._fisher, self._signal, self._seen, self.theory = fisher, signal, seen, signal.theory
         self._information, self._power = float(fisher.engine.derivation.information), 2 * fisher.index
+        self._solved = solvers_information(fisher)
+        self._kept = self._solved / self._information
 
     def gamma(self, snr: float, information: float | None = None) -> float | None:
         """Return the γ at which a statistic, by default the score, reaches λ; None if it never does."""
@@ -78,16 +83,28 @@ class Predictor:
             data = None
         return {"data": data} | ({"transform": transform} if transform else {})
 
+    @property
+    def spectral(self) -> float | None:
+        """The γ at which an outlier leaves the bulk of the solvers' matrix."""
+        return self.gamma(self.theory.spikes.threshold, self._solved)
+
+    def _transition(self, spinodal: float, information: float, algorithmic: float) -> Fields:
+        return Fields(
+            spinodal=self.gamma(spinodal),
+            information=self.gamma(information),
+            algorithmic=self.gamma(algorithmic, self._solved),
+        )
+
     def thresholds(self, transform: Transform | None = None) -> Thresholds:
         """Return every threshold."""
         theory = self.theory
-        transitions = [Fields(zip(FIRST_ORDER, map(self.gamma, t), strict=True)) for t in theory.transitions]
+        transitions = [self._transition(*transition) for transition in theory.transitions]
         if transitions and theory.is_approximate:
             warn(
                 "The averages over this prior are approximate, so the first-order thresholds may be off by 1%, "
                 "or by more for a density that is cut into a few cells."
             )
-        found = Thresholds(spectral=self.gamma(theory.spikes.threshold), weak_recovery=self.gamma(theory.weak_recovery))
+        found = Thresholds(spectral=self.spectral, weak_recovery=self.gamma(theory.weak_recovery))
         found.update(transitions[0] if transitions else dict.fromkeys(FIRST_ORDER))
         for name, other in self._other_statistics(transform).items():
             found[f"{name}_spectral"] = self.gamma(theory.spikes.threshold, other.information) if other else None
@@ -127,20 +144,29 @@ class Predictor:
         """Return one row for each γ."""
         theory, snr = self.theory, self.snr(gammas)
         best, lowest = theory.solve(snr)
+        phases, solved = self._phases(snr, best), self._kept * snr
+        if self._kept < 1:
+            within_reach, lowest = theory.solve(solved)
+            if (differs := phases != self._phases(solved, within_reach)).any():
+                warn("Where the clip of the score keeps AMP below a threshold that the data pass, phase is withheld.")
+                phases = np.where(differs, np.array(None), phases)
         columns: dict[str, ArrayLike] = {"gamma": gammas, "mmse": best.error, "amp": lowest.error}
         if n is not None:
             columns["amp_finite"] = self._finite(gammas, n)
-        columns["denoised_pca"] = theory.denoised_error(snr)
-        columns["linearised_amp"] = theory.spikes.linear_error(snr[:, None])
-        columns |= self._spectral(snr, "")
+        columns["denoised_pca"] = theory.denoised_error(solved)
+        columns["linearised_amp"] = theory.spikes.linear_error(solved[:, None])
+        columns |= self._spectral(solved, "")
         for name, other in self._other_statistics(transform).items():
             if other:
                 # Without a fourth moment the top of the spectrum grows with n, so it has no limit to report.
                 kept = snr * other.information / self._information
                 columns |= self._spectral(kept, f"{name}_", other.statistic.gain, other.has_fourth_moment)
+                if other.is_borderline:
+                    warn(other.warnings[0])
+                    columns[f"{name}_pca"] = np.full(len(snr), np.nan)
         columns |= self._columns(best, snr) | {"mutual_information": best.information}
         columns["free_energy"] = np.maximum(columns["free_energy"], 0)  # the maximum is, but for rounding
-        columns["phase"] = self._phases(snr, best)
+        columns["phase"] = phases
         if rough := self._signal.rough_theory:
             columns["accuracy"] = np.abs(rough.solve(snr)[0].error - best.error)
         thresholds = self.thresholds(transform)
@@ -160,28 +186,43 @@ class Predictor:
 
     def _finite(self, gammas: list[float], n: int) -> list[float]:
         """Return AMP's error at size n for each γ, and nan where there is no prediction."""
-        score, priors, errors, large = self._fisher.engine.score, self._scalars(), [], []
-        for gamma, snr in zip(gammas, self.snr(gammas) * score.information / self._information, strict=True):
+        score, priors, errors, large, unsure = self._fisher.engine.score, self._scalars(), [], [], []
+        for gamma, snr in zip(gammas, self._kept * self.snr(gammas), strict=True):
             try:
                 table = self._pairs(gamma, n)
             except InputError as error:
                 warn(f"There is no finite-N prediction at gamma = {gamma:g}. {error}")
                 errors.append(np.nan)
                 continue
-            errors.append(finite_error(priors, self._signal.aspect, snr, n, table, score.variance, self._seen))
+            if snr and is_up_to_chance(priors, self._signal.aspect, snr, n, table, score.variance, self._amp_error):
+                unsure.append(gamma)
+                errors.append(np.nan)
+            else:
+                errors.append(finite_error(priors, self._signal.aspect, snr, n, table, score.variance, self._seen))
             if snr and table.is_large(score.variance):
                 large.append(gamma)
+        if unsure:
+            where = (
+                f"gamma = {unsure[0]:g}" if len(unsure) == 1 else f"some gamma from {min(unsure):g} to {max(unsure):g}"
+            )
+            warn(
+                f"At n = {n} and {where}, chance sways AMP's error too much for state evolution to give its mean, so "
+                "amp_finite is withheld. Use simulate."
+            )
         if large:
             above = " and above" if len(large) > 1 else ""
             warn(
                 f"At n = {n} and gamma = {min(large):g}{above}, the signal's entries are "
-                "so large that the expansion in w means little. Expect simulations to differ from every column."
+                "so large that the expansion in w means little. Only amp_finite allows for that."
             )
         return errors
 
+    def _amp_error(self, snr: Array) -> Array:
+        return self.theory.solve(np.minimum(snr, MAX_SNR * self.theory.spikes.threshold))[1].error
+
     def fixed_points(self, gamma: float) -> Table:
         """Return one row for each fixed point."""
-        snr, rows = self.snr([gamma]), []
+        snr, rows = self._kept * self.snr([gamma]), []
         for state, stable in self.theory.fixed_points(float(snr[0])):
             rows += table_rows({"error": state.error, **self._columns(state, snr), "stable": [stable]})
         return Table(rows)
@@ -189,7 +230,7 @@ class Predictor:
     def trajectory(self, gamma: float, steps: int, start: float | None) -> Table:
         """Return one row for each step of state evolution."""
         names = ("error", "overlap") if self._signal.symmetric else ("error", "overlap", "column_overlap")
-        states = islice(self.theory.trajectory(float(self.snr(gamma)), start), steps + 1)
+        states = islice(self.theory.trajectory(self._kept * float(self.snr(gamma)), start), steps + 1)
         return Table([{"step": i} | dict(zip(names, state, strict=False)) for i, state in enumerate(states)])
 
     def landscape(self, gamma: float, ax: "Axes | None") -> "Axes":
@@ -198,7 +239,11 @@ class Predictor:
             raise InputError("Here the overlap is a matrix, so the free energy is not a curve. Use fixed_points.")
         overlaps = np.linspace(*theory.overlap_range, 201)
         return pictures.landscape(
-            overlaps, theory.potential(float(self.snr(gamma)), overlaps), self.fixed_points(gamma), gamma, ax
+            overlaps,
+            theory.potential(self._kept * float(self.snr(gamma)), overlaps),
+            self.fixed_points(gamma),
+            gamma,
+            ax,
         )
 
 

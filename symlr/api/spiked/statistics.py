@@ -20,6 +20,7 @@ from symlr.protocols import Array, ArrayFunction, Statistic
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.algebra.polish import polished
 from symlr.symbolic.algebra.tidy import tidy
+from symlr.symbolic.fisher.borderline import is_borderline
 from symlr.symbolic.fisher.transform import TransformMoments
 
 # Powers of ten in a transform's standard deviation. Past the first, sums of squares may leave the range of float32.
@@ -41,6 +42,14 @@ _KNOWN: "WeakKeyDictionary[Fisher, _Known]" = WeakKeyDictionary()
 def _known(fisher: Fisher) -> _Known:
     fisher.engine.require_values()
     return _KNOWN.setdefault(fisher, _Known())
+
+
+def solvers_information(fisher: Fisher) -> float:
+    """Return the information in the score as the solvers use it: all of it, unless they clip it."""
+    whole = float(fisher.engine.derivation.information)
+    with fisher.engine.working("checking the score"):
+        is_clipped = fisher.engine.derivation.broken_assumption is not None
+    return min(fisher.engine.score.information, whole) if is_clipped else whole
 
 
 def drawn_type(fisher: Fisher, wanted: np.dtype[np.floating]) -> np.dtype[np.floating]:
@@ -107,11 +116,22 @@ class Transform:
         self._is_critical = self.statistic.index == fisher.index and self.statistic.gain != 0
         self.information = self.statistic.information if self.has_fourth_moment and self._is_critical else 0.0
 
+    @cached_property
+    def is_borderline(self) -> bool:
+        """Whether it only just lacks a fourth moment, so that chance decides whether PCA works."""
+        with self._fisher.engine.working("weighing the transform"):
+            return self._is_critical and is_borderline(self._fisher.engine.derivation, self._moments)
+
     @property
     def warnings(self) -> list[str]:
         """Why PCA after this transform fails at the channel's own scaling, if it does."""
         name, index, found = text(self.expression), self.statistic.index, []
-        if not self.has_fourth_moment:
+        if self.is_borderline:
+            found.append(
+                f"{name} only just lacks a fourth moment. Its largest entry rivals the spike at every size, so chance "
+                "decides whether PCA works, and its error is not predicted."
+            )
+        elif not self.has_fourth_moment:
             found.append(f"{name} has no finite fourth moment, so single large entries own the spectrum and PCA fails.")
         if self._moments.variance and not self.statistic.gain:
             found.append(f"The mean of {name} shows no signal at any order that symlr can confirm, so PCA fails.")

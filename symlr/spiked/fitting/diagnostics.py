@@ -190,7 +190,9 @@ class Diagnosis:
             if left.residual < _ERROR_SLACK * top_values.top_theta:  # a small share of the signal
                 voids -= STRENGTH
         elif left.residual and self.spike.fit.noise > (_MOST_NOISE * max(left.residual, 1)) ** 2:
-            return Fault("The signal is so strong that the fit cannot resolve the noise beside it.", ERRORS | PARAMETERS)
+            return Fault(
+                "The signal is so strong that the fit cannot resolve the noise beside it.", ERRORS | PARAMETERS
+            )
         else:
             return None
         return Fault(reason, voids, suggests_pca=True)

@@ -6,7 +6,7 @@ value is x has the field
 
     b ~ Normal(γ^k √N E[μ(w) x̂'], γ^(2k) E[s²(w) x̂'²])        a = λ E[x̂'²]
 
-This leaves out the fluctuations of order N^(-1/2), which dominate next to a threshold.
+This leaves out the fluctuations of order N^(-1/2), which dominate next to a jump of the error: `is_up_to_chance`.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,6 +21,11 @@ from symlr.protocols import Array, Statistic
 from symlr.spiked.theory.outliers import Spikes, informative_side
 
 MomentsOfSignal = Callable[[Array], tuple[Array, Array]]  # w -> the mean and the variance of a statistic
+ErrorOfSnr = Callable[[Array], Array]
+_CHANCE_NODES = 15  # of the average over an instance's λ; the number is odd, so that the middle one is λ itself
+_MOST_SHIFT = 0.045  # of the mean error by that average; simulations then differ by about as much again
+_FEW_CARRIERS, _NOISY_CARRIERS = 50, 2  # rows that carry the signal, and the factor on their entries' variance
+_MOST_LOG_SPREAD = 1.0  # of that λ; a wider spread only says that the matrix is far too small
 _MOST_STEPS = 3000  # only next to a threshold are more needed, and there the prediction does not hold
 _KNOTS = 400  # of the spline that stands for a density's denoiser
 _NEGLIGIBLE = 1e-10  # the share of the mass and of the power below which a density's node is dropped
@@ -49,13 +54,17 @@ class Pairs(NamedTuple):
         """The share of the leading term that the exact mean delivers."""
         return self.average(self.mean * self.leading) / self.average(self.leading**2)
 
+    def spread(self, variance: float) -> float:
+        """Return the variance where the signal is, over the `variance` with no signal."""
+        return self.average(self.variance * self.leading**2) / (self.average(self.leading**2) * variance)
+
     def is_large(self, variance: float) -> bool:
         """Whether the entries that carry the signal stand out one by one, or the expansion in w is far off."""
         power = self.average(self.leading**2)
         return (
             self.average(self.leading**4) > power * variance
             or self.average((self.mean - self.leading) ** 2) > _FAR_OFF**2 * power
-            or not 1 / _UNEVEN < self.average(self.variance * self.leading**2) / (power * variance) < _UNEVEN
+            or not 1 / _UNEVEN < self.spread(variance) < _UNEVEN
         )
 
 
@@ -106,6 +115,34 @@ def finite_error(
                 return max(float(error), 0.0)
     warn("The finite-N prediction does not settle at some gamma, so it is left out there.", ConvergenceWarning)
     return float("nan")
+
+
+def is_up_to_chance(
+    priors: Sequence[ScalarPrior], aspect: float, snr: float, n: int, table: Pairs, variance: float, error: ErrorOfSnr
+) -> bool:
+    """Return whether the fluctuations that `finite_error` leaves out move the mean error. `error` is the limit's.
+
+    An instance has its own λ, which is proportional to ‖X‖⁴ and moves with the noise along X. Where the error is
+    nearly straight in λ that averages out, and next to a jump it does not. Nor is the field normal if it sums a few
+    entries that are noisier than the rest.
+    """
+    spikes = Spikes([prior.second for prior in priors], aspect)
+    sizes, spread = (n, round(aspect * n)), table.spread(variance)
+    if snr <= spikes.threshold and informative_side(priors, sizes) is None:  # AMP starts at zero, and stays there
+        return False
+    carriers = min(size / prior.kurtosis for prior, size in zip(priors, sizes, strict=False))
+    if carriers < _FEW_CARRIERS and spread > _NOISY_CARRIERS:
+        return True
+    by_draw = sum((prior.kurtosis - 1) / size for prior, size in zip(priors, sizes, strict=False))
+    by_noise = 4 / (n * aspect**0.5)
+    log_variance = 4 * by_draw + 2 * by_noise if len(priors) == 1 else by_draw + by_noise
+    normal, weights = np.polynomial.hermite_e.hermegauss(_CHANCE_NODES)
+    factors = np.exp(min(log_variance**0.5, _MOST_LOG_SPREAD) * normal)
+    for centre in (snr, snr * table.gain**2 / spread):  # the second is what the exact moments amount to
+        errors = error(centre * factors)
+        if abs(np.average(errors, weights=weights) - errors[_CHANCE_NODES // 2]) > _MOST_SHIFT:
+            return True
+    return False
 
 
 def _response(prior: ScalarPrior, a: float, centres: Array, spreads: Array) -> tuple[Array, Array]:
