@@ -205,7 +205,7 @@ def test_warnings_about_the_model():
     with pytest.warns(symlr.SymlrWarning, match="unbounded"):
         model("abs(z + w)", "normal")
     with pytest.warns(symlr.SymlrWarning, match="expansion in w means little"):
-        model("abs(z + w)", "bernoulli(0.01)").predict(12, n=500)
+        assert model(likelihood="bernoulli(sigmoid(w))", prior="normal").predict(30, n=200).amp_finite[0] > 0.3
     with pytest.warns(symlr.SymlrWarning, match="outside the domain"):
         assert model(likelihood="bernoulli(0.1 + w)").predict(2, n=100).rows[0]["amp_finite"] is None
 
