@@ -1,7 +1,12 @@
-"""A user's matrix in whatever form it comes: an array, a data frame, a sparse matrix, a graph or a file."""
+"""The one door for data: an array, a data frame, a sparse matrix, a graph, an AnnData or a file, with its names.
+
+`read_input` takes them all. Two inputs that both have names meet in `matching`, and nowhere by position.
+"""
 
 import os
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+import unicodedata
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -9,50 +14,175 @@ from scipy import sparse
 
 from symlr.compiled.score.function import real_array
 from symlr.errors import InputError
-from symlr.files import PathLike, read_matrix
+from symlr.files import Labelled, PathLike, read_matrix
+from symlr.files.frames import from_anndata, from_frame
 from symlr.machine import cores, require_memory
+from symlr.matrices.listed import ListedEntries
 from symlr.matrices.observed import Data
 from symlr.matrices.operators import mirror, store
 from symlr.matrices.validation import checked_matrix, float_type
 from symlr.protocols import Array, ArrayFunction
 
 if TYPE_CHECKING:
+    from anndata import AnnData
     from networkx import Graph
     from pandas import DataFrame
 
-MatrixLike: TypeAlias = "ArrayLike | DataFrame | Graph | sparse.sparray | PathLike"
+MatrixLike: TypeAlias = "ArrayLike | DataFrame | Graph | AnnData | sparse.sparray | Labelled | PathLike"
+Names: TypeAlias = list[str] | None
 _GLANCE = 9999  # entries that are looked at before the whole of a matrix is compared with its float32 copy
 
 
 class NamedData(NamedTuple):
-    """Data, with the names of its rows and of its columns where it has them."""
+    """Data as the solvers read it, with the names of its rows and of its columns where it has them."""
 
     data: Data
-    rows: list[str] | None
-    columns: list[str] | None
+    rows: Names
+    columns: Names
 
 
-def read_data(y: MatrixLike, symmetric: bool | None, **file_options: object) -> NamedData:
-    """Read and check a matrix. With `symmetric` None, a square one must be, unless a file lists two kinds of nodes."""
-    rows = columns = None
-    if isinstance(y, str | os.PathLike):
-        y, rows, columns = read_matrix(y, **file_options)  # type: ignore[arg-type]
-        if file_options.get("edges") and is_undirected(y):
-            if symmetric is False:
-                raise InputError(
-                    "A list of edges gives a symmetric matrix, so it takes no column_prior or aspect. "
-                    "Read a bipartite graph as triples (--triples)."
-                )
-        elif symmetric is None and (file_options.get("edges") or file_options.get("triples")):
-            symmetric = False
-        y = as_written(y)
-    elif given := [name for name, value in file_options.items() if value is not None and value is not False]:
-        raise InputError(f"{given[0]} describes a file, and the data are not one.")
-    elif hasattr(y, "to_numpy") and hasattr(y, "index") and hasattr(y, "columns"):
-        y, rows, columns = _frame(y)
-    elif is_graph(y):
-        y, rows, columns = _graph(y)
-    return NamedData(checked_matrix(_real(y), symmetric), rows, columns)
+def read_input(source: Any, what: str = "the data", **file_options: Any) -> Labelled:
+    """Return the real numbers of any input, with NaN in every gap, and its names. Messages call it `what`.
+
+    The values are an array of any shape, a sparse matrix or `ListedEntries`. Of the `file_options`, which are those of
+    `read_matrix`, an AnnData takes `variable`.
+    """
+    if isinstance(source, str | os.PathLike):
+        table = read_matrix(source, **file_options)
+        return table._replace(values=_as_written(table.values))
+    if hasattr(source, "obs_names") and hasattr(source, "layers"):
+        source = from_anndata(source, file_options.pop("variable", None), what)
+    if given := [name for name, value in file_options.items() if value is not None and value is not False]:
+        raise InputError(f"{given[0]} describes a file, and {what} came from none.")
+    if is_graph(source):
+        return _from_graph(source)
+    if hasattr(source, "iloc") and hasattr(source, "columns"):
+        return from_frame(source, what)
+    if hasattr(source, "iloc") and hasattr(source, "to_frame"):
+        values, rows, _ = from_frame(source.to_frame(), what, "Give numbers")
+        return Labelled(values[:, 0], rows, None)
+    table = source if isinstance(source, Labelled) else Labelled(source, None, None)
+    return table._replace(values=_real(table.values, what))
+
+
+def read_array(source: Any, what: str, **file_options: Any) -> Labelled:
+    """Return an input with its values in a dense array."""
+    table = read_input(source, what, **file_options)
+    if sparse.issparse(table.values):
+        require_memory(8.0 * np.prod(table.values.shape, dtype=float), f"A dense copy of {what}")
+        return table._replace(values=table.values.toarray())
+    return table._replace(values=np.asarray(table.values))
+
+
+def read_vector(source: Any, what: str, names: Names = None, owner: str = "the rows") -> Array:
+    """Return a column or a row as a vector, in the order of the `names` of its `owner`. Any other shape is kept."""
+    values, rows, columns = read_array(source, what)
+    if values.ndim == 2 and 1 in values.shape:
+        values, rows = values.ravel(), rows if values.shape[1] == 1 else columns
+    return values[matching(rows, names, what, owner)] if values.ndim == 1 else values
+
+
+def matching(given: Names, wanted: Names, what: str, owner: str) -> Array | slice:
+    """Return the index that puts things with the `given` names in the order of the `wanted` ones.
+
+    They are matched by position if either has no names, or has only pandas' default 0, 1, 2, ... where the other has
+    names that this numbering cannot have been meant to match.
+    """
+    if given is None or wanted is None or given == wanted:
+        return slice(None)
+    given, wanted = _comparable(given), _comparable(wanted)
+    if given == wanted:
+        return slice(None)
+    if set(given) == set(wanted):
+        for name, count in (Counter(given) | Counter(wanted)).most_common(1):
+            if count > 1:
+                raise InputError(f"{name!r} is a name twice, so {what} cannot be matched with {owner} by name.")
+        place = {name: at for at, name in enumerate(given)}
+        return np.array([place[name] for name in wanted])
+    if _is_mere_numbering(given, wanted) or _is_mere_numbering(wanted, given):
+        return slice(None)
+    if lacking := set(wanted) - set(given):
+        cause = f"{next(name for name in wanted if name in lacking)!r} is not among the names of {what}"
+    else:
+        cause = f"{min(set(given) - set(wanted))!r} is not among those of {owner}"
+    raise InputError(
+        f"The names of {what} and of {owner} differ: {cause}. Name them alike, or to match them by position, give "
+        "one without names."
+    )
+
+
+def _comparable(names: list[str]) -> list[str]:
+    return [unicodedata.normalize("NFC", name.strip()) for name in names]  # an accent has two encodings
+
+
+def _is_mere_numbering(names: list[str], other: list[str]) -> bool:
+    """Tell whether names count from 0, beside as many others that have none of them or are numbers in order."""
+    if len(names) != len(other) or names != list(map(str, range(len(names)))):
+        return False
+    return set(names).isdisjoint(other) or (all(map(str.isdecimal, other)) and other == sorted(other, key=int))
+
+
+def read_data(y: MatrixLike, symmetric: bool | None, **file_options: Any) -> NamedData:
+    """Read and check a matrix. With `symmetric` None, a square one must be, unless a list says that it is not."""
+    table = read_input(y, **file_options)
+    is_list = file_options.get("edges") or file_options.get("triples")
+    if lists_undirected_links(table, file_options):
+        if symmetric is False:
+            raise InputError(
+                "A list of edges gives a symmetric matrix, so it takes no column_prior or aspect. "
+                "Read a bipartite graph as triples (--triples), or keep the links' directions (--directed)."
+            )
+    elif symmetric is None and is_list:
+        symmetric = False
+    if isinstance(table.values, ListedEntries):
+        table = table._replace(values=np.asarray(table.values))
+    if symmetric or (symmetric is None and len(set(table.values.shape)) == 1):
+        table = _with_sides_alike(table)
+    return NamedData(checked_matrix(table.values, symmetric), table.rows, table.columns)
+
+
+def lists_undirected_links(table: Labelled, file_options: dict[str, Any]) -> bool:
+    """Tell whether a file was read as an undirected graph: a list of edges may declare itself bipartite."""
+    if not file_options.get("edges") or file_options.get("directed") or table.rows != table.columns:
+        return False
+    return not ((table.values != 0) != (table.values != 0).T).nnz
+
+
+def _with_sides_alike(table: Labelled) -> Labelled:
+    """Give the rows and the columns of a symmetric matrix the same names, in the same order.
+
+    A pivoted list of pairs lacks one name on each side. Names that differ only in spelling, as R makes them, or that
+    are of two kinds, say nothing about the order.
+    """
+    values, rows, columns = table
+    if rows is None or columns is None or rows == columns:
+        return table
+    rows, columns = _comparable(rows), _comparable(columns)
+    place = {name: at for at, name in enumerate(dict.fromkeys(rows + columns))}
+    if len(place) == len(rows) == len(columns) or set(rows) == set(columns):
+        return Labelled(values[:, matching(columns, rows, "the columns", "the rows")], table.rows, table.rows)
+    is_moved = any(place[name] != at and place[name] < len(rows) for at, name in enumerate(columns))
+    is_square = len(rows) == len(columns)
+    if set(rows).isdisjoint(columns) or (is_square and (not is_moved or _is_mirrored(values))):
+        return table
+    if len(set(rows)) < len(rows) or len(set(columns)) < len(columns):
+        raise InputError("A name occurs twice, so the columns cannot be matched with the rows by name.")
+    to, size = np.array([place[name] for name in columns]), len(place)
+    if sparse.issparse(values):
+        entries = values.tocoo()
+        whole = sparse.csr_array((entries.data, (entries.row, to[entries.col])), shape=(size, size))
+    else:
+        require_memory(8.0 * size**2, "The symmetric matrix")
+        whole = np.full((size, size), np.nan, np.promote_types(values.dtype, np.float32))
+        whole[: len(rows), to] = values
+    return Labelled(whole, list(place), list(place))
+
+
+def _is_mirrored(values: Array | sparse.sparray) -> bool:
+    """Tell whether a square is symmetric as it stands, as one is whose rows count from 0 and columns from 1."""
+    if sparse.issparse(values):
+        return not (values != values.T).nnz
+    return np.allclose(values, values.T, equal_nan=True)
 
 
 def is_graph(y: object) -> bool:
@@ -60,17 +190,7 @@ def is_graph(y: object) -> bool:
     return hasattr(y, "adjacency") and hasattr(y, "is_multigraph")
 
 
-def unwrapped(y: "Graph | ArrayLike") -> "Array | sparse.sparray":
-    """Return the numbers of a graph, or of an array whose masked entries become NaN."""
-    return _graph(y)[0] if is_graph(y) else _real(y)
-
-
-def is_undirected(links: sparse.csr_array) -> bool:
-    """Tell a graph's matrix from that of a list which declares itself bipartite."""
-    return links.shape[0] == links.shape[1] and not ((links != 0) != (links != 0).T).nnz
-
-
-def _graph(graph: "Graph") -> tuple[sparse.csr_array, list[str], list[str]]:
+def _from_graph(graph: "Graph") -> Labelled:
     """Return a networkx graph's matrix of weights, which are 1 unless stated, and its nodes' names for both sides."""
     import networkx as nx
 
@@ -79,20 +199,25 @@ def _graph(graph: "Graph") -> tuple[sparse.csr_array, list[str], list[str]]:
     except (nx.NetworkXError, TypeError, ValueError) as error:
         raise InputError(f"The graph must have nodes, and numbers for the weights of its edges: {error}") from error
     names = list(map(str, graph))
-    return weights, names, names
+    return Labelled(weights, names, names)
 
 
-def _real(y: "ArrayLike | sparse.sparray") -> "Array | sparse.sparray":
-    """Return an array or a sparse matrix of real numbers, with NaN for a masked entry."""
-    if isinstance(y, sparse.sparray | sparse.spmatrix):
-        real_array(np.zeros(0, y.dtype), "The data")
-        return y
-    if isinstance(y, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(y), np.nan, real_array(y.data, "The data"))
-    return real_array(y, "The data")
+def _real(values: Any, what: str) -> "Array | sparse.sparray | ListedEntries":
+    """Return real numbers, with NaN for a masked entry."""
+    what = "The data" if what == "the data" else what
+    if isinstance(values, ListedEntries):
+        return values
+    if sparse.issparse(values):
+        real_array(np.zeros(0, values.dtype), what)
+        return sparse.csr_array(values) if values.ndim == 2 else values
+    if isinstance(values, list | tuple) and values and np.ma.isMaskedArray(values[0]):
+        values = np.ma.stack(values)
+    if np.ma.isMaskedArray(values):
+        return np.where(np.ma.getmaskarray(values), np.nan, real_array(values.filled(0), what))
+    return real_array(values, what)
 
 
-def as_written(values: Array) -> Array:
+def _as_written(values: Array) -> Array:
     """Give float32 back to numbers that a text file has widened, so that they match an atom within that rounding."""
     if type(values) is not np.ndarray or values.dtype != np.float64:
         return values
@@ -102,17 +227,6 @@ def as_written(values: Array) -> Array:
         if not (np.any(some * 1024 % 1 > 0) and np.array_equal(some.astype(np.float32), some, equal_nan=True)):
             return values
         return single if np.array_equal(single := values.astype(np.float32), values, equal_nan=True) else values
-
-
-def _frame(frame: "DataFrame") -> tuple[Array, list[str], list[str]]:
-    """Return a frame's numbers, and the names of its rows and of its columns."""
-    frame = frame.infer_objects()  # a frame that once held its names, or was transposed with them, keeps that type
-    for name, dtype in frame.dtypes.items():
-        if dtype.kind not in "biuf":
-            raise InputError(f"Column {name!r} of the data holds {dtype}, not numbers. Names belong in the index.")
-    is_single = all(dtype == np.float32 for dtype in frame.dtypes)
-    values = frame.to_numpy(np.float32 if is_single else float, na_value=np.nan)
-    return values, list(map(str, frame.index)), list(map(str, frame.columns))
 
 
 def score_matrix(score: ArrayFunction, y: MatrixLike, dtype: DTypeLike) -> Array:

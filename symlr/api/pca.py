@@ -81,6 +81,8 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         The norms of the columns of `scores_`, and their number.
     row_offset_, column_offset_
         a and b. The columns' hold the common level, unless only the rows' are learned.
+    row_names_, column_names_
+        Those that came with the data, or None.
     parameters_
         The channel's parameters by name: a number, or an array for the rows or the columns.
     holdout_
@@ -160,21 +162,21 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         row_offset: ArrayLike | None = None,
         column_offset: ArrayLike | None = None,
     ) -> Self:
-        """Fit an array, a data frame, a sparse matrix or a networkx graph.
+        """Fit an array, a data frame, a sparse matrix, a networkx graph, an AnnData or a file.
 
         `row_offset` and `column_offset` are known offsets, such as log size factors, and are then not learned.
-        `y` is ignored.
+        If they and the data both have names, they are matched by them. `y` is ignored.
         """
         share = 0.0 if self.holdout is None else real(self.holdout, "holdout", 0)
         if share >= 1:
             raise InputError("holdout is a share of the entries, and must be below 1.")
         family = self._derived()
-        data = inputs.fitted_data(self, X, self.symmetric)
+        data, rows, columns = inputs.fitted_data(self, X, self.symmetric)
         most = min(MAX_COMPONENTS, *data.shape)
         with tqdm(disable=not self.progress, unit=" steps", leave=False) as bar, _numerics():
             settings = Settings(
                 rank=None if self.n_components is None else whole(self.n_components, "n_components", 0, most),
-                known_offsets=inputs.known_offsets(self.offsets, (row_offset, column_offset), data),
+                known_offsets=inputs.known_offsets(self.offsets, (row_offset, column_offset), data, (rows, columns)),
                 owners=inputs.owners(family, (self.per_row, self.per_column), data.symmetric),
                 most_steps=whole(self.max_iter, "max_iter"),
                 tolerance=real(self.tol, "tol", 0, strict=True),
@@ -182,6 +184,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 on_step=lambda rank: (bar.set_postfix(components=rank, refresh=False), bar.update()),
             )
             fitting, self.holdout_ = _fitted(family, data, settings, share)
+        self.row_names_, self.column_names_ = rows, columns
         self._needs_row_offset = row_offset is not None
         self._keep(family, fitting)
         return self
@@ -213,10 +216,10 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _projected(self, X: MatrixLike, row_offset: ArrayLike | None) -> tuple[Observations, LowRankModel]:
         check_is_fitted(self)
-        data = inputs.new_rows(self, X, self._model.symmetric)
+        data, names = inputs.new_rows(self, X, self.column_names_, self._model.symmetric)
         if self._needs_row_offset != (row_offset is not None):
             raise InputError("row_offset must be given here if, and only if, it was given to fit.")
-        known = None if row_offset is None else inputs.offset_values(row_offset, "row_offset", data.shape[ROWS])
+        known = None if row_offset is None else inputs.offset_values(row_offset, "row_offset", data.shape[ROWS], names)
         typical = {name: float(np.median(value)) for name, value in self._model.theta.items()}
         require_possible(
             self._family, data, float(np.median(self.row_offset_) + np.median(self.column_offset_)), typical
@@ -251,7 +254,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         from symlr.plots.pca import draw_scores
 
         check_is_fitted(self)
-        return draw_scores(self.scores_, color, ax)
+        return draw_scores(self.scores_, inputs.colors(color, self.row_names_), ax)
 
     def plot_spectrum(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the top of the Fisher matrix's spectrum with the offsets alone, against the edge of its noise."""

@@ -1,17 +1,17 @@
 """Checks on what `FisherPCA` is given."""
 
-import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
-from symlr.api.data import MatrixLike, is_graph, read_data, unwrapped
-from symlr.compiled.score.function import real_array
+from symlr.api.data import MatrixLike, Names, is_graph, matching, read_data, read_input, read_vector
 from symlr.errors import InputError
+from symlr.files import Labelled
 from symlr.language.tokens import plain_name
 from symlr.matrices.listed import ListedEntries
 from symlr.matrices.observed import DenseData, SparseData
@@ -21,66 +21,80 @@ from symlr.protocols import Array, Family
 _LEARNED = {"both": (True, True), "rows": (True, False), "columns": (False, True), "none": (False, False)}
 
 
-def _validated(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Array | sparse.csr_array | ListedEntries:
-    """Return numbers, and record or compare the columns' number and names as scikit-learn does."""
-    if isinstance(X, str | os.PathLike):
-        raise InputError("FisherPCA takes a matrix, not a path. Read the file with symlr.files.read_matrix.")
-    if is_graph(X) or isinstance(X, np.ma.MaskedArray):
-        X = unwrapped(X)
+def _validated(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Labelled:
+    """Return the input, and record or compare the columns' number and a frame's names as scikit-learn does."""
     least = 2 if reset else 1
     try:
-        return validate_data(
-            estimator,
-            X,
-            reset=reset,
-            skip_check_array=isinstance(X, ListedEntries),
-            accept_sparse="csr",
-            ensure_all_finite=False if reset else "allow-nan",  # a fit says where an infinity is
-            ensure_min_samples=least,
-            ensure_min_features=least,
-        )
+        if isinstance(X, np.ndarray) and X.dtype.kind in "Oc" and not np.ma.isMaskedArray(X):
+            X = check_array(X, ensure_all_finite=False)  # scikit-learn's checks prescribe its own errors for these
+        values, rows, columns = read_input(X)
+        if not isinstance(values, ListedEntries):
+            values = check_array(
+                values,
+                accept_sparse="csr",
+                ensure_all_finite=False if reset else "allow-nan",  # a fit says where an infinity is
+                ensure_min_samples=least,
+                ensure_min_features=least,
+                estimator=estimator,
+            )
+        is_frame = hasattr(X, "columns") and not isinstance(X, Labelled)
+        # Other inputs with names are matched by them, which scikit-learn would take for a lack of names.
+        if reset or is_frame or columns is None or getattr(estimator, "column_names_", None) is None:
+            validate_data(estimator, X if is_frame else values, reset=reset, skip_check_array=True)
     except ValueError as error:
         raise InputError(str(error)) from None
+    return Labelled(values, rows, columns)
 
 
-def fitted_data(estimator: BaseEstimator, X: MatrixLike, symmetric: bool | None) -> Observations:
-    """Return the data of a fit."""
-    symmetric = is_graph(X) and not X.is_directed() if symmetric is None else bool(symmetric)  # type: ignore[union-attr]
-    values = _validated(estimator, X, reset=True)
-    if isinstance(values, ListedEntries) and not symmetric:
-        return observations(values)
+def fitted_data(estimator: BaseEstimator, X: MatrixLike, symmetric: bool | None) -> tuple[Observations, Names, Names]:
+    """Return the data of a fit, and the names of its rows and of its columns."""
+    if symmetric is None:
+        symmetric = is_graph(X) and not X.is_directed()  # type: ignore[union-attr]
+    table = _validated(estimator, X, reset=True)
+    if isinstance(table.values, ListedEntries) and not symmetric:
+        return observations(table.values), table.rows, table.columns
     try:
-        return observations(read_data(values, symmetric).data)
+        data, rows, columns = read_data(table, bool(symmetric))
     except InputError as error:
         raise InputError(str(error).partition(" If its rows")[0]) from None
+    return observations(data), rows, columns
 
 
-def new_rows(estimator: BaseEstimator, X: MatrixLike, symmetric: bool) -> Observations:
-    """Return rows to project. If they are the symmetric matrix itself, its diagonal is still ignored."""
-    values = _validated(estimator, X, reset=False)
+def new_rows(estimator: BaseEstimator, X: MatrixLike, fitted: Names, symmetric: bool) -> tuple[Observations, Names]:
+    """Return rows to project, with the `fitted` columns in their order, and the rows' names.
+
+    If they are the symmetric matrix itself, its diagonal is still ignored.
+    """
+    values, names, columns = _validated(estimator, X, reset=False)
+    order = matching(columns, fitted, "the columns", "the fitted ones")
     if isinstance(values, ListedEntries):
-        return observations(values)
+        return observations(replace(values, listed=values.listed[:, order])), names
+    values = values[:, order]
     if sparse.issparse(values):
         rows = observations(SparseData(sparse.csr_array(values, dtype=float), symmetric=False))
     else:
         rows = observations(DenseData(values, symmetric=False, has_gaps=True))
-    if symmetric and values.shape[0] == values.shape[1] and not (values > values.T).sum():
-        return rows.without(np.equal)
-    return rows
+    if symmetric and values.shape[0] == values.shape[1]:
+        own = np.arange(values.shape[0])  # each row's own column
+        if names and fitted and set(names) == set(fitted):
+            own = own[matching(fitted, names, "the fitted nodes", "the rows")]
+        if not (values[:, own] > values[:, own].T).sum():
+            return rows.without(lambda row, column: own[row] == column), names
+    return rows, names
 
 
-def offset_values(given: ArrayLike, name: str, count: int) -> Array:
-    """Return one finite number for each line."""
-    values = real_array(given, name).astype(float)
-    if values.size not in (1, count) or max(values.shape, default=1) != values.size:
+def offset_values(given: ArrayLike, name: str, count: int, names: Names) -> Array:
+    """Return one finite number for each of `count` lines, which may have `names`."""
+    values = read_vector(given, name, names, "the data").astype(float)
+    if values.size not in (1, count) or values.ndim > 1:
         raise InputError(f"{name} needs {count} values, but has the shape {values.shape}.")
     if not np.isfinite(values).all():
-        raise InputError(f"{name} must be finite. The logarithm of an empty line's total is not.")
+        raise InputError(f"{name} must be finite, with no gap. The logarithm of an empty line's total is not.")
     return np.broadcast_to(values.ravel(), count)
 
 
 def known_offsets(
-    choice: str, given: tuple[ArrayLike | None, ArrayLike | None], data: Observations
+    choice: str, given: tuple[ArrayLike | None, ArrayLike | None], data: Observations, names: tuple[Names, Names]
 ) -> tuple[Array | None, Array | None]:
     """Return the offsets of each side, or None where they are to be learned."""
     if not isinstance(choice, str) or choice not in _LEARNED:
@@ -88,14 +102,21 @@ def known_offsets(
     if data.symmetric:
         if choice in ("rows", "columns") or given[COLUMNS] is not None:
             raise InputError("A symmetric matrix has one set of offsets: choose both or none, or give row_offset.")
-        given = given[ROWS], given[ROWS]
-    rows, columns = (
-        offset_values(values, name, count) if values is not None else None if is_learned else np.zeros(count)
-        for values, name, count, is_learned in zip(
-            given, ("row_offset", "column_offset"), data.shape, _LEARNED[choice], strict=True
-        )
-    )
-    return rows, columns
+        given, names = (given[ROWS], given[ROWS]), (names[ROWS] or names[COLUMNS],) * 2
+
+    def offsets(side: int, name: str) -> Array | None:
+        if (values := given[side]) is not None:
+            return offset_values(values, name, data.shape[side], names[side])
+        return None if _LEARNED[choice][side] else np.zeros(data.shape[side])
+
+    return offsets(ROWS, "row_offset"), offsets(COLUMNS, "column_offset")
+
+
+def colors(given: ArrayLike | None, names: Names) -> ArrayLike | None:
+    """Return a series of labels or numbers in the order of the rows' `names`."""
+    if (index := getattr(given, "index", None)) is None or callable(index):
+        return given
+    return np.asarray(given)[matching(list(map(str, index)), names, "color", "the data")]
 
 
 def owners(family: Family, lists: Sequence[str | Sequence[str] | None], symmetric: bool) -> dict[str, int]:

@@ -68,20 +68,33 @@ sweep_options = together(
     click.option("--checkpoint", type=click.Path(dir_okay=False), help="Record finished instances here, and resume."),
     click.option("--scheduler", "--client", "client", metavar="ADDRESS", help="Run on this Dask cluster."),
 )
-FILE_OPTIONS = ("edges", "triples", "unlisted", "variable", "names", "columns", "drop", "encoding")
+TABLE_OPTIONS = ("variable", "names", "totals", "skip", "columns", "drop", "encoding")
+FILE_OPTIONS = ("edges", "directed", "triples", "unlisted", "repeats", *TABLE_OPTIONS)
 text_options = together(
     click.option("--columns", metavar="A,B", help="Keep only these columns of the file: names, or numbers from 1."),
     click.option("--drop", metavar="A,B", help="Leave out these columns."),
     click.option("--encoding", metavar="NAME", help="That of a text file, such as cp1252.  [default: utf-8]"),
 )
+table_options = together(
+    click.option("--variable", metavar="NAME", help="Which array, sheet or layer of the file to read."),
+    click.option("--names", metavar="none|rows|columns|both", help="Which sides of a table have names."),
+    click.option("--totals", metavar="drop|keep", help="What to do with a row or a column of totals."),
+    click.option("--skip", type=int, metavar="N", help="Leave out this many lines at the top."),
+    text_options,
+)
 data_options = together(
-    click.option("--data", required=True, metavar="FILE", help="A .npy, .npz, .mat, .mtx, CSV or TSV file."),
+    click.option(
+        "--data",
+        required=True,
+        metavar="FILE",
+        help="A CSV, TSV, .xlsx, .parquet, .h5ad, .npy, .npz, .mat or .mtx file.",
+    ),
     click.option("--edges", is_flag=True, help="The file is a list of edges."),
+    click.option("--directed", is_flag=True, help="Keep the direction of the edges."),
     click.option("--triples", is_flag=True, help="The file is a list of rows, columns and values."),
     click.option("--unlisted", type=float, metavar="0", help="Cells without a triple are zero.  [default: missing]"),
-    click.option("--variable", metavar="NAME", help="Which array of a .npz or .mat file to read."),
-    click.option("--names", metavar="none|rows|columns|both", help="Which sides of a text file have names."),
-    text_options,
+    click.option("--repeats", metavar="sum|once", help="What to do with a link or a cell that is listed again."),
+    table_options,
 )
 channel_options = together(
     click.argument("formula", required=False),

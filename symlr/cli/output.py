@@ -27,12 +27,13 @@ def require_outputs(
 ) -> None:
     """Refuse, before any long work, outputs that cannot be written or that would replace each other or an input."""
     from symlr.files import require_writable
-    from symlr.files.writing import SUFFIXES
+    from symlr.files.writing import SUFFIXES, require_format
     from symlr.plots.canvas import require_picture
 
     files = [path for path in matrices if path is not None]
     for path in files:
         require_writable(path)
+        require_format(path)
         if Path(path).suffix.lower() not in ("", *SUFFIXES):
             warn(f"{path} will be a .npy file under that name, since symlr writes only {', '.join(SUFFIXES)}.")
     require_picture(plot)

@@ -22,7 +22,6 @@ from symlr.cli.output import deliver, echo, print_fields, print_json, require_ou
 
 if TYPE_CHECKING:
     from symlr.api.pca import FisherPCA
-    from symlr.files.labelled import Labelled
 
 _OUTPUTS = ("out", "variance_out", "column_out", "fitted")
 
@@ -54,10 +53,9 @@ def pca(data: str, seed: int | None, symmetric: bool, style: str, plot: str | No
 
     The offsets, the number of components and the channel's free parameters are learned.
     """
-    from symlr.api.data import as_written, is_undirected
+    from symlr.api.data import lists_undirected_links, read_input
     from symlr.api.fisher import derive
     from symlr.api.pca import DEFAULT_CHANNEL, DEFAULT_NOISE, FisherPCA
-    from symlr.files import read_matrix
     from symlr.plots.canvas import save
 
     paths = {name: path for name in _OUTPUTS if (path := options.pop(name)) is not None}
@@ -68,30 +66,31 @@ def pca(data: str, seed: int | None, symmetric: bool, style: str, plot: str | No
     if "fitted" in paths:
         fisher.engine.family.mean(0.0, fisher.engine.family.start)  # refuses now if Y has none
     reading = {name: options.pop(name) for name in FILE_OPTIONS}
-    table = read_matrix(data, **reading)
-    symmetric = symmetric or (reading["edges"] and is_undirected(table.values))
-    found = FisherPCA(fisher, symmetric=symmetric, random_state=seed or 0, **options).fit(as_written(table.values))
+    table = read_input(data, **reading)
+    symmetric = symmetric or lists_undirected_links(table, reading)
+    found = FisherPCA(fisher, symmetric=symmetric, random_state=seed or 0, **options).fit(table)
     deliver(
-        *(partial(_write, found, table, name, path) for name, path in paths.items()),
+        *(partial(_write, found, name, path) for name, path in paths.items()),
         lambda: _report(found, style),
         lambda: save(plot, found.plot if found.n_components_ else found.plot_spectrum),
     )
 
 
-def _write(found: "FisherPCA", table: "Labelled", name: str, path: str) -> None:
+def _write(found: "FisherPCA", name: str, path: str) -> None:
     from symlr.errors import warn
     from symlr.files import write_matrix
+    from symlr.files.whole import remove_file
 
     if name == "fitted":
-        write_matrix(path, found.fitted_mean(), rows=table.rows, columns=table.columns)
+        write_matrix(path, found.fitted_mean(), rows=found.row_names_, columns=found.column_names_)
     elif found.n_components_:
         values = {"out": found.scores_, "variance_out": found.score_variances_, "column_out": found.components_.T}[name]
-        rows = table.columns if name == "column_out" else table.rows
+        rows = found.column_names_ if name == "column_out" else found.row_names_
         write_matrix(path, values, rows=rows, columns=rows and found.get_feature_names_out())
-    elif found.n_components == 0:
-        warn(f"No component was asked for, so {path} is not written.")
     else:
-        warn(f"No component stands out from the noise, so {path} is not written. To fit some, give --components.")
+        cause = "was asked for" if found.n_components == 0 else "stands out from the noise"
+        removal = ", and the earlier file of that name is removed" if remove_file(path) else ""
+        warn(f"No component {cause}, so {path} is not written{removal}. To fit some, give --components.")
 
 
 def _report(found: "FisherPCA", style: str) -> None:

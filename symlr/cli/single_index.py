@@ -131,13 +131,13 @@ def _report(model: "SingleIndexModel", table: "IndexTable | None", simulated: "I
 def _estimate(
     model: "SingleIndexModel", seed: int, style: str, data: str, labels: str, out: str | None = None, **reading: Any
 ) -> None:
-    from symlr.api.data import as_written
+    from symlr.api.data import read_input
     from symlr.files import read_matrix, write_matrix
 
-    inputs, outputs = read_matrix(data, **reading), read_matrix(labels, encoding=reading.get("encoding"))
+    inputs, outputs = read_matrix(data, **reading), read_input(labels, encoding=reading.get("encoding"))
     if inputs.rows and outputs.rows and list(inputs.rows) != list(outputs.rows):
         raise InputError(f"The rows of {data} and of {labels} have different names, or are in different orders.")
-    found = model.estimate(inputs.values, y=as_written(outputs.values), rng=seed)
+    found = model.estimate(inputs.values, y=outputs.values, rng=seed)
     report = {name: getattr(found, name) for name in ("predicted_mse", "converged", "iterations")}
     deliver(
         lambda: (

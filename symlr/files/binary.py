@@ -11,24 +11,25 @@ from symlr.errors import InputError
 from symlr.files.labelled import Labelled
 from symlr.files.whole import PathLike
 
+NPY_START = b"\x93NUMPY"
 PICKLED = "pickled Python objects, which are never loaded because they can run code. Save an array of numbers instead."
 
 
 def read_npy(path: PathLike) -> Labelled:
     """Map a ``.npy`` file into memory."""
-    with _decoding(path, ".npy"):
+    with decoding(path, ".npy"):
         try:
             values = np.lib.format.open_memmap(path, mode="r")
         except ValueError as error:
             if "Python objects" in str(error):
                 raise InputError(f"{path} holds {PICKLED}") from error
             raise
-    return Labelled(_matrix(str(path), values), None, None)
+    return Labelled(real_matrix(str(path), values), None, None)
 
 
 def read_npz(path: PathLike, variable: str | None) -> Labelled:
     """Read one array of a ``.npz`` file, or the sparse matrix that `scipy.sparse.save_npz` spread over several."""
-    with _decoding(path, ".npz"), open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+    with decoding(path, ".npz"), open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         if {"format", "shape", "data"} <= set(archive):
             from scipy.sparse import load_npz
 
@@ -41,7 +42,7 @@ def read_npz(path: PathLike, variable: str | None) -> Labelled:
             key = _choose(path, arrays, variable)
             where, values = f"{key!r} in {path}", arrays[key]
         return _with_names(
-            _matrix(where, values), {key: _member(archive, key) for key in {"rows", "columns"} & {*archive}}
+            real_matrix(where, values), {key: _member(archive, key) for key in {"rows", "columns"} & {*archive}}
         )
 
 
@@ -50,7 +51,7 @@ def read_mat(path: PathLike, variable: str | None) -> Labelled:
     from scipy.io import loadmat
     from scipy.io.matlab import MatlabOpaque, matfile_version
 
-    with _decoding(path, ".mat", " From MATLAB or Octave, save it with the option -v7."), open(path, "rb") as file:
+    with decoding(path, ".mat", " From MATLAB or Octave, save it with the option -v7."), open(path, "rb") as file:
         if file.read(4) == b"\x89HDF" or matfile_version(file)[0] == 2:
             raise InputError(
                 f"{path} is a MATLAB v7.3 (HDF5) file, which symlr cannot read. "
@@ -69,7 +70,7 @@ def read_mat(path: PathLike, variable: str | None) -> Labelled:
         key = _choose(path, arrays, variable)
         if kind := {"O": "cell", "V": "struct"}.get(arrays[key].dtype.kind):
             raise InputError(f"{key!r} in {path} is a {kind}. Save the matrix as a variable of its own.")
-        values = _matrix(f"{key!r} in {path}", arrays[key])
+        values = real_matrix(f"{key!r} in {path}", arrays[key])
         if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
             # MATLAB stores whole doubles as small integers. mat_dtype undoes that, but would drop imaginary parts.
             values = loadmat(file, variable_names=[key], mat_dtype=True, spmatrix=False)[key]
@@ -77,7 +78,8 @@ def read_mat(path: PathLike, variable: str | None) -> Labelled:
 
 
 @contextmanager
-def _decoding(path: PathLike, suffix: str, advice: str = "") -> Iterator[None]:
+def decoding(path: PathLike, suffix: str, advice: str = "") -> Iterator[None]:
+    """Turn a library's failure to read a file into an error that names it."""
     try:
         yield
     except InputError:
@@ -124,7 +126,7 @@ def _choose(path: PathLike, arrays: Mapping[str, Any], variable: str | None) -> 
     raise InputError(f"{path} holds several matrices: {sizes}. Choose one with --variable NAME.")
 
 
-def _matrix(where: str, values: Any) -> Any:
+def real_matrix(where: str, values: Any) -> Any:
     """Return real values with two dimensions, a vector being one column."""
     kind = values.dtype.kind
     if kind == "O":

@@ -1,8 +1,11 @@
 """A matrix with the names of its rows and columns."""
 
+from itertools import compress
 from typing import Any, NamedTuple
 
-NAMES = ("none", "rows", "columns", "both")  # what a caller may say has names in a text file
+import numpy as np
+
+from symlr.protocols import Array
 
 
 class Labelled(NamedTuple):
@@ -11,11 +14,19 @@ class Labelled(NamedTuple):
     Attributes
     ----------
     values : ndarray, read-only memmap or scipy sparse array
-        Two-dimensional and real. NaN marks a missing entry; an entry that a sparse array does not store is zero.
+        Real. NaN marks a missing entry; an entry that a sparse array does not store is zero.
     rows, columns : list of str, or None
-        The names, where the file has them.
+        The names, where the source has them.
     """
 
     values: Any
     rows: list[str] | None
     columns: list[str] | None
+
+    def part(self, rows: Array, columns: Array) -> "Labelled":
+        """Return the rows and the columns of a dense matrix that two masks mark."""
+        return Labelled(
+            self.values[np.ix_(rows, columns)],
+            self.rows and list(compress(self.rows, rows)),
+            self.columns and list(compress(self.columns, columns)),
+        )

@@ -1,64 +1,70 @@
 """Choosing the reader for a file."""
 
-import math
 import re
 import stat
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from symlr.errors import InputError, warn
-from symlr.files.binary import PICKLED, read_mat, read_npy, read_npz
-from symlr.files.delimited import read_table
-from symlr.files.edges import looks_like_edges, read_edges
-from symlr.files.labelled import NAMES, Labelled
-from symlr.files.links import find_links
+from symlr.errors import InputError
+from symlr.files import binary, frames
+from symlr.files.labelled import Labelled
+from symlr.files.links import read_list
+from symlr.files.lists import looks_like_edges
 from symlr.files.market import read_market
-from symlr.files.records import Records
-from symlr.files.selection import ColumnNames, Selection
-from symlr.files.text import SAMPLE, Sheet, lines_of, read_texts
-from symlr.files.triples import read_triples
+from symlr.files.options import FileOptions
+from symlr.files.tables import read_table, without_totals
+from symlr.files.text import SAMPLE, Sheet, read_lines
 from symlr.files.whole import PathLike
 
-_FOREIGN = {".xlsx", ".xls", ".ods", ".h5", ".hdf5", ".h5ad", ".parquet", ".feather", ".rds", ".rdata", ".json", ".zip"}
-# How each format for graphs starts. networkx reads it with read_ and its name in lower case.
+READ_BY_SUFFIX = (".npy", ".npz", ".mat", ".mtx", ".h5ad", ".parquet", *frames.WORKBOOKS)
+NOT_READ = (
+    *(".h5", ".hdf5", ".loom", ".zarr", ".nc", ".feather", ".arrow", ".rds", ".rda", ".rdata", ".sav", ".dta"),
+    *(".sas7bdat", ".json", ".jsonl", ".db", ".sqlite", ".zip", ".bz2", ".xz", ".7z", ".tar", ".pdf", ".docx"),
+)
+# How each format that is not read starts, in lower case. networkx reads a graph with read_ and the format's name.
 _GRAPH_FORMATS = {
     "Pajek": r"(%.*\n)*\*(vertices|network)\s",
     "GML": r"((#|creator |version ).*\n)*graph\s*\[",
     "GraphML": r"<[\s\S]*?graphml\b",
     "GEXF": r"<[\s\S]*?gexf\b",
 }
+_TEXT_FORMATS = {
+    "JSON": r'\{\s*"|\[\s*[\[{]|\[\s*[-\d][^\]\n]*(,\s*\n|\]\s*$)',
+    "HTML or XML": r"<(\?xml|!doctype|html|table)",
+    "ARFF": r"(%.*\n)*@relation\s",
+    "VCF": r"##fileformat=vcf",
+}
+_SIGNATURES = {b"\x89HDF": "HDF5", b"PK\3\4": "zip or .xlsx", b"PAR1": ".parquet", b"\xd0\xcf\x11\xe0": ".xls"}
 _OPENING = 200  # characters of a line that are enough to know its format
+_NETWORKX_DATA = re.compile(r"\{(?:'weight': ([^,{}]*))?\}\s*$")  # how networkx ends a line
 
 
-def read_matrix(
-    path: PathLike,
-    *,
-    edges: bool = False,
-    variable: str | None = None,
-    names: str | None = None,
-    triples: bool = False,
-    unlisted: float | None = None,
-    columns: ColumnNames | None = None,
-    drop: ColumnNames | None = None,
-    encoding: str | None = None,
-) -> Labelled:
+def read_matrix(path: PathLike, **options: Any) -> Labelled:
     """Read a matrix, with the names of its rows and columns where the file has them.
 
     Parameters
     ----------
     path : path
-        A ``.npy`` (mapped into memory), ``.npz``, ``.mat`` or Matrix Market file, or delimited text.
-    edges : bool
-        Read the text as a list of undirected edges: two nodes on each line, and perhaps a weight.
-    variable : str, optional
-        The array to read from a ``.npz`` or ``.mat`` file that holds several.
-    names : {"none", "rows", "columns", "both"}, optional
-        Which sides of a text table have names, for when the file leaves that in doubt. In a list, "columns" means a
-        header, and "rows" that nodes are names even where they look like numbers.
+        Delimited text, or a ``.npy`` (mapped into memory), ``.npz``, ``.mat``, ``.mtx``, ``.xlsx``, ``.parquet`` or
+        ``.h5ad`` file. The last three need the extra ``files``.
+    edges, directed : bool
+        Read a list of edges: two nodes on each line, and perhaps a weight. They are undirected by default.
     triples : bool
-        Read the text as a list with a row, a column and a value on each line. With no values, it lists the ones.
+        Read a list with a row, a column and a value on each line. With no values, it lists the ones.
     unlisted : 0 or NaN, optional
         The value of a cell that the triples leave out. By default it is missing, or zero if they have no values.
+    repeats : {"sum", "once"}, optional
+        What to do with a link or a cell that is listed more than once.
+    variable : str, optional
+        The array of a ``.npz`` or ``.mat`` file, the sheet of a workbook, or the layer of an ``.h5ad`` file.
+    names : {"none", "rows", "columns", "both"}, optional
+        Which sides of a table have names, for when the file leaves that in doubt. In a list, "columns" means a
+        header, and "rows" that nodes are names even where they look like numbers.
+    totals : {"drop", "keep"}, optional
+        What to do with a row or a column that is a total of the others.
+    skip : int, optional
+        How many lines at the top to leave out.
     columns, drop : str or sequence, optional
         The columns of the file to keep, in this order, or to leave out: names, or numbers from 1.
     encoding : str, optional
@@ -74,77 +80,64 @@ def read_matrix(
     InputError
         If the file cannot be read, or could be read in two ways. The message gives the place and the cause.
     """
-    _check_options(edges, triples, names, unlisted)
-    selection = Selection.of(columns, drop)
+    given = FileOptions(**options)
     try:
         kind = _kind(path)
-        texts = read_texts(path, encoding) if kind in ("text", ".mtx") else []
+        lines = read_lines(path, given.encoding) if kind in ("text", ".mtx") else []
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    opening = "\n".join(islice(filter(None, (text.strip()[:_OPENING] for text in texts)), SAMPLE)).lower()
-    _refuse_graph_formats(path, opening)
-    if opening.lstrip("%").startswith("matrixmarket"):
-        kind = ".mtx"
-    if variable is not None and kind not in (".npz", ".mat"):
-        raise InputError(f"--variable chooses an array in a .npz or .mat file, and {path} is neither.")
-    flag = "--edges" if edges else "--triples" if triples else None
-    if kind != "text" and (flag or names is not None):
-        raise InputError(f"{flag or '--names'} is for delimited text, but {path} is a {kind} file. Leave it out.")
-    match kind:
-        case ".npy":
-            return _selected(path, read_npy(path), selection)
-        case ".npz":
-            return _selected(path, read_npz(path, variable), selection)
-        case ".mat":
-            return _selected(path, read_mat(path, variable), selection)
-        case ".mtx":
-            return _selected(path, read_market(path, lines_of(texts)), selection)
-    if flag is None:
-        return _table(Sheet(path, lines_of(texts)), names, selection)
-    links = find_links(Records(path, texts), names, selection, flag)
-    return read_edges(links) if edges else read_triples(links, unlisted)
+    kind = _kind_of_text(path, lines[given.skip :] if given.skip else lines) or kind
+    if given.variable is not None and kind in ("text", ".mtx", ".npy", ".parquet"):
+        raise InputError(f"--variable chooses an array, a sheet or a layer, and {path} has none. Leave it out.")
+    if kind == "text":
+        return _read_sheet(path, lines, None, given)
+    if kind in frames.WORKBOOKS:
+        return _read_sheet(path, frames.workbook_lines(path, given.variable), ",", given)
+    if kind == ".parquet" and given.is_list:
+        frame = frames.parquet_frame(path)
+        frame = frame.reset_index() if all(frame.index.names) else frame
+        return _read_sheet(path, frame.to_csv(index=False, lineterminator="\n").split("\n"), ",", given)
 
-
-def _check_options(edges: bool, triples: bool, names: str | None, unlisted: float | None) -> None:
-    if names is not None and names not in NAMES:
-        raise InputError(f"--names must be one of {', '.join(NAMES)}, not {names!r}.")
-    if edges and triples:
-        raise InputError("Pass --edges for a graph, or --triples for a table with two kinds of nodes, but not both.")
-    if unlisted is not None and not triples:
-        raise InputError("--unlisted gives the cells that --triples leaves out, so it needs --triples.")
-    if unlisted not in (None, 0) and not (isinstance(unlisted, float) and math.isnan(unlisted)):
-        raise InputError(f"--unlisted must be 0, or nan for missing, not {unlisted!r}.")
-
-
-def _refuse_graph_formats(path: PathLike, opening: str) -> None:
-    for form, start in _GRAPH_FORMATS.items():
-        if re.match(start, opening):
-            raise InputError(
-                f"{path} is a {form} file, which symlr does not read. Load it with networkx.read_{form.lower()} and "
-                "pass the graph in Python, or save it with networkx.write_weighted_edgelist and pass --edges."
-            )
-
-
-def _selected(path: PathLike, table: Labelled, selection: Selection) -> Labelled:
-    if not selection:
+    if flag := next((flag for flag in ("edges", "triples", "names", "skip") if getattr(given, flag)), None):
+        raise InputError(f"--{flag} is for delimited text and workbooks, but {path} is a {kind} file. Leave it out.")
+    if kind == ".parquet":
+        return without_totals(path, frames.read_parquet(path, given), given.totals)
+    if given.totals:
+        raise InputError(f"--totals is for tables, but {path} is a {kind} file. Leave it out.")
+    table = read_market(path, lines) if kind == ".mtx" else _read_binary(path, kind, given.variable)
+    if given.columns is None and given.drop is None:
         return table
-    chosen = selection.pick(path, table.columns, table.values.shape[1])
+    chosen = given.pick(path, table.columns, table.values.shape[1])
     return Labelled(table.values[:, chosen], table.rows, table.columns and [table.columns[at] for at in chosen])
 
 
-def _table(sheet: Sheet, names: str | None, selection: Selection) -> Labelled:
-    """Read a table, and point to --edges where it looks like a list."""
+def _read_binary(path: PathLike, kind: str, variable: str | None) -> Labelled:
+    if kind == ".npy":
+        return binary.read_npy(path)
+    if kind == ".h5ad":
+        table = frames.read_h5ad(path, variable)
+        return table._replace(values=binary.real_matrix(str(path), table.values))
+    return binary.read_npz(path, variable) if kind == ".npz" else binary.read_mat(path, variable)
+
+
+def _read_sheet(path: PathLike, lines: list[str], separator: str | None, options: FileOptions) -> Labelled:
+    """Read a list or a table, and point to --edges where a table looks like a list."""
+    skipped = min(options.skip or 0, len(lines))
+    lines[:skipped] = [""] * skipped
+    if options.is_list and any(map(_NETWORKX_DATA.search, lines[-SAMPLE:])):
+        lines = [_NETWORKX_DATA.sub(r"\1", line).rstrip(" ") for line in lines]
+    sheet = Sheet(path, lines, separator)
+    if options.is_list:
+        return read_list(sheet, options)
     advice = "is a list of edges, pass --edges; if of rows, columns and values, --triples."
+    if options.names is options.columns is options.drop is None and looks_like_edges(sheet):
+        raise InputError(f"{path} looks like a list. If it {advice} If it is a matrix, pass --names none or columns.")
     try:
-        table = read_table(sheet, names, selection)
+        return read_table(sheet, options)
     except InputError as error:
-        if "--edges" not in str(error) and (looks_like_edges(sheet) or (sheet.width == 3 and "--drop" in str(error))):
+        if sheet.width in (2, 3) and sheet.worded - {0}:
             error.args = (f"{error} If the file {advice}",)
         raise
-    if names is None and not selection and looks_like_edges(sheet):
-        rows, columns = table.values.shape
-        warn(f"{sheet.path} is read as a {rows} × {columns} matrix. If it {advice}")
-    return table
 
 
 def _kind(path: PathLike) -> str:
@@ -158,10 +151,30 @@ def _kind(path: PathLike) -> str:
     suffix = file.suffix.lower()
     if not start:
         raise InputError(f"{path} is empty.")
-    if start == b"\x93NUMPY":  # write_matrix puts this format under any suffix that it does not know
+    if start == binary.NPY_START:  # write_matrix puts this format under any suffix that it does not know
         return ".npy"
     if start[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"):
-        raise InputError(f"{path} holds {PICKLED}")
-    if suffix in _FOREIGN:
+        raise InputError(f"{path} holds {binary.PICKLED}")
+    if suffix in READ_BY_SUFFIX:
+        return suffix
+    if suffix in NOT_READ:
         raise InputError(f"Cannot read {path}: symlr does not read {suffix} files. Save the matrix as CSV or .npy.")
-    return suffix if suffix in (".npy", ".npz", ".mat", ".mtx") else "text"
+    if start[:4] in _SIGNATURES and (start[:4] != b"PAR1" or start[4] < 32):
+        advice = "Give it the suffix of a format that symlr reads, or save the matrix as CSV."
+        raise InputError(f"Cannot read {path}: it is not text, but a {_SIGNATURES[start[:4]]} file. {advice}")
+    return "text"
+
+
+def _kind_of_text(path: PathLike, lines: list[str]) -> str | None:
+    """Return ".mtx" for Matrix Market under any name, and refuse the formats that are not read."""
+    opening = "\n".join(islice(filter(None, (line.strip()[:_OPENING] for line in lines)), SAMPLE)).lower()
+    for form, start in (_GRAPH_FORMATS | _TEXT_FORMATS).items():
+        if re.match(start, opening):
+            advice = "Save the matrix as CSV or .npy."
+            if form in _GRAPH_FORMATS:
+                advice = (
+                    f"Load it with networkx.read_{form.lower()} and pass the graph in Python, or save it with "
+                    "networkx.write_weighted_edgelist and pass --edges."
+                )
+            raise InputError(f"{path} is a {form} file, which symlr does not read. {advice}")
+    return ".mtx" if opening.lstrip("%").startswith("matrixmarket") else None

@@ -1,178 +1,197 @@
-"""From a text file to lines, and from lines to cells."""
+"""A text file as lines, with the separator and the width that its last lines show."""
 
 import csv
 import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+
+import numpy as np
 
 from symlr.errors import InputError
-from symlr.files.cells import is_text, refusal
+from symlr.files.cells import filled_width, is_text
 from symlr.files.whole import PathLike
+from symlr.protocols import Array
 
+SAMPLE = 25  # lines that show the layout; taken from the end, away from any title
+SPACES = " "  # as a separator, any run of white space
+_PROBED = 50  # columns at either end of a line that show its layout
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
-_SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 _OPEN_QUOTE = re.compile(r'(?:^|[\t;|, ])"(?:[^"]|"")*$')
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
-_COMMENT = re.compile(r"\s*([%!]|#(?!N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!))")  # those are a spreadsheet's errors
-SAMPLE = 25  # lines that decide the separator and the width; taken from the end, away from any title
+_MARKED = re.compile(r"\s*([%!]|#(?!N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!))")  # those are a spreadsheet's errors
 
 
-class Line(NamedTuple):
-    """A line of a file, with its number."""
-
-    number: int
-    text: str
-
-    @property
-    def marked(self) -> bool:
-        """Whether it starts as a comment does."""
-        return _COMMENT.match(self.text) is not None
-
-
-def read_texts(path: PathLike, encoding: str | None) -> list[str]:
-    """Return every line of a file, which may be gzipped. A line that a quoted name runs into is left empty."""
+def read_lines(path: PathLike, encoding: str | None) -> list[str]:
+    """Return the lines of a file, which may be gzipped."""
     opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
     kind = encoding or "UTF-8"
     advice = "Pass --encoding, such as cp1252 or utf-16 from Windows, or save it as UTF-8 ('CSV UTF-8')."
     try:
         with opener(path, "rt", encoding=kind) as file:
-            text = file.read().removeprefix("\ufeff")
+            text = file.read()
     except LookupError as error:
         raise InputError(f"--encoding {kind!r} is not known. Try utf-8, cp1252, latin-1 or utf-16.") from error
     except UnicodeError as error:
-        number = error.object.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
-        raise refusal(path, number, None, f"the file is not {kind} text. {advice}") from error
+        line = error.object.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
+        raise InputError(f"{path}, line {line}: the file is not {kind} text. {advice}") from error
     except (EOFError, zlib.error) as error:
         raise InputError(f"{path} is truncated or damaged: {error}.") from error
     if (zero := text.find("\0")) >= 0:
-        cause = f"a zero byte: the file is damaged or not {kind} text. {advice}"
-        raise refusal(path, text.count("\n", 0, zero) + 1, None, cause)
-    return _with_quotes_joined(path, text.split("\n"))
-
-
-def lines_of(texts: Sequence[str]) -> list[Line]:
-    """Number the lines, leaving out those that hold only spaces."""
-    return [Line(number, text) for number, text in enumerate(texts, 1) if text.strip(" ")]
-
-
-def holds_cells(text: str) -> bool:
-    """Tell whether a line holds more than separators and empty quotes."""
-    return bool(text.strip(_SEPARATORS + ' "'))
+        line = text.count("\n", 0, zero) + 1
+        raise InputError(f"{path}, line {line}: a zero byte: the file is damaged or not {kind} text. {advice}")
+    return text.removeprefix("\ufeff").split("\n")
 
 
 class Sheet:
-    """The lines of a delimited file, split into cells on demand so that a large table is never held as strings.
+    """The lines of a delimited file. A row is the index of a line, and is split into cells only on demand.
 
     Attributes
     ----------
-    lines : list of Line
-        All of them, with comments.
-    separator : str or None
-        None stands for runs of white space.
-    width : int
-        The usual number of cells in a line.
+    rows : ndarray
+        The lines that hold something. Those in the set `marked` start as a comment does.
+    bare : list of int
+        The lines that hold separators alone.
+    width, used : int
+        The usual number of cells in a line, and how many are left without the empty ones at its end.
     margin : int
         How many empty columns were cut from the left of the lines; messages count them.
+    sample : list of list of str
+        The cells of some last lines of that width.
+    probed : list of int
+        The columns that show the layout. Those in the set `worded` hold mostly text in the sample.
     """
 
-    def __init__(self, path: PathLike, lines: Sequence[Line]) -> None:
-        self.path = path
-        self.margin = 0
-        self.lines = list(lines)
-        declared = re.fullmatch(r"sep=(.)\s*", self.lines[0].text) if self.lines else None  # Excel's hint
-        if declared:
-            del self.lines[0]
-        filled = [line for line in self.lines if holds_cells(line.text)]
-        if not filled:
+    def __init__(self, path: PathLike, lines: list[str], separator: str | None = None) -> None:
+        self.path, self.lines, self.margin = path, lines, 0
+        if declared := re.fullmatch(r"sep=(.)\s*", lines[0]):  # Excel's hint
+            separator, lines[0] = declared[1], ""
+        unusual = [row for row, line in enumerate(lines) if not line[:1].isalnum() or '"' in line]
+        unusual += [emptied for row in unusual if '"' in lines[row] for emptied in self._join_quoted(row)]
+        self.marked = {row for row in unusual if _MARKED.match(lines[row])}
+        hollow = {row for row in unusual if not lines[row].strip(_SEPARATORS + ' "\xa0')}
+        filled = (row for row in reversed(range(len(lines))) if row not in hollow)
+        last = list(islice((row for row in filled if row not in self.marked), SAMPLE))
+        last = last or sorted(self.marked, reverse=True)[:SAMPLE]
+        if not last:
             raise InputError(f"{path} is empty: it holds no numbers.")
-        sample = [line.text for line in ([line for line in filled if not line.marked] or filled)[-SAMPLE:]]
-        self.separator = (declared[1].strip(" ") or None) if declared else _separator(sample)
-        self.width = Counter(len(split_cells(text, self.separator)) for text in reversed(sample)).most_common(1)[0][0]
+        self.separator = separator or _separator([lines[row] for row in last])
+        self.margin = self._cut_margin(last, hollow)
+        split = [self.cells(row) for row in last]
+        self.width = Counter(map(len, split)).most_common(1)[0][0]
+        split = [cells for cells in split if len(cells) == self.width]
+        self.sample = split[: (len(split) + 1) // 2]  # in a short file, the upper half may be titles
+        self.used = max(map(filled_width, self.sample))
+        self.probed = [at for at in range(self.width) if min(at, self.width - 1 - at) < _PROBED]
+        self.worded = {at for at in self.probed if _is_worded([cells[at] for cells in self.sample])}
+        # pandas writes "" for the missing entry of a single column.
+        blank = [row for row in sorted(hollow) if not any(self.cells(row)) and (lines[row], self.width) != ('""', 1)]
+        self.bare = [row for row in blank if self.separator != SPACES and len(self.cells(row)) == self.width]
+        self.rows = np.delete(np.arange(len(lines)), blank)
 
-    def cells(self, line: Line) -> list[str]:
-        """Return the cells of a line, with their spaces."""
-        return split_cells(line.text, self.separator)
+    def unmarked(self) -> Array:
+        """Return the rows that do not start as a comment does."""
+        return self.rows[~np.isin(self.rows, list(self.marked))]
 
-    def words(self, line: Line) -> list[str]:
-        """Return the cells of a line, without their spaces."""
-        return [cell.strip() for cell in self.cells(line)]
+    def cells(self, row: int) -> list[str]:
+        """Return the cells of a line."""
+        return split_cells(self.lines[row], self.separator)
 
-    def first(self, line: Line) -> str:
+    def is_above_gap(self, row: int) -> bool:
+        """Tell whether an empty line follows this one, in a file that is not double-spaced."""
+        at = np.searchsorted(self.rows, row)
+        steps = np.diff(self.rows[at : at + 3])
+        return len(steps) == 2 and steps[0] > 1 and steps[1] == 1
+
+    def first(self, row: int) -> str:
         """Return the first cell of a line, without splitting the rest where that can be avoided."""
-        quoted = re.match(r'"([^"]*)"(?:[\t;|, ]|$)', line.text)
-        if quoted:
-            return quoted[1].strip()
-        if line.text.lstrip().startswith('"'):
-            return self.words(line)[0]
-        return line.text.split(self.separator, 1)[0].strip()
+        line = self.lines[row]
+        if '"' in line:
+            return self.cells(row)[0]
+        return line.split(None if self.separator == SPACES else self.separator, 1)[0].strip()
 
-    def is_blank(self, line: Line) -> bool:
-        """Tell whether a line holds nothing but empty cells. The first test spares most lines from being split."""
-        return not line.text.strip((self.separator or "") + ' \t"\xa0') and not any(self.words(line))
+    def refusal(self, row: int, column: int | None, cause: str) -> InputError:
+        """Return the error for a line, or for one cell. The message counts from 1, as an editor does."""
+        place = "" if column is None else f", column {self.margin + column + 1}"
+        return InputError(f"{self.path}, line {row + 1}{place}: {cause}")
 
-    def ragged(self, line: Line, count: int, width: int) -> InputError:
-        """Return the error for a line with `count` cells in place of `width`."""
-        if line.number == self.lines[0].number:
-            advice = "If it is a title, start it with #."
-        elif count > width:
-            advice = "Remove the extra ones."
-            if self.separator == ",":
-                advice = "Remove the extra ones, or quote any name or decimal number that holds a comma."
-        elif line.number == self.lines[-1].number:
-            advice = "The file may be truncated."
+    def ragged(self, row: int) -> InputError:
+        """Return the error for a line of another width."""
+        count = len(self.cells(row))
+        if row == self.rows[0]:
+            advice = f"If it is a title, pass --skip {row + 1}."
+        elif count > self.width:
+            advice = "Remove the extra ones, or quote any name or number that holds the separator."
+        elif row == self.rows[-1]:
+            advice = "The file may be truncated. If this is a footnote, start it with #."
         else:
             advice = "Write a missing value, or the empty half of a triangle, as NaN."
-        cause = f"the rows are ragged: this one has {count} cell{'s' * (count != 1)} where {width} are expected."
-        return refusal(self.path, line.number, self.margin + min(count, width) + 1, f"{cause} {advice}")
+        cause = f"the rows are ragged: this one has {count} cell{'s' * (count != 1)} where {self.width} are expected."
+        return self.refusal(row, min(count, self.width), f"{cause} {advice}")
+
+    def _cut_margin(self, last: list[int], hollow: set[int]) -> int:
+        """Remove the empty columns that a spreadsheet saves to the left of a table with names, and count them."""
+        lines, separator = self.lines, self.separator
+        margin = min(len(lines[row]) - len(lines[row].lstrip(separator)) for row in last[: (len(last) + 1) // 2])
+        if not margin or separator == SPACES:
+            return 0
+        rows = [row for row in range(len(lines)) if row not in hollow and row not in self.marked]
+        cut = [row for row in rows if lines[row].startswith(separator * margin)]
+        are_titles = all(filled_width(self.cells(row)) == 1 and row < cut[0] for row in set(rows) - set(cut))
+        if not (are_titles and any(is_text(cell) for row in cut[:SAMPLE] for cell in self.cells(row)[: margin + 2])):
+            return 0
+        for row in [*cut, *hollow]:
+            lines[row] = lines[row].removeprefix(separator * margin)
+        self.marked |= {row for row in cut if _MARKED.match(lines[row])}
+        return margin
+
+    def _join_quoted(self, row: int) -> range:
+        """Move the lines that a quoted name runs across into the first of them, and return those left empty."""
+        lines = self.lines
+        if lines[row].count('"') % 2 == 0 or _MARKED.match(lines[row]) or not _OPEN_QUOTE.search(lines[row]):
+            return range(0)
+        end = next((at for at in range(row + 1, len(lines)) if lines[at].count('"') % 2), None)
+        if end is None:
+            raise self.refusal(row, None, "a quotation mark is never closed. The file may be truncated.")
+        lines[row : end + 1] = ["\n".join(lines[row : end + 1])] + [""] * (end - row)
+        return range(row + 1, end + 1)
 
 
-def _with_quotes_joined(path: PathLike, texts: list[str]) -> list[str]:
-    """Move the lines that a quoted name runs across into the first of them."""
-    for at, text in enumerate(texts):
-        if '"' in text and text.count('"') % 2 and not _COMMENT.match(text) and _OPEN_QUOTE.search(text):
-            end = next((i for i in range(at + 1, len(texts)) if texts[i].count('"') % 2), None)
-            if end is None:
-                raise refusal(path, at + 1, None, "a quotation mark is never closed. The file may be truncated.")
-            texts[at : end + 1] = ["\n".join(texts[at : end + 1])] + [""] * (end - at)
-    return texts
-
-
-def split_cells(text: str, separator: str | None) -> list[str]:
-    """Return the cells of a line, with their spaces. No separator stands for runs of white space."""
-    if '"' not in text:
-        return text.split(separator)
-    if separator is None:
-        return [bare or quoted.replace('""', '"') for quoted, bare in _SPACED_CELL.findall(text)]
+def split_cells(line: str, separator: str) -> list[str]:
+    """Return the cells of a line, without the spaces around them."""
+    if '"' not in line:
+        return line.split() if separator == SPACES else list(map(str.strip, line.split(separator)))
+    if separator == SPACES:
+        line = line.strip()
     try:
-        return next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+        return list(map(str.strip, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
     except csv.Error:  # a cell too long for csv, as a whole line is under the wrong separator
-        return [text]
+        return [line]
 
 
-def _separator(sample: Sequence[str]) -> str | None:
+def _is_worded(cells: list[str]) -> bool:
+    return 2 * sum(map(is_text, cells)) > sum(map(bool, cells))
+
+
+def _separator(sample: list[str]) -> str:
     """Return, of the separators that split most lines, the one that yields the most numbers."""
-    splits = {}
+    numbers = {}
     for separator in _SEPARATORS:
-        rows = [row[:50] for text in sample if separator in text and len(row := split_cells(text, separator)) > 1]
+        rows = [row for line in sample if separator in line and len(row := split_cells(line, separator)) > 1]
         if 2 * len(rows) >= len(sample):
-            splits[separator] = [is_text(cell) for row in rows for cell in row]
-    best = max(splits, key=lambda separator: splits[separator].count(False), default=None)
-    if best == "," and any(splits[best]):
-        # Spaces occur inside names, so they win only where the commas are plainly decimal: 1,5 2,5 or a b 0,5.
-        spaced = [split_cells(text, None) for text in sample if "," in text]
-        if 2 * sum(map(_has_decimal_commas, spaced)) > len(spaced):
-            return None
+            numbers[separator] = sum(not is_text(cell) for row in rows for cell in row[:_PROBED])
+    best = max(numbers, key=numbers.__getitem__, default=SPACES)
+    # Spaces occur inside names, so they win only where the commas are plainly decimal: 1,5 2,5 or a b 0,5.
+    with_commas = [line for line in sample if "," in line]
+    if best == "," and 2 * sum(map(_is_spaced_with_decimal_commas, with_commas)) > len(with_commas):
+        return SPACES
     return best
 
 
-def _has_decimal_commas(cells: Sequence[str]) -> bool:
-    """Tell whether cells are numbers after at most two names, with every comma inside a number."""
-    return (
-        len(cells) > 1
-        and not any(map(is_text, cells[2:] or cells))
-        and all(_DECIMAL_COMMA.fullmatch(cell) for cell in cells if "," in cell)
-    )
+def _is_spaced_with_decimal_commas(line: str) -> bool:
+    """Tell whether a line is numbers after at most two names, with every comma inside a number."""
+    cells = split_cells(line, SPACES)
+    are_decimal = all(_DECIMAL_COMMA.fullmatch(cell) for cell in cells if "," in cell)
+    return len(cells) > 1 and are_decimal and not any(map(is_text, cells[2:] or cells))

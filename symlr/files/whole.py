@@ -72,6 +72,15 @@ def require_writable(path: PathLike) -> None:
         pass
 
 
+def remove_file(path: PathLike) -> bool:
+    """Remove what an earlier run wrote there, and tell whether there was anything."""
+    target = regular_file(path)
+    with writing(path), suppress(FileNotFoundError):
+        target.unlink()
+        return True
+    return False
+
+
 @contextmanager
 def whole_file(path: PathLike) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` only if the block succeeds."""

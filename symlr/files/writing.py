@@ -2,25 +2,41 @@
 
 import zipfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from symlr.errors import InputError
+from symlr.files.binary import NPY_START
 from symlr.files.cells import inert
 from symlr.files.labelled import Labelled
-from symlr.files.whole import PathLike, whole_file
+from symlr.files.reading import NOT_READ, READ_BY_SUFFIX
+from symlr.files.whole import PathLike, regular_file, whole_file, writing
 from symlr.protocols import Array
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 SUFFIXES = (".npy", ".npz", ".mat", ".mtx", *_SEPARATORS)
+_OTHER_FORMATS = (
+    *READ_BY_SUFFIX,
+    *NOT_READ,
+    *(".gz", ".pkl", ".pickle", ".pt", ".biom", ".arff", ".tab", ".gml", ".graphml", ".gexf", ".xml", ".yaml", ".html"),
+    *(".png", ".jpg", ".jpeg", ".svg", ".eps", ".tif", ".tiff", ".tex", ".md", ".doc", ".py", ".ipynb", ".r", ".m"),
+)
 
 
-def write_array(path: PathLike, array: Array) -> None:
-    """Write a ``.npy`` file under exactly this name."""
-    with whole_file(path) as draft, draft.open("wb") as file:
-        np.save(file, array, allow_pickle=False)
+def require_format(path: PathLike) -> None:
+    """Refuse a name that promises another format, and a file of unknown kind that ``.npy`` bytes would replace."""
+    suffix = Path(path).suffix.lower()
+    if suffix in ("", *SUFFIXES):
+        return
+    advice = f"End the name in one of {', '.join(SUFFIXES)}."
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"Cannot write {path}: symlr does not write {suffix} files. {advice}")
+    with writing(path), suppress(FileNotFoundError), regular_file(path).open("rb") as file:
+        if file.read(len(NPY_START)) not in (b"", NPY_START):
+            raise InputError(f"Cannot write {path}: a .npy file would replace one of another format. {advice}")
 
 
 def write_matrix(
@@ -31,14 +47,15 @@ def write_matrix(
     Parameters
     ----------
     path : path
-        Its suffix chooses the format: ``.csv``, ``.tsv`` (or ``.txt``), ``.npz``, ``.mat`` or ``.mtx``. Any other
-        gives a ``.npy`` file, under exactly this name.
+        Its suffix chooses the format: ``.csv``, ``.tsv`` (or ``.txt``), ``.npz``, ``.mat`` or ``.mtx``. One that names
+        another format is refused, and any other gives a ``.npy`` file under exactly this name.
     values : array-like or scipy sparse array
         Real, with one or two dimensions. A vector counts as one column, and a masked entry as NaN. Sparse values
         stay sparse in ``.npz``, ``.mat`` and ``.mtx``.
     rows, columns : iterable, optional
         Names. ``.npy`` and ``.mtx`` have no place for them.
     """
+    require_format(path)
     suffix = Path(path).suffix.lower()
     values = _real(path, values, keep_sparse=suffix in (".npz", ".mat", ".mtx"))
     matrix = values if values.ndim == 2 else values.reshape((-1, 1))

@@ -137,8 +137,19 @@ def test_the_time_limit_covers_reading_the_channel():
     assert "0.001 s ran out while reading" in run(f"derive '{formula}' --time-limit 0.001", 4).stderr
 
 
-def test_a_suffix_of_another_format_gets_a_warning():
-    assert "will be a .npy file" in run(f"{SAMPLE} --out a.xlsx").stderr
+@pytest.mark.parametrize("name", ["a.xlsx", "a.PARQUET", "a.csv.gz", "a.json", "a.png", "notes.mine"])
+def test_a_name_of_another_format_is_refused_before_the_work_and_its_file_kept(no_work, name):
+    Path(name).write_text("my work")
+    assert "End the name in" in run(f"{SAMPLE} --out {name}", 2).stderr
+    with pytest.raises(symlr.InputError, match="End the name in"):
+        write_matrix(name, [1.5])
+    assert Path(name).read_text() == "my work"
+
+
+def test_an_unknown_suffix_gets_a_npy_file_that_the_next_run_replaces():
+    for size in 9, 4:
+        assert "will be a .npy file" in run(f"{SAMPLE} --n {size} --out a.run1").stderr
+        assert np.load("a.run1").shape == (size, size)
 
 
 @pytest.mark.parametrize("line", PLOTTING)

@@ -81,6 +81,12 @@ def test_with_no_component_no_scores_are_written():
     assert not Path("u.csv").exists()
 
 
+def test_an_earlier_run_s_scores_do_not_outlive_a_run_with_none():
+    run(f"{COUNTS} --data counts.csv --out u.csv --column-out v.npy")
+    assert "is removed" in run(f"{COUNTS} --data counts.csv --components 0 --out u.csv --column-out v.npy").stderr
+    assert not Path("u.csv").exists() and not Path("v.npy").exists()
+
+
 def test_outputs_are_checked_before_the_work():
     assert "counts.csv" in run(f"{COUNTS} --data counts.csv --out counts.csv", 2).stderr
     assert "mean" in run("pca 'z + w' --noise cauchy --data counts.csv --fitted mean.csv", 4).stderr

@@ -187,9 +187,7 @@ def test_a_bad_table_is_refused_with_the_place_and_the_cause(read, content, mess
         read(content)
 
 
-def test_totals_and_lookalike_nodes_are_kept_with_a_warning(read):
-    with pytest.warns(SymlrWarning, match="last row.*'Total'"):
-        assert read("p,1,2\nq,3,4\nTotal,4,6\n").rows == ["p", "q", "Total"]
+def test_lookalike_nodes_are_kept_apart_with_a_warning(read):
     with pytest.warns(SymlrWarning, match="'ann' and 'Ann'"):
         assert read("ann,bob\nbob,Ann\n", edges=True).rows == ["ann", "bob", "Ann"]
 
@@ -390,7 +388,8 @@ BAD_BINARIES = {
     "struct": ("a.mat", saved(savemat, {"s": {"Y": STAR}}), "is a struct"),
     "index out of range": ("a.npz", saved(np.savez, **WILD_INDEX), "damaged"),
     "v7.3": ("a.mat", b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\x02IM" + bytes(400), "v7.3.*'-v7'"),
-    "spreadsheet": ("a.xlsx", b"PK\3\4", "Save the matrix as CSV"),
+    "R": ("a.rds", b"X\n\0\0", "does not read .rds files"),
+    "spreadsheet under another name": ("a.csv", b"PK\3\4", "not text, but a zip or .xlsx file"),
 }
 
 
@@ -496,11 +495,14 @@ def test_text_in_the_first_cell_of_a_symmetric_matrix_does_not_turn_data_into_na
     check(read("id,7,3\n7,0.5,1.5\n3,1.5,2.5\n"), [[0.5, 1.5], [1.5, 2.5]], ["7", "3"], ["7", "3"])
 
 
-def test_a_list_of_edges_read_as_a_table_points_to_the_flag(read):
-    links = [(0, 1), (0, 2), (1, 2), (2, 3), (3, 4), (1, 4), (4, 5)]
-    for header, line in (("i,j", "{1},{2}"), ("i j weight", "{1} {2} 0.5"), (",i,j", "{0},{1},{2}")):
-        with pytest.warns(SymlrWarning, match="pass --edges"):
-            read("\n".join([header, *(line.format(at, *link) for at, link in enumerate(links))]))
+def test_a_list_of_edges_read_as_a_table_is_refused_with_the_flag(read):
+    links = [(i, (3 * i + k) % 31) for i in range(31) for k in (1, 5) if i != (3 * i + k) % 31]
+    for header, line in (("i,j", "{1},{2}"), ("i j weight", "{1} {2} 0.5"), (",i,j", "{0},{1},{2}"), ("", "{1} {2}")):
+        text = "\n".join([header, *(line.format(at, *link) for at, link in enumerate(links))])
+        with pytest.raises(InputError, match=r"pass --edges.*--names"):
+            read(text)
+        assert len(read(text, names="columns" if header else "none").values) == len(links)
     with pytest.raises(InputError, match="pass --edges"):
-        read("".join(f"n{i},n{j},1.5\n" for i, j in links))
-    assert read("0,1\n1,1\n1,0\n0,1\n1,1\n0,0\n1,1\n").values.shape == (7, 2)
+        read("".join(f"n{i},n{j},1.5\n" for i, j in links[:7]))
+    counts = np.random.default_rng(0).poisson(20, (40, 3))
+    check(read(saved(np.savetxt, counts, "%d")), counts)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from symlr.errors import InputError, SymlrWarning
-from symlr.files import read_matrix, triples, write_matrix
+from symlr.errors import InputError
+from symlr.files import links, read_matrix, write_matrix
 
 NAN = np.nan
 RATINGS = "user,item,rating\n1,1,5\n1,3,4\n2,2,0\n4,1,2\n4,2,1\n"
@@ -49,7 +49,7 @@ def test_unlisted_cells_may_be_zero_and_stay_sparse(read):
 
 
 def test_a_large_table_keeps_only_what_is_listed(read, monkeypatch):
-    monkeypatch.setattr(triples, "MOST_DENSE_CELLS", 11)
+    monkeypatch.setattr(links, "MOST_DENSE_CELLS", 11)
     values = read(RATINGS, triples=True).values
     assert values.listed.nnz == 5  # the zero among them
     np.testing.assert_array_equal(np.asarray(values), STARS)
@@ -72,32 +72,34 @@ def test_a_list_that_says_it_is_bipartite_has_the_size_it_states(read):
 
 
 def test_ratings_read_as_edges_point_to_triples(read):
-    with pytest.warns(SymlrWarning, match="'user' and 'item'.*--triples"):
+    with pytest.raises(InputError, match=r"'user' and 'item'.*--triples.*--columns 1,2,3"):
         read(RATINGS, edges=True)
+    assert read(RATINGS, edges=True, columns="1,2,3").values.shape == (4, 4)
     with pytest.raises(InputError, match=r"must agree.*--triples"):
         read("1,2,5\n2,1,3\n", edges=True)
 
 
-def test_values_out_of_their_place_are_noticed(read):
-    with pytest.warns(SymlrWarning, match="'rating' .* is read as nodes"):
-        read("rating,user,item\n5,1,1\n4,1,2\n", triples=True)
-    with pytest.warns(SymlrWarning, match="'rating' .* is empty"):
+def test_an_empty_column_of_values_is_refused(read):
+    with pytest.raises(InputError, match=r"'rating' .* is empty.*--drop rating"):
         read("user,item,rating\n1,1,\n1,2,\n", triples=True)
 
 
-def test_a_cell_given_twice_is_refused_or_counted_once(read):
+def test_a_cell_given_twice_is_refused_until_repeats_settles_it(read):
     with pytest.raises(
         InputError, match="line 7, column 3: row '1', column '3' has the value '2' here and '4' on line 3"
     ):
         read(RATINGS + "1,3,2\n", triples=True)
-    with pytest.warns(SymlrWarning, match="1 of the lines"):
-        assert_table(read(RATINGS + "1,3,4\n", triples=True), STARS, "1234", "123")
+    with pytest.raises(InputError, match=r"line 7.*repeats line 3.*--repeats sum"):
+        read(RATINGS + "1,3,4\n", triples=True)
+    assert_table(read(RATINGS + "1,3,4\n", triples=True, repeats="once"), STARS, "1234", "123")
+    assert read(RATINGS + "1,3,4\n1,3,2\n", triples=True, repeats="sum").values[0, 2] == 10
 
 
 def test_columns_of_a_list_are_chosen_by_name_or_number(read):
     stamped = "".join(f"{line},{'time' if at == 0 else 900 + at}\n" for at, line in enumerate(RATINGS.split()))
     with pytest.raises(InputError, match=r"this file has 4\. Choose them with --columns"):
-        read(stamped, triples=True)
+        read(stamped.partition("\n")[2], triples=True)
+    assert_table(read(stamped, triples=True), STARS, "1234", "123")
     assert_table(read(stamped, triples=True, drop="time"), STARS, "1234", "123")
     assert_table(read(stamped.partition("\n")[2], triples=True, columns=[1, 2, 3]), STARS, "1234", "123")
     assert_table(read(stamped, triples=True, columns="item,user,rating"), np.transpose(STARS), "123", "1234")

@@ -18,7 +18,7 @@ from symlr.api.spiked.statistics import Transform, solvers_information
 from symlr.api.table import Fields, Table, keeps_warnings
 from symlr.errors import InputError, UndecidedError, warn
 from symlr.files import PathLike
-from symlr.files.selection import ColumnNames
+from symlr.files.options import ColumnNames
 from symlr.language.prior import MAX_RANK
 from symlr.language.reading import Formula
 from symlr.language.tokens import plain_name
@@ -367,6 +367,10 @@ class SpikedModel:
         columns: ColumnNames | None = None,
         drop: ColumnNames | None = None,
         encoding: str | None = None,
+        directed: bool = False,
+        repeats: str | None = None,
+        totals: str | None = None,
+        skip: int | None = None,
         progress: bool = False,
     ) -> "Estimate":
         """Estimate x**index from a matrix, learning γ, the prior, the rank and the channel's parameters if not given.
@@ -428,6 +432,10 @@ class SpikedModel:
             columns=columns,
             drop=drop,
             encoding=encoding,
+            directed=directed,
+            repeats=repeats,
+            totals=totals,
+            skip=skip,
         )
         with blas_threads():
             return estimate(named, self.fisher, request, method, "y" if statistic == "data" else transform, progress)
