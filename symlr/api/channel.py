@@ -8,7 +8,7 @@ import sympy as sp
 
 from symlr.api.symbols import handed_over, own_symbols
 from symlr.errors import InputError
-from symlr.language.ambiguity import require_declared
+from symlr.language.ambiguity import undeclared
 from symlr.language.assumptions import Assumptions
 from symlr.language.channel import read_channel
 from symlr.language.distribution import Distribution
@@ -85,7 +85,17 @@ class Channel:
 
     def require_declared(self, assumed: Collection[str] = ()) -> None:
         """Refuse a name such as z2 with no value or assumption. This waits until the channel is used, for `subs`."""
-        require_declared(self.statement.parameters, {*self.statement.assumed, *assumed})
+        name = undeclared(self.statement.parameters, {*self.statement.assumed, *assumed})
+        if name is None:
+            return
+        variable = "A channel has one signal, which is written w."
+        if name[0] in "zZ":
+            variable = f"If it is a noise, declare it: noise='{name} ~ normal(0, 1)'."
+        raise InputError(
+            f"{name} is not declared, and could be a variable or a constant. {variable} If it is a constant, rename "
+            f"it, give it a value (--set {name}=1, or Channel(...).subs({name}=1)), or name it in an assumption "
+            f"(assume='{name} > 0')."
+        )
 
     def subs(self, values: Mapping[Any, Formula] | None = None, /, **named: Formula) -> "Channel":
         """Return the channel with values for some parameters. Decimals are taken exactly."""

@@ -8,6 +8,7 @@ import sympy as sp
 from symlr.compiled.formula import ArrayFormula, Exact, constant
 from symlr.errors import InputError, UndecidedError
 from symlr.language.distribution import Distribution
+from symlr.language.large import LargeNumber
 from symlr.language.placing import MAX_ATOMS
 from symlr.language.symbols import x
 from symlr.numerics.quadrature import adapt, panel_nodes
@@ -79,9 +80,20 @@ class _LogDensity:
             return np.log(np.where(np.isfinite(density) & (density > 0), density, 0))
 
 
+def _without_overflow(density: sp.Expr) -> sp.Expr:
+    """Return a density with a large shape, as x**2999*exp(-x)/gamma(3000), as the exponential of its logarithm."""
+    if not density.has(LargeNumber):
+        return density
+    if density.is_Add:
+        return sp.Add(*map(_without_overflow, density.args))
+    powers = (factor.as_base_exp() for factor in sp.Mul.make_args(density))
+    logarithms = (exponent * sp.log(_without_overflow(base) if base.has(x) else base) for base, exponent in powers)
+    return sp.exp(sp.Add(*logarithms), evaluate=False)
+
+
 def _continuum(prior: ExactPrior, share: float, index: int, m2: float) -> Continuum:
     density, scope = prior.density, prior.probe
-    cases = [(p.formula, sp.And(x >= p.lo, x <= p.hi)) for p in density.pieces]
+    cases = [(_without_overflow(p.formula), sp.And(x >= p.lo, x <= p.hi)) for p in density.pieces]
     log_density = _LogDensity(ArrayFormula([sp.Piecewise(*cases, (0, True))], [x], scope))
     breaks = np.array([constant(point, scope) for point in density.breaks])
     lo, hi = constant(density.pieces[0].lo, scope), constant(density.pieces[-1].hi, scope)

@@ -75,17 +75,6 @@ def spelled(formula: sp.Expr, words: Mapping[sp.Basic, str]) -> str:
     return _Speller(words).doprint(formula)
 
 
-def require_declared(parameters: Iterable[sp.Symbol], assumed: Collection[str] = ()) -> None:
-    """Refuse a free parameter such as z2 or w_1, which may be meant as a variable, unless it is `assumed` of."""
-    for name in (symbol.name for symbol in parameters):
-        if name in assumed or not _NUMBERED.fullmatch(name):
-            continue
-        if name[0] in "zZ":
-            variable = f"If it is a noise, declare it: noise='{name} ~ normal(0, 1)'."
-        else:
-            variable = "A channel has one signal, which is written w."
-        raise InputError(
-            f"{name} is not declared, and could be a variable or a constant. {variable} If it is a constant, rename "
-            f"it, give it a value (--set {name}=1, or Channel(...).subs({name}=1)), or name it in an assumption "
-            f"(assume='{name} > 0')."
-        )
+def undeclared(parameters: Iterable[sp.Symbol], assumed: Collection[str] = ()) -> str | None:
+    """Return a free parameter such as z2 or w_1, which may be meant as a variable, unless it is `assumed` of."""
+    return next((s.name for s in parameters if s.name not in assumed and _NUMBERED.fullmatch(s.name)), None)

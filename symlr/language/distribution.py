@@ -90,6 +90,7 @@ class LawKind:
     draw: Callable[..., Array]  # from a `Variates`; the arguments are floats or arrays
     support: Callable[..., tuple[sp.Expr, sp.Expr]] = lambda *arguments: (-sp.oo, sp.oo)
     positive: Callable[..., Sequence[sp.Expr]] = lambda *arguments: arguments  # what must be above zero
+    shapes: tuple[int, ...] = ()  # the places of the arguments that enter gamma functions, and may be large
     falling_moment: Callable[..., sp.Expr] | None = None  # of an order; a law is discrete if it has these
     # Of a noise z: a formula in z that has this law, and the arguments with which z has a law of the same kind.
     standard: Callable[..., tuple[sp.Expr, tuple[sp.Expr, ...]]] | None = None

@@ -36,16 +36,20 @@ def adopt(expression: sp.Basic) -> sp.Expr:
     """Bring a user's sympy object into the language: our variables, real parameters and exact decimals."""
     if unknown := expression.atoms(AppliedUndef):
         raise InputError(f"{unknown.pop().func} is an undefined function: write out its formula.")
-    if variables := random_symbols(expression):
-        raise InputError(
-            f"The sympy.stats variable {min(map(str, variables))} stands where a constant is needed. Declare it as a "
-            "noise of its own, or type the law as text, as in poisson(exp(w + normal(0, 1)))."
-        )
+    _require_constant(expression)
     replacements = {number: exact(repr(float(number))) for number in expression.atoms(sp.Float)}
     for symbol in expression.free_symbols:
         signs = {sign: True for sign in ("positive", "negative") if getattr(symbol, f"is_{sign}")}
         replacements[symbol] = VARIABLES.get(symbol.name, sp.Symbol(symbol.name, **(signs or {"real": True})))
     return substitute(expression, replacements)
+
+
+def _require_constant(expression: sp.Basic) -> None:
+    if variables := random_symbols(expression):
+        raise InputError(
+            f"The sympy.stats variable {min(map(str, variables))} stands where a constant is needed. Declare it as a "
+            "noise of its own, or type the law as text, as in poisson(exp(w + normal(0, 1)))."
+        )
 
 
 def random_symbols(source: object) -> set[sp.Expr]:
@@ -93,6 +97,7 @@ def from_sympy(source: sp.Expr, variable: sp.Symbol) -> Distribution:
     distribution = getattr(getattr(source, "pspace", None), "distribution", None)
     if distribution is None:
         raise InputError("Give a single sympy.stats variable as a law, and put any function of it in the channel.")
+    _require_constant(distribution)
     for name, kind in FAMILIES.items():
         count = len(kind.arguments or ())
         # sympy's coins also take the values of success and of failure.

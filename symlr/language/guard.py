@@ -10,6 +10,7 @@ from decimal import Decimal, InvalidOperation
 import sympy as sp
 
 from symlr.errors import InputError
+from symlr.language.large import LargeNumber
 
 MAX_LENGTH = 2000  # characters in a formula
 MAX_DEPTH = 40  # levels of nesting
@@ -85,7 +86,7 @@ def too_large() -> InputError:
 
 
 def _constant_part(expression: sp.Expr) -> sp.Expr:
-    return sp.Add(*(term for term in sp.Add.make_args(expression) if term.is_number))
+    return sp.Add(*(term for term in sp.Add.make_args(expression) if term.is_number and not term.has(LargeNumber)))
 
 
 def _size(number: sp.Expr) -> sp.Expr:

@@ -11,7 +11,8 @@ from sympy import exp, oo, pi, sqrt
 from symlr.errors import InputError
 from symlr.language.distribution import Distribution, LawKind, ScipyLaw
 from symlr.language.functions import beta_function
-from symlr.language.guard import build, substitute
+from symlr.language.guard import MAX_GAMMA, build, substitute
+from symlr.language.large import LargeNumber, held, released
 from symlr.language.symbols import w
 from symlr.language.variates import Variates, placed
 from symlr.language.weights import add_up_to_one
@@ -22,6 +23,22 @@ Pair = tuple[sp.Expr, sp.Expr]
 
 def _gamma(argument: sp.Expr) -> sp.Expr:
     return build(sp.gamma, argument)
+
+
+def _held(shape: sp.Expr) -> sp.Expr:
+    return held(shape, substitute(shape, {w: sp.S.Zero}))
+
+
+def _choose(n: sp.Expr, k: sp.Expr) -> sp.Expr:
+    if n.has(LargeNumber):  # at a whole k, sympy would multiply the binomial coefficient out as a polynomial in n
+        return sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1))
+    return sp.binomial(n, k)
+
+
+def _binomial(v: sp.Expr, n: sp.Expr, p: sp.Expr) -> sp.Expr:
+    if n.is_Integer and n > MAX_GAMMA:  # up to there the masses are listed as fractions, as a prior's atoms are
+        n = _held(n)
+    return _choose(n, v) * p**v * (1 - p) ** (n - v)
 
 
 def _falling(n: sp.Expr, count: int) -> sp.Expr:
@@ -81,7 +98,7 @@ FAMILIES: dict[str, LawKind] = {
         lambda v: 1 / (4 * sp.cosh(v / 2) ** 2), lambda r: r.rng.logistic(size=r.shape), "logistic", "Logistic"
     ),
     "gumbel": _location_scale(lambda v: exp(-v - exp(-v)), lambda r: r.rng.gumbel(size=r.shape), "gumbel_r"),
-    "student": _location_scale(_student, Variates.student, "t", "StudentT", shape="nu"),
+    "student": replace(_location_scale(_student, Variates.student, "t", "StudentT", shape="nu"), shapes=(0,)),
     "skew_normal": replace(
         _location_scale(
             lambda v, a: _phi(v) * (1 + sp.erf(a * v / sqrt(2))), Variates.skew_normal, "skewnorm", shape="a"
@@ -119,6 +136,7 @@ FAMILIES: dict[str, LawKind] = {
         bulk=lambda a, s: (a * s, sqrt(a) * s),
         draw=lambda r, a, s: r.rng.standard_gamma(a, r.shape) * s,
         standard=lambda z, a, s: (s * z, (a, 1)),
+        shapes=(0,),
         scipy=ScipyLaw("gamma", lambda a, scale: (a, scale)),
         sympy="Gamma",
     ),
@@ -128,6 +146,7 @@ FAMILIES: dict[str, LawKind] = {
         support=_half_line,
         bulk=lambda k: (k, sqrt(2 * k)),
         draw=lambda r, k: r.rng.chisquare(k, r.shape),
+        shapes=(0,),
         scipy=ScipyLaw("chi2", lambda k: (k,)),
     ),
     "beta": LawKind(
@@ -136,6 +155,7 @@ FAMILIES: dict[str, LawKind] = {
         support=lambda a, b: (0, 1),
         bulk=lambda a, b: (a / (a + b), sqrt(a * b / (a + b + 1)) / (a + b)),
         draw=lambda r, a, b: r.rng.beta(a, b, r.shape),
+        shapes=(0, 1),
         scipy=ScipyLaw("beta", lambda a, b: (a, b)),
     ),
     "lognormal": LawKind(
@@ -225,7 +245,7 @@ FAMILIES: dict[str, LawKind] = {
     ),
     "binomial": LawKind(
         {"n": None, "p": None},
-        density=lambda v, n, p: sp.binomial(n, v) * p**v * (1 - p) ** (n - v),
+        density=_binomial,
         support=lambda n, p: (0, n),
         positive=lambda n, p: [n, p, 1 - p],
         bulk=lambda n, p: (n * p, sqrt(n * p * (1 - p))),
@@ -251,6 +271,7 @@ FAMILIES: dict[str, LawKind] = {
         bulk=lambda m, k: (m, sqrt(m + m**2 / k)),
         draw=lambda r, m, k: r.rng.negative_binomial(k, k / (m + k), r.shape),
         falling_moment=lambda j, m, k: _rising(k, j) * (m / k) ** j,
+        shapes=(1,),
         scipy=ScipyLaw("nbinom", lambda n, p: (n * (1 - p) / p, n)),
     ),
     "geometric": LawKind(
@@ -265,11 +286,12 @@ FAMILIES: dict[str, LawKind] = {
     ),
     "beta_binomial": LawKind(
         {"n": None, "a": None, "b": None},
-        density=lambda v, n, a, b: sp.binomial(n, v) * beta_function(v + a, n - v + b) / beta_function(a, b),
+        density=lambda v, n, a, b: _choose(n, v) * beta_function(v + a, n - v + b) / beta_function(a, b),
         support=lambda n, a, b: (0, n),
         bulk=lambda n, a, b: (n * a / (a + b), sqrt(n * a * b * (a + b + n) / (a + b + 1)) / (a + b)),
         draw=lambda r, n, a, b: r.binomial(n, r.rng.beta(a, b, r.shape)),
         falling_moment=lambda j, n, a, b: _falling(n, j) * _rising(a, j) / _rising(a + b, j),
+        shapes=(0, 1, 2),
         scipy=ScipyLaw("betabinom", lambda n, a, b: (n, a, b)),
     ),
     "categorical": LawKind(
@@ -325,7 +347,8 @@ class _NamedLaw(Distribution):
 
     @cached_property
     def density(self) -> sp.Expr:
-        return self._kind.density(self.variable, *self.arguments)
+        arguments = (_held(value) if i in self._kind.shapes else value for i, value in enumerate(self.arguments))
+        return released(self._kind.density(self.variable, *arguments))
 
     @property
     def is_mixed(self) -> bool:

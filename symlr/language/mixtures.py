@@ -7,6 +7,7 @@ import sympy as sp
 
 from symlr.errors import InputError
 from symlr.language.distribution import Distribution
+from symlr.language.guard import substitute
 from symlr.language.laws import ATOMIC, named_law
 
 Parts = tuple[tuple[sp.Expr, Distribution], ...]
@@ -47,6 +48,18 @@ class _WeightedLaws(Distribution):
             (f"({weight})" if weight.is_Add else str(weight)) + "*" + (str(part) if part.name else f"({part})")
             for weight, part in self.parts
         )
+
+
+@dataclass(frozen=True)
+class _Truncated(Distribution):
+    """A law cut to an interval. Values for its parameters go into the `whole` law, which takes them at any size."""
+
+    whole: Distribution | None = field(default=None, compare=False)
+
+    def subs(self, values: Mapping[sp.Basic, sp.Expr]) -> Distribution:
+        assert self.whole is not None
+        whole, (lo, hi) = self.whole.subs(values), (substitute(end, values) for end in (self.lo, self.hi))
+        return _Truncated(whole.variable, whole.density, lo, hi, self.discrete, whole=whole)
 
 
 def combine(typed: Distribution, laws: Mapping[sp.Symbol, Distribution]) -> Distribution:
@@ -113,7 +126,9 @@ def atomic_law(name: str, arguments: tuple[sp.Expr, ...], variable: sp.Symbol) -
 def truncated(law: Distribution, lo: sp.Expr, hi: sp.Expr) -> Distribution:
     """Return the law cut to an interval, and not normalised again."""
     lo, hi = sp.Max(lo, law.lo), sp.Min(hi, law.hi)
-    return law if (lo, hi) == (law.lo, law.hi) else Distribution(law.variable, law.density, lo, hi, law.discrete)
+    return (
+        law if (lo, hi) == (law.lo, law.hi) else _Truncated(law.variable, law.density, lo, hi, law.discrete, whole=law)
+    )
 
 
 def _weighted(typed: Distribution, laws: Mapping[sp.Symbol, Distribution]) -> Parts:

@@ -7,7 +7,8 @@
 | is any other sum of two or more laws        | refused                  | ``normal(0, 1) + laplace(0, 1)``  |
 | is anything else                            | a formula in fresh draws | ``2*bernoulli(1/2) - 1``          |
 
-The last is returned as the law ``point(formula)``, which is where the draws put it.
+The last is returned as the law ``point(formula)``: given the draws, that is where the value lies. Beside a support it
+could be a density too. So there it is refused, unless it is a likelihood that is linear in its laws.
 """
 
 from collections.abc import Sequence
@@ -62,6 +63,8 @@ def read_law(text: str, stated: Distribution, noises: Sequence[sp.Symbol]) -> Re
         refuse_mixtures(parser, [passage for passage in parser.sums if passage.is_argument])
         return _as_mixture(parser, formula, stated)
     if _is_bounded(stated) and stated.variable == y:
+        if not weights.keys() <= parser.draws.keys():
+            raise InputError("A function of a law is that function of a draw, so leave out support. A density holds y.")
         return _as_density(text, stated, variables)  # as normal(w, 1)/Phi(w) on (0, oo); its mass is checked
     _refuse_sum_of_laws(parser, formula)
     refuse_mixtures(parser, parser.sums)

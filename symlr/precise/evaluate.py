@@ -13,6 +13,7 @@ import sympy as sp
 from mpmath.libmp import NoConvergence, dps_to_prec
 
 from symlr.errors import UndecidedError
+from symlr.language.large import LargeNumber
 from symlr.precise.context import DIGITS, NoConvergenceError, Real, between, magnitude, mp
 from symlr.precise.doubles import Doubles, LogScaled
 from symlr.precise.nodes import BOUND, MarginalNode, RootNode, RootSumNode
@@ -167,6 +168,8 @@ class PreciseFunction:
             if e not in self._scope.values:
                 raise KeyError(f"{e} has no value")
             return self._node(self._scope.values[e])
+        if isinstance(e, LargeNumber):
+            return self._node(e.value)
         if e in CONSTANTS:
             return lambda run: CONSTANTS[e]()
         if e.is_Add:

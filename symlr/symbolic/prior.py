@@ -5,7 +5,7 @@ from functools import cached_property
 import sympy as sp
 
 from symlr.errors import InputError, IrregularChannelError
-from symlr.language.ambiguity import require_declared
+from symlr.language.ambiguity import undeclared
 from symlr.language.prior import PriorStatement
 from symlr.language.symbols import x
 from symlr.symbolic.algebra.implicit import is_closed
@@ -19,7 +19,11 @@ class ExactPrior:
     """The law of x. Its formulas hold the free parameters; decisions are taken at one admissible point."""
 
     def __init__(self, statement: PriorStatement) -> None:
-        require_declared(statement.parameters)
+        if name := undeclared(statement.parameters):
+            raise InputError(
+                f"{name} in the prior could be a variable or a constant. If it is a draw, write its law in its place, "
+                f"as normal(0, 1). If it is a constant, rename it or give it a value, as with --set {name}=1."
+            )
         self.statement = statement
         self.slab = statement.slab if statement.share != 0 else None
         self.atoms = [(value, probability) for value, probability in statement.atoms if probability != 0]

@@ -11,6 +11,7 @@ import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.polys.polyerrors import BasePolynomialError
 
+from symlr.language.large import released
 from symlr.precise.expansion import multiply_out
 from symlr.symbolic.algebra.field import Field, TooLargeError
 from symlr.symbolic.algebra.fraction_forms import Writer
@@ -25,6 +26,7 @@ _MAX_TO_VARY = 30  # terms of a fraction for which other forms are tried
 @lru_cache(maxsize=4096)
 def reduced(expression: sp.Expr) -> sp.Expr:
     """Return one cancelled fraction: the cheap form for the steps of a recurrence."""
+    expression = released(expression)
     return next(_forms(expression, polish=False), expression) if expression.args else expression
 
 
@@ -38,6 +40,7 @@ def tidy(expression: sp.Expr) -> sp.Expr:
     >>> tidy((sp.exp(y) - 1) / (sp.exp(y) + 1))
     tanh(y/2)
     """
+    expression = released(expression)
     if not expression.args:
         return expression
     starts = dict.fromkeys([expression, with_fewer_unknowns(expression)])
@@ -47,6 +50,7 @@ def tidy(expression: sp.Expr) -> sp.Expr:
 @lru_cache(maxsize=1024)
 def factored(expression: sp.Expr) -> sp.Expr:
     """Return one fraction in factors, with hyperbolic functions written as exponentials."""
+    expression = released(expression)
     return next(_forms(expression, polish=True), expression) if expression.args else expression
 
 
@@ -64,12 +68,12 @@ def _forms(expression: sp.Expr, polish: bool, shorter: bool = False) -> Iterator
             and terms > expression.count(sp.Add) * 3 + sum(len(a.args) for a in expression.atoms(sp.Add))
         ):
             return
-        yield writer.write(fraction, polish)
+        yield released(writer.write(fraction, polish))
         if not polish or not fraction[0] or terms > _MAX_TO_VARY:
             return
-        yield from writer.variants()
+        yield from map(released, writer.variants())
         if expression.has(HyperbolicFunction):
             writer = Writer(Field(expression, exponentials=False))
-            yield writer.write(writer.fraction, polish)
+            yield released(writer.write(writer.fraction, polish))
     except (TooLargeError, BasePolynomialError, ZeroDivisionError):
         return
