@@ -75,8 +75,8 @@ def mixture_among(weights: dict[sp.Expr, sp.Expr], coins: Collection[sp.Symbol] 
         if not np.isin(row, (0, 1)).all():
             subsets += [(*subset, term) for subset in subsets]
             totals = np.concatenate([totals, totals + row])
-    found = [subsets[i] for i in np.flatnonzero(_is_one(totals)) if len(subsets[i]) > 1]
-    return list(max(found, key=len)) if found else []
+    found = [list(subsets[i]) for i in np.flatnonzero(_is_one(totals)) if len(subsets[i]) > 1]
+    return max(found, key=len, default=[])
 
 
 def _is_one(totals: Array) -> Array:
