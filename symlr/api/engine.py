@@ -42,7 +42,7 @@ class Engine:
     def compiled(self) -> CompiledChannel:
         """The array functions of a channel whose parameters all have values."""
         self.require_values()
-        return CompiledChannel(self.derivation)
+        return CompiledChannel(self.analysis)
 
     @cached_property
     def score(self) -> Statistic:

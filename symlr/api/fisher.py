@@ -13,6 +13,7 @@ from symlr.api.channel import Channel
 from symlr.api.engine import Engine
 from symlr.api.symbols import with_roots_named
 from symlr.api.table import Fields
+from symlr.compiled.formula import constant
 from symlr.compiled.score.function import OutputFunction, real_array
 from symlr.errors import InputError, warn
 from symlr.language.reading import Formula, LawSource, NoiseSource, read_expression
@@ -20,9 +21,9 @@ from symlr.precise.context import mp
 from symlr.printing.text import readable
 from symlr.protocols import Array, ArrayFunction
 from symlr.symbolic.algebra.implicit import is_closed
-from symlr.symbolic.channel.cases import as_expression, simplest
 from symlr.symbolic.fisher import conditional
 from symlr.symbolic.fisher.coefficients import coefficient
+from symlr.symbolic.fisher.kinks import delta_places
 from symlr.symbolic.limits import deadline
 
 if TYPE_CHECKING:
@@ -179,12 +180,14 @@ class Fisher:
         return ParameterStudy(self.engine, {**(ranges or {}), **named}, transform).maximize()
 
     def g(self, order: int) -> sp.Expr:
-        """Return the derivative of log p(y|w) of this order at w = 0."""
+        """Return the derivative of log p(y|w) of this order at w = 0. Past a kink it holds delta functions.
+
+        >>> derive("z + w", noise="laplace").g(2)
+        -2*DiracDelta(y)
+        """
         order = whole(order, "The order", 1, MAX_ORDER)
         with self.engine.working(f"deriving order {order}"):
-            derivation = self.engine.derivation
-            shown = simplest(derivation.cases(derivation.g(order)), derivation.probe)
-            return self.channel.handed_over(as_expression(shown))
+            return self.channel.handed_over(self.engine.analysis.g(order))
 
     def coefficient(self, order: int) -> sp.Expr:
         """Return 1/Δ_k, the mean of (g_k/k!)² with no signal. At the index this is the information.
@@ -204,7 +207,9 @@ class Fisher:
     def density(self) -> sp.Expr:
         """p(y|w): a density where y is continuous, and a probability on each atom."""
         with self.engine.working("writing p(y|w)"):
-            return self.channel.handed_over(conditional.density(self.engine.derivation))
+            density = conditional.density(self.engine.derivation)
+            self.engine.analysis.witnesses(self.index).check_density(density)
+            return self.channel.handed_over(density)
 
     @property
     def information_value(self) -> float | None:
@@ -230,7 +235,18 @@ class Fisher:
         >>> derive("abs(z + w)").compile()([0, 1, 3])
         array([-0.5,  0. ,  4. ])
         """
-        return self._function(order).for_users(strict=False)
+        function = self._function(order).for_users(strict=False)
+        self._warn_of_deltas(order)
+        return function
+
+    def _deltas(self, order: int | None) -> list[sp.Expr]:
+        """Return the values of y at which g_k may hold a delta function."""
+        with self.engine.working("looking for delta functions"):
+            return [] if order is None else delta_places(self.engine.derivation, order)
+
+    def _warn_of_deltas(self, order: int | None) -> None:
+        if places := ", ".join(map(readable, self._deltas(order))):
+            warn(f"The function gives g_{order} away from y = {places}, where a kink can give it a delta function.")
 
     def _function(self, order: int | None) -> OutputFunction:
         compiled = self.engine.compiled
@@ -242,8 +258,13 @@ class Fisher:
         return self._function(None).for_users(strict=True)(real_array(y, "y"))
 
     def g_at(self, y: ArrayLike, *, order: int) -> Array:
-        """Return g_k at each value."""
-        return self._function(order).for_users(strict=True)(real_array(y, "y")) * float(sp.factorial(order))
+        """Return g_k at each value; nan where it holds a delta function."""
+        outputs = real_array(y, "y")
+        values = self._function(order).for_users(strict=True)(outputs) * float(sp.factorial(order))
+        on_a_delta = np.isin(outputs, [constant(place) for place in self._deltas(order)])
+        if on_a_delta.any():
+            warn(f"g_{order} has no value at y = {outputs[on_a_delta][0]:g}, where a kink gives it a delta function.")
+        return np.where(on_a_delta, np.nan, values)[()]
 
     def log_likelihood(self, y: ArrayLike, *, w: ArrayLike = 0.0) -> Array:
         """Return log p(y|w), entry by entry; minus infinity where y cannot occur."""
@@ -292,7 +313,9 @@ class Fisher:
             from symlr.compiled.export import source
 
             order = None if order is None else whole(order, "The order", 1, MAX_ORDER)
-            return source(self.engine.analysis, str(self.channel), format, order)
+            code = source(self.engine.analysis, str(self.channel), format, order)
+        self._warn_of_deltas(order)
+        return code
 
     def _strength(self, gamma: sp.Symbol | str | None) -> sp.Symbol | None:
         if gamma is None:

@@ -216,6 +216,10 @@ def _spread(row: Row) -> Row:
 
 
 def _array(values: list[Any]) -> NDArray[Any]:
+    if any(value is None for value in values) and any(
+        isinstance(value, str) for value in values
+    ):  # numpy would write the word "nan"
+        return np.array(values, object)
     is_nested = any(isinstance(value, list | dict) for value in values)
     return np.array([np.nan if value is None else value for value in values], object if is_nested else None)
 

@@ -90,13 +90,15 @@ def _require_design(style: str, grids: dict[str, str], ranges: dict[str, str], t
 
 
 def _document(fisher: "Fisher", order: int, digits: int, points: list[float] | None) -> dict[str, Any]:
+    from symlr.cli.derived import g_or_none
     from symlr.printing.text import text
 
     orders = range(1, order + 1)
     document: dict[str, Any] = {"index": fisher.index}
     for name in ("exponent", "score", "information", "delta"):
         document[name] = text(getattr(fisher, name), exact_names=True)
-    document["g"] = {str(k): text(fisher.g(k), exact_names=True) for k in orders}
+    formulas = {str(k): g_or_none(fisher, k) for k in orders}
+    document["g"] = {k: None if g is None else text(g, exact_names=True) for k, g in formulas.items()}
     document["vanishing"] = {str(k): how for k, how in fisher.vanishing.items()}
     document |= {name: getattr(fisher, name) for name in ("closed_form", "conditions", "checks", "warnings")}
     if not fisher.parameters:

@@ -6,6 +6,7 @@ import sympy as sp
 
 from symlr.api.fisher import Fisher
 from symlr.api.table import Fields, Table
+from symlr.errors import UndecidedError, warn
 from symlr.printing.abbreviations import Abbreviations, Root
 from symlr.printing.text import text
 from symlr.symbolic.algebra.implicit import PreimageSum
@@ -30,6 +31,15 @@ def as_text(fisher: Fisher, order: int | None, digits: int, points: list[float] 
     return f"{report}\n\n{Table(rows)!r}"
 
 
+def g_or_none(fisher: Fisher, order: int) -> sp.Expr | None:
+    """Return g_k, or say why it is withheld from a report whose other lines stand."""
+    try:
+        return fisher.g(order)
+    except UndecidedError as error:
+        warn(f"The formula for g_{order} is withheld. {error}")
+        return None
+
+
 def design_as_text(table: Table | None, best: Fields | None) -> Iterator[str]:
     """Yield a paragraph for ``--vary``, and one for ``--maximize``."""
     if table:
@@ -51,8 +61,7 @@ def _lines(fisher: Fisher, order: int | None, digits: int) -> Iterator[LabelledL
             yield "" if i else label, text(short.shortened(value)) + where
 
     def condition(holds: sp.Basic) -> str:
-        holds = short.shortened(holds)
-        return f"{text(holds.lhs)} = {text(holds.rhs)}" if isinstance(holds, sp.Eq) else text(holds)
+        return " and ".join(_relation(part) for part in sp.ordered(sp.And.make_args(short.shortened(holds))))
 
     yield "channel", str(fisher.channel)
     yield "index", str(fisher.index)
@@ -66,13 +75,22 @@ def _lines(fisher: Fisher, order: int | None, digits: int) -> Iterator[LabelledL
     for k, how in fisher.vanishing.items():
         yield f"g_{k}", f"0  ({_DECIDED[how]})"
     for k in range(fisher.index, (order or 0) + 1):
-        yield from formula(f"g_{k}", fisher.g(k))
+        g = g_or_none(fisher, k)
+        yield from [(f"g_{k}", "withheld")] if g is None else formula(f"g_{k}", g)
     for i, line in enumerate(_definitions(short)):
         yield "" if i else "where", line
     for i, case in enumerate(fisher.conditions):
         yield "" if i else "conditions", f"if {case['when']}, {case['then']}"
     worst = max(check["residual"] for check in fisher.checks.values())
     yield "checks", f"passed: {', '.join(fisher.checks)} (largest residual {worst:.0e})"
+
+
+def _relation(holds: sp.Basic) -> str:
+    if not isinstance(holds, sp.Eq):
+        return text(holds)
+    if holds.rhs == sp.floor(holds.lhs):
+        return f"{text(holds.lhs)} is whole"
+    return f"{text(holds.lhs)} = {text(holds.rhs)}"
 
 
 def _to_read(fisher: Fisher) -> tuple[sp.Expr, sp.Expr]:

@@ -17,6 +17,7 @@ from symlr.protocols import Array, Sampler
 from symlr.symbolic.channel.law import Cases
 from symlr.symbolic.channel.taylor import TINY
 from symlr.symbolic.fisher.derivation import Derivation, as_cases
+from symlr.symbolic.fisher.parameters import Analysis
 from symlr.symbolic.maps.smooth import Piece
 
 _MAX_SIGNALS = 64  # distinct values of w for a map whose branches must be found afresh at each
@@ -34,8 +35,8 @@ def reachable_outputs(derivation: Derivation) -> Cases:
 class CompiledChannel:
     """The crossing from a derivation with no free parameters to numbers."""
 
-    def __init__(self, derivation: Derivation) -> None:
-        self.derivation = derivation
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, self.derivation = analysis, analysis.derivation
         self._orders: dict[int, OutputFunction] = {}
 
     @cached_property
@@ -56,9 +57,13 @@ class CompiledChannel:
     def score(self) -> OutputFunction:
         """S(y)."""
         derivation = self.derivation
-        return self.function(
-            as_cases(derivation.strata, derivation.scores_in_y), float(mp.sqrt(derivation.information))
-        )
+        cases = as_cases(derivation.strata, derivation.scores_in_y)
+        return self._checked(self.function(cases, float(mp.sqrt(derivation.information))), derivation.index)
+
+    def _checked(self, function: OutputFunction, order: int) -> OutputFunction:
+        with precision():
+            self._analysis.witnesses(order).check_function(function, "The compiled function")
+        return function
 
     def order(self, order: int) -> OutputFunction:
         """Return g_k/k!."""
@@ -66,9 +71,8 @@ class CompiledChannel:
         if order == derivation.index:
             return self.score
         if order not in self._orders:
-            self._orders[order] = self.function(
-                derivation.cases([g / sp.factorial(order) for g in derivation.g(order)])
-            )
+            cases = derivation.cases([g / sp.factorial(order) for g in derivation.g(order)])
+            self._orders[order] = self._checked(self.function(cases), order)
         return self._orders[order]
 
     @cached_property

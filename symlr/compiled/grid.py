@@ -9,13 +9,17 @@ from symlr.precise.context import mp, precision
 from symlr.precise.quadrature import Peak, segments
 from symlr.protocols import Array
 
-REACH = 3.5  # of the double-exponential variable, on each side
+REACH = 3.5  # of the double-exponential variable, on each side: to within 1e-14 of an end
+FAR_REACH = 6.4  # to within 1e-260, for an end such as y**(-9/10) that has mass even nearer
 
 
 class Grid:
     """Maps ``0 <= s <= size`` onto some intervals, one segment per unit of s, with nodes crowding at the ends."""
 
-    def __init__(self, intervals: Sequence[tuple[float, float]], peaks: Sequence[tuple[float, float]]) -> None:
+    def __init__(
+        self, intervals: Sequence[tuple[float, float]], peaks: Sequence[tuple[float, float]], reach: float
+    ) -> None:
+        self._reach = reach
         rows = []
         with precision():
             modes = [Peak(mp.mpf(centre), mp.mpf(width)) for centre, width in peaks]
@@ -30,9 +34,9 @@ class Grid:
         """Return x and dx/ds."""
         segment = np.minimum(s.astype(np.intp), self.size - 1)
         lo, hi, width = self._lo[segment], self._hi[segment], self._width[segment]
-        t = (2 * (s - segment) - 1) * REACH
+        t = (2 * (s - segment) - 1) * self._reach
         with np.errstate(all="ignore"):
-            odds, rate = np.exp(np.sinh(t) * 2), 4 * REACH * np.cosh(t)
+            odds, rate = np.exp(np.sinh(t) * 2), 4 * self._reach * np.cosh(t)
             share = odds / (1 + odds)
             bounded = np.where(t < 0, lo + (hi - lo) * share, hi - (hi - lo) / (1 + odds))
             x = np.where(np.isinf(hi), lo + width * odds, np.where(np.isinf(lo), hi - width / odds, bounded))

@@ -23,7 +23,8 @@ from symlr.precise.nodes import MarginalNode, RootNode
 from symlr.protocols import Array
 
 RELIABLE_DIGITS = 11  # of an expectation that is found this way
-_TOLERANCE = 1e-9  # between a rule and the rule of half its order, whose error is about the square root of its own
+# Between a rule and the rule of half its order. On a long panel in a tail, the finer one is little better.
+_TOLERANCE = 1e-13
 _FAILED = 1e-5  # an integral whose two rules still differ by this much has no value
 _NOISE = 1e-12  # terms that cancel to this share of their size are taken to cancel exactly
 _HINTS = np.arange(-4, 4.1, 0.5)  # the first panels about a peak, in its widths
@@ -84,7 +85,9 @@ class Doubles:
     @classmethod
     def within(cls, scope: _DoubleScope, values: Mapping[sp.Symbol, Array | float] | None = None) -> "Doubles":
         """Return the evaluator for a scope's parameters and peaks, and some further values."""
-        return cls({symbol: float(value) for symbol, value in scope.values.items()} | dict(values or {}), scope.peaks)
+        # One parameter may be given in terms of others, as at the special value a = b.
+        numbers = {symbol: float(value.xreplace(scope.values)) for symbol, value in scope.values.items()}
+        return cls(numbers | dict(values or {}), scope.peaks)
 
     def __call__(self, expression: sp.Expr) -> LogScaled:
         """Return the expression's values."""

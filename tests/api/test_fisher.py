@@ -144,7 +144,7 @@ def test_atoms_made_by_cancellation_are_sampled_exactly(dtype):
 def test_data_that_only_a_signal_produces():
     fisher = quietly("z + w", noise="gamma(5)")
     with pytest.warns(symlr.SymlrWarning, match="only a signal"):
-        assert np.isfinite(fisher.compile()(-0.1))
+        np.testing.assert_allclose(fisher.compile()([-999, -0.1, 2]), [np.nan, np.nan, -1])
     with pytest.raises(symlr.InputError, match="with no signal"):
         fisher.score_at(-0.1)
 

@@ -1,12 +1,13 @@
 """Assemble the exported function, and test it in doubles against mpmath before it is handed over."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import sympy as sp
 
 from symlr.compiled.export.languages import LANGUAGES
-from symlr.compiled.export.lowering import PROMISED, Lowering, in_doubles
+from symlr.compiled.export.lowering import PROMISED, Lowering, in_doubles, runnable
 from symlr.compiled.export.panels import interpolant
 from symlr.compiled.export.parameters import Case, ParameterTrial
 from symlr.compiled.export.program import Instruction, Nested, Program, Return, Routine
@@ -43,6 +44,7 @@ def program_of(analysis: Analysis, channel: str, order: int | None) -> Program:
         )
     exporter = _Exporter(analysis, order)
     program = exporter.program()
+    _check(program, analysis, order)
     what = (
         "The Fisher score" if order is None else f"g_{order}, the derivative of order {order} of log p(y|w) at w = 0,"
     )
@@ -52,6 +54,17 @@ def program_of(analysis: Analysis, channel: str, order: int | None) -> Program:
         *(f"If {when}, {then}." for when, then in analysis.conditions),
     ]
     return program
+
+
+def _check(program: Program, analysis: Analysis, order: int | None) -> None:
+    """Run the whole program, at the probe's values of the parameters, against differences of the likelihood."""
+    derivation, run = analysis.derivation, runnable(program.main, program.helpers)
+    values = [np.float64(derivation.probe.values[symbol]) for symbol in derivation.statement.parameters]
+    divisor = 1 if order is None else math.factorial(order)
+    # With free parameters, the program withholds a value whose digits it cannot vouch for.
+    analysis.witnesses(order or derivation.index).check_function(
+        lambda outputs: run(outputs, *values) / divisor, "The exported code", may_be_nan=bool(values)
+    )
 
 
 class _Exporter:
@@ -71,7 +84,8 @@ class _Exporter:
     def program(self) -> Program:
         """Return one formula if it passes everywhere, and else a branch for each atom and each stretch of y."""
         cases: list[tuple[Piece, Case]] = [*((piece, piece) for piece in self._cases.pieces), *self._spans()]
-        cases.sort(key=lambda pair: self._probe.value(pair[0].lo))
+        interleaved = [lattice for lattice in self._cases.lattices if self._cases.is_interleaved(lattice)]
+        cases.sort(key=lambda pair: (pair[1] not in interleaved, self._probe.value(pair[0].lo)))
         cells = [CompiledCell(self._at_probe(piece), self._bulk, self._scale, self._probe) for piece, _ in cases]
         if not isinstance(self._shown, Cases) and self._passes_everywhere(self._shown, cells):
             return self._finished(self._lower.returned(self._shown))
@@ -82,7 +96,10 @@ class _Exporter:
             match = sp.Eq(self._y, place, evaluate=False) if atom.value == 0 else close
             body.append(Nested("if", match, self._constant(atom)))
         for (piece, case), cell in zip(cases, cells, strict=True):
-            body += self._general(piece, case, cell) if self._parameters else self._stretches(piece, cell)
+            branch = self._general(piece, case, cell) if self._parameters else list(self._stretches(piece, cell))
+            if isinstance(case, Lattice) and case in interleaved:
+                branch = [Nested("if", self._lower(case.on_a_step()), branch)]
+            body += branch
         return self._finished([*body, Return(sp.nan)] if not isinstance(body[-1], Return) else body)
 
     @property

@@ -229,12 +229,17 @@ def in_doubles(formula: sp.Expr, parameters: Sequence[sp.Symbol], scope: Scope) 
         body = lower.returned(replace_free(formula, dict(names)))
     except NotVectorisableError:
         return None
+    return runnable(Routine("f", lower.arguments, body), lower.helpers)
+
+
+def runnable(main: Routine, helpers: list[Routine]) -> Callable[..., Array]:
+    """Return a routine as the exported Python computes it. Of the user's text it holds only names that `is_free`."""
     space: dict[str, Callable[..., Array]] = {}
-    exec(python(Program(Routine("f", lower.arguments, body), lower.helpers)), space)  # no name of the user's is in it
+    exec(python(Program(main, helpers)), space)
 
     def function(*arrays: Array) -> Array:
         with np.errstate(all="ignore"):
-            return np.asarray(space["f"](*arrays), float)
+            return np.asarray(space[main.name](*arrays), float)
 
     return function
 

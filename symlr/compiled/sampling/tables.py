@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symlr.compiled.formula import ArrayFormula
-from symlr.compiled.grid import Grid
+from symlr.compiled.grid import FAR_REACH, REACH, Grid
 from symlr.errors import InputError
 from symlr.language.distribution import Distribution
 from symlr.language.symbols import w
@@ -25,6 +25,7 @@ _MAX_TABLES = 400  # kept at a time
 _FEW_SIGNALS = 32  # distinct values of w that each get a table; more are rounded to a grid
 _GRID_STEPS = 64  # of that grid, on each side of zero
 _MASS_TOLERANCE = 1e-5  # by which the mass of a likelihood, as tabulated, may miss 1
+_OUTERMOST_SHARE = 1e-8  # if the last cell has more of the mass, a hundred times as much may lie beyond it
 _HALF_CELL = 0.499999  # just short of a cell's end, which may lie at infinity
 
 
@@ -90,11 +91,16 @@ class Tabulator:
 
     def _cells(self, lo: float, hi: float, breaks: list[float], signal: float) -> tuple[Array, Array, Array]:
         ends = sorted({lo, hi, *(point for point in breaks if lo < point < hi)})
-        grid = Grid(list(pairwise(ends)), self._peaks)
-        middles = (np.arange(grid.size * _CELLS) + 0.5) / _CELLS
-        (left, _), (x, slope), (right, _) = (grid(middles + shift / _CELLS) for shift in (-_HALF_CELL, 0, _HALF_CELL))
-        with np.errstate(all="ignore"):
-            return left, right - left, self._density(x, np.array(signal))[0] * slope / _CELLS
+        for reach in (REACH, FAR_REACH):
+            grid = Grid(list(pairwise(ends)), self._peaks, reach)
+            middles = (np.arange(grid.size * _CELLS) + 0.5) / _CELLS
+            (left, _), (x, slope), (right, _) = (grid(middles + s / _CELLS) for s in (-_HALF_CELL, 0, _HALF_CELL))
+            with np.errstate(all="ignore"):
+                masses = self._density(x, np.array(signal))[0] * slope / _CELLS
+            finite = np.where(np.isfinite(masses), masses, 0).reshape(grid.size, _CELLS)
+            if finite[:, [0, -1]].max() <= _OUTERMOST_SHARE * finite.sum():
+                break
+        return left, right - left, masses
 
 
 class TypedDraws:

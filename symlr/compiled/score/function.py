@@ -24,7 +24,9 @@ _ROUNDING = 4  # units in the last place by which a value may miss an atom or an
 
 
 def real_array(values: ArrayLike, what: str) -> Array:
-    """Return `values` as an array of real numbers, without copying one that already is."""
+    """Return `values` as an array of real numbers, without copying one that already is. A masked entry is nan."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.nan, real_array(values.filled(0), what))
     try:
         array = np.asarray(values)
         array = array.astype(float) if array.dtype == object else array
@@ -51,7 +53,8 @@ class OutputFunction:
     """An entrywise function of y. It keeps the shape and float32, passes nan through, and is finite elsewhere.
 
     A value that the channel cannot produce is refused. Values in the `reachable` intervals are not, though the
-    function has no case for them: they arise only under a signal, and take the value at the nearest edge.
+    function has no case for them: they arise only under a signal. For the solvers, which clip it, they take the value
+    at the nearest edge.
     """
 
     def __init__(
@@ -77,12 +80,12 @@ class OutputFunction:
         )
         self._reachable += [(constant(atom.value, scope),) * 2 for atom in reachable.atoms] if reachable else []
         self._support = _describe(cases)
-        self._warns = False
+        self._withholds = False
 
     def for_users(self, strict: bool) -> "OutputFunction":
-        """Return the same function, except that a value with no case of its own is refused, or else gets a warning."""
+        """Return the same function, except that a value with no case of its own is refused, or else gives nan."""
         twin = copy(self)
-        twin._reachable, twin._warns = [] if strict else self._reachable, True
+        twin._reachable, twin._withholds = [] if strict else self._reachable, True
         return twin
 
     def __call__(self, values: ArrayLike, /) -> Array:
@@ -104,7 +107,7 @@ class OutputFunction:
         return result.reshape(array.shape)[()]
 
     def _block(self, values: Array, rounding: float) -> Array:
-        if len(self.cells) == 1 and not self.atoms:
+        if len(self.cells) == 1 and not (self.atoms or self.steps):
             result = self.cells[0].quickly(values, float(values.min()), float(values.max()))
             if result is not None:
                 return result.astype(values.dtype, copy=False)
@@ -124,11 +127,11 @@ class OutputFunction:
                     e + s * slack * max(abs(e), self._typical) if slack else e for e, s in ((cell.lo, -1), (cell.hi, 1))
                 )
                 self._fill(out, cell, values, left & (values >= np.float64(lo)) & (values <= np.float64(hi)), left)
-        if left.any() or np.isinf(values).any():
-            self._beyond(out, values, left | np.isinf(values))
-        if np.isnan(out).sum() > np.isnan(values).sum():
-            place = values[np.isnan(out) & ~np.isnan(values)][0]
-            raise UndecidedError(f"The function cannot be evaluated at y = {place}.")
+        left |= np.isinf(values)
+        if (failed := np.isnan(out) & ~np.isnan(values) & ~left).any():
+            raise UndecidedError(f"The function cannot be evaluated at y = {values[failed][0]}.")
+        if left.any():
+            self._beyond(out, values, left)
         largest = np.finfo(values.dtype).max
         return np.clip(out, -largest, largest, out=out).astype(values.dtype, copy=False)
 
@@ -151,11 +154,12 @@ class OutputFunction:
                 f"{'' if self._reachable else ' with no signal'}: its outputs are "
                 f"{self._support}. Check the channel against the data."
             )
-        if self._warns:
+        if self._withholds:
             warn(
                 f"The data hold values that only a signal can produce: with none, the outputs are {self._support}. "
-                "The score is not defined there, so they take its value at the nearest edge."
+                "The score is not defined there, and is given as nan."
             )
+            return
         out[left] = 0
         if self.cells:
             with np.errstate(invalid="ignore"):

@@ -93,7 +93,7 @@ class Displays:
         compare = self._probe.extended({w: TINY}).compare
         lo, hi = (None if end.is_infinite else self.fitted(end, self.room / 3) for end in piece[:2])
         holes = [a.value for a in among.atoms if compare(piece.lo, a.value) < 0 < compare(piece.hi, a.value)]
-        if holes:
+        if holes or any(map(among.is_interleaved, among.lattices)):
             return r"\text{other } " + ("y" if not (lo or hi) else self._range(piece, Cases()))
         return f"{lo} < y < {hi}" if lo and hi else f"y > {lo}" if lo else f"y < {hi}" if hi else ""
 

@@ -29,6 +29,7 @@ _CHECKS = {
     "zero_mean": "The score has mean zero",
     "density": "The likelihood agrees with the change of variable",
     "hellinger": "The Hellinger limit gives the same score",
+    "formula": "The score as printed agrees with differences of the likelihood",
     "closed_form": "The closed form agrees with quadrature",
     "parameters": "The information agrees with fresh derivations at other parameters",
 }

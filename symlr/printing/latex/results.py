@@ -181,6 +181,8 @@ class Results:
         left, right = (read_expression(side, "A condition") for side in sides[::2])
         if not {s.name for s in left.free_symbols | right.free_symbols} <= {s.name for s in self.parameters}:
             raise InputError(f"{words} is not in the parameters alone.")
+        if re.fullmatch(r"-?\d+\.\d+", sides[2]):  # a value with no formula, which has been rounded
+            return rf"{self.page.tex(left)} \approx {sides[2]}"
         return f"{self.page.tex(left)} {_RELATIONS[sides[1]]} {self.page.tex(right)}"
 
 

@@ -8,6 +8,7 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.polys.rings import PolyElement
 
 from symlr.precise.expansion import MAX_TERMS, multiply_out
+from symlr.symbolic.algebra.term_order import varies
 
 MAX_GENERATORS = 12
 MAX_DEGREE = 48
@@ -39,6 +40,9 @@ class Field:
             key: sp.Rational(gcd(*(e.p for e in found)), lcm(*(e.q for e in found)))
             for key, found in sorted(exponents.items(), key=lambda item: sp.default_sort_key(item[0]))
         }
+        # exp(exp(-y)) outgrows every precision where y is still ordinary, so its reciprocal is the generator.
+        self.is_steep = any(map(_is_steep, self.units))
+        self.units |= {key: -unit for key, unit in self.units.items() if _is_steep(key)}
         self.ring = sp.ring([f"g{i}" for i in range(max(1, len(self.units)))], sp.ZZ)[0]
         self._generators = dict(zip(self.units, self.ring.gens, strict=False))
         # Of each generator that is an exponential. Its meaning does not tell this: sympy turns exp(2*log(x)) into x**2.
@@ -73,12 +77,13 @@ class Field:
             return {sp.tan: sin / cos, sp.cot: cos / sin, sp.sec: 1 / cos, sp.csc: 1 / sin}[e.func]
         if isinstance(e, sp.gamma):  # gamma(a + 2) is a*(a + 1)*gamma(a)
             argument = multiply_out(e.args[0])
-            steps = [multiply_out(argument - other) for other in self._gammas]
             step = sp.floor(argument.as_coeff_Add()[0])
+            offsets = [gap for other in self._gammas if (gap := multiply_out(argument - other)).is_Integer]
             if (argument - argument.as_coeff_Add()[0]).is_negative:  # gamma(2 - 1/p) has no pole where gamma(-1/p) has
-                step = min(s for s in steps if s.is_Integer)
-            elif abs(step) > 12:
-                step = max((s for s in steps if s.is_Integer and s < MAX_DEGREE), default=0)
+                step = min(offsets, default=0)
+            elif abs(step) > 12 or (argument.free_symbols and not (argument - step).is_positive):
+                # No lower than the expression goes: gamma(y) has a pole where gamma(y + 2) has none.
+                step = max((gap for gap in offsets if gap < MAX_DEGREE), default=0)
             return sp.rf(argument - step, step) * sp.gamma(argument - step)
         if isinstance(e, sp.polygamma) and e.args[0].is_Integer:  # the same recurrence, differentiated
             order, argument = e.args[0], multiply_out(e.args[1])
@@ -223,6 +228,13 @@ class Field:
 
 class Exponent(sp.Function):
     """The key of the generator exp(c*argument), for whichever c divides all that occur."""
+
+
+def _is_steep(key: sp.Expr) -> bool:
+    """Whether a generator is the exponential of a positive exponential in some variable."""
+    if not isinstance(key, Exponent) or not key.args[0].is_positive:
+        return False
+    return any(isinstance(f, sp.exp | sp.cosh) and varies(f) for f in sp.Mul.make_args(key.args[0]))
 
 
 def _with_even_signs(e: sp.Expr) -> sp.Expr:

@@ -93,7 +93,7 @@ class Writer:
             yield sp.Add(*(merge_exponentials(term / below) for term in sp.Add.make_args(gathered)))
         yield from self._by_functions()
         exponents = self._field.exponents
-        exponentials = list(exponents)
+        exponentials = [] if self._field.is_steep else list(exponents)  # a hyperbolic form would overflow again
         if exponentials:
             hyperbolic = _with_cosh(self.write(self.fraction, True))
             if not any(isinstance(factor, sp.exp) for factor in sp.Mul.make_args(hyperbolic)):

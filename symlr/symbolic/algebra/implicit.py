@@ -52,7 +52,9 @@ class Preimage(Unevaluated, RootNode):
     is_real = True
 
     def __new__(cls, function: sp.Lambda, value: sp.Expr, lo: sp.Expr, hi: sp.Expr) -> "Preimage":
-        """Keep the arguments as they are."""
+        """Keep the arguments as they are. The root of u = y is y itself."""
+        if function is sp.S.IdentityFunction:
+            return sp.S(value)
         return sp.Expr.__new__(cls, function, sp.S(value), sp.S(lo), sp.S(hi))
 
     @classmethod

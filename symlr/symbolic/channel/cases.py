@@ -35,7 +35,7 @@ def as_expression(shown: Shown) -> sp.Expr:
     """Return the cases as one expression, in which the first condition that holds applies."""
     if not isinstance(shown, Cases):
         return shown
-    rows = Cases((), shown.atoms, shown.lattices).conditions()
+    rows = shown.discrete_conditions()
     rows += [(piece.formula, sp.Lt(y, piece.hi, evaluate=False)) for piece in shown.pieces]
     last = rows[-1][0]
     while rows and rows[-1][0] == last:

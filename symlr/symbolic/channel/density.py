@@ -19,6 +19,8 @@ from symlr.symbolic.maps.smooth import Piece, cut, smooth_pieces, with_floors
 from symlr.symbolic.maps.zeros import EndlessError, search_grid, zeros
 from symlr.symbolic.probe import Probe
 
+_NUDGE = sp.Rational(1, 1000)  # the step of a difference that stands for a slope, in the search for a mode
+
 
 class NotADensityError(InputError):
     """The formula is negative or undefined somewhere, or does not have the mass it should."""
@@ -200,6 +202,9 @@ def _modes(piece: Piece, x: sp.Symbol, probe: Probe) -> list[Peak]:
         return []
     lo, hi = probe.value(piece.lo), probe.value(piece.hi)
     rate = log_derivative(piece.formula, x)
+    if rate.has(sp.Derivative):  # as in the order of a Bessel function
+        ahead, behind = (replace_free(piece.formula, {x: x + step}) for step in (_NUDGE, -_NUDGE))
+        rate = sp.log(ahead / behind)
     height, slope = probe.function([piece.formula], x), probe.function([rate], x)
     signs = [(point, slope(point)[0]) for point in search_grid(piece.formula, x, lo, hi, probe)[0]]
     signs = [(point, value) for point, value in signs if value and not mp.isnan(value)]

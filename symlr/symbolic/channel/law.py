@@ -9,6 +9,8 @@ import sympy as sp
 from symlr.language.symbols import y
 from symlr.symbolic.maps.smooth import Piece
 
+_ROUNDING = sp.Rational(1, 10**10)  # of a step: by so much a float may miss a value such as 3/10 or log(3)
+
 
 class Atom(NamedTuple):
     """A value of y, and a formula that holds there."""
@@ -28,15 +30,46 @@ class Lattice(NamedTuple):
     formula: sp.Expr
     limit: sp.Expr = sp.oo  # the value that the steps approach, if they have one end and it is finite
 
-    def condition(self, slack: sp.Expr) -> sp.Basic:
-        """Return its range of y. An end that a rounded y could miss is moved outwards by `slack` steps."""
-        is_exact = self.value.is_polynomial(self.counter) and all(n.is_Integer for n in self.value.atoms(sp.Number))
-        first, last = (self.first, self.last) if is_exact else (self.first - slack, self.last + slack)
-        if not self.limit.is_infinite:  # beyond the limit, the index has no meaning
-            start = self.value.xreplace({self.counter: last if first.is_infinite else first})
-            if (rise := sp.sign(self.limit - start)) in (1, -1):
-                return _within(y, *(start, self.limit)[::rise])
-        return _within(self.index, first, last)
+    @property
+    def is_exact(self) -> bool:
+        """Whether floats hold its values without rounding, as they do n and n + 1/2, but not n/10."""
+        if not self.value.is_polynomial(self.counter):
+            return False
+        return all(c.is_Rational and c.q.bit_count() == 1 for c in sp.Poly(self.value, self.counter).coeffs())
+
+    @property
+    def _widened(self) -> tuple[sp.Expr, sp.Expr]:
+        """The first and the last step, each moved outwards by half a step if a rounded y could miss it."""
+        slack = 0 if self.is_exact else sp.S.Half
+        return self.first - slack, self.last + slack
+
+    @property
+    def span(self) -> tuple[sp.Expr, sp.Expr]:
+        """An interval of y outside which `in_range` fails. It is the whole line if nothing better is known."""
+        finite = [step for step in self._widened if not step.is_infinite]
+        ends = [self.value.xreplace({self.counter: step}) for step in finite]
+        if len(ends) == 1 and not self.limit.is_infinite:
+            ends.append(self.limit)
+        elif len(ends) == 1:  # the steps go on for ever, the way that they start
+            inwards = 1 if self.last.is_infinite else -1
+            ends.append(sp.sign(self.value.xreplace({self.counter: finite[0] + inwards}) - ends[0]) * sp.oo)
+        if ends and (ends[1] - ends[0]).is_extended_positive:
+            return ends[0], ends[1]
+        if ends and (ends[1] - ends[0]).is_extended_negative:
+            return ends[1], ends[0]
+        return -sp.oo, sp.oo
+
+    def in_range(self) -> sp.Basic:
+        """Return the condition that y lies between the first step and the last, on a step or not."""
+        if not self.limit.is_infinite and (span := self.span) != (-sp.oo, sp.oo):
+            return _within(y, *span)  # beyond the limit, the index has no meaning
+        return _within(self.index, *self._widened)
+
+    def on_a_step(self) -> sp.Basic:
+        """Return the condition that the index is a whole number."""
+        if self.is_exact and self.value.diff(self.counter).is_number:
+            return sp.Eq(self.index, sp.floor(self.index), evaluate=False)
+        return sp.Lt(sp.Abs(self.index - sp.floor(self.index + sp.S.Half), evaluate=False), _ROUNDING, evaluate=False)
 
 
 @dataclass(frozen=True)
@@ -60,17 +93,37 @@ class Cases:
         """Every formula."""
         return [part.formula for parts in (self.atoms, self.lattices, self.pieces) for part in parts]
 
-    def conditions(self) -> list[tuple[sp.Expr, sp.Basic]]:
-        """Return (formula, condition) pairs. A lattice's condition gives its range, not its spacing."""
+    def is_interleaved(self, lattice: Lattice) -> bool:
+        """Whether a density or another lattice may have values between the steps of this one.
+
+        That is so for the counts of ``poisson(1)/2 + normal(0, 1)/2``, which their range alone does not single out.
+        """
+        others = [other for other in self.lattices if other.value != lattice.value]
+        if not (others or self.pieces):
+            return False
+        lo, hi = lattice.span
+        clear = [_is_below(piece.hi, lo) or _is_below(hi, piece.lo) for piece in self.pieces]
+        for start, stop in (other.span for other in others):
+            clear.append(_is_below(stop, lo) or _is_below(hi, start))
+        return not all(clear)
+
+    def discrete_conditions(self) -> list[tuple[sp.Expr, sp.Basic]]:
+        """Return (formula, condition) for each atom and lattice. The first that holds at a possible output applies."""
         cases = [(atom.formula, sp.Eq(y, atom.value, evaluate=False)) for atom in self.atoms]
-        slack = sp.S.Zero if self.pieces else sp.S.Half
-        cases += [(lattice.formula, lattice.condition(slack)) for lattice in self.lattices]
-        return cases + [(piece.formula, _within(y, piece.lo, piece.hi)) for piece in self.pieces]
+        for lattice in self.lattices:
+            spacing = lattice.on_a_step() if self.is_interleaved(lattice) else sp.true
+            cases.append((lattice.formula, sp.And(lattice.in_range(), spacing)))
+        return cases
 
     def piecewise(self) -> sp.Expr:
         """Return one expression, zero away from the outputs."""
-        cases = self.conditions()
+        cases = self.discrete_conditions() + [(piece.formula, _within(y, *piece[:2])) for piece in self.pieces]
         return cases[0][0] if cases[0][1] is sp.true else sp.Piecewise(*cases, (0, True), evaluate=False)
+
+
+def _is_below(a: sp.Expr, b: sp.Expr) -> bool:
+    """Whether a <= b is sure, at every value of the parameters."""
+    return bool((b - a).is_extended_nonnegative)
 
 
 def _within(value: sp.Expr, lo: sp.Expr, hi: sp.Expr) -> sp.Basic:

@@ -19,6 +19,7 @@ from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.probe import Probe
 
 HELLINGER_TOLERANCE = 1e-5
+DEPTHS = (9, 18, 36, 72)  # the signals 10**-depth that are tried, until one is weak enough
 _CLOSING = 0.9  # a swept interval shrinks by more than this when w is squared, even if it is as wide as 1/log(w)
 _MAX_HEADROOM = 240  # digits added for a tiny score. Past this, a tiny information comes from rare outputs instead.
 
@@ -37,6 +38,11 @@ class Check(NamedTuple):
 
 class InfiniteInformationError(IrregularChannelError):
     """The score is not square-integrable."""
+
+
+def headroom(information: Real) -> int:
+    """Return the further digits that it takes to see a score as small as this information implies."""
+    return min(max(0, int(-mp.log10(information) / 2)), _MAX_HEADROOM)
 
 
 def divergences(stratum: Stratum, expressions: Sequence[sp.Expr], probe: Probe) -> list[sp.Expr | None]:
@@ -85,24 +91,27 @@ class Hellinger:
             self._functions[expression] = self._probe.function([replace_free(expression, self._rounded)], y, w)
         return self._functions[expression]
 
+    def density_on(self, stratum: Stratum, signal: sp.Expr) -> PreciseFunction:
+        """Return p(y|w) as it applies to a stratum, for w between zero and the signal."""
+        return self._density(_part_for(self._model.law_at(signal).cases, stratum))
+
     def bulk(self, index: int, scores: Sequence[sp.Expr], information: Real) -> tuple[Check, Check]:
         """Check the scores (in y, one per stratum) and p(y|0) on nodes spread over the bulk."""
-        headroom = min(max(0, int(-mp.log10(information) / 2)), _MAX_HEADROOM)
-        for depth in (9, 18, 36, 72):
-            with mp.workdps(index * depth + 12 + headroom):
+        for depth in DEPTHS:
+            with mp.workdps(index * depth + 12 + headroom(information)):
                 residual, mismatch = self._remainder(index, scores, sp.Rational(1, 10**depth))
             if residual <= HELLINGER_TOLERANCE:
                 break
         return Check.within(residual, HELLINGER_TOLERANCE), Check.within(mismatch, 1e-10)
 
     def _remainder(self, index: int, scores: Sequence[sp.Expr], signal: sp.Expr) -> tuple[Real, Real]:
-        probe, law_at = self._probe, self._model.law_at
+        probe = self._probe
         remainders, information, mismatch = [mp.zero, mp.zero], mp.zero, mp.zero
         for stratum, score in zip(self._model.strata, scores, strict=True):
             slope = sp.S.One if stratum.discrete else stratum.output.diff(stratum.coordinate)
             place = probe.function([stratum.output, stratum.weight, slope], stratum.coordinate)
             score_at = probe.function([score], y)
-            null, *moved = (self._density(_part_for(law_at(s).cases, stratum)) for s in (sp.S.Zero, signal, -signal))
+            null, *moved = (self.density_on(stratum, s) for s in (sp.S.Zero, signal, -signal))
             # Next to these, a rounded y no longer tells its preimage or its step.
             edges = [probe.value(end) for end in ([stratum.limit] if stratum.discrete else [stratum.lo, stratum.hi])]
             nodes = [(*place(node), length) for node, length in _few(stratum.nodes(probe))]
@@ -199,8 +208,7 @@ class Hellinger:
         with mp.workdps(50):
             for signal in (sp.Rational(3, 11), sp.Rational(-5, 13)):
                 for stratum in self._model.strata:
-                    laws = (self._model.law_at(s).cases for s in (sp.S.Zero, signal))
-                    null, moved = (self._density(_part_for(cases, stratum)) for cases in laws)
+                    null, moved = (self.density_on(stratum, s) for s in (sp.S.Zero, signal))
                     for node, _ in stratum.nodes(self._probe):
                         value = self._probe.at(stratum.output, stratum.coordinate, node)
                         rest = null(value, mp.zero)[0]

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import sympy as sp
 
 from symlr.errors import InputError
+from symlr.language.symbols import parameters_of
 from symlr.symbolic.fisher.conditions import allowed, divergence_conditions, shape_parameters
 from symlr.symbolic.fisher.derivation import Derivation
+from symlr.symbolic.fisher.kinks import delta_functions
 from symlr.symbolic.fisher.regime import Regime
 from symlr.symbolic.probe import Probe
 
@@ -32,7 +34,11 @@ def coefficient(regime: Regime, order: int) -> sp.Expr:
         derivation = Derivation(derivation.statement, Probe(other.values), derivation.index)
         functions = terms(derivation)
         squares = [f**2 for f in functions]
-    infinite = divergence_conditions(derivation, functions)
+    # The square of a delta function has no finite mean.
+    weights = delta_functions(derivation, order).values()
+    if any(weight.is_nonzero or not parameters_of(weight) for weight in weights):
+        return sp.oo
+    infinite = [*divergence_conditions(derivation, functions), *(sp.Ne(weight, 0) for weight in weights)]
     if vague := [condition for condition in infinite if isinstance(condition, str)]:
         raise InputError(f"The coefficient of order {order} is infinite when {vague[0]}. Give the parameters values.")
     mean = derivation.exact_mean(squares, [share for (share,) in derivation.shares([[f] for f in squares])])

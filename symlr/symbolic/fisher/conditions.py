@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import combinations
 
 import sympy as sp
+from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from symlr.errors import UndecidedError
 from symlr.language.symbols import parameters_of, y
@@ -27,6 +28,7 @@ _BISECTIONS = 18
 _SLACK = sp.Rational(4, 2**_BISECTIONS)  # of the range searched: two boundaries this near are one
 _SIMPLE = 24  # the largest denominator of a boundary that is reported as a number
 _NUDGE = sp.Rational(9, 8)  # a factor on the other parameters, which tells whether a boundary depends on them
+_SLOW_FAR_OUT = (sp.gamma, sp.factorial, sp.hyper, sp.uppergamma)  # their zeros are left to `vanishing`
 _ONE_PERIOD = (-sp.S.One, sp.Integer(6))  # a range a little longer than 2π, with simple ends
 
 
@@ -99,8 +101,16 @@ def special_values(derivation: Derivation) -> tuple[list[Assignment], list[sp.Ex
         if not any(_implies(assignment, other) or _periods_apart(derivation, assignment, other) for other in found):
             found = [other for other in found if not _implies(other, assignment)] + [assignment]
     common = set.intersection(*(set(_constant_factors(score)) for score in derivation.scores_in_y if score != 0))
-    unsolved = [f for f in sp.ordered(common) if len(f.free_symbols) > 1 and not _solutions(f) and not f.is_nonzero]
+    unsolved = [f for f in sp.ordered(common) if not f.is_nonzero and _has_unlisted_zeros(f, derivation)]
     return found, unsolved
+
+
+def _has_unlisted_zeros(factor: sp.Expr, derivation: Derivation) -> bool:
+    """Whether a factor of the score has zeros that no list of assignments gives, as sin(a) and a*exp(a*b) - b do."""
+    if len(factor.free_symbols) > 1:
+        return not _solutions(factor)
+    is_wave = any(wave.free_symbols for wave in factor.atoms(TrigonometricFunction))
+    return is_wave and derivation.model.period is None and bool(_solutions(factor))  # `repeats` covers a periodic map
 
 
 def gaps(derivation: Derivation, information: sp.Expr, known: Sequence[Assignment]) -> Iterator[Assignment]:
@@ -243,7 +253,7 @@ def _solutions(e: sp.Expr) -> list[tuple[sp.Symbol, sp.Expr]]:
         if forms:
             symbol, (a, b) = min(forms, key=lambda item: bool(item[1][0].free_symbols))
             found.append((symbol, -b / a))
-        elif len(symbols) == 1 and not factor.is_nonzero and not factor.has(sp.gamma, sp.hyper, sp.uppergamma):
+        elif len(symbols) == 1 and not factor.is_nonzero and not factor.has(*_SLOW_FAR_OUT):
             found += [(symbols[0], root) for root in _zeros_in(factor, symbols[0])]
     return found
 

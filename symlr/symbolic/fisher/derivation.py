@@ -14,6 +14,7 @@ from symlr.precise.context import DIGITS, Real, mp
 from symlr.precise.nodes import MarginalNode
 from symlr.precise.quadrature import integrate
 from symlr.precise.series import add_up
+from symlr.symbolic.algebra.implicit import PreimageSum
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.build import ChannelModel, build_model
 from symlr.symbolic.channel.density import NotADensityError
@@ -65,7 +66,7 @@ class Derivation:
         self.probe = probe = self.model.probe
         self.strata = self.model.strata
         self.vanishing: dict[int, str] = {}  # each order below the index, and how it was found to be zero
-        self._hellinger = Hellinger(self.model)
+        self.hellinger = Hellinger(self.model)
         self._orders: dict[int, list[sp.Expr]] = {}
         if not self.strata:
             raise NotADensityError("At w = 0 the channel has no probability anywhere.")
@@ -82,6 +83,11 @@ class Derivation:
     def holds_integrals(self) -> bool:
         """Whether p(y|w) holds an integral over a noise. Numbers then come from doubles, unless more are asked for."""
         return self.statement.is_compound and sp.Tuple(*self.model.law_at(TINY).cases.formulas).has(MarginalNode)
+
+    @property
+    def holds_quadrature(self) -> bool:
+        """Whether p(y|w) holds any integral or sum at all."""
+        return sp.Tuple(*self.model.law_at(TINY).cases.formulas).has(sp.Integral, sp.Sum, PreimageSum)
 
     def g(self, order: int) -> list[sp.Expr]:
         """Return g_n on each stratum, in its coordinate."""
@@ -161,7 +167,7 @@ class Derivation:
         for order in range(1, max_order + 1):
             self._require_two_sided(order)
         unbounded_sum = self.model.noise and self.probe.steps and not self.model.noise.breaks
-        if not unbounded_sum and self._hellinger.ignores_signal():
+        if not unbounded_sum and self.hellinger.ignores_signal():
             raise IrregularChannelError("The law of Y does not depend on w, so no order carries information.")
         raise UndecidedError(f"Every order up to {max_order} vanishes. Raise max_order if the index may be higher.")
 
@@ -200,7 +206,7 @@ class Derivation:
                     raise NotDifferentiableError(order, f"its one-sided derivatives are {shown}")
 
     def _require_no_rough_point(self, index: int, searched: int | None = None) -> None:
-        if (found := self._hellinger.rough_point(index)) is None:
+        if (found := self.hellinger.rough_point(index)) is None:
             return
         place, exponent, kind = mp.nstr(mp.chop(found[0], 1e-15), 6), mp.nstr(found[1], 3).removesuffix(".0"), found[2]
         cause = f"The value y = {place} is impossible at w = 0 but not beside it"
@@ -257,7 +263,7 @@ class Derivation:
         if not self.has_fourth_moment:
             return "The score has no finite fourth moment"
         for stratum, score in zip(self.strata, self.scores_in_y, strict=True):
-            if not stratum.discrete and (place := self._hellinger.reachable_pole(stratum, score)) is not None:
+            if not stratum.discrete and (place := self.hellinger.reachable_pole(stratum, score)) is not None:
                 return f"The score has a pole at y = {place}, onto which the signal moves probability"
         return None
 
@@ -279,7 +285,9 @@ class Derivation:
     def check(self) -> dict[str, Check]:
         """Test the score by routes that take no derivative, and raise if it fails."""
         mass, mean, _ = map(mp.fsum, zip(*self._moments, strict=True))
-        compare = partial(extrapolated_checks, self.model) if self.holds_integrals else self._hellinger.bulk
+        if not 0 < self.information < mp.inf:
+            raise UndecidedError(f"The score of order {self.index} cannot be evaluated at every output.")
+        compare = partial(extrapolated_checks, self.model) if self.holds_integrals else self.hellinger.bulk
         hellinger, density = compare(self.index, self.scores_in_y, self.information)
         checks = {
             "mass": Check.within(mass - 1, _TOLERANCE),

@@ -1,6 +1,6 @@
 """The Hellinger check for a law that holds integrals, whose values in doubles cannot show a tiny signal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import sympy as sp
@@ -33,19 +33,39 @@ def extrapolated_checks(
     for change in _CHANGES:
         remainders = np.zeros(2)
         for i, side in enumerate((1, -1)):
-            signals = side * np.r_[0, _SHARES] * (change / float(information) ** 0.5) ** (1 / index)
             for stratum, (outputs, chance, score, log_null) in zip(model.strata, nodes, strict=True):
-                formula = _formula_on(stratum, model.law_at(side * TINY).cases, model.probe.extended({w: side * TINY}))
-                found = Doubles.within(model.probe, {y: outputs, w: signals[:, None]})(formula)
-                at_rest, *moved = found.log_modulus + np.zeros((len(signals), len(outputs)))
-                quotients = 2 * np.expm1((moved - at_rest) / 2) / signals[1:, None] ** index
-                limits = np.linalg.inv(np.vander(_SHARES, increasing=True))[0] @ quotients
+                limits, at_rest = _limits(model, stratum, outputs, index, side * _signal(change, index, information))
                 remainders[i] += chance @ (limits - score) ** 2
                 mismatch = max(mismatch, np.nan_to_num(np.abs(at_rest - log_null), nan=np.inf).max(initial=0))
         residuals.append(np.nan_to_num(np.sqrt(remainders.max() / norm), nan=np.inf))
         if residuals[-1] <= HELLINGER_TOLERANCE:
             break
     return Check.within(min(residuals), HELLINGER_TOLERANCE), Check.within(mismatch, _DENSITY_TOLERANCE)
+
+
+def extrapolated_scores(
+    model: ChannelModel, stratum: Stratum, outputs: Array, index: int, information: Real
+) -> Iterator[Array]:
+    """Yield that limit at some outputs of a stratum, for each size of signal that is worth trying."""
+    for change in _CHANGES:
+        yield _limits(model, stratum, outputs, index, _signal(change, index, information))[0]
+
+
+def _signal(change: float, index: int, information: Real) -> float:
+    """Return the w at which S w^k is typically of this size."""
+    return (change / float(information) ** 0.5) ** (1 / index)
+
+
+def _limits(model: ChannelModel, stratum: Stratum, outputs: Array, index: int, largest: float) -> tuple[Array, Array]:
+    """Return the limit of the quotient from signals up to the `largest`, which may be negative, and log p(y|0)."""
+    beside = TINY if largest > 0 else -TINY
+    signals = largest * np.r_[0, _SHARES]
+    formula = _formula_on(stratum, model.law_at(beside).cases, model.probe.extended({w: beside}))
+    found = Doubles.within(model.probe, {y: outputs, w: signals[:, None]})(formula)
+    at_rest, *moved = found.log_modulus + np.zeros((len(signals), len(outputs)))
+    with np.errstate(all="ignore"):
+        quotients = 2 * np.expm1((moved - at_rest) / 2) / signals[1:, None] ** index
+        return np.linalg.inv(np.vander(_SHARES, increasing=True))[0] @ quotients, at_rest
 
 
 def _nodes(stratum: Stratum, score: sp.Expr, probe: Probe) -> Array:

@@ -88,8 +88,17 @@ class Probes:
         }
 
     def _pattern(self, point: ParameterValues) -> tuple[int, ...]:
+        """Return the sign of each quantity that a decision rested on; 0 for one that has ceased to exist."""
         values = self._measure(*(mp.mpf(point[s].p) / point[s].q for s in self._parameters))
-        return tuple(1 if value > 0 else -1 if value < 0 else 0 for value in values)
+        signs = [0 if mp.isnan(value) else int(mp.sign(value)) for value in values]
+        if point is self._values:
+            return tuple(signs)
+        # A quantity that has only become too small to see, as exp(-a) does beside 1, has not changed its sign.
+        return tuple(own if value == 0 else sign for own, value, sign in zip(self._own, values, signs, strict=True))
+
+    @cached_property
+    def _own(self) -> tuple[int, ...]:
+        return self._pattern(self._values)
 
     def _counts(self, point: ParameterValues) -> tuple[int | None, ...]:
         """Return the number of zeros of each function that was searched; None where they cannot be counted."""

@@ -6,12 +6,12 @@ import sympy as sp
 
 from symlr.language.laws import Distribution
 from symlr.language.symbols import w, z
-from symlr.symbolic.algebra.implicit import Integral, Sum, is_closed
-from symlr.symbolic.algebra.tidy import factored, size, tidy
+from symlr.symbolic.algebra.implicit import Integral, Sum, is_closed, replace_free
+from symlr.symbolic.algebra.tidy import factored, reduced, size, tidy
 from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.closed.integrals import definite, is_hopeless
 from symlr.symbolic.closed.series import hypergeometric_sum
-from symlr.symbolic.closed.sums import polynomial_mean, recurrent_mean, summed
+from symlr.symbolic.closed.sums import MAX_WRITTEN_OUT, polynomial_mean, recurrent_mean, summed
 from symlr.symbolic.limits import worker
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.probe import Probe
@@ -111,12 +111,21 @@ def _lattice_sum(stratum: Stratum, f: sp.Expr, law: Distribution, probe: Probe) 
         return total
     if law.discrete and (mean := recurrent_mean(f, stratum.weight, x, stratum.start)) is not None:
         return mean
+    if (stratum.end - stratum.start).is_Integer and stratum.end - stratum.start < MAX_WRITTEN_OUT:
+        steps = [stratum.start + j for j in range(stratum.end - stratum.start + 1)]
+        return sp.Add(*(_at_step(stratum.weight, x, step) * _at_step(f, x, step) for step in steps))
     total = summed(stratum.weight * f, x, stratum.start, stratum.end, probe)
     if law.discrete and total.has(sp.Sum) and f.is_polynomial(x):
         count = sp.Dummy(integer=True, nonnegative=stratum.start.is_nonnegative or None)
         term = (stratum.weight * sp.expand(f)).xreplace({x: count}).replace(sp.gamma, lambda a: sp.factorial(a - 1))
         return _last_resort("summation", sp.expand_mul(term), (count, stratum.start, stratum.end))
     return None if total.has(sp.Sum) else total
+
+
+def _at_step(f: sp.Expr, x: sp.Symbol, step: sp.Expr) -> sp.Expr:
+    """Substitute, and cancel inside each power before it is taken: sympy can ponder the square of a long sum."""
+    powers = (factor.as_base_exp() for factor in sp.Mul.make_args(f))
+    return sp.Mul(*(reduced(replace_free(base, {x: step})) ** power.xreplace({x: step}) for base, power in powers))
 
 
 def _last_resort(routine: str, f: sp.Expr, limits: tuple[sp.Expr, ...]) -> sp.Expr | None:

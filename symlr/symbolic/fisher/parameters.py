@@ -7,18 +7,25 @@ from itertools import islice
 
 import sympy as sp
 
-from symlr.errors import InputError, IrregularChannelError, SymlrError
+from symlr.errors import InputError, IrregularChannelError, SymlrError, UndecidedError
 from symlr.language.channel import Statement
 from symlr.language.symbols import parameters_of, w
+from symlr.precise.context import Real, mp
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.channel.cases import Shown, as_expression, simplest
 from symlr.symbolic.channel.density import Density
 from symlr.symbolic.fisher.checks import Check
 from symlr.symbolic.fisher.conditions import Assignment, divergence_conditions, gaps, repeats, special_values, ties
 from symlr.symbolic.fisher.derivation import Derivation, as_cases
+from symlr.symbolic.fisher.kinks import delta_functions
 from symlr.symbolic.fisher.regime import NO_LAW, Regime, Verified
+from symlr.symbolic.fisher.vanishing import Zero, zeros_of_score
+from symlr.symbolic.fisher.witnesses import Witnesses
+from symlr.symbolic.limits import deadline
 from symlr.symbolic.probe import ParameterValues, Probe, admissible_points, admits
 
+_DIGITS = 10  # of a special value that has no formula
+_SEARCH_SHARE = 0.5  # of the time left that goes to seeking zeros of the score; each then needs a derivation
 _RESCALINGS = (5, sp.Rational(1, 5))  # of a first probe that fails: larger shapes make tails lighter
 _FURTHER_PROBES = 4  # unrelated points to try after those, before the first one's error is reported
 
@@ -32,6 +39,7 @@ class Analysis:
     score_shown: Shown  # the score in its fewest cases
     information_forms: Verified
     checks: dict[str, Check]
+    _witnesses: dict[int, Witnesses]  # by order
     conditions: list[tuple[str, str]] = field(default_factory=list)  # (when, then)
     # The same values for programs: where an integral diverges, and lists of expressions that vanish together.
     divergent: list[sp.Basic | str] = field(default_factory=list)
@@ -46,6 +54,21 @@ class Analysis:
     def score(self) -> sp.Expr:
         """The score as one expression."""
         return as_expression(self.score_shown)
+
+    def g(self, order: int) -> sp.Expr:
+        """Return g_k as one expression, with any delta functions that it holds."""
+        derivation = self.derivation
+        pointwise = as_expression(simplest(derivation.cases(derivation.g(order)), derivation.probe))
+        if order >= derivation.index:
+            self.witnesses(order).check_formula(pointwise / sp.factorial(order), f"The formula for g_{order}")
+        deltas = delta_functions(derivation, order)
+        return sp.Add(pointwise, *(weight * delta for delta, weight in deltas.items())) if deltas else pointwise
+
+    def witnesses(self, order: int) -> Witnesses:
+        """Return what any form of g_k/k! is tested against before it is handed over."""
+        if order not in self._witnesses:
+            self._witnesses[order] = Witnesses(self.derivation, order)
+        return self._witnesses[order]
 
 
 def analyse(statement: Statement, max_order: int) -> Analysis:
@@ -63,11 +86,15 @@ def analyse(statement: Statement, max_order: int) -> Analysis:
         _require_no_whole_value(statement, max_order)
         raise next((error for _, error in failures if not isinstance(error, NO_LAW)), failures[0][1])
     shown = simplest(as_cases(derivation.strata, derivation.scores_in_y), derivation.probe)
+    witnesses = Witnesses(derivation, derivation.index)
+    checks["formula"] = witnesses.check_formula(as_expression(shown), "The formula for the score")
     infinite = divergence_conditions(derivation, derivation.scores) if statement.parameters else []
     regime = Regime(derivation, as_expression(shown), [point for point, _ in failures], bool(infinite))
     mean = derivation.exact_mean(_squares(derivation), derivation.information_shares, derivation.index)
     information = regime.verified(mean, _squares, derivation.index)
-    analysis = Analysis(derivation, regime, shown, information, checks | information.checks)
+    analysis = Analysis(
+        derivation, regime, shown, information, checks | information.checks, {derivation.index: witnesses}
+    )
     if statement.parameters:
         no_law = _no_law(derivation, infinite)
         analysis.divergent += infinite + no_law
@@ -150,14 +177,43 @@ def _add_special_values(analysis: Analysis, max_order: int) -> None:
         offsets = [symbol - value for symbol, value in assignment.items()]
         analysis.special.append([sp.sin(sp.pi * offset / period) if period else offset for offset in offsets])
     analysis.special += [[equation] for equation in equations]
-    analysis.conditions += _derived_at(derivation, assignments, max_order)
-    analysis.conditions += [(f"{equation} = 0", f"the index is above {derivation.index}") for equation in equations]
+    above = f"the index is above {derivation.index}"
+    unsolved = [(f"{equation} = 0", above) for equation in equations]
+    try:
+        with deadline.time_limit(_SEARCH_SHARE * deadline.remaining(), "seeking special values"):
+            for zero in zeros_of_score(derivation, analysis.special):
+                if zero.formula is None:
+                    unsolved.append((_in_numbers(zero), above))
+                else:
+                    assignments.append({zero.symbol: zero.formula})
+                    analysis.special.append([zero.symbol - zero.formula])
+    except UndecidedError:
+        unsolved.append(("the score vanishes at a value that the time limit left unsearched", above))
+    analysis.conditions += dict.fromkeys([*_derived_at(derivation, assignments, max_order), *unsolved])
+
+
+def _in_numbers(zero: Zero) -> str:
+    """Return where the score vanishes, if that has no simple formula."""
+    if not zero.moves_with:
+        return f"{zero.symbol} = {_decimal(zero.value)}"
+    others = " and ".join(map(str, zero.moves_with))
+    there = ", ".join(f"{symbol} = {float(value):.6g}" for symbol, value in zero.moves_with.items())
+    return f"{zero.symbol} has a certain value that depends on {others}, such as {float(zero.value):.6g} at {there}"
+
+
+def _decimal(value: Real) -> str:
+    return mp.nstr(value, _DIGITS, min_fixed=-mp.inf, strip_zeros=False)
+
+
+def _in_words(value: sp.Expr, probe: Probe) -> str:
+    """Return a special value as a formula, or as a decimal if it is an implicit root."""
+    return str(value) if is_closed(value) or value.free_symbols else _decimal(probe.value(value))
 
 
 def _derived_at(derivation: Derivation, assignments: list[Assignment], max_order: int) -> Iterator[tuple[str, str]]:
     """Yield (when, then) for each special value of the parameters, with what a derivation at that value finds."""
     for assignment in assignments:
-        when = " and ".join(f"{symbol} = {value}" for symbol, value in assignment.items())
+        when = " and ".join(f"{symbol} = {_in_words(value, derivation.probe)}" for symbol, value in assignment.items())
         try:
             statement = derivation.statement.subs(assignment)
         except InputError:

@@ -1,0 +1,110 @@
+"""What users get is right, and is what the checks test: the formula, the array function and the exported code."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from click.testing import CliRunner
+from derive_support import derived, quietly, w, y
+from scipy import stats
+
+import symlr
+from symlr.cli import main
+from symlr.compiled.score.function import OutputFunction
+from symlr.symbolic.channel.law import Cases
+
+
+def binned(centre, width):
+    """The score of the event that z + w falls in a bin."""
+    ends = np.array([centre - width / 2, centre + width / 2])
+    return float(-np.diff(stats.norm.pdf(ends))[0] / np.diff(stats.norm.cdf(ends))[0])
+
+
+def count_or_normal():
+    return {"likelihood": "poisson(exp(w))/2 + normal(0, 1)/2"}
+
+
+OVERLAPS = {
+    "counts in a normal": (count_or_normal(), {"0": -1, "3": 2, "1/2": 0, "-2": 0}),
+    "counts in a half-line": ({"likelihood": "poisson(exp(w))/2 + exponential(1)/2"}, {"0": -1, "3": 2, "1/2": 0}),
+    "finitely many counts": (
+        {"likelihood": "binomial(10, sigmoid(w))/3 + 2*logistic(w, 1)/3"},
+        {"0": -5, "7": 2, "11": np.tanh(5.5), "13/2": np.tanh(3.25)},
+    ),
+    "sometimes rounded": ({"channel": "where(bernoulli(1/2), round(z + w), z + w)"}, {"1": binned(1, 1), "1/2": 0.5}),
+    "rounded to tenths": (
+        {"channel": "where(bernoulli(1/2), round(10*(z + w))/10, z + w)"},
+        {"3/10": binned(0.3, 0.1), "-7/10": binned(-0.7, 0.1), "31/100": 0.31},
+    ),
+    "two lattices": (
+        {"channel": "where(bernoulli(1/2), poisson(exp(w)), poisson(exp(2*w)) + 1/2)"},
+        {"0": -1, "1/2": -2, "3": 2, "7/2": 4},
+    ),
+    "steps beside a density": (
+        {"channel": "where(z + w > 0, exp(floor(z + w)), exp(z + w))"},
+        {"1": binned(0.5, 1), "9/10": np.log(0.9)},
+    ),
+}
+
+
+def exported(fisher, **options):
+    module = {}
+    exec(fisher.export("python", **options), module)
+    return module
+
+
+@pytest.mark.parametrize(("channel", "scores"), OVERLAPS.values(), ids=OVERLAPS)
+def test_every_form_tells_overlapping_strata_apart(channel, scores):
+    fisher, exact = derived(**channel), list(map(sp.Rational, scores))
+    points = np.array(exact, float)
+    forms = {
+        "formula": [float(fisher.score.subs(y, value)) for value in exact],
+        "g": [float(fisher.g(1).subs(y, value)) for value in exact],
+        "lambdified": sp.lambdify(y, fisher.score, ["scipy", "numpy"])(points),
+        "score_at": fisher.score_at(points),
+        "compiled": fisher.compile()(points),
+        "exported": exported(fisher)["score"](points),
+    }
+    for name, values in forms.items():
+        np.testing.assert_allclose(values, list(scores.values()), atol=1e-9, err_msg=name)
+
+
+def test_the_density_tells_a_count_from_its_neighbours():
+    density = derived(**count_or_normal()).density.subs(w, 1)
+    assert float(density.subs(y, 2)) == pytest.approx(stats.poisson.pmf(2, np.e) / 2)
+    assert float(density.subs(y, 2.5)) == pytest.approx(stats.norm.pdf(2.5) / 2)
+
+
+def test_overlapping_counts_with_a_free_parameter():
+    fisher = derived(likelihood="poisson(m*exp(w))/2 + normal(w, 1)/2")
+    np.testing.assert_allclose(exported(fisher)["score"](np.array([3, 3.5]), 2.0), [1, 3.5])
+
+
+def test_the_printed_score_says_that_counts_are_whole():
+    report = CliRunner().invoke(main, ["derive", "--likelihood", count_or_normal()["likelihood"]]).stdout
+    assert "y - 1  if y >= 0 and y is whole" in report
+    assert r"y - 1 & y = 0, 1, \dots \\ 0 & \text{other } y" in derived(**count_or_normal()).latex()
+
+
+def test_a_formula_that_confuses_strata_is_not_returned(monkeypatch):
+    monkeypatch.setattr(Cases, "is_interleaved", lambda cases, lattice: False)
+    with pytest.raises(symlr.UndecidedError, match="formula for the score failed its check"):
+        quietly(**count_or_normal())
+
+
+def test_code_or_a_density_that_confuses_strata_is_not_returned(monkeypatch):
+    fisher = quietly(**count_or_normal())
+    monkeypatch.setattr(Cases, "is_interleaved", lambda cases, lattice: False)
+    with pytest.raises(symlr.UndecidedError, match="exported code failed its check"):
+        fisher.export("c")
+    with pytest.raises(symlr.UndecidedError, match=r"p\(y\|w\) failed its check"):
+        _ = fisher.density
+    with pytest.raises(symlr.UndecidedError, match="g_2 failed its check"):
+        fisher.g(2)
+
+
+@pytest.mark.parametrize("channel", [count_or_normal(), {"channel": "where(bernoulli(1/2), 0, tanh(z + w) + gumbel)"}])
+def test_an_array_function_that_confuses_strata_is_not_returned(channel, monkeypatch):
+    fisher = quietly(**channel)
+    monkeypatch.setattr(OutputFunction, "_block", lambda self, values, rounding: self.cells[0](values))
+    with pytest.raises(symlr.UndecidedError, match="compiled function failed its check"):
+        fisher.compile()
