@@ -11,6 +11,7 @@ Integrand = Callable[[Real], Sequence[Real]]
 Rule = Callable[[Real], tuple[Real, Real] | None]  # s -> (node, weight); None past what the precision can hold
 
 _MAX_SPLITS = 12
+_LONG = 1000  # widths of its peak, past which a segment is split near that peak and not in the middle
 
 
 class Peak(NamedTuple):
@@ -36,12 +37,16 @@ def segments(lo: Real, hi: Real, peaks: Sequence[Peak]) -> list[tuple[Real, Real
     return [(a, b, nearest(a, b)) for a, b in pairwise(sorted(cuts))]
 
 
-def integrate(f: Integrand, lo: Real, hi: Real, peaks: Sequence[Peak], digits: int) -> list[Real]:
+def integrate(
+    f: Integrand, lo: Real, hi: Real, peaks: Sequence[Peak], digits: int, breaks: Sequence[Real] = ()
+) -> list[Real]:
     """Return the integrals of the components of `f`, each to `digits` relative to the integral of its modulus.
 
-    Ends with a singularity should be given to more than the working precision.
+    Ends with a singularity should be given to more than the working precision, and so should the `breaks`: rising
+    points in between at which `f` is not smooth.
     """
-    parts = [_Segment(f, *segment, digits) for segment in segments(lo, hi, peaks)]
+    stretches = pairwise([lo, *breaks, hi])
+    parts = [_Segment(f, *segment, digits) for a, b in stretches for segment in segments(a, b, peaks)]
     scale = [mp.fsum(column) for column in zip(*(part.moduli() for part in parts), strict=True)]
     return [mp.fsum(column) for column in zip(*(part.refine(scale) for part in parts), strict=True)]
 
@@ -172,7 +177,10 @@ class _Segment:
 
     def _halves(self) -> Iterator["_Segment"]:
         (lo, hi), (centre, width) = self._ends, self._peak
-        if mp.isfinite(hi - lo):
+        if _LONG * width < hi - lo < mp.inf:  # halving would take too long to close in on the peak
+            reach = mp.sqrt(width * (hi - lo))
+            middle = lo + reach if abs(centre - lo) < abs(centre - hi) else hi - reach
+        elif mp.isfinite(hi - lo):
             middle = (lo + hi) / 2
         elif mp.isfinite(lo) or mp.isfinite(hi):
             width *= 3

@@ -158,13 +158,15 @@ def positive_pieces(law: Distribution, probe: Probe, what: str, signal: sp.Symbo
     x, pieces = law.variable, []
     if probe.compare(law.lo, law.hi) >= 0:
         raise NotADensityError(f"{what} has an empty support.")
+    # A named law is positive inside its support, and so is a mixture of them.
+    has_no_zero = bool(law.name) or (bool(law.parts) and all(p.name and probe.sign(c) > 0 for c, p in law.parts))
     for smooth in smooth_pieces(Piece(law.lo, law.hi, with_floors(law.density)), x, probe, signal):
         if any(floor.has(x) for floor in smooth.formula.atoms(sp.floor)):
             raise UndecidedError(f"{what} has infinitely many pieces, which symlr cannot follow. Bound its support.")
         if smooth.formula == 0:
             continue
         try:
-            parts = [smooth] if law.name else cut(smooth, zeros(smooth.formula, x, smooth.lo, smooth.hi, probe))
+            parts = [smooth] if has_no_zero else cut(smooth, zeros(smooth.formula, x, smooth.lo, smooth.hi, probe))
         except EndlessError:
             raise UndecidedError(f"{what} has more zeros than symlr can follow. Bound its support.") from None
         for piece in parts:

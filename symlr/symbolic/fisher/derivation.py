@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import sympy as sp
@@ -233,9 +232,8 @@ class Derivation:
                     for lo, hi, mass in runs_of(law)
                 )
             else:
-                ends = sorted({there.value(e) for e in (law.lo, law.hi, *self.model.law_at(signal).breaks)})
-                f = there.function([law.density], y)
-                total = mp.fsum(integrate(f, a, b, there.peaks, 14)[0] for a, b in pairwise(ends))
+                lo, *breaks, hi = sorted({there.value(e) for e in (law.lo, law.hi, *self.model.law_at(signal).breaks)})
+                (total,) = integrate(there.function([law.density], y), lo, hi, there.peaks, 14, breaks)
             if not abs(total - 1) < _SAME_MASS:
                 raise NotADensityError(
                     f"The likelihood has total mass {mp.nstr(total, 13)} at w = {signal}, not 1. It must be "
