@@ -110,7 +110,7 @@ class Fisher:
     vanishing
         For each order below the index, how it was found to be zero: ``"proof"`` or ``"numerical"``.
     warnings
-        Reasons to distrust the predictions for this channel.
+        What to know about the score before it is used.
     """
 
     def __init__(self, channel: Channel, *, time_limit: float = 60, max_order: int = 12) -> None:
@@ -129,11 +129,10 @@ class Fisher:
         self.conditions = [{"when": when, "then": then} for when, then in analysis.conditions]
         self.checks = {name: check._asdict() for name, check in analysis.checks.items()}
         self.vanishing = dict(derivation.vanishing)
-        self.warnings = (
-            [f"{broken_assumption}, so the predictions do not hold for it. The solvers clip it."]
-            if broken_assumption
-            else []
-        )
+        self.warnings: list[str] = []
+        if broken_assumption:
+            clipping = "so the solvers clip it at ten standard deviations. The predictions allow for that."
+            self.warnings.append(f"{broken_assumption}, {clipping}")
 
     @property
     def parameters(self) -> dict[str, sp.Symbol]:

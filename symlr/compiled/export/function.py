@@ -100,6 +100,8 @@ class _Exporter:
             if isinstance(case, Lattice) and case in interleaved:
                 branch = [Nested("if", self._lower(case.on_a_step()), branch)]
             body += branch
+        if not body:
+            raise UndecidedError("The outputs lie too close together for doubles to tell them apart.")
         return self._finished([*body, Return(sp.nan)] if not isinstance(body[-1], Return) else body)
 
     @property

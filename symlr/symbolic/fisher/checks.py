@@ -1,6 +1,7 @@
 """Independent tests of a derived score. None of them differentiates anything."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,11 +17,14 @@ from symlr.symbolic.channel.build import ChannelModel
 from symlr.symbolic.channel.density import DIVERGENT, end_scale
 from symlr.symbolic.channel.law import Cases, Law
 from symlr.symbolic.channel.strata import Stratum
+from symlr.symbolic.channel.taylor import TINY
 from symlr.symbolic.probe import Probe
 
 HELLINGER_TOLERANCE = 1e-5
-DEPTHS = (9, 18, 36, 72)  # the signals 10**-depth that are tried, until one is weak enough
+_DEPTHS = (9, 18, 36, 72)  # decades by which the signal is weakened, in turn, until it is weak enough
+_AT_THE_EDGE = 1e-6  # of the spread of y: nearer to an edge, a rounded y no longer tells its preimage or its step
 _CLOSING = 0.9  # a swept interval shrinks by more than this when w is squared, even if it is as wide as 1/log(w)
+_MAX_RESCALING = 620  # decades: a typed constant has at most 300 digits, above the line and below it
 _MAX_HEADROOM = 240  # digits added for a tiny score. Past this, a tiny information comes from rare outputs instead.
 
 
@@ -38,11 +42,6 @@ class Check(NamedTuple):
 
 class InfiniteInformationError(IrregularChannelError):
     """The score is not square-integrable."""
-
-
-def headroom(information: Real) -> int:
-    """Return the further digits that it takes to see a score as small as this information implies."""
-    return min(max(0, int(-mp.log10(information) / 2)), _MAX_HEADROOM)
 
 
 def divergences(stratum: Stratum, expressions: Sequence[sp.Expr], probe: Probe) -> list[sp.Expr | None]:
@@ -95,11 +94,39 @@ class Hellinger:
         """Return p(y|w) as it applies to a stratum, for w between zero and the signal."""
         return self._density(_part_for(self._model.law_at(signal).cases, stratum))
 
+    @cached_property
+    def _outputs(self) -> dict[Stratum, list[Real]]:
+        """A few rising values of y across each stratum, with digits enough for a large offset."""
+        found = {}
+        for stratum in self._model.strata:
+            nodes, f = stratum.nodes(self._probe, step=0.9), self._probe.function([stratum.output], stratum.coordinate)
+            with mp.workdps(4 * DIGITS):
+                found[stratum] = sorted(filter(mp.isfinite, (f(node)[0] for node, _ in nodes))) or [mp.zero]
+        return found
+
+    def _spread(self, stratum: Stratum) -> Real:
+        """Return the scale of y on a stratum. Every distance in y is judged by it, so that units do not matter."""
+        return self._outputs[stratum][-1] - self._outputs[stratum][0]
+
+    def is_at_an_edge(self, stratum: Stratum, output: Real) -> bool:
+        """Whether a value of y is too near an end of its stratum to be checked."""
+        edges = map(self._probe.value, [stratum.limit] if stratum.discrete else [stratum.lo, stratum.hi])
+        return any(abs(output - edge) <= _AT_THE_EDGE * min(abs(edge), self._spread(stratum)) for edge in edges)
+
+    def weak_signals(self, order: int, index: int, information: Real) -> Iterator[tuple[sp.Rational, int]]:
+        """Yield ever weaker signals, each with the digits at which its effect of some order on p(y|w) is seen."""
+        decades = int(mp.log10(information) / 2)  # of a typical score
+        weaker = max(decades, 0) // index
+        offsets = [abs(ys[0]) / self._spread(s) for s, ys in self._outputs.items() if ys[0] and self._spread(s)]
+        headroom = min(max(-decades, 0), _MAX_HEADROOM) + int(mp.log10(max([1, *offsets])))
+        for depth in _DEPTHS:
+            yield sp.Rational(1, 10 ** (depth + weaker)), order * depth + 12 + headroom
+
     def bulk(self, index: int, scores: Sequence[sp.Expr], information: Real) -> tuple[Check, Check]:
         """Check the scores (in y, one per stratum) and p(y|0) on nodes spread over the bulk."""
-        for depth in DEPTHS:
-            with mp.workdps(index * depth + 12 + headroom(information)):
-                residual, mismatch = self._remainder(index, scores, sp.Rational(1, 10**depth))
+        for signal, digits in self.weak_signals(index, index, information):
+            with mp.workdps(digits):
+                residual, mismatch = self._remainder(index, scores, signal)
             if residual <= HELLINGER_TOLERANCE:
                 break
         return Check.within(residual, HELLINGER_TOLERANCE), Check.within(mismatch, 1e-10)
@@ -112,15 +139,13 @@ class Hellinger:
             place = probe.function([stratum.output, stratum.weight, slope], stratum.coordinate)
             score_at = probe.function([score], y)
             null, *moved = (self.density_on(stratum, s) for s in (sp.S.Zero, signal, -signal))
-            # Next to these, a rounded y no longer tells its preimage or its step.
-            edges = [probe.value(end) for end in ([stratum.limit] if stratum.discrete else [stratum.lo, stratum.hi])]
             nodes = [(*place(node), length) for node, length in _few(stratum.nodes(probe))]
             heaviest = max(weight * length for _, weight, _, length in nodes)
             if stratum.discrete:  # rare steps can carry all the information
                 shares = [(weight * score_at(value)[0] ** 2, weight * length) for value, weight, _, length in nodes]
                 heaviest = min(heaviest, max(shares)[1])
             for value, weight, jacobian, length in nodes:
-                if not weight * length > 1e-8 * heaviest or any(abs(value - e) < 1e-6 * abs(e) < mp.inf for e in edges):
+                if not weight * length > 1e-8 * heaviest or self.is_at_an_edge(stratum, value):
                     continue
                 s, rest = score_at(value)[0], null(value, mp.zero)[0]
                 information += weight * length * s**2
@@ -137,11 +162,11 @@ class Hellinger:
 
         Exponents are measured, not sizes, so the jump of a normal law cut off at ±40 counts as much as any.
         """
-        for side in (1, -1):
-            depth, before = 20, self._layers(sp.Rational(side, 10**20), index)
+        for unit in (self._unit_signal, -self._unit_signal):
+            depth, before = 20, self._layers(unit / 10**20, index)
             settled: dict[tuple[str, int], Real] = {}
             while before and depth < 160:
-                after = self._layers(sp.Rational(side, 10 ** (2 * depth)), index)
+                after = self._layers(unit / 10 ** (2 * depth), index)
                 doubtful = {}
                 for key, layer in after.items():
                     # A gap that does not close with w lies between two different breaks, and is part of the bulk.
@@ -154,6 +179,19 @@ class Hellinger:
                         doubtful[key], settled[key] = layer, exponent
                 depth, before = 2 * depth, doubtful
         return None
+
+    @cached_property
+    def _unit_signal(self) -> sp.Rational:
+        """A signal that moves no break by far more than the spread of y: 1, unless w is scaled as in z + 1e50*w."""
+        moving = [point for point in self._model.law_at(TINY).breaks if point.has(w)]
+        spread = max((self._spread(s) for s in self._model.strata if not s.discrete), default=0)
+        if not moving or not spread:
+            return sp.S.One
+        travel = self._probe.function([point - replace_free(point, {w: w * TINY}) for point in moving], w)
+        for decades in range(0, _MAX_RESCALING, 10):
+            if not any(abs(distance) > 1e-10 * spread for distance in travel(mp.mpf(10) ** -(decades + 20))):
+                return sp.Rational(1, 10**decades)
+        return sp.S.One  # it moves as slowly as 1/log(w), or jumps
 
     def _layers(self, signal: sp.Rational, index: int) -> dict[tuple[str, int], _Rough]:
         """Return the squared Hellinger distance that arises at each new atom and beside each break that moved."""
@@ -184,9 +222,12 @@ class Hellinger:
         edges = [end for s in self._model.strata if not s.discrete for end in (s.lo, s.hi)]
         rests = {at_rest.value(point) for point in (*null.breaks, *edges)}
         points = {there.value(point) for point in moved.breaks} | rests
+        scale = max([1, *map(self._spread, self._model.strata)])
         if moved.cases.pieces and null.cases.pieces:
             for lo, hi in pairwise(sorted(point for point in points if mp.isfinite(point))):
-                if 2**30 * mp.eps**2 * abs(lo) < hi - lo < 1e-3 * (1 + abs(lo)) and not (lo in rests and hi in rests):
+                if 2**30 * mp.eps**2 * abs(lo) < hi - lo < 1e-3 * (scale + abs(lo)) and not (
+                    lo in rests and hi in rests
+                ):
                     yield lo, hi, lo if lo in rests else hi
 
     def reachable_pole(self, stratum: Stratum, score: sp.Expr) -> sp.Expr | None:
@@ -194,7 +235,7 @@ class Hellinger:
         if self._model.law and self._model.noise and not self._model.noise.breaks:
             return None
         signal, probe = sp.Rational(1, 1000), self._probe
-        length = min(mp.one, probe.value(stratum.hi) - probe.value(stratum.lo))
+        length = min(self._spread(stratum), probe.value(stratum.hi) - probe.value(stratum.lo))
         for end, inward in ((stratum.lo, 1), (stratum.hi, -1)):
             for step in () if end.is_infinite else (signal, -signal):
                 density = _part_for(self._model.law_at(step).cases, stratum)

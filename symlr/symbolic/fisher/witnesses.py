@@ -18,7 +18,7 @@ from symlr.precise.context import Real, mp
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.channel.strata import Stratum
-from symlr.symbolic.fisher.checks import DEPTHS, HELLINGER_TOLERANCE, Check, headroom
+from symlr.symbolic.fisher.checks import HELLINGER_TOLERANCE, Check
 from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.fisher.extrapolation import extrapolated_scores
 from symlr.symbolic.probe import Probe
@@ -27,7 +27,7 @@ from symlr.symbolic.probe import Probe
 TOLERANCE = 10 * HELLINGER_TOLERANCE
 _POINTS = 3  # in the bulk of each stratum
 _BULK = 1e-3  # a point is in the bulk if it stands for this share of the probability of the heaviest
-_APART = 1e-6  # the relative distance from its neighbours at which a float is sure to tell an output from them
+_APART = 1e-9  # the relative distance from its neighbours at which a float is sure to tell an output from them
 
 
 class Witness(NamedTuple):
@@ -50,6 +50,7 @@ class Witnesses:
             formulas = [stratum.in_y(g, self._probe) / factorial(order) for stratum, g in terms]
         # The size of an ordinary value, beside which an error near a zero is judged.
         self._scale = mp.sqrt(derivation.information) ** (mp.mpf(order) / derivation.index)
+        self._signals = list(derivation.hellinger.weak_signals(order, derivation.index, derivation.information))
         self.all = [witness for pair in zip(derivation.strata, formulas, strict=True) for witness in self._on(*pair)]
 
     def check_formula(self, formula: sp.Expr, what: str) -> Check:
@@ -83,7 +84,7 @@ class Witnesses:
     def _on(self, stratum: Stratum, formula: sp.Expr) -> Iterator[Witness]:
         """Yield the witnesses of one stratum. Its own formula only says when the differences have settled."""
         probe, own = self._probe, self._probe.function([formula], y)
-        outputs = dict(_outputs(stratum, self._derivation.strata, probe))
+        outputs = dict(_outputs(stratum, self._derivation))
         guesses = [own(probe.value(output))[0] for output in outputs]
         for output, value in zip(outputs, self._values(stratum, list(outputs), guesses), strict=True):
             if mp.isfinite(value):  # an output with no probability is no witness
@@ -108,9 +109,9 @@ class Witnesses:
 
     def _settled(self, stratum: Stratum, output: sp.Expr, guess: Real) -> Real:
         """Return the difference quotient at the largest signal that confirms the guess, or else at the smallest."""
-        for depth in DEPTHS:
-            with mp.workdps(self._order * (depth + 1) + 12 + headroom(self._derivation.information)):
-                value = self._difference(stratum, self._probe.value(output), sp.Rational(1, 10**depth))
+        for signal, digits in self._signals:
+            with mp.workdps(digits + self._order):  # a difference of order k has weights as large as 2**k
+                value = self._difference(stratum, self._probe.value(output), signal)
             if self._error(guess, value) <= HELLINGER_TOLERANCE:
                 break
         return value
@@ -129,12 +130,12 @@ class Witnesses:
 
     def check_density(self, density: sp.Expr) -> None:
         """Raise unless an expression in y and w gives p(y|w), with a weak signal, at each witness."""
-        derivation, signal = self._derivation, sp.Rational(1, 10 ** DEPTHS[0])
+        derivation, (signal, _) = self._derivation, self._signals[0]
         if density.has(sp.DiracDelta):  # it is then a definition, which quadrature cannot evaluate
             return
         written = self._probe.function([density], y, w)
         for stratum in derivation.strata:
-            for output, _ in _outputs(stratum, derivation.strata, self._probe):
+            for output, _ in _outputs(stratum, derivation):
                 point = self._probe.value(output), self._probe.value(signal)
                 (found,), (wanted,) = written(*point), derivation.hellinger.density_on(stratum, signal)(*point)
                 if mp.isfinite(wanted) and not abs(found - wanted) <= TOLERANCE * wanted:
@@ -143,8 +144,9 @@ class Witnesses:
                     )
 
 
-def _outputs(stratum: Stratum, strata: Sequence[Stratum], probe: Probe) -> Iterator[tuple[sp.Expr, bool]]:
+def _outputs(stratum: Stratum, derivation: Derivation) -> Iterator[tuple[sp.Expr, bool]]:
     """Yield exact outputs of a stratum, each with whether it suits floats."""
+    strata, probe = derivation.strata, derivation.probe
     atoms = [other.lo for other in strata if other.is_atom and other is not stratum]
     if stratum.is_atom:
         ends = [end for other in strata if other.discrete and not other.is_atom for end in (other.lo, other.hi)]
@@ -156,10 +158,12 @@ def _outputs(stratum: Stratum, strata: Sequence[Stratum], probe: Probe) -> Itera
             output, *neighbours = (_at_step(stratum, step + offset) for offset in (0, -1, 1))
             yield output, _is_apart(output, [*atoms, *neighbours], probe)
     else:
+        lo, hi = probe.value(stratum.lo), probe.value(stratum.hi)
         for node in _in_the_bulk(stratum, probe):
-            value = float(probe.at(stratum.output, stratum.coordinate, node))
-            if np.isfinite(value) and _is_apart(output := sp.Rational(value), [stratum.lo, stratum.hi], probe):
-                yield output, True
+            value = mp.mpf(float(probe.at(stratum.output, stratum.coordinate, node)))
+            if lo < value < hi and not derivation.hellinger.is_at_an_edge(stratum, value):
+                output = sp.Rational(float(value))
+                yield output, _is_apart(output, [*atoms, stratum.lo, stratum.hi], probe)
 
 
 def _at_step(lattice: Stratum, step: int) -> sp.Expr:
