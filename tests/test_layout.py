@@ -96,9 +96,12 @@ def test_text_never_reaches_sympify_and_only_three_files_run_generated_code():
 @pytest.mark.parametrize(
     ("arguments", "unneeded"),
     [
-        (["--help"], {"sympy", "numpy", "scipy"}),
-        (["derive", "abs(z + w)"], {"scipy", "matplotlib", "joblib", "tqdm", "distributed", "symlr.spiked"}),
-        (["predict", "z + w", "--prior", "normal", "--gamma", "2"], {"scipy", "matplotlib", "joblib", "distributed"}),
+        (["--help"], {"sympy", "numpy", "scipy", "pandas"}),
+        (["derive", "abs(z + w)"], {"scipy", "matplotlib", "joblib", "tqdm", "distributed", "symlr.spiked", "pandas"}),
+        (
+            ["predict", "z + w", "--prior", "normal", "--gamma", "2"],
+            {"scipy", "matplotlib", "joblib", "distributed", "pandas"},
+        ),
     ],
 )
 def test_a_command_imports_nothing_that_it_does_not_need(arguments, unneeded):

@@ -1,4 +1,4 @@
-"""Time `read_matrix` against pandas on a table, and measure it on a million edges."""
+"""Time `read_matrix` against `pandas.read_csv` on tables and edges; with ``--large``, at ten times the size too."""
 
 import resource
 import subprocess
@@ -6,47 +6,66 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from symlr.files import read_matrix
 
-
-def best_time(job: Callable[[], object]) -> float:
-    """Return the least of three times."""
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
+REPEATS = 5
 
 
-def main() -> None:
-    """Print the times and their ratios."""
-    import pandas as pd
+def best_times(*jobs: Callable[[], object]) -> np.ndarray:
+    """Return the least wall time and the least CPU time of each job. They take turns, so they meet the same load."""
+    times = np.empty((REPEATS, len(jobs), 2))
+    for turn, at in np.ndindex(REPEATS, len(jobs)):
+        wall, cpu = time.perf_counter(), time.process_time()
+        jobs[at]()
+        times[turn, at] = time.perf_counter() - wall, time.process_time() - cpu
+    return times.min(axis=0)
 
+
+def measure(label: str, path: Path, kind: str) -> None:
+    """Print the times, their ratios, and the memory that reading adds to a process of its own."""
+    ours, theirs = best_times(lambda: read_matrix(path, edges=kind == "edges"), lambda: pd.read_csv(path, header=None))
+    peak = subprocess.run([sys.executable, __file__, kind, str(path)], check=True, capture_output=True, text=True)
+    wall, cpu = ours / theirs
+    print(
+        f"{label}: {ours[0]:.2f} s, pandas {theirs[0]:.2f} s, ratio {wall:.2f} (of CPU time {cpu:.2f}), "
+        f"{float(peak.stdout):.2f} GiB at the peak"
+    )
+
+
+def main(scales: list[int]) -> None:
+    """Write each file, and measure it."""
+    print(f"pandas {pd.__version__}, {'with' if find_spec('pyarrow') else 'without'} pyarrow")
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
-        np.savetxt(path, rng.integers(200_000, size=(1_000_000, 2)), "%d", ",")
-        # A process of its own, so that the peak of memory is that of reading.
-        subprocess.run([sys.executable, __file__, str(path)], check=True)
-        print(f"  pandas, with no matrix built: {best_time(lambda: pd.read_csv(path, header=None)):.2f} s")
-        for digits in ("%.6f", "%.17g"):
-            np.savetxt(path, rng.normal(size=(2000, 2000)), digits, ",")
-            ours, theirs = best_time(lambda: read_matrix(path)), best_time(lambda: pd.read_csv(path, header=None))
-            print(f"2000 × 2000 as {digits}: {ours:.2f} s, pandas {theirs:.2f} s, ratio {ours / theirs:.1f}")
+        for scale in scales:
+            for digits in "%.17g", "%.6f":
+                with path.open("w") as file:
+                    for _ in range(scale):
+                        np.savetxt(file, rng.normal(size=(2000, 2000)), digits, ",")
+                measure(f"{2000 * scale} × 2000 as {digits}", path, "table")
+            with path.open("w") as file:
+                for _ in range(scale):
+                    np.savetxt(file, rng.integers(200_000 * scale, size=(1_000_000, 2)), "%d", ",")
+            measure(f"{scale} million edges", path, "edges")
 
 
-def read_edges(path: str) -> None:
-    """Print the time and the memory for a list of edges."""
-    start = time.perf_counter()
-    read_matrix(path, edges=True)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"a million edges: {time.perf_counter() - start:.2f} s, {peak:.2f} GiB at the peak")
+def peak_memory() -> float:
+    """Return the most GiB that this process has held. On Linux, getrusage would count its parent's too."""
+    if sys.platform == "linux":
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**20
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**30
 
 
 if __name__ == "__main__":
-    read_edges(sys.argv[1]) if sys.argv[1:] else main()
+    if len(sys.argv) == 3:
+        read_matrix(sys.argv[2], edges=sys.argv[1] == "edges")
+        print(peak_memory())
+    else:
+        main([1, 10] if "--large" in sys.argv else [1])

@@ -4,7 +4,6 @@
 """
 
 import os
-import unicodedata
 from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -15,6 +14,7 @@ from scipy import sparse
 from symlr.compiled.score.function import real_array
 from symlr.errors import InputError
 from symlr.files import Labelled, PathLike, read_matrix
+from symlr.files.cells import plain
 from symlr.files.frames import from_anndata, from_frame
 from symlr.machine import cores, require_memory
 from symlr.matrices.listed import ListedEntries
@@ -90,7 +90,7 @@ def matching(given: Names, wanted: Names, what: str, owner: str) -> Array | slic
     """
     if given is None or wanted is None or given == wanted:
         return slice(None)
-    given, wanted = _comparable(given), _comparable(wanted)
+    given, wanted = list(map(plain, given)), list(map(plain, wanted))
     if given == wanted:
         return slice(None)
     if set(given) == set(wanted):
@@ -109,10 +109,6 @@ def matching(given: Names, wanted: Names, what: str, owner: str) -> Array | slic
         f"The names of {what} and of {owner} differ: {cause}. Name them alike, or to match them by position, give "
         "one without names."
     )
-
-
-def _comparable(names: list[str]) -> list[str]:
-    return [unicodedata.normalize("NFC", name.strip()) for name in names]  # an accent has two encodings
 
 
 def _is_mere_numbering(names: list[str], other: list[str]) -> bool:
@@ -157,7 +153,7 @@ def _with_sides_alike(table: Labelled) -> Labelled:
     values, rows, columns = table
     if rows is None or columns is None or rows == columns:
         return table
-    rows, columns = _comparable(rows), _comparable(columns)
+    rows, columns = list(map(plain, rows)), list(map(plain, columns))
     place = {name: at for at, name in enumerate(dict.fromkeys(rows + columns))}
     if len(place) == len(rows) == len(columns) or set(rows) == set(columns):
         return Labelled(values[:, matching(columns, rows, "the columns", "the rows")], table.rows, table.rows)

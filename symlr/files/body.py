@@ -22,6 +22,7 @@ from symlr.protocols import Array
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is near one in Paris and above a thousand in London
 # pyarrow pays for each column of each block, so a block must hold many lines.
 _LEAST_BLOCK, _BLOCK_PER_COLUMN, _MOST_BLOCK = 2**24, 2**13, 2**30
+_JOINED_CELLS = 2**13  # at a time, so that no second copy of the whole text is made
 
 Body = tuple[Array, list[Array]]  # a matrix of numbers, and an array of strings for each column of text
 
@@ -38,17 +39,20 @@ def read_body(
     return _cell_by_cell(sheet, rows, numeric, textual, headings)
 
 
-def joined(sheet: Sheet, rows: Array) -> bytes:
+def joined(sheet: Sheet, rows: Array) -> memoryview:
     """Return some rows as a file of their own."""
     is_unbroken = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
     lines = sheet.lines[rows[0] : rows[-1] + 1] if is_unbroken else [sheet.lines[row] for row in rows.tolist()]
-    return "\n".join(lines).encode()
+    file, step = io.BytesIO(), 1 + _JOINED_CELLS // sheet.width
+    for start in range(0, len(lines), step):
+        file.write("\n".join([*lines[start : start + step], ""]).encode())
+    return file.getbuffer()
 
 
-def parse(sheet: Sheet, body: bytes, rows: Array, numeric: list[int], textual: list[int], mark: str) -> Body:
+def parse(sheet: Sheet, body: memoryview, rows: Array, numeric: list[int], textual: list[int], mark: str) -> Body:
     """Return what the library reads, or raise ValueError."""
-    if mark == sheet.separator:
-        raise ValueError("The decimal commas are in quotes.")
+    if mark == sheet.separator or not np.frombuffer(body, np.uint8).all():
+        raise ValueError("The decimal commas are in quotes, or there is a zero byte, at which pandas ends a cell.")
     # pyarrow knows neither runs of spaces nor a space before a quote.
     last = sheet.lines[rows[-1]] if len(rows) else ""
     is_spaced = last != " ".join(last.split()) if sheet.separator == SPACES else f'{sheet.separator} "' in last
@@ -59,7 +63,9 @@ def parse(sheet: Sheet, body: bytes, rows: Array, numeric: list[int], textual: l
     return values, texts
 
 
-def _with_pyarrow(sheet: Sheet, body: bytes, rows: Array, numeric: list[int], textual: list[int], mark: str) -> Body:
+def _with_pyarrow(
+    sheet: Sheet, body: memoryview, rows: Array, numeric: list[int], textual: list[int], mark: str
+) -> Body:
     import pyarrow as pa
     from pyarrow import csv
 
@@ -79,7 +85,9 @@ def _with_pyarrow(sheet: Sheet, body: bytes, rows: Array, numeric: list[int], te
     return np.concatenate([batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches]), texts
 
 
-def _with_pandas(sheet: Sheet, body: bytes, rows: Array, numeric: list[int], textual: list[int], mark: str) -> Body:
+def _with_pandas(
+    sheet: Sheet, body: memoryview, rows: Array, numeric: list[int], textual: list[int], mark: str
+) -> Body:
     import pandas as pd
 
     frame = pd.read_csv(

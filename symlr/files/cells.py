@@ -1,6 +1,7 @@
 """What one cell of a text file holds: a number, a missing value or a name."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -24,6 +25,11 @@ def name(cell: str) -> str:
     """Return the name in a cell, without the apostrophe that `inert` adds."""
     cell = cell.strip()
     return cell[1:] if cell[:1] == "'" and cell[1:2] in _FORMULA_STARTS else cell
+
+
+def plain(name: str) -> str:
+    """Return a name as it is compared with others: an accent has two encodings, and so has a space."""
+    return unicodedata.normalize("NFC", name.strip()).replace("\xa0", " ")
 
 
 def number(cell: str) -> float | None:

@@ -100,7 +100,7 @@ def read_parquet(path: PathLike, options: FileOptions) -> Labelled:
 def workbook_lines(path: PathLike, wanted: str | None) -> list[str]:
     """Return a sheet as the lines of a CSV file, with every digit. Unless one is `wanted`, it is the one with data."""
     calamine = _library("python_calamine", path)
-    with decoding(path, "spreadsheet"), calamine.CalamineWorkbook.from_path(str(path)) as book:
+    with decoding(path, "spreadsheet"), calamine.load_workbook(str(path)) as book:
         if wanted is not None and wanted not in book.sheet_names:
             raise InputError(f"{path} has no sheet {wanted!r}. It holds {', '.join(book.sheet_names)}.")
         visible = [
@@ -108,8 +108,9 @@ def workbook_lines(path: PathLike, wanted: str | None) -> list[str]:
             for sheet in book.sheets_metadata
             if sheet.visible == calamine.SheetVisibleEnum.Visible and sheet.typ == calamine.SheetTypeEnum.WorkSheet
         ]
-        sheets = {title: book.get_sheet_by_name(title) for title in (visible if wanted is None else [wanted])}
-        cells = {title: rows for title, sheet in sheets.items() if (rows := sheet.to_python())}
+        titles = visible if wanted is None else [wanted]
+        sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
+        cells = {title: rows for title, sheet in sheets.items() if (rows := sheet.to_python(preserve_errors=True))}
         # A sheet of notes has a single column or a single row, or a number at most.
         tables = [title for title, rows in cells.items() if min(len(rows), len(rows[0])) > 1] or list(cells)
         tables = [title for title in tables if _holds_numbers(cells[title])] or tables
@@ -126,7 +127,7 @@ def _holds_numbers(rows: list[list[Any]]) -> bool:
 
 
 def _as_line(cells: list[Any]) -> str:
-    """Write cells as a spreadsheet shows them: it holds the year 2020 as a float."""
-    line = io.StringIO()
+    """Write cells as a spreadsheet shows them. It holds the year 2020 as a float, and #REF! as an object."""
+    line, cells = io.StringIO(), [getattr(cell, "value", cell) for cell in cells]
     csv.writer(line).writerow(int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells)
     return line.getvalue().removesuffix("\r\n")

@@ -8,7 +8,7 @@ import numpy as np
 
 from symlr.errors import InputError, warn
 from symlr.files.body import joined, parse, read_body
-from symlr.files.cells import is_padded, is_text, name, node_number, shown
+from symlr.files.cells import is_padded, is_text, name, node_number, plain, shown
 from symlr.files.labelled import Labelled
 from symlr.files.lists import TWO_KINDS, find_listing, is_value_heading
 from symlr.files.options import FileOptions
@@ -20,6 +20,7 @@ MOST_DENSE_CELLS = 2**24  # 128 MiB of float64; a larger table with gaps keeps o
 # Numbers this sparse are identifiers; a row for each number in between could exhaust the memory.
 _MOST_ROWS_PER_NODE, _ALWAYS_AFFORDABLE, _ALWAYS_BELIEVED = 100, 100_000, 2_000_000
 _PADDED = re.compile(rb"0(?<![\d.+-]0)\d")  # the start of 007
+_POINT = re.compile(rb"\.")
 _BIPARTITE = re.compile(r"%\s*bip\b")  # how a KONECT file starts
 _STATED_SIZE = re.compile(r"%\s*\d+\s+(\d{1,99})\s+(\d{1,99})\s*")  # its second line: links, rows and columns
 _AS_NAMES = "If nodes are names and not numbers, pass --names rows, or --names both if there is a header."
@@ -58,7 +59,7 @@ class Links:
         if self.are_names or self.sheet.worded & set(self.columns):
             return None
         body = joined(self.sheet, self.rows)
-        if _PADDED.search(body) or (self.sheet.separator == ";" and b"." in body):
+        if _PADDED.search(body) or (self.sheet.separator == ";" and _POINT.search(body)):
             return None
         with suppress(ValueError):
             table, _ = parse(self.sheet, body, self.rows, self.columns, [], ".")
@@ -90,7 +91,7 @@ class Links:
 
         if cells.dtype == object:
             codes, distinct = pd.factorize(cells)
-            words = [unicodedata.normalize("NFC", name(word)) for word in distinct]  # an accent has two encodings
+            words = [plain(name(word)) for word in distinct]
             if "" in words:
                 raise refuse(int(np.argmax(codes == words.index(""))), "the node is missing.")
             if (order := self._as_names(words)) is not None:
@@ -101,10 +102,13 @@ class Links:
                 raise refuse(int(np.argmax(codes == numbers.index(None))), cause)
             cells = np.array(numbers, np.int64 if max(filter(None, numbers), default=0) < 2**63 else object)[codes]
 
-        present = _distinct(cells)
-        least, most = int(present[0]), int(present[-1])
-        if least <= 1 and most <= max(_ALWAYS_AFFORDABLE, _MOST_ROWS_PER_NODE * len(present)):
+        least, most = int(cells.min()), int(cells.max())
+        # The first links mostly show enough nodes, and spare sorting them all.
+        parts = cells[: 1 + most // 10], cells
+        limits = (max(_ALWAYS_AFFORDABLE, _MOST_ROWS_PER_NODE * len(_distinct(part))) for part in parts)
+        if least <= 1 and any(most <= limit for limit in limits):
             return (cells - least).reshape(-1, len(fields)), list(map(str, range(least, most + 1)))
+        present = _distinct(cells)
         if least <= 1 and len(fields) == 2:
             cause = f"node {most} needs that many rows, but only {len(present)} nodes have links. {_AS_NAMES}"
             raise refuse(int(np.argmax(cells)), cause)
@@ -167,7 +171,7 @@ def _distinct(numbers: Array) -> Array:
 
 
 def _graph(links: Links) -> Labelled:
-    from scipy.sparse import csr_array, triu
+    from scipy.sparse import csr_array
 
     ends, nodes = links.nodes(0, 1)
     (source, target), size = ends.astype(np.int64, copy=False).T, len(nodes)
@@ -176,11 +180,14 @@ def _graph(links: Links) -> Labelled:
         matrix = csr_array((weights, np.divmod(places, size)), shape=(size, size))
     else:
         places, weights = links.merged(np.minimum(source, target) * size + np.maximum(source, target), source > target)
-        upper = csr_array((weights, np.divmod(places, size)), shape=(size, size))
-        matrix = csr_array(upper + triu(upper, 1).T)
+        low, high = np.array(np.divmod(places, size), np.int32)
+        off = low != high
+        # With the lower triangle first, each row comes out sorted.
+        entries = np.r_[weights[off], weights], (np.r_[high[off], low], np.r_[low[off], high])
+        matrix = csr_array(entries, shape=(size, size))
         if len(places) < len(source) and links.options.repeats is None:
             both = len(_distinct(source * size + target)) - len(places)
-            if both and (single := np.count_nonzero(places % (size + 1)) - both):
+            if both and (single := np.count_nonzero(off) - both):
                 warn(
                     f"{links.sheet.path} looks like a directed graph: {both} links are listed in both directions and "
                     f"{single} in one. Every link is read as undirected; --directed keeps the directions."

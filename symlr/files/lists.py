@@ -1,6 +1,7 @@
 """The layout of a list of edges or of triples: its header, and which columns hold the nodes and the values."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from symlr.errors import InputError, warn
@@ -73,7 +74,11 @@ def find_listing(sheet: Sheet, options: FileOptions) -> Listing:
         flag = "--edges" if options.edges else "--triples"
         advice = f"Choose them with --columns, or if it is a matrix leave out {flag}."
         raise sheet.refusal(top, None, f"a line of {flag} has {kind}, but this file has {len(columns)}. {advice}")
-    if headings and options.edges and options.columns is None and options.names is None:
+    if set(columns[2:]) & sheet.worded and len(sheet.sample) > 1:
+        cause = f"{shown(sheet.sample[0][columns[2]])} is not a number, but stands where the values do."
+        advice = "Choose the two nodes, and then any value, with --columns."
+        raise sheet.refusal(rows[-1], columns[2], f"{cause} {advice}")
+    if headings and options.edges and options.columns is None:
         _require_one_kind(sheet, headings, columns)
     return Listing(rows, columns, headings)
 
@@ -188,9 +193,14 @@ def _fields(sheet: Sheet, columns: list[int], headings: list[str] | None, option
             warn(f"The column {shown(headings[notes[0]])} of {sheet.path} holds text, so the links have no weights.")
         return ends + [at for at in rest if at not in notes]
     if len(columns) == 3 and len(numeric) == 1 and not valued:  # two columns of names
+        # Whole numbers in the middle may be items, and those that count or are headed so are identifiers.
         cells = [line[numeric[0]] for line in reversed(sheet.sample)]
-        are_whole = all(map(str.isdecimal, cells))
-        valued = numeric if not are_whole or (options.edges and len(set(cells)) < len(cells)) else []
+        is_headed = headings and _headed(f"{_LABELS}|{_USERS}|{_ITEMS}", headings, numeric, -1)
+        is_between = numeric == columns[1:2] and options.triples
+        if all(map(str.isdecimal, cells)):
+            is_counted = len(cells) > 2 and all(int(b) == int(a) + 1 for a, b in pairwise(cells))
+            numeric = [] if is_between or is_counted else numeric
+        valued = [] if is_headed else numeric
     if len(valued) == 1 and len(columns) == 3:
         return [at for at in columns if at not in valued] + valued
     return columns[:3] if valued == columns[2:3] else columns

@@ -162,7 +162,7 @@ class Margins:
         # Above names such as r1 or 2024-05-01, a word with no digit is likely a heading.
         has_digit = [any(map(str.isdigit, cell)) for cell in self.side]
         has_corner = named and not has_digit[0] and all(has_digit[1:])
-        if is_far and (is_ordered or are_distinct_integers(top)):
+        if is_far and ((len(top) > 1 and _is_ordered(values)) or are_distinct_integers(top)):
             return True
         if has_corner and (is_even or (is_ordered and (is_apart or counts(top)))):
             return True

@@ -1,13 +1,12 @@
 """How a file is to be read, and which of its columns."""
 
 import math
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 from symlr.errors import InputError
-from symlr.files.cells import shown
+from symlr.files.cells import plain, shown
 from symlr.files.text import split_cells
 from symlr.files.whole import PathLike
 
@@ -62,11 +61,11 @@ class FileOptions:
     def are_named_in(self, cells: Sequence[str]) -> bool:
         """Tell whether a line holds every chosen name, and so is the header. Small numbers may count columns."""
         labels = {*_labels(self.columns), *_labels(self.drop)}
-        return not all(_place(label, len(cells)) for label in labels) and labels <= set(map(_plain, cells))
+        return not all(_place(label, len(cells)) for label in labels) and labels <= set(map(plain, cells))
 
     def pick(self, path: PathLike, headings: Sequence[str] | None, width: int) -> list[int]:
         """Return the positions of the chosen columns. A number that names no column counts them from 1."""
-        known = [_plain(heading) for heading in headings or ()]
+        known = [plain(heading) for heading in headings or ()]
         dropped = {at for label in _labels(self.drop) for at in _find(path, label, known, width, "--drop")}
         kept = [at for label in _labels(self.columns) for at in _find(path, label, known, width, "--columns")]
         chosen = [at for at in dict.fromkeys(kept or range(width)) if at not in dropped]
@@ -79,11 +78,7 @@ def _labels(names: ColumnNames | None) -> tuple[str, ...]:
     if names is None:
         return ()
     cells = split_cells(names, ",") if isinstance(names, str) else names
-    return tuple(label for cell in cells if (label := _plain(str(cell))))
-
-
-def _plain(label: str) -> str:
-    return unicodedata.normalize("NFC", label.strip())
+    return tuple(label for cell in cells if (label := plain(str(cell))))
 
 
 def _place(label: str, width: int) -> int | None:

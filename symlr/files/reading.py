@@ -2,6 +2,7 @@
 
 import re
 import stat
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ from symlr.files.links import read_list
 from symlr.files.lists import looks_like_edges
 from symlr.files.market import read_market
 from symlr.files.options import FileOptions
-from symlr.files.tables import read_table, without_totals
+from symlr.files.tables import read_table
 from symlr.files.text import SAMPLE, Sheet, read_lines
+from symlr.files.totals import without_totals
 from symlr.files.whole import PathLike
 
 READ_BY_SUFFIX = (".npy", ".npz", ".mat", ".mtx", ".h5ad", ".parquet", *frames.WORKBOOKS)
@@ -96,7 +98,8 @@ def read_matrix(path: PathLike, **options: Any) -> Labelled:
     if kind == ".parquet" and given.is_list:
         frame = frames.parquet_frame(path)
         frame = frame.reset_index() if all(frame.index.names) else frame
-        return _read_sheet(path, frame.to_csv(index=False, lineterminator="\n").split("\n"), ",", given)
+        headed = replace(given, names="both" if given.names in ("rows", "both") else "columns")
+        return _read_sheet(path, frame.to_csv(index=False, lineterminator="\n").split("\n"), ",", headed)
 
     if flag := next((flag for flag in ("edges", "triples", "names", "skip") if getattr(given, flag)), None):
         raise InputError(f"--{flag} is for delimited text and workbooks, but {path} is a {kind} file. Leave it out.")

@@ -1,22 +1,17 @@
 """Reading a table of numbers: find its header and names, parse the body, and check what came out."""
 
-import re
-
 import numpy as np
 
 from symlr.errors import InputError, warn
 from symlr.files.body import read_body
-from symlr.files.cells import filled_width, is_text, name, shown
+from symlr.files.cells import filled_width, is_text, name
 from symlr.files.labelled import Labelled
 from symlr.files.layout import commented_header, find_start, is_comment, shape_of
 from symlr.files.names import INDEX_HEADING, Margins, are_distinct_integers
 from symlr.files.options import FileOptions
 from symlr.files.text import SPACES, Sheet
+from symlr.files.totals import without_totals
 from symlr.protocols import Array
-
-_TOTAL = re.compile(r"(?i:(grand |sub|row |column )?totals?|sum)[:.]?|All|all")  # ALL is a disease, and a share
-_SUMS = 200  # entries of a last line that are compared with the sums of the other lines
-_ROUNDING = 1e-3  # the share by which a printed total may miss the sum
 
 
 def read_table(sheet: Sheet, options: FileOptions) -> Labelled:
@@ -29,9 +24,6 @@ def read_table(sheet: Sheet, options: FileOptions) -> Labelled:
     chosen = [at for at in chosen if at not in naming]
     values, texts = read_body(sheet, rows, chosen, naming, headings)
     names = [name(cell) for cell in texts[0]] if texts else []
-    if headings and len(names) > 1 and not names[0] and all(names[1:]) and options.names is None:
-        cause = "this could be a second header, or a row with no name."
-        raise sheet.refusal(rows[0], None, f"{cause} Pass --skip {rows[0]} to make it the header, or --names both.")
     table = Labelled(values, names if any(names) else None, headings and [headings[at] for at in chosen])
     return without_totals(sheet.path, _without_padding(sheet, table, rows, chosen), options.totals)
 
@@ -49,6 +41,8 @@ def _layout(sheet: Sheet, options: FileOptions) -> tuple[list[str] | None, Array
     if len(cells) < sheet.width - 1 or any(cells[sheet.width :]):
         raise sheet.ragged(top)
 
+    if is_worded and len(rows) > 2:
+        _refuse_second_header(sheet, rows[1:], 0 in sheet.worded and options.names is None)
     if options.names is not None:
         is_named, has_header = options.names in ("rows", "both"), options.names in ("columns", "both")
     else:
@@ -85,6 +79,17 @@ def _refuse_title_as_header(sheet: Sheet, rows: Array, has_header: bool) -> None
     if has_header and is_spaced and rows[0] == sheet.rows[0] and sheet.is_above_gap(rows[0]):
         advice = f"Pass --skip {rows[0] + 1} for a title, or --names columns or both for a header."
         raise sheet.refusal(rows[0], None, f"this could be a title or a header. {advice}")
+
+
+def _refuse_second_header(sheet: Sheet, rows: Array, needs_name: bool) -> None:
+    """Refuse a line under the header that holds units, or that has no name while the rows have."""
+    line = shape_of(sheet, sheet.cells(rows[0]))
+    advice = f"Start it with #, or pass --skip {rows[0]} to make it the header."
+    if line.texts and not line.numbers and sum(map(is_text, line.cells)) > len(sheet.worded) + 1:
+        raise sheet.refusal(rows[0], None, f"this line holds words, as units or a second header do. {advice}")
+    if needs_name and not line.cells[0] and sheet.first(rows[1]) and sheet.first(rows[-1]):
+        cause = "this could be a second header, or a row with no name."
+        raise sheet.refusal(rows[0], None, f"{cause} {advice} If it is a row, pass --names both.")
 
 
 def _without_notes(sheet: Sheet, rows: Array) -> Array:
@@ -181,34 +186,3 @@ def _span(kept: Array) -> Array:
 
 def _is_triangle(values: Array) -> bool:
     return len(values) > 1 and not (np.triu(~np.isnan(values), 1).any() and np.tril(~np.isnan(values), -1).any())
-
-
-def without_totals(path: object, table: Labelled, choice: str | None) -> Labelled:
-    """Refuse margins of totals, or leave them out if the `choice` is "drop"."""
-    if choice == "keep":
-        return table
-    rows, columns = _totals(table.values, table.rows), _totals(table.values.T, table.columns)
-    if choice is None and not (table.rows or table.columns or (rows.any() and columns.any())):
-        return table
-    for side, found, names in ("row", rows, table.rows), ("column", columns, table.columns):
-        if found.any() and choice is None:
-            label = shown(names[np.argmax(found)]) if names else np.argmax(found) + 1
-            advice = "Pass --totals drop to leave out such rows and columns, or --totals keep if they are data."
-            raise InputError(f"{path}: {side} {label} seems to be a total of the others. {advice}")
-    return table.part(~rows, ~columns) if rows.any() or columns.any() else table
-
-
-def _totals(values: Array, names: list[str] | None) -> Array:
-    """Return which rows are totals: a last one that is named so or adds up the others, and a first that does both."""
-    found, part = np.zeros(len(values), bool), np.nan_to_num(values[:, :_SUMS])
-    if len(values) < 3:
-        return found
-    for at in 0, -1:
-        others = np.delete(part, at, axis=0)
-        with np.errstate(all="ignore"):
-            adds_up = np.allclose(others.sum(axis=0), part[at], rtol=_ROUNDING, atol=0)
-        is_named = names is not None and _TOTAL.fullmatch(names[at]) is not None
-        # With fewer terms or fewer sums, small numbers add up by chance.
-        is_telling = np.sum((np.count_nonzero(others, axis=0) >= 3) & (part[at] != 0)) >= 3
-        found[at] = (is_named or (adds_up and is_telling)) if at else is_named and adds_up
-    return found

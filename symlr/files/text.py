@@ -5,23 +5,24 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 
 import numpy as np
 
 from symlr.errors import InputError
-from symlr.files.cells import filled_width, is_text
+from symlr.files.cells import filled_width, is_number, is_text
 from symlr.files.whole import PathLike
 from symlr.protocols import Array
 
 SAMPLE = 25  # lines that show the layout; taken from the end, away from any title
 SPACES = " "  # as a separator, any run of white space
 _PROBED = 50  # columns at either end of a line that show its layout
+_BLOCK, _SHORT = 4096, 80  # lines that are searched at once, if the first has fewer characters than this
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
 _OPEN_QUOTE = re.compile(r'(?:^|[\t;|, ])"(?:[^"]|"")*$')
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
-_MARKED = re.compile(r"\s*([%!]|#(?!N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!))")  # those are a spreadsheet's errors
+_MARKED = re.compile(r"\s*([%!]|```|#(?!N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!))")  # not a spreadsheet's errors
 
 
 def read_lines(path: PathLike, encoding: str | None) -> list[str]:
@@ -29,20 +30,21 @@ def read_lines(path: PathLike, encoding: str | None) -> list[str]:
     opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
     kind = encoding or "UTF-8"
     advice = "Pass --encoding, such as cp1252 or utf-16 from Windows, or save it as UTF-8 ('CSV UTF-8')."
+    lines: list[str] = []
     try:
         with opener(path, "rt", encoding=kind) as file:
-            text = file.read()
+            lines.extend(map(str.removesuffix, file, repeat("\n")))
     except LookupError as error:
         raise InputError(f"--encoding {kind!r} is not known. Try utf-8, cp1252, latin-1 or utf-16.") from error
     except UnicodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
-        raise InputError(f"{path}, line {line}: the file is not {kind} text. {advice}") from error
+        unread = error.object.count(b"\n", 0, error.start) if isinstance(error, UnicodeDecodeError) else 0
+        raise InputError(f"{path}, line {len(lines) + unread + 1}: the file is not {kind} text. {advice}") from error
     except (EOFError, zlib.error) as error:
         raise InputError(f"{path} is truncated or damaged: {error}.") from error
-    if (zero := text.find("\0")) >= 0:
-        line = text.count("\n", 0, zero) + 1
-        raise InputError(f"{path}, line {line}: a zero byte: the file is damaged or not {kind} text. {advice}")
-    return text.removeprefix("\ufeff").split("\n")
+    if any("\0" in line for line in lines[:SAMPLE]):
+        raise InputError(f"{path} holds zero bytes: it is damaged or not {kind} text. {advice}")
+    lines[:1] = ["".join(lines[:1]).removeprefix("\ufeff")]
+    return lines
 
 
 class Sheet:
@@ -68,7 +70,7 @@ class Sheet:
         self.path, self.lines, self.margin = path, lines, 0
         if declared := re.fullmatch(r"sep=(.)\s*", lines[0]):  # Excel's hint
             separator, lines[0] = declared[1], ""
-        unusual = [row for row, line in enumerate(lines) if not line[:1].isalnum() or '"' in line]
+        unusual = _unusual_rows(lines)
         unusual += [emptied for row in unusual if '"' in lines[row] for emptied in self._join_quoted(row)]
         self.marked = {row for row in unusual if _MARKED.match(lines[row])}
         hollow = {row for row in unusual if not lines[row].strip(_SEPARATORS + ' "\xa0')}
@@ -78,6 +80,9 @@ class Sheet:
         if not last:
             raise InputError(f"{path} is empty: it holds no numbers.")
         self.separator = separator or _separator([lines[row] for row in last])
+        if not any(map(is_number, self.cells(last[0]))):  # a header, perhaps of rows that are all named like #1
+            below = [row for row in sorted(self.marked, reverse=True)[:SAMPLE] if row > last[0]]
+            last = [row for row in below if len(self.first(row)) > 1 and is_number(self.cells(row)[-1])] + last
         self.margin = self._cut_margin(last, hollow)
         split = [self.cells(row) for row in last]
         self.width = Counter(map(len, split)).most_common(1)[0][0]
@@ -89,11 +94,11 @@ class Sheet:
         # pandas writes "" for the missing entry of a single column.
         blank = [row for row in sorted(hollow) if not any(self.cells(row)) and (lines[row], self.width) != ('""', 1)]
         self.bare = [row for row in blank if self.separator != SPACES and len(self.cells(row)) == self.width]
-        self.rows = np.delete(np.arange(len(lines)), blank)
+        self.rows = np.delete(np.arange(len(lines)), blank) if blank else np.arange(len(lines))
 
     def unmarked(self) -> Array:
         """Return the rows that do not start as a comment does."""
-        return self.rows[~np.isin(self.rows, list(self.marked))]
+        return self.rows[~np.isin(self.rows, list(self.marked))] if self.marked else self.rows
 
     def cells(self, row: int) -> list[str]:
         """Return the cells of a line."""
@@ -169,6 +174,19 @@ def split_cells(line: str, separator: str) -> list[str]:
         return list(map(str.strip, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
     except csv.Error:  # a cell too long for csv, as a whole line is under the wrong separator
         return [line]
+
+
+def _unusual_rows(lines: list[str]) -> list[int]:
+    """Return the lines that hold a quote or start with no letter or digit: only they may be blank or comments."""
+    found = []
+    for start in range(0, len(lines), _BLOCK):
+        block = lines[start : start + _BLOCK]
+        if len(block[0]) < _SHORT:  # a million edges are passed over faster as text than line by line
+            text = "\n".join(["", *block, ""])
+            if '"' not in text and not re.search(r"\n\W", text):
+                continue
+        found += [row for row, line in enumerate(block, start) if not line[:1].isalnum() or '"' in line]
+    return found
 
 
 def _is_worded(cells: list[str]) -> bool:

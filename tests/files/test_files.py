@@ -18,15 +18,6 @@ M = [[0.5, -1.25, 2.0], [3.5, 4.0, -0.75]]
 R, C = ["p", "q"], ["a", "b", "c"]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="data.csv", **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_matrix(tmp_path / name, **options)
-
-    return read
-
-
 def dense(values):
     return values.toarray() if sparse.issparse(values) else values
 

@@ -13,15 +13,6 @@ STARS = [[5, NAN, 4], [NAN, 0, NAN], [NAN, NAN, NAN], [2, 1, NAN]]
 GROUPED = ";a;b;c;group\nr1;1.5;2.5;0.5;north\nr2;3.5;0.25;1.75;south\n"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, name="data.csv", **options):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_matrix(tmp_path / name, **options)
-
-    return read
-
-
 def assert_table(table, values, rows=None, columns=None):
     np.testing.assert_array_equal(table.values.toarray() if sparse.issparse(table.values) else table.values, values)
     assert (table.rows, table.columns) == (rows and list(rows), columns and list(columns))
