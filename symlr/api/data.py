@@ -208,8 +208,6 @@ def _real(values: Any, what: str) -> "Array | sparse.sparray | ListedEntries":
         return sparse.csr_array(values) if values.ndim == 2 else values
     if isinstance(values, list | tuple) and values and np.ma.isMaskedArray(values[0]):
         values = np.ma.stack(values)
-    if np.ma.isMaskedArray(values):
-        return np.where(np.ma.getmaskarray(values), np.nan, real_array(values.filled(0), what))
     return real_array(values, what)
 
 

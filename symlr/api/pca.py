@@ -39,6 +39,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 DEFAULT_CHANNEL, DEFAULT_NOISE = "z + w", "normal(0, s)"
+ROUGH = (
+    "The fit of a large sparse matrix stops at its Fisher matrix, which gives scores but no fitted means or variances. "
+    "For those, give the matrix as a dense array or a .npy file."
+)
 _EVALUATIONS = 150  # of each entry in a fit: three nodes, two sides and about 25 rounds
 _HIDDEN_SAMPLE = 1_000_000  # hidden entries that are scored
 _CHANNEL_ARGUMENTS = ("h", "likelihood", "noise", "noise_support", "support", "discrete", "assume")
@@ -76,7 +80,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     scores_, components_
         The posterior mean of u_i·v_j is ``scores_ @ components_``. The rows of `components_` are orthonormal.
     score_variances_, component_variances_
-        The posterior variance of each of their entries.
+        The posterior variance of each of their entries. None where a large sparse matrix stops at its Fisher matrix.
     singular_values_, n_components_
         The norms of the columns of `scores_`, and their number.
     row_offset_, column_offset_
@@ -193,11 +197,13 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         model = fitting.model
         self._family, self._model, self._learner = family, model, fitting.learner
         self._axes, self._spectrum = results.principal_axes(model), fitting.spectrum
-        self._is_spectral = fitting.is_spectral
+        self._is_rough = fitting.is_spectral and model.rank > 0
         self.n_components_ = self._n_features_out = model.rank
         self.singular_values_ = self._axes.values
         self.scores_, self.score_variances_ = model.side(ROWS).along(self._axes.to_scores)
         self.components_, self.component_variances_ = (a.T for a in model.side(COLUMNS).along(self._axes.to_components))
+        if self._is_rough:
+            self.score_variances_ = self.component_variances_ = None  # type: ignore[assignment]
         self.row_offset_, self.column_offset_ = model.offsets()
         self.parameters_ = {name: value if np.ndim(value) else float(value) for name, value in model.theta.items()}
         self.converged_, self.n_iter_, self.warnings_ = fitting.converged, fitting.steps, fitting.remarks()
@@ -242,6 +248,8 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def fitted_mean(self, rows: ArrayLike | None = None, columns: ArrayLike | None = None) -> Array:
         """Return E[Y] at every entry, missing or not; or at the positions that `rows` and `columns` list."""
         check_is_fitted(self)
+        if self._is_rough:
+            raise InputError(ROUGH)
         shape = len(self.row_offset_), len(self.column_offset_)
         if rows is None and columns is None:
             require_memory(8 * shape[0] * shape[1], "The fitted mean", "Ask for some rows and columns.")

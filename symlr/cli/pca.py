@@ -77,7 +77,8 @@ def pca(data: str, seed: int | None, symmetric: bool, style: str, plot: str | No
 
 
 def _write(found: "FisherPCA", name: str, path: str) -> None:
-    from symlr.errors import warn
+    from symlr.api.pca import ROUGH
+    from symlr.errors import InputError, warn
     from symlr.files import write_matrix
     from symlr.files.whole import remove_file
 
@@ -85,6 +86,8 @@ def _write(found: "FisherPCA", name: str, path: str) -> None:
         write_matrix(path, found.fitted_mean(), rows=found.row_names_, columns=found.column_names_)
     elif found.n_components_:
         values = {"out": found.scores_, "variance_out": found.score_variances_, "column_out": found.components_.T}[name]
+        if values is None:
+            raise InputError(ROUGH)
         rows = found.column_names_ if name == "column_out" else found.row_names_
         write_matrix(path, values, rows=rows, columns=rows and found.get_feature_names_out())
     else:

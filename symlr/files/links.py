@@ -170,6 +170,12 @@ def _distinct(numbers: Array) -> Array:
     return ordered[np.r_[True, ordered[1:] != ordered[:-1]]]
 
 
+def _split(places: Array, width: int) -> tuple[Array, Array]:
+    """Return the row and the column of each place, in the 32 bits that scipy then keeps for its indices."""
+    rows, columns = np.divmod(places, width)
+    return rows.astype(np.int32), columns.astype(np.int32)
+
+
 def _graph(links: Links) -> Labelled:
     from scipy.sparse import csr_array
 
@@ -177,10 +183,10 @@ def _graph(links: Links) -> Labelled:
     (source, target), size = ends.astype(np.int64, copy=False).T, len(nodes)
     if links.options.directed:
         places, weights = links.merged(source * size + target)
-        matrix = csr_array((weights, np.divmod(places, size)), shape=(size, size))
+        matrix = csr_array((weights, _split(places, size)), shape=(size, size))
     else:
         places, weights = links.merged(np.minimum(source, target) * size + np.maximum(source, target), source > target)
-        low, high = np.array(np.divmod(places, size), np.int32)
+        low, high = _split(places, size)
         off = low != high
         # With the lower triangle first, each row comes out sorted.
         entries = np.r_[weights[off], weights], (np.r_[high[off], low], np.r_[low[off], high])
@@ -203,7 +209,7 @@ def _rectangle(links: Links, stated: tuple[int, int]) -> Labelled:
     (i, rows), (j, columns) = links.nodes(0), links.nodes(1)
     rows, columns = _up_to(links, rows, stated[0]), _up_to(links, columns, stated[1])
     places, values = links.merged(i.ravel().astype(np.int64) * len(columns) + j.ravel().astype(np.int64))
-    matrix = csr_array((values, np.divmod(places, len(columns))), shape=(len(rows), len(columns)))
+    matrix = csr_array((values, _split(places, len(columns))), shape=(len(rows), len(columns)))
     unlisted = links.options.unlisted
     if links.options.edges or unlisted == 0 or (unlisted is None and links.values is None):
         matrix.eliminate_zeros()

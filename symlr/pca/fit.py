@@ -135,7 +135,7 @@ class Fitting:
         if self.is_spectral:
             found.append(
                 "This matrix is large and sparse, so the components are the outliers of its Fisher matrix, with no "
-                "Fisher scoring. They serve to embed and to cluster; fitted means and variances are rough."
+                "Fisher scoring. They serve to embed and to cluster; fitted means and variances are withheld."
             )
         if self._settings.rank is None and self.model.rank == _MOST_CHOSEN:
             found.append(

@@ -120,6 +120,10 @@ def test_a_graph_has_components_only_if_it_has_communities(is_large, monkeypatch
     links, labels = graph(rng, 700, 14, groups=2, inside=0.7)
     assert fit(links).n_components_ == 1
     assert abs(agreement(pca.scores_ > 0, labels)) > 0.8
+    assert (pca.score_variances_ is None) == is_large
+    if is_large:
+        with pytest.raises(symlr.InputError, match="no fitted means"):
+            pca.fitted_mean()
 
 
 def test_a_rate_of_one_in_a_million_is_found():
