@@ -16,6 +16,7 @@ _CURVES = {
     "mmse": ("MMSE", "black", "--"),
     "spectral_overlap": ("spectral overlap", "C1", "-"),
     "test_error": ("Bayes test error", "C2", ":"),
+    "amp_test_error": ("test error of GAMP", "C2", "-."),
 }
 
 
@@ -26,6 +27,8 @@ def learning_curves(table: Columns, ax: "Axes | None") -> "Axes":
     for name, (label, colour, dashes) in _CURVES.items():
         if name not in table.columns or np.isnan(values := table[name][order].astype(float)).all():
             continue
+        if name == "amp_test_error" and "test_error" in table.columns and (table[name] == table["test_error"]).all():
+            continue  # with no hard phase, the two are one curve
         label = "" if label in labelled else label
         if is_measured:
             spread = np.nan_to_num(table[f"{name}_stderr"][order].astype(float))

@@ -4,6 +4,8 @@ It needs only m(u) = E[y | u], smoothed by what is still unknown of the index u:
 
     labels -1 and 1:  the rate of misclassification is (1 - E|M(ω)|)/2
     any others:       the mean squared error is E y² - E M(ω)²
+
+Labels are measured from a typical one, so that an offset costs that difference no digits.
 """
 
 import math
@@ -18,16 +20,19 @@ from symlr.numerics.panels import between, label_nodes, refined
 from symlr.protocols import Array
 from symlr.teachers.protocols import LabelLaw
 from symlr.teachers.rules import GRADES, LADDER
+from symlr.teachers.units import LabelUnits
 
 _EDGES = STEP * np.arange(-6, 7)  # in deviations of u: labels such as exp(2w) put the mass of y² far out
+_ORDINARY = np.linspace(-1.1, 0.9, 9)  # in deviations of u, and off the round values at which teachers have breaks
 _ORDER = 20  # nodes in a panel
 _RESOLVED = 1e-9  # the error with which ten nodes on each panel integrate m
+_ROUNDING = _RESOLVED**1.5  # a share of E y² that twenty nodes cannot tell from zero
 _FAR = 1e9  # labels so many widths from their peak stand for the tail of the noise
 _LOST = 1e-6  # the share of the probability, or of E y², that the rules may miss
 _ZERO = 1e-8  # a correlation of y with a Hermite polynomial that quadrature cannot tell from zero
 
 
-def _over_spread(law: LabelLaw, index: Array) -> Array:
+def _over_spread(law: LabelLaw, index: Array, origin: float) -> Array:
     """Return the integrals of 1, y and y² over the labels with a density, and the far tails' part of the last."""
     assert law.support is not None
     guides = law.guides(index[:, None], halved(LADDER)).transpose(1, 0, 2).reshape(len(index), -1)
@@ -40,41 +45,50 @@ def _over_spread(law: LabelLaw, index: Array) -> Array:
     labels, lengths = label_nodes(edges[owner, place], edges[owner, place + 1], law.counts)
     logs = law.log_likelihood(labels.ravel(), index[owner].repeat(labels.shape[1])[:, None]).reshape(labels.shape)
     masses = np.where(np.isin(labels, law.atoms), 0, lengths * np.exp(logs))
-    labels = np.where(masses > 0, labels, 0)
     is_far = np.abs(labels - centre[owner, None]) > _FAR * (1 + width[owner, None])
+    labels = np.where(masses > 0, labels - origin, 0)
     terms = 1, labels, labels**2, labels**2 * is_far
     return np.array([np.bincount(owner, (masses * term).sum(axis=1), len(index)) for term in terms])
 
 
-def _moments(law: LabelLaw, index: Array) -> Array:
-    """Return the means of 1, y and y² given each u, and the far tails' part of the last."""
+def _moments(law: LabelLaw, index: Array, origin: float) -> Array:
+    """Return the means of 1, y and y² given each u, and the far tails' part of the last. y is less the `origin`."""
     with np.errstate(all="ignore"):
-        totals = _over_spread(law, index) if law.support else np.zeros((4, len(index)))
+        totals = _over_spread(law, index, origin) if law.support else np.zeros((4, len(index)))
         outcomes = [(y, np.exp(law.log_likelihood(np.full(len(index), y), index[:, None])[:, 0])) for y in law.atoms]
         for lo, hi, function in law.arcs:
             label, _, chance = np.where((index >= lo) & (index < hi), function(index), 0)
             outcomes.append((label, chance))
         for label, chance in outcomes:
-            totals[:3] += chance, chance * label, chance * label**2
+            totals[:3] += chance, chance * (label - origin), chance * (label - origin) ** 2
     return totals
+
+
+def _typical_label(law: LabelLaw, deviation: float) -> float:
+    """Return the median of the labels that are likeliest at some ordinary values of u. Of two classes, their mean."""
+    index = deviation * _ORDINARY
+    labels = [law.atoms, law.guides(index, np.zeros(1)).ravel()]
+    labels += [function(index[(index >= lo) & (index < hi)])[0] for lo, hi, function in law.arcs]
+    return float(np.median(np.concatenate(labels))) if any(map(len, labels)) else 0.0
 
 
 class BayesPredictor:
     """For a teacher whose field has variance `rho`. It raises `UndecidedError` if the labels have no variance."""
 
-    def __init__(self, law: LabelLaw, rho: float) -> None:
+    def __init__(self, law: LabelLaw, rho: float, units: LabelUnits) -> None:
         self._rho, self._blur, deviation = rho, law.blur, math.sqrt(rho + law.blur)
-        self.classifies = law.atoms.tolist() == [-1, 1] and not (law.arcs or law.support)
+        self.classifies = sorted(units.stated(law.atoms)) == [-1, 1] and not (law.arcs or law.support)
+        self._scale, origin = abs(units.scale), _typical_label(law, deviation)
 
         def log_size(_: Array, x: Array) -> Array:
-            _, mean, square, _ = _moments(law, deviation * x.ravel())
+            _, mean, square, _ = _moments(law, deviation * x.ravel(), origin)
             return np.log(np.fmax(mean + 2 * np.sqrt(square), 1e-300)).reshape(1, *x.shape) - x**2 / 2
 
         start = merged(_EDGES, law.breaks / deviation, np.zeros(1))
         resolved, _ = refined(log_size, between(np.zeros(len(start), int), start), _RESOLVED)
         edges = np.union1d(start, resolved.lo)
         self._nodes, self._weights = normal_rule(edges, _ORDER)
-        mass, self._means, squares, far = _moments(law, deviation * self._nodes)
+        mass, self._means, squares, far = _moments(law, deviation * self._nodes, origin)
         self._square = float(self._weights @ squares)
         lost = self._weights @ np.where(np.abs(self._nodes) > _EDGES[-2], squares, far)
         if not (abs(self._weights @ mass - 1) < _LOST and lost < _LOST * self._square < np.inf):
@@ -102,5 +116,8 @@ class BayesPredictor:
             edges = merged(edges, crossings(smoothed.function, known * panels(edges, 2)[0], np.zeros(1)) / known)
         nodes, weights = normal_rule(edges, _ORDER)
         (predictions,) = smoothed.function(known * nodes)
-        loss = (1 - weights @ np.abs(predictions)) / 2 if self.classifies else self._square - weights @ predictions**2
-        return float(loss) if loss > _RESOLVED**1.5 * self._square else 0.0
+        if self.classifies:
+            rate = float(1 - self._scale * weights @ np.abs(predictions)) / 2
+            return rate if rate > _ROUNDING else 0.0
+        unexplained = float(self._square - weights @ predictions**2)
+        return unexplained * self._scale * self._scale if unexplained > _ROUNDING * self._square else 0.0

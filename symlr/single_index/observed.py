@@ -8,38 +8,37 @@ from symlr.errors import InputError
 from symlr.protocols import Array, Posterior
 from symlr.teachers.evidence import PointEvidence, SpreadEvidence, is_spread, monotone_arcs, preimages
 from symlr.teachers.protocols import LabelLaw
+from symlr.teachers.units import LabelUnits
 
 _ROUNDING = 4  # units in the last place by which a label may miss its exact value
 _AS_TYPED = 1e-6  # the same as a share, for an atom or the end of a range: such labels are often saved in few digits
+_AS_TYPED_CLASS = 1e-3  # the share of the labels' range that bounds it, where all labels are atoms or counts
 _MOST_LISTED = 8  # atoms that a message lists
 
 
 class ObservedLabels:
     """Labels from a teacher whose field has variance `rho`. One that the teacher cannot give is refused."""
 
-    def __init__(self, law: LabelLaw, labels: Array, rho: float) -> None:
+    def __init__(self, law: LabelLaw, stated: Array, rho: float, units: LabelUnits) -> None:
         self.rho, self.is_even, self._blur, self._variance = rho, law.is_even, law.blur, rho + law.blur
-        rounding = _ROUNDING * np.finfo(labels.dtype if labels.dtype.kind == "f" else float).eps
-        labels = labels.astype(float)
-        for atom in law.atoms:
-            labels[np.abs(labels - atom) <= _AS_TYPED * abs(atom)] = atom
+        labels, rounding, slack = _standardised(law, stated, units)
         self.count, has_likelihood = len(labels), is_spread(law, labels)
         # Each part has the places of its labels, their numbers among its distinct ones, and those labels' evidence.
         self._parts: list[tuple[Array, Array, SpreadEvidence | PointEvidence]] = []
         for places, spread in (np.flatnonzero(has_likelihood), True), (np.flatnonzero(~has_likelihood), False):
             if not len(places):
                 continue
-            distinct, which = np.unique(labels[places], return_inverse=True)
+            distinct, first, which = np.unique(labels[places], return_index=True, return_inverse=True)
             evidence: SpreadEvidence | PointEvidence
             if spread:
                 is_within = np.isin(distinct, law.atoms) | _is_in_support(law, distinct)
-                _require_possible(law, labels, places[~is_within[which]])
+                _require_possible(law, stated, units, places[~is_within[which]])
                 evidence = SpreadEvidence(law, distinct, self._variance)
             else:
                 arcs = monotone_arcs(law, self._variance)
-                points = preimages(arcs, distinct, _AS_TYPED)
-                evidence = PointEvidence(arcs, points, law.is_even, rounding * np.abs(distinct))
-            _require_possible(law, labels, places[~evidence.is_possible[which]])
+                points = preimages(arcs, distinct, slack[places[first]])
+                evidence = PointEvidence(arcs, points, law.is_even, rounding[places[first]])
+            _require_possible(law, stated, units, places[~evidence.is_possible[which]])
             self._parts.append((places, which, evidence))
 
     def zeta(self, order: int) -> Array:
@@ -58,18 +57,36 @@ class ObservedLabels:
         return posterior.mean / math.sqrt(variance), (1 - posterior.variance) / variance, posterior.log_partition
 
 
+def _standardised(law: LabelLaw, stated: Array, units: LabelUnits) -> tuple[Array, Array, Array]:
+    """Return the labels in the law's units, the rounding of each, and how far each may be from the one that was meant.
+
+    A label that is so near to an atom, or to a count, is moved onto it.
+    """
+    dtype = stated.dtype if stated.dtype.kind == "f" else np.dtype(float)
+    units.require_resolved(dtype)
+    labels, sizes = units.standard(stated), np.abs(stated.astype(float) / units.scale)
+    rounding = _ROUNDING * float(np.finfo(dtype).eps) * sizes
+    is_discrete = not law.arcs and (law.counts or law.support is None)
+    # Beside a large offset, a share of the label itself would span all the labels.
+    widest = (_AS_TYPED_CLASS if is_discrete else _AS_TYPED) * (np.ptp(labels) or np.inf)
+    slack = np.maximum(rounding, np.minimum(_AS_TYPED * sizes, widest))
+    for exact in [*law.atoms, *([np.rint(labels)] if law.counts else [])]:
+        labels = np.where(np.abs(labels - exact) <= slack, exact, labels)
+    return labels, rounding, slack
+
+
 def _is_in_support(law: LabelLaw, labels: Array) -> Array:
     if law.support is None:
         return np.zeros(len(labels), bool)
     return (labels >= law.support[0]) & (labels <= law.support[1]) & ((labels % 1 == 0) | (not law.counts))
 
 
-def _require_possible(law: LabelLaw, labels: Array, impossible: Array) -> None:
+def _require_possible(law: LabelLaw, stated: Array, units: LabelUnits, impossible: Array) -> None:
     if len(impossible):
         is_listed = not (law.arcs or law.support) and len(law.atoms) <= _MOST_LISTED
-        advice = f"Its labels are {', '.join(f'{atom:g}' for atom in law.atoms)}."
+        advice = f"Its labels are {', '.join(f'{atom:.12g}' for atom in sorted(units.stated(law.atoms)))}."
         advice = advice if is_listed else "Check the teacher and the prior's scale, or give the teacher some noise."
         raise InputError(
-            f"The teacher cannot give the label {labels[impossible[0]]:.6g}, of sample {impossible[0] + 1} (counting "
-            f"from 1). {advice}"
+            f"The teacher cannot give the label {stated[impossible[0]]:.12g}, of sample {impossible[0] + 1} "
+            f"(counting from 1). {advice}"
         )

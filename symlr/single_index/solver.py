@@ -14,6 +14,7 @@ from symlr.single_index.gamp import GampState, gamp
 from symlr.single_index.observed import ObservedLabels
 from symlr.single_index.spectral import preprocessed, top_direction
 from symlr.teachers.protocols import LabelLaw, Teacher
+from symlr.teachers.units import LabelUnits
 
 MOST_STEPS = 1000
 _SIGMAS = 6  # standard errors by which the worst of many columns may miss its mean or its variance
@@ -39,14 +40,14 @@ class IndexSolver:
     exponent: int
 
     def draw(self, count: int, size: int, dtype: type[np.floating], rng: np.random.Generator) -> IndexInstance:
-        """Return an instance with standard normal inputs."""
+        """Return an instance with standard normal inputs, and labels in the units of `law`."""
         theta, inputs = self.prior.sample(size, rng)[:, 0], rng.standard_normal((count, size), dtype)
         fields = np.einsum("ni,i->n", inputs, theta) / math.sqrt(size)  # in float64, with no copy of the inputs
         return IndexInstance(inputs, self.teacher.draw(fields, rng), theta)
 
-    def observed(self, labels: Array) -> ObservedLabels:
+    def observed(self, labels: Array, units: LabelUnits) -> ObservedLabels:
         """Return the labels as GAMP reads them."""
-        return ObservedLabels(self.law, labels, self.prior.m2)
+        return ObservedLabels(self.law, labels, self.prior.m2, units)
 
     def solve(
         self, inputs: Array, observed: ObservedLabels, most_steps: int, rng: np.random.Generator
@@ -67,7 +68,7 @@ class IndexTrial:
         """Return the errors with so many samples. Under an even teacher, θ is sought up to its sign."""
         solver = self.solver
         inputs, labels, theta = solver.draw(count, self.size, np.float32, rng)
-        found, direction = solver.solve(inputs, solver.observed(labels), MOST_STEPS, rng)
+        found, direction = solver.solve(inputs, solver.observed(labels, LabelUnits()), MOST_STEPS, rng)
         error = min(np.mean((sign * found.mean - theta) ** 2) for sign in ((1, -1) if solver.law.is_even else (1,)))
         measured = {"amp": error / solver.prior.m2, "amp_converged": found.converged}
         if direction is not None:

@@ -55,13 +55,13 @@ def monotone_arcs(law: LabelLaw, variance: float) -> list[Arc]:
     return found
 
 
-def preimages(arcs: Sequence[Arc], labels: Array, slack: float) -> Array:
-    """Return the u at which each arc gives each label, or nan. A label may pass an end by the relative `slack`."""
+def preimages(arcs: Sequence[Arc], labels: Array, slack: Array | float) -> Array:
+    """Return the u at which each arc gives each label, or nan. A label may pass an end by its `slack`."""
     points = np.full((len(arcs), len(labels)), np.nan)
     for row, (lo, hi, function) in zip(points, arcs, strict=True):
         ends = np.array([lo, hi]) + np.array([1, -1]) * 1e-15 * (hi - lo)
         for end, value in zip(ends, function(ends)[0], strict=True):
-            row[np.abs(labels - value) <= slack * abs(value) + 1e-14 * (hi - lo) * np.abs(function(end[None])[1])] = end
+            row[np.abs(labels - value) <= slack + 1e-14 * (hi - lo) * np.abs(function(end[None])[1])] = end
         which, places = level_crossings(partial(lambda u, f: f(u)[0][None], f=function), ends, labels)
         row[which] = places
     return points

@@ -8,23 +8,22 @@ import numpy as np
 
 from symlr.api.ensemble.parts import Parts
 from symlr.api.single_index.results import IndexPredictor
+from symlr.api.single_index.teacher import standard_teacher
 from symlr.api.spiked.priors import read_priors
-from symlr.compiled.learning.label_law import CompiledLabelLaw
 from symlr.errors import SymlrError
 from symlr.priors.scalar import ScalarPrior
 from symlr.single_index.theory import LEAST_RATIO, MAX_RATIO
-from symlr.symbolic.learning.label_law import label_law
 
 _KNOWN: "WeakKeyDictionary[Parts, dict[float, IndexPredictor]]" = WeakKeyDictionary()  # for each rho
 
 
 def _predictor(parts: Parts, rho: float) -> IndexPredictor:
     if rho not in (known := _KNOWN.setdefault(parts, {})):
-        teacher, (prior,) = parts.teacher, read_priors([(f"normal(0, {rho**0.5!r})", None)]).signal(1, 1, 1.0).priors
+        (prior,) = read_priors([(f"normal(0, {rho**0.5!r})", None)]).signal(1, 1, 1.0).priors
         assert isinstance(prior, ScalarPrior)
         with parts.working("compiling the teacher"):
-            law = CompiledLabelLaw(label_law(teacher))
-        known[rho] = IndexPredictor(law, prior)
+            teacher = standard_teacher(parts.stated_teacher, rho)
+        known[rho] = IndexPredictor(teacher.law, teacher.units, prior)
     return known[rho]
 
 

@@ -18,11 +18,11 @@ from symlr.api.engine import Engine
 from symlr.api.ensemble.parts import read_teacher
 from symlr.api.fisher import MAX_ORDER
 from symlr.api.single_index.results import IndexEstimate, IndexPredictor, IndexTable
+from symlr.api.single_index.teacher import StandardTeacher, standard_teacher
 from symlr.api.spiked.model import MAX_STEPS, Grid, Seed
 from symlr.api.spiked.predictions import Thresholds
 from symlr.api.spiked.priors import read_priors
 from symlr.api.table import keeps_warnings
-from symlr.compiled.learning.label_law import CompiledLabelLaw
 from symlr.compiled.learning.teacher import CompiledTeacher
 from symlr.compiled.score.function import real_array
 from symlr.errors import ConvergenceWarning, InputError, SymlrError, UndecidedError, warn
@@ -44,8 +44,6 @@ from symlr.sweeps.sweep import generator, summarise, sweep
 from symlr.symbolic.channel.cases import Shown, as_expression
 from symlr.symbolic.fisher.transform import TransformMoments
 from symlr.symbolic.learning import smoothing
-from symlr.symbolic.learning.label_law import label_law
-from symlr.symbolic.learning.teacher import ExactTeacher
 from symlr.symbolic.limits import deadline
 
 if TYPE_CHECKING:
@@ -152,16 +150,16 @@ class SingleIndexModel:
     def information_exponent(self) -> int | None:
         """The least k with E[y He_k] ≠ 0. None if there is none up to 12, or if the labels have no variance."""
         if not self.parameters:
-            law, m2 = self._law, self._prior.m2
+            standard, m2 = self._standard, self._prior.m2
         else:  # at values with nothing special about them
             engine, exact = self._exact
             probe = engine.derivation.probe
             teacher = self.teacher.statement.subs({s: probe.values[s] for s in self.teacher.statement.parameters})
             with self._working("analysing the teacher"):
                 m2 = float(probe.value(exact))
-                law = CompiledLabelLaw(label_law(smoothing.teacher_within_reach(teacher, m2)))
+                standard = standard_teacher(teacher, m2)
         try:
-            found = BayesPredictor(law, m2).information_exponent(MAX_EXPONENT)
+            found = BayesPredictor(standard.law, m2, standard.units).information_exponent(MAX_EXPONENT)
         except UndecidedError:
             found = None
         return found if found == 1 else self._faint_order(found or MAX_EXPONENT + 1) or found
@@ -235,26 +233,20 @@ class SingleIndexModel:
         return prior
 
     @cached_property
-    def _analysed(self) -> ExactTeacher:
+    def _standard(self) -> StandardTeacher:
         m2 = self._prior.m2
         with self._working("analysing the teacher"):
-            return smoothing.teacher_within_reach(self.teacher.statement, m2)
-
-    @cached_property
-    def _law(self) -> CompiledLabelLaw:
-        teacher = self._analysed
-        with self._working("compiling the teacher"):
-            return CompiledLabelLaw(label_law(teacher))
+            return standard_teacher(self.teacher.statement, m2)
 
     @cached_property
     def _predictor(self) -> IndexPredictor:
-        return IndexPredictor(self._law, self._prior)
+        return IndexPredictor(self._standard.law, self._standard.units, self._prior)
 
     @cached_property
     def _solver(self) -> IndexSolver:
         exponent = self._predictor.teacher.exponent
         with self._working("compiling the teacher"):
-            return IndexSolver(CompiledTeacher(self._analysed), self._law, self._prior, exponent)
+            return IndexSolver(CompiledTeacher(self._standard.exact), self._standard.law, self._prior, exponent)
 
     def _remarks(self) -> list[str]:
         """Warn if no efficient method can learn at a finite n/d."""
@@ -289,7 +281,10 @@ class SingleIndexModel:
         size = whole(d, "d", 2, MAX_SIZE)
         count = _count(real(n_over_d, "n_over_d", 0), size)
         require_memory(8.0 * count * size, f"A {count} × {size} matrix of inputs")
-        return self._solver.draw(count, size, np.float64, generator(rng))
+        units = self._standard.units
+        units.require_resolved(np.dtype(float))
+        instance = self._solver.draw(count, size, np.float64, generator(rng))
+        return instance._replace(y=units.stated(instance.y))
 
     @keeps_warnings
     def simulate(
@@ -333,7 +328,7 @@ class SingleIndexModel:
     def estimate(self, x: ArrayLike, *, y: ArrayLike, steps: int = MOST_STEPS, rng: Seed = 0) -> IndexEstimate:
         """Estimate θ from inputs `x` of shape (n, d), with entries of mean 0 and variance 1, and their n labels `y`."""
         (inputs, labels), random = _checked(x, y), generator(rng)
-        steps, observed = whole(steps, "steps", 1, MAX_STEPS), self._solver.observed(labels)
+        steps, observed = whole(steps, "steps", 1, MAX_STEPS), self._solver.observed(labels, self._standard.units)
         found, direction = self._solver.solve(inputs, observed, steps, random)
         messages, m2 = self._remarks(), self._prior.m2
         if faults := faults_of_inputs(inputs, random):

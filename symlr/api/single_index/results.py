@@ -20,6 +20,7 @@ from symlr.single_index.spectral import spectral_overlap
 from symlr.single_index.theory import LearningCurve
 from symlr.spiked.theory.branches import is_past
 from symlr.teachers.protocols import LabelLaw
+from symlr.teachers.units import LabelUnits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,8 +54,8 @@ class IndexEstimate:
 class IndexPredictor:
     """The theory of one teacher and one prior, each part of which is worked out on first need."""
 
-    def __init__(self, law: LabelLaw, prior: ScalarPrior) -> None:
-        self._prior, self.teacher = prior, SmoothedTeacher(law, prior.m2)
+    def __init__(self, law: LabelLaw, units: LabelUnits, prior: ScalarPrior) -> None:
+        self._prior, self._units, self.teacher = prior, units, SmoothedTeacher(law, prior.m2)
 
     @cached_property
     def _curve(self) -> LearningCurve:
@@ -63,7 +64,7 @@ class IndexPredictor:
     @cached_property
     def _bayes(self) -> BayesPredictor | None:
         with suppress(UndecidedError):
-            return BayesPredictor(self.teacher.law, self._prior.m2)
+            return BayesPredictor(self.teacher.law, self._prior.m2, self._units)
         return None
 
     def thresholds(self) -> Thresholds:
@@ -77,7 +78,10 @@ class IndexPredictor:
 
     def test_errors(self, ratios: Array) -> list[float]:
         """Return the Bayes test error at each n/d, or nan if the labels have no variance."""
-        errors = self._curve.solved(ratios)[0].error
+        return self._on_fresh_inputs(self._curve.solved(ratios)[0].error)
+
+    def _on_fresh_inputs(self, errors: Array) -> list[float]:
+        """Return the test error of the best prediction from an estimate of θ with each of these errors."""
         return [self._bayes.error(float(error)) if self._bayes else math.nan for error in errors]
 
     def table(self, ratios: Array) -> IndexTable:
@@ -88,6 +92,9 @@ class IndexPredictor:
             is_hard |= is_past(ratios, jump.information) & ~is_past(ratios, jump.algorithmic)
         overlaps = spectral_overlap(self.teacher, ratios) if self.teacher.exponent > 1 else ratios * math.nan
         columns = {"n_over_d": ratios, "amp": lowest.error, "mmse": best.error, "spectral_overlap": overlaps}
-        columns["test_error"] = np.array(self.test_errors(ratios))
+        columns["test_error"] = np.array(self._on_fresh_inputs(best.error))
+        differs = lowest.error != best.error
+        columns["amp_test_error"] = columns["test_error"].copy()
+        columns["amp_test_error"][differs] = self._on_fresh_inputs(lowest.error[differs])
         columns["phase"] = np.where(best.overlap == 0, "impossible", np.where(is_hard, "hard", "easy"))
         return IndexTable(table_rows(columns), thresholds=thresholds, transitions=thresholds.transitions)

@@ -15,6 +15,7 @@ from symlr.teachers.protocols import Arc, Segment
 
 _TRIED = np.geomspace(0.003, 30, 200)  # values of the index at which evenness is tested
 _EQUAL = 1e-12  # a relative difference that is only rounding
+_NEGLIGIBLE = 1e-15  # and a share of the greatest value that is compared
 
 
 class CompiledLabelLaw:
@@ -63,15 +64,23 @@ class CompiledLabelLaw:
 
     def _is_even(self) -> bool:
         """Compare u with -u: by the likelihoods of the atoms and of typical labels, and by a mean over the arcs."""
-        sides = []
-        for index in (_TRIED, -_TRIED):
-            labels = [np.full(index.shape, value) for value in self.atoms]
-            labels += [row for step in (-0.4, 0.7) for row in self.guides(_TRIED, np.array(step))]
-            labels = [np.rint(row) if self.counts else row for row in labels]
-            rows = [np.exp(self.log_likelihood(row, index[:, None])[:, 0]) for row in labels]
-            sums = np.zeros((2, index.size))
-            for lo, hi, function in self.arcs:
-                label, _, chance = function(index)
-                sums += np.where((index > lo) & (index < hi), chance * np.exp(np.arctan([label, -label])), 0)
-            sides.append(np.vstack([*rows, sums]))
-        return bool(np.allclose(sides[0], sides[1], rtol=_EQUAL, atol=1e-15, equal_nan=True))
+        both = np.column_stack([_TRIED, -_TRIED])
+        labels = [np.full(_TRIED.shape, value) for value in self.atoms]
+        labels += [row for step in (-0.4, 0.7) for row in self.guides(_TRIED, np.array(step))]
+        compared = [np.exp(self.log_likelihood(np.rint(row) if self.counts else row, both)) for row in labels]
+        compared += list(self._over_arcs(both)) if self.arcs else []
+        for values in compared:
+            negligible = _NEGLIGIBLE * np.max(values, where=np.isfinite(values), initial=0)
+            if not np.allclose(values[:, 0], values[:, 1], rtol=_EQUAL, atol=negligible, equal_nan=True):
+                return False
+        return True
+
+    def _over_arcs(self, index: Array) -> Array:
+        """Return the means of two bounded functions of the label, which is first freed of its origin and its scale."""
+        labels, _, chances = np.stack([function(index) for *_, function in self.arcs], axis=1)
+        is_on = np.array([(index > lo) & (index < hi) for lo, hi, _ in self.arcs])
+        if not is_on.any():
+            return np.empty((0, *index.shape))
+        lower, middle, upper = np.quantile(labels[is_on], [0.25, 0.5, 0.75], method="nearest")
+        bounded = np.arctan2(labels - middle, upper - lower)
+        return np.where(is_on, chances * np.exp([bounded, -bounded]), 0).sum(axis=1)
