@@ -1,6 +1,7 @@
 """The labels of a data set, and what each says of its field."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +17,22 @@ _AS_TYPED_CLASS = 1e-3  # the share of the labels' range that bounds it, where a
 _MOST_LISTED = 8  # atoms that a message lists
 
 
-class ObservedLabels:
-    """Labels from a teacher whose field has variance `rho`. One that the teacher cannot give is refused."""
+class Forces(NamedTuple):
+    """What each label says of its field."""
 
-    def __init__(self, law: LabelLaw, stated: Array, rho: float, units: LabelUnits) -> None:
-        self.rho, self.is_even, self._blur, self._variance = rho, law.is_even, law.blur, rho + law.blur
+    g: Array  # ∂ log Z/∂ω
+    curvature: Array  # -∂g/∂ω
+    log_partition: Array  # log Z
+
+
+class ObservedLabels:
+    """Labels from a teacher whose field has the variance `rho` on average, and at most `widest`.
+
+    A label that the teacher cannot give is refused.
+    """
+
+    def __init__(self, law: LabelLaw, stated: Array, units: LabelUnits, rho: float, widest: float) -> None:
+        self.rho, self.is_even, self._blur, self._variance = rho, law.is_even, law.blur, widest + law.blur
         labels, rounding, slack = _standardised(law, stated, units)
         self.count, has_likelihood = len(labels), is_spread(law, labels)
         # Each part has the places of its labels, their numbers among its distinct ones, and those labels' evidence.
@@ -41,20 +53,20 @@ class ObservedLabels:
             _require_possible(law, stated, units, places[~evidence.is_possible[which]])
             self._parts.append((places, which, evidence))
 
-    def zeta(self, order: int) -> Array:
-        """Return ζ_k(y) = E[He_k(w/√ρ) | y] for each label."""
-        values = np.empty(self.count)
-        for places, which, evidence in self._parts:
-            values[places] = evidence.hermite(self._variance, order)[order, which]
-        return values * (self.rho / self._variance) ** (order / 2)
+    def zeta_2(self, rho: float) -> Array:
+        """Return ζ₂(y) = E[w²/ρ - 1 | y] for each label, if the field has the variance ρ."""
+        found = self.forces(np.zeros(self.count), rho)
+        return rho * (found.g**2 - found.curvature)
 
-    def forces(self, fields: Array, variance: float) -> tuple[Array, Array, Array]:
-        """Return g = ∂ log Z/∂ω, -∂g/∂ω and log Z, where each field is normal with its mean ω and this variance."""
+    def forces(self, fields: Array, variance: float) -> Forces:
+        """Return what the labels say, where each field is normal with its mean ω and this variance."""
         variance, found = variance + self._blur, np.empty((3, self.count))
         for places, which, evidence in self._parts:
             found[:, places] = np.broadcast_arrays(*evidence.posterior(which, fields[places], variance))
         posterior = Posterior(*found)
-        return posterior.mean / math.sqrt(variance), (1 - posterior.variance) / variance, posterior.log_partition
+        return Forces(
+            posterior.mean / math.sqrt(variance), (1 - posterior.variance) / variance, posterior.log_partition
+        )
 
 
 def _standardised(law: LabelLaw, stated: Array, units: LabelUnits) -> tuple[Array, Array, Array]:

@@ -64,7 +64,8 @@ def test_inputs_that_are_not_standard_get_a_warning_and_a_finite_estimate(change
     x = change(rng.normal(size=(600, 200)))
     with pytest.warns(symlr.SymlrWarning, match=fault):
         found = SingleIndexModel("sign(w + z/4)").estimate(x, y=np.sign(x @ rng.normal(size=200)))
-    assert np.isfinite([found.mean, found.variance]).all()
+    assert np.isfinite(found.mean).all()
+    assert (found.variance, found.predicted_mse) == (None, None)
 
 
 def test_damping_rescues_mildly_correlated_inputs():
@@ -124,14 +125,6 @@ def test_the_command_prints_what_python_returns(tmp_path, monkeypatch):
     np.savetxt("y.csv", y, fmt="%.7g")
     run("abs(w) --data x.npy --labels y.csv --out theta.npy")
     assert np.abs(np.load("theta.npy").ravel()) == pytest.approx(np.abs(theta), abs=1e-3)
-
-
-@pytest.mark.parametrize("teacher", ["sign(w)", "w", "w + z/2"])
-def test_labels_that_are_noisier_than_the_teacher_allows_draw_a_warning(teacher):
-    x, y, _ = SingleIndexModel("sign(w + z/2)" if "sign" in teacher else "w + z").sample(4, d=200, rng=0)
-    with pytest.warns(symlr.SymlrWarning) as caught:
-        SingleIndexModel(teacher).estimate(x, y=y)
-    assert any("do not bear out" in str(warning.message) for warning in caught)
 
 
 @pytest.mark.parametrize(

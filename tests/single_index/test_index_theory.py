@@ -113,6 +113,15 @@ def test_above_exponent_two_no_ratio_is_enough():
     assert table.thresholds.algorithmic == math.inf
 
 
+def test_in_a_hard_phase_gamp_has_a_test_error_of_its_own():
+    table = model("sign(w)", prior="rademacher").predict([1, 1.4, 2])
+    assert list(table.phase) == ["easy", "hard", "easy"]
+    assert table.amp_test_error == pytest.approx(np.arccos(np.sqrt(1 - table.amp)) / np.pi, abs=1e-9)
+    assert table.amp_test_error[1] > 0.1 > table.test_error[1] == 0
+    for rows, is_drawn in (table, True), (table[[0, 2]], False):
+        assert ("test error of GAMP" in rows.plot(Figure().subplots()).get_legend_handles_labels()[1]) == is_drawn
+
+
 def test_a_pickled_model_draws_its_curves():
     table = pickle.loads(pickle.dumps(model("abs(w)"))).predict("0.2:2:20")
     ax = table.plot(Figure().subplots())

@@ -17,7 +17,8 @@ from symlr.api.channel import Channel
 from symlr.api.engine import Engine
 from symlr.api.ensemble.parts import read_teacher
 from symlr.api.fisher import MAX_ORDER
-from symlr.api.single_index.results import IndexEstimate, IndexPredictor, IndexTable
+from symlr.api.single_index.estimate import IndexEstimate, estimated
+from symlr.api.single_index.results import IndexPredictor, IndexTable
 from symlr.api.single_index.teacher import StandardTeacher, standard_teacher
 from symlr.api.spiked.model import MAX_STEPS, Grid, Seed
 from symlr.api.spiked.predictions import Thresholds
@@ -25,7 +26,7 @@ from symlr.api.spiked.priors import read_priors
 from symlr.api.table import keeps_warnings
 from symlr.compiled.learning.teacher import CompiledTeacher
 from symlr.compiled.score.function import real_array
-from symlr.errors import ConvergenceWarning, InputError, SymlrError, UndecidedError, warn
+from symlr.errors import InputError, SymlrError, UndecidedError, listening, warn
 from symlr.files import PathLike
 from symlr.language.reading import Formula, Support
 from symlr.language.symbols import y as label
@@ -36,9 +37,8 @@ from symlr.printing.latex.single_index import teacher_equations
 from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
 from symlr.single_index.bayes import BayesPredictor
-from symlr.single_index.gamp import is_borne_out
 from symlr.single_index.smoothed import MAX_EXPONENT
-from symlr.single_index.solver import MOST_STEPS, IndexInstance, IndexSolver, IndexTrial, faults_of_inputs
+from symlr.single_index.solver import MOST_STEPS, IndexInstance, IndexSolver, IndexTrial
 from symlr.single_index.theory import LEAST_RATIO, MAX_RATIO
 from symlr.sweeps.sweep import generator, summarise, sweep
 from symlr.symbolic.channel.cases import Shown, as_expression
@@ -248,21 +248,19 @@ class SingleIndexModel:
         with self._working("compiling the teacher"):
             return IndexSolver(CompiledTeacher(self._standard.exact), self._standard.law, self._prior, exponent)
 
-    def _remarks(self) -> list[str]:
+    def _remarks(self) -> None:
         """Warn if no efficient method can learn at a finite n/d."""
         if (exponent := self._predictor.teacher.exponent) <= 2 or self._prior.m1:
-            return []
+            return
         if self.generative_exponent != exponent:
             raise UndecidedError(
                 f"The generative exponent is {self.generative_exponent}, but at that order the labels say too little "
                 "of the field for a calculation in floats."
             )
-        message = (
+        warn(
             f"The generative exponent is {exponent}, so no finite n/d is enough for an efficient method: it needs n of "
             f"order d**{exponent / 2:g}."
         )
-        warn(message)
-        return [message]
 
     def thresholds(self) -> Thresholds:
         """Return the thresholds in n/d, as a dict whose keys are also attributes. One that does not exist is None."""
@@ -326,33 +324,16 @@ class SingleIndexModel:
         return IndexTable(rows, d=size, samples=samples)
 
     def estimate(self, x: ArrayLike, *, y: ArrayLike, steps: int = MOST_STEPS, rng: Seed = 0) -> IndexEstimate:
-        """Estimate θ from inputs `x` of shape (n, d), with entries of mean 0 and variance 1, and their n labels `y`."""
+        """Estimate θ from inputs `x` of shape (n, d), with entries of mean 0 and variance 1, and their n labels `y`.
+
+        Where the data contradict the model, `variance` and `predicted_mse` are None.
+        """
         (inputs, labels), random = _checked(x, y), generator(rng)
-        steps, observed = whole(steps, "steps", 1, MAX_STEPS), self._solver.observed(labels, self._standard.units)
-        found, direction = self._solver.solve(inputs, observed, steps, random)
-        messages, m2 = self._remarks(), self._prior.m2
-        if faults := faults_of_inputs(inputs, random):
-            messages.append(
-                f"The inputs {' and '.join(faults)}. GAMP and the predictions assume independent entries of mean 0 "
-                "and variance 1, so standardise or whiten them."
-            )
-            warn(messages[-1])
-        elif not is_borne_out(found, observed):
-            messages.append(
-                "The labels do not bear out this teacher and this prior, so neither the estimate nor predicted_mse can "
-                "be trusted. The labels may be noisier than the teacher allows, or θ of another scale."
-            )
-            warn(messages[-1])
-        if not found.converged:
-            messages.append(f"GAMP had not settled after {found.steps} steps. Check the teacher and the prior.")
-            warn(messages[-1], ConvergenceWarning)
-        spectral = None if direction is None else direction * math.sqrt(m2 * len(direction))
-        if spectral is not None and spectral @ found.mean < 0:
-            spectral = -spectral
-        error = float(found.variance.mean()) / m2
-        return IndexEstimate(
-            found.mean, np.array(found.variance), spectral, error, found.converged, found.steps, messages
-        )
+        steps = whole(steps, "steps", 1, MAX_STEPS)
+        problem = self._solver.problem(inputs, labels, self._standard.units)
+        with listening() as heard:
+            self._remarks()
+            return estimated(self._solver, problem, steps, random, heard)
 
 
 def _ratios(values: Grid) -> list[float]:

@@ -1,8 +1,7 @@
-"""What a single-index model predicts and estimates, as the user receives it."""
+"""What a single-index model predicts, as the user receives it."""
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -32,23 +31,6 @@ class IndexTable(Table):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw predictions as lines with their thresholds, and measurements as dots, against n/d."""
         return pictures.learning_curves(self, ax)
-
-
-@dataclass(frozen=True, eq=False)
-class IndexEstimate:
-    """GAMP's posterior `mean` and `variance` of each entry of θ.
-
-    `spectral` is the spectral estimate, with a mean square of m₂, at the generative exponent 2. `predicted_mse` is the
-    mean variance over m₂, which compares with the column ``amp``.
-    """
-
-    mean: Array = field(repr=False)
-    variance: Array = field(repr=False)
-    spectral: Array | None = field(repr=False)
-    predicted_mse: float
-    converged: bool
-    iterations: int
-    warnings: list[str]
 
 
 class IndexPredictor:

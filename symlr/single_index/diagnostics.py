@@ -1,0 +1,135 @@
+"""Signs that the data are not from the model, in which case GAMP's variances are void.
+
+Each sign must be both beyond chance and large enough to matter, so that data from the model hardly ever show one.
+"""
+
+import math
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+from scipy.special import gammainc, gammaincc
+
+from symlr.matrices.lanczos import top
+from symlr.protocols import Array
+from symlr.single_index.calibration import length_shape, widened
+from symlr.single_index.gamp import GampState, Problem
+from symlr.single_index.observed import Forces
+
+_SIGMAS = 6  # standard errors by which the worst of many columns may miss its mean or its variance
+_SLACK = 0.1  # and a share beyond that, which costs the estimate little
+_TOLERANCE = 0.01  # of the inputs' extreme singular values
+_LEAST_SHARE, _LEAST_MARGIN = 0.75, 2  # of √n - √d, less twice its scatter in a small matrix: the least singular value
+_LEAST_DOUBT = 1e-8  # the V/m₂ with which an exact recovery is judged: labels with four decimals then pass
+_NOISIER, _QUIETER = 1.2, 1.5  # the factors by which mean g² may exceed its expectation, and fall short of it
+_UNLIKELY = 10.0  # a log-likelihood ratio against the true model, which has a chance below exp(-10)
+_FAR = 100  # the greatest V that is tried, over the variance of the field
+_BINS, _MISFIT = 6, 36  # ranges of ω, and a χ² over them that has the chance 3e-6
+_RARE = 1e-4  # the chance of a length of θ that is put down to the model, on either side
+_NEVER_ZERO = 3  # the shape of the law of ‖θ‖² from which a sparse θ has only that chance of being 0
+
+
+def faults_of_inputs(inputs: Array, rng: np.random.Generator) -> list[str]:
+    """Return the ways in which the inputs are far from independent entries of mean 0 and variance 1."""
+    (count, size), faults = inputs.shape, []
+    means, squares = inputs.mean(axis=0, dtype=float), np.einsum("ni,ni->i", inputs, inputs, dtype=float) / count
+    variances, allowed = squares - means**2, _SIGMAS / math.sqrt(count)
+    # A common mean μ puts a singular value μ √(nd) beside a bulk that ends at √n + √d.
+    edge = math.sqrt(count) + math.sqrt(size)
+    if np.abs(means).max() > allowed + _SLACK or abs(means.mean()) * math.sqrt(count * size) > edge:
+        faults.append(f"are not centred (a column has the mean {means[np.abs(means).argmax()]:.3g})")
+    spread = max(float(variances.std()), math.sqrt(2 / count))
+    if np.abs(variances - 1).max() > 2 * allowed + _SLACK and (abs(variances.mean() - 1) > _SLACK or spread > allowed):
+        faults.append(f"do not have variance 1 (the columns' run from {variances.min():.3g} to {variances.max():.3g})")
+    if not faults and (dependence := _dependence(inputs, rng)):
+        faults.append(dependence)
+    return faults
+
+
+def _dependence(inputs: Array, rng: np.random.Generator) -> str | None:
+    """Return a sign that the entries are not independent, which would put the singular values within √n ± √d."""
+    count, size = inputs.shape
+    lower, upper = math.sqrt(count) - math.sqrt(size), math.sqrt(count) + math.sqrt(size)
+    greatest = top(aslinearoperator(inputs), 1, False, _TOLERANCE, rng).values[0]
+    if greatest > upper * (1 + _SLACK + min(count, size) ** (-2 / 3)):
+        return f"are correlated (their top singular value is {greatest / upper:.3g} times that of independent ones)"
+
+    def reflected(block: Array) -> Array:
+        """Multiply by a matrix whose top eigenvalue comes from the least singular value."""
+        return upper**2 * block - inputs.T @ (inputs @ block)
+
+    if (floor := _LEAST_SHARE * lower - _LEAST_MARGIN) > 0:
+        matrix = LinearOperator((size, size), reflected, matmat=reflected, dtype=inputs.dtype)
+        if upper**2 - top(matrix, 1, True, _TOLERANCE, rng).values[0] < floor**2:
+            return "are correlated (some combination of the columns hardly varies)"
+    can_coincide = count**2 > 2.0 ** min(size, 100)  # as short rows of signs do
+    repeated = count - len(np.unique(np.einsum("ni,i->n", inputs, rng.standard_normal(size))))
+    if repeated > _SLACK * count and not can_coincide:
+        return f"repeat themselves ({repeated} rows are copies of others)"
+    return None
+
+
+def fault_of_labels(problem: Problem, state: GampState) -> str | None:
+    """Return how the labels contradict the teacher and the prior, if they do.
+
+    Each ω leaves its own sample out. So under the true model each label has the law Z(y, ω, V), under which g has the
+    mean 0 and the mean square -E ∂g/∂ω.
+    """
+    labels, least = problem.labels, _LEAST_DOUBT * problem.prior.m2
+    variance = max(float(state.variance.mean()), least)
+    with np.errstate(all="ignore"):
+        found = labels.forces(state.fields, variance)
+        if ratio := _unlikely_length(problem, state):
+            return f"they call for a θ whose mean square is {ratio:.3g} times the prior's"
+        if _are_noisier(problem, state.fields, variance, found):
+            return "they are noisier than the model allows"
+        if _are_bent(state.fields, found, problem.rho):
+            return "they follow another function of the field"
+        if variance > least and _are_quieter(problem, found):
+            return "they are less noisy than the model has them"
+    return None
+
+
+def _unlikely_length(problem: Problem, state: GampState) -> float | None:
+    """Return ‖θ‖²/(m₂ d), by the posterior or by the labels alone, if the prior rules it out."""
+    shape = length_shape(problem.prior, len(state.mean))
+    for square in float(np.mean(state.mean**2 + state.whole_variance)), problem.rho:
+        ratio = square / problem.prior.m2
+        is_long = gammaincc(shape, shape * ratio / (1 + _SLACK)) < _RARE
+        is_short = gammainc(shape, shape * ratio * (1 + _SLACK)) < _RARE and shape > _NEVER_ZERO
+        if is_long or is_short:
+            return ratio
+    return None
+
+
+def _excess(problem: Problem, found: Forces) -> float:
+    """Return the factor by which the noise in GAMP's field b exceeds what it assumes. Both count the prior in."""
+    count, size = problem.inputs.shape
+    from_prior = size / (count * problem.prior.m2)
+    return float((from_prior + np.mean(found.g**2)) / (from_prior + max(found.curvature.mean(), 0)))
+
+
+def _are_noisier(problem: Problem, fields: Array, variance: float, found: Forces) -> bool:
+    """Use the likelihood ratio for a greater V, which holds its level however few labels carry the evidence."""
+    if _excess(problem, found) < _NOISIER:
+        return False
+    wider = widened(problem.labels, fields, variance, _FAR * problem.rho)
+    return not wider.log_likelihood < found.log_partition.sum() + _UNLIKELY
+
+
+def _are_quieter(problem: Problem, found: Forces) -> bool:
+    """A sum of squares falls t short of its mean with a chance below exp(-t²/(2 Σ E g⁴)).
+
+    Rare surprises make up E g⁴, and quiet labels lack them. So it is taken as for a normal g of the greatest variance.
+    """
+    fourth = 3 * np.abs(found.curvature).sum() * found.curvature.max()
+    shortfall = max(float(np.sum(found.curvature - found.g**2)), 0)
+    is_significant = shortfall**2 > 2 * _UNLIKELY * fourth
+    return bool(is_significant) and _excess(problem, found) < 1 / _QUIETER
+
+
+def _are_bent(fields: Array, found: Forces, rho: float) -> bool:
+    """Whether g has a mean in some ranges of ω. Of the two measures of its variance, the greater is taken."""
+    bins = np.searchsorted(np.quantile(fields, np.arange(1, _BINS) / _BINS), fields)
+    sums, squares, curvatures = (np.bincount(bins, terms) for terms in (found.g, found.g**2, found.curvature))
+    variances = np.maximum(squares, curvatures) + 1 / rho  # where labels hold no surprise, g is only rounding
+    return bool(np.sum(sums**2 / variances) > _MISFIT)
