@@ -75,14 +75,14 @@ def fault_of_labels(problem: Problem, state: GampState) -> str | None:
     mean 0 and the mean square -E ∂g/∂ω.
     """
     labels, least = problem.labels, _LEAST_DOUBT * problem.prior.m2
-    variance = max(float(state.variance.mean()), least)
+    fields, variance = state.fields(problem.inputs), max(float(state.variance.mean()), least)
     with np.errstate(all="ignore"):
-        found = labels.forces(state.fields, variance)
+        found = labels.forces(fields, variance)
+        if _are_noisier(problem, fields, variance, found):
+            return "they are noisier than the model allows"
         if ratio := _unlikely_length(problem, state):
             return f"they call for a θ whose mean square is {ratio:.3g} times the prior's"
-        if _are_noisier(problem, state.fields, variance, found):
-            return "they are noisier than the model allows"
-        if _are_bent(state.fields, found, problem.rho):
+        if _are_bent(fields, found, problem.rho):
             return "they follow another function of the field"
         if variance > least and _are_quieter(problem, found):
             return "they are less noisy than the model has them"

@@ -17,6 +17,7 @@ Two things vanish as d → ∞, and decide the outcome where α is large beside 
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ _FIRST_OVERLAP = 0.1  # the q/m₂ that a spectral start claims
 _MISMATCH = 0.5  # the share of the precision by which α mean(g²) may miss a, which it equals on average
 _SIGMAS = 5  # standard errors by which the labels may pull on the length of θ̂
 _RECALIBRATIONS = 12  # in one run. Labels that need more are not from this model.
+_LEAST_RECALIBRATED = 0.5  # the least share in such a run, since a recalibration is an undamped step
 _RIVAL = 30  # -θ̂ is worth a run of its own if its log-likelihood falls no further short of that of θ̂
 _SLOW = 0.2  # the share of the way to its fixed point below which the length of θ̂ takes a step of its own
 _LONGEST_STEP = 0.5  # of the logarithm of that length
@@ -49,7 +51,7 @@ class GampState(NamedTuple):
 
     mean: Array
     variance: Array
-    fields: Array  # ω
+    forces: Array  # the g that led to it
     missed: Array | float = 0.0
     steps: int = 0
     converged: bool = False
@@ -59,6 +61,10 @@ class GampState(NamedTuple):
         """The posterior variance of each entry."""
         return self.variance + self.missed
 
+    def fields(self, inputs: Array) -> Array:
+        """Return ω."""
+        return _projected(inputs, self.mean) - self.variance.mean() * self.forces
+
 
 class Problem(NamedTuple):
     """The data, the prior, and the ‖θ‖²/d that the labels suggest."""
@@ -67,6 +73,11 @@ class Problem(NamedTuple):
     labels: ObservedLabels
     prior: ScalarPrior
     rho: float
+
+
+def _projected(inputs: Array, mean: Array) -> Array:
+    """Return X θ̂/√d, with no copy of inputs in single precision."""
+    return inputs @ mean.astype(inputs.dtype) / math.sqrt(len(mean))
 
 
 def _length_scores(fields: Array, variance: float, found: Forces) -> Array:
@@ -101,27 +112,30 @@ def _length(prior: ScalarPrior, a: float, b: Array, state: GampState, scores: Ar
     return float(np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)), free * max(1 / information - known, 0.0)
 
 
-def _iterates(problem: Problem, start: GampState, forces: Array, share: float) -> Iterator[GampState]:
+def _iterates(problem: Problem, start: GampState, share: float) -> Iterator[GampState]:
     """Yield the state after each step, for as long as it is finite and bounded."""
     inputs, labels, prior, rho = problem
-    (count, size), mean = inputs.shape, start.mean
-    anchor, variance, precision = mean, float(start.variance.mean()), 0.0
-    taken, recalibrations = 1.0, 0  # there is nothing yet to mix with
+    (count, size), mean, forces = inputs.shape, start.mean, start.forces
+    anchor, variance, precision = mean, max(float(start.variance.mean()), EXACT * prior.m2), 0.0
+    taken = 1.0  # there is nothing yet to mix with
+    recalibrations = _RECALIBRATIONS if share >= _LEAST_RECALIBRATED else 0
+    noise = 0.0  # added to V for good if the labels never stop asking for it, so that they cannot force θ̂ to 0
     while True:
-        fields = inputs @ mean.astype(inputs.dtype) / math.sqrt(size) - variance * forces
-        own_fields, found = fields, labels.forces(fields, variance)
-        if recalibrations < _RECALIBRATIONS and _is_contradicted(problem, fields, variance, found):
-            recalibrations += 1
+        fields = _projected(inputs, mean) - variance * forces
+        found = labels.forces(fields, variance + noise)
+        if recalibrations and _is_contradicted(problem, fields, variance, found):
+            recalibrations -= 1
             if belief := recalibrated(labels, fields, variance, found, rho):
                 mean, fields, variance = belief.stretch * mean, belief.stretch * fields, belief.variance
                 found, taken = labels.forces(fields, variance), 1.0
+                noise = 0.0 if recalibrations else variance
         forces = forces + taken * (found.g - forces)
         precision += taken * (count / size * float(found.curvature.mean()) - precision)
         anchor = anchor + taken * (mean - anchor)
         a = max(precision, _LEAST_PRECISION / prior.m2)
         b = forces.astype(inputs.dtype) @ inputs / math.sqrt(size) + precision * anchor
         mean, variances, _ = prior.posterior(a, b)
-        state = GampState(mean, np.broadcast_to(variances, mean.shape), own_fields)
+        state = GampState(mean, np.broadcast_to(variances, mean.shape), forces)
         if not np.mean(mean**2) + state.variance.mean() < _RUNAWAY * prior.m2:
             return
         step, length_variance = _length(prior, a, b, state, _length_scores(fields, variance, found))
@@ -131,18 +145,19 @@ def _iterates(problem: Problem, start: GampState, forces: Array, share: float) -
         mean, anchor, variance, forces, precision = t * mean, t * anchor, t**2 * variance, forces / t, precision / t**2
 
 
-def _merit(state: GampState, labels: ObservedLabels) -> float:
+def _merit(problem: Problem, state: GampState) -> float:
     """Return the log-likelihood of the labels. Each ω leaves its own sample out, so this is a cross-validation."""
-    variance = max(float(state.variance.mean()), _LEAST_DOUBT * labels.rho)
-    return float(np.nan_to_num(labels.forces(state.fields, variance).log_partition.sum(), nan=-np.inf))
+    variance = max(float(state.variance.mean()), _LEAST_DOUBT * problem.prior.m2)
+    found = problem.labels.forces(state.fields(problem.inputs), variance)
+    return float(np.nan_to_num(found.log_partition.sum(), nan=-np.inf))
 
 
-def _from_start(problem: Problem, start: GampState, forces: Array, most_steps: int) -> GampState:
+def _from_start(problem: Problem, start: GampState, most_steps: int) -> GampState:
     """Iterate, and start again with more damping if the estimate runs away or goes round in circles."""
     best, steps, m2 = start, 0, problem.prior.m2
     for share in _SHARES:
         last, last_step, turns = start, np.zeros(len(start.mean)), 0
-        for state in _iterates(problem, start, forces, share):
+        for state in _iterates(problem, start, share):
             step, variance, steps = state.mean - last.mean, float(state.variance.mean()), steps + 1
             movement = np.mean(step**2) + (variance - last.variance.mean()) ** 2 / m2
             if movement < share**2 * max(_SETTLED * variance, EXACT * m2) and last is not start:
@@ -153,29 +168,28 @@ def _from_start(problem: Problem, start: GampState, forces: Array, most_steps: i
                 break
         else:
             continue
-        best = max(best, last, key=lambda state: _merit(state, problem.labels))
+        best = max(best, last, key=partial(_merit, problem))
         if steps >= most_steps:
             break
     return best._replace(steps=steps)
 
 
-def _better(one: GampState, other: GampState, labels: ObservedLabels) -> GampState:
+def _better(problem: Problem, one: GampState, other: GampState) -> GampState:
     """Return the state that predicts the labels better. Its variance allows for the chance that the other is right."""
-    lead = _merit(one, labels) - _merit(other, labels)
+    lead = _merit(problem, one) - _merit(problem, other)
     best = other if lead < 0 else one
-    if labels.is_even or not math.isfinite(lead):  # under an even teacher, errors are counted up to the sign
+    if problem.labels.is_even or not math.isfinite(lead):  # under an even teacher, errors are counted up to the sign
         return best
     return best._replace(missed=best.missed + expit(-abs(lead)) * (one.mean - other.mean) ** 2)
 
 
 def _with_mirror_image(problem: Problem, state: GampState, most_steps: int) -> GampState:
     """Run again from -θ̂ if it is a rival, as it is under a teacher that is all but even."""
-    labels, mirrored = problem.labels, GampState(-state.mean, state.variance, -state.fields)
+    mirrored = GampState(-state.mean, state.variance, -state.forces)
     has_learned = np.mean(state.mean**2) > _FIRST_OVERLAP * problem.prior.m2
-    if not has_learned or _merit(mirrored, labels) < _merit(state, labels) - _RIVAL:
+    if not has_learned or _merit(problem, mirrored) < _merit(problem, state) - _RIVAL:
         return state
-    forces = labels.forces(mirrored.fields, max(float(state.variance.mean()), EXACT * problem.prior.m2)).g
-    return _better(state, _from_start(problem, mirrored, forces, most_steps), labels)
+    return _better(problem, state, _from_start(problem, mirrored, most_steps))
 
 
 def gamp(problem: Problem, direction: Array | None, most_steps: int) -> GampState:
@@ -188,10 +202,8 @@ def gamp(problem: Problem, direction: Array | None, most_steps: int) -> GampStat
     count, size = inputs.shape
 
     def run(mean: Array, variance: float, weights: Array) -> GampState:
-        fields = inputs @ mean.astype(inputs.dtype) / math.sqrt(size)
-        forces = weights * fields / rho
-        start = GampState(mean, np.full(size, variance), fields - variance * forces)
-        return _from_start(problem, start, forces, most_steps)
+        start = GampState(mean, np.full(size, variance), weights * _projected(inputs, mean) / rho)
+        return _from_start(problem, start, most_steps)
 
     with np.errstate(all="ignore"):
         if direction is None:
@@ -200,4 +212,4 @@ def gamp(problem: Problem, direction: Array | None, most_steps: int) -> GampStat
         mean, variance = direction * math.sqrt(_FIRST_OVERLAP * rho * size), (1 - _FIRST_OVERLAP) * rho
         weights = preprocessed(labels.zeta_2(rho))
         found = run(mean, variance, weights)
-        return found if labels.is_even and prior.is_even else _better(found, run(-mean, variance, weights), labels)
+        return found if labels.is_even and prior.is_even else _better(problem, found, run(-mean, variance, weights))

@@ -26,13 +26,10 @@ class Forces(NamedTuple):
 
 
 class ObservedLabels:
-    """Labels from a teacher whose field has the variance `rho` on average, and at most `widest`.
+    """Labels from a teacher whose field has at most the variance `widest`. One that it cannot give is refused."""
 
-    A label that the teacher cannot give is refused.
-    """
-
-    def __init__(self, law: LabelLaw, stated: Array, units: LabelUnits, rho: float, widest: float) -> None:
-        self.rho, self.is_even, self._blur, self._variance = rho, law.is_even, law.blur, widest + law.blur
+    def __init__(self, law: LabelLaw, stated: Array, units: LabelUnits, widest: float) -> None:
+        self.is_even, self._blur, self._variance = law.is_even, law.blur, widest + law.blur
         labels, rounding, slack = _standardised(law, stated, units)
         self.count, has_likelihood = len(labels), is_spread(law, labels)
         # Each part has the places of its labels, their numbers among its distinct ones, and those labels' evidence.

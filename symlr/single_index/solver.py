@@ -48,7 +48,7 @@ class IndexSolver:
         prior, size = self.prior, inputs.shape[1]
         shape = length_shape(prior, size)
         widest = prior.m2 * max(gammainccinv(shape, _RARE) / shape, 1)
-        observed = ObservedLabels(self.law, labels, units, prior.m2, widest)
+        observed = ObservedLabels(self.law, labels, units, widest)
         return Problem(inputs, observed, prior, field_variance(observed, prior, size))
 
     def solve(self, problem: Problem, most_steps: int, rng: np.random.Generator) -> tuple[GampState, Array | None]:

@@ -128,6 +128,7 @@ class SingleIndexModel:
     @cached_property
     def _exact(self) -> tuple[Engine, sp.Expr]:
         """The derivation of the smoothed teacher, and m₂."""
+        self.teacher.require_declared()
         statement = self.teacher.statement
         m2, constraints = self._priors.second_moment(statement.parameters)
         with self._working("smoothing the teacher"):
