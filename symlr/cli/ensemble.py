@@ -18,7 +18,7 @@ from symlr.cli.options import (
     text_options,
 )
 from symlr.cli.output import deliver, echo, print_fields, print_json, print_table, require_outputs
-from symlr.errors import InputError, SymlrError
+from symlr.errors import InputError, SymlrError, warn
 
 if TYPE_CHECKING:
     from symlr.api.ensemble.ensemble import Ensemble
@@ -80,6 +80,7 @@ def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | 
     --format latex all the equations.
     """
     from symlr.api.ensemble.ensemble import Ensemble
+    from symlr.api.ensemble.measured import UnsuitedRowsError
     from symlr.plots.canvas import save
 
     options = {name: value for name, value in options.items() if value is not None and value != ()}
@@ -103,11 +104,18 @@ def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | 
         return _describe(model, style)
     if trains:
         model._require_trainable(**setting, **options)
-    table = model.predict(**setting, **theory, rng=seed or 0)
-    simulated = None
+    simulate = partial(model.simulate, **setting, **options, rng=seed, progress=sys.stderr.isatty())
     try:
-        if trains:
-            simulated = model.simulate(**setting, **options, rng=seed, progress=sys.stderr.isatty())
+        table = model.predict(**setting, **theory, rng=seed or 0)
+    except UnsuitedRowsError as error:
+        if not trains:
+            raise
+        trained = simulate()
+        warn(f"The predictions are withheld. {error}")
+        settings = trained[[name for name in trained.columns if name in _GRID]]
+        return deliver(lambda: _report(settings, trained, style), lambda: save(plot, lambda ax: trained.plot(ax=ax)))
+    try:
+        simulated = simulate() if trains else None
     except SymlrError:  # the simulation has failed, but the predictions stand
         _report(table, None, style)
         raise
@@ -210,6 +218,6 @@ def _print_blocks(table: "EnsembleTable", heading: dict[str, Any], above: "Ensem
         else:
             blocks[-1] |= group
     print_fields(heading)
-    for block in blocks:
+    for block in filter(None, blocks):
         columns = lead | block
         echo("\n" + repr(Table([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])))

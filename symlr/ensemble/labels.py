@@ -252,7 +252,8 @@ class SpreadLabels(Labels):
             labels, _, chances = function(index := x[inside] * self._deviation)
             rules.append(LabelRule(index, labels, weights[inside] * chances))
         rule = np.hstack(rules)
-        return LabelRule(*rule[:, rule[-1] > _WEIGHTLESS])
+        indices, labels, weights = rule[:, rule[-1] > _WEIGHTLESS]
+        return LabelRule(indices, self.teacher.units.stated(labels), weights)
 
 
 def labels_of(teacher: Teacher, rho: float) -> Labels:

@@ -56,6 +56,7 @@ class Team:
         self._seeds = rng.integers(2**63, size=repeats)  # the same at every setting, so that a curve is smooth
         self._guess: Array | None = None
         self._guesses: list[Array | None] = [None] * model.count
+        self.freedom = 0.0  # on measured rows: the most degrees of freedom of any one fit, at the last setting
 
     def error(self, setting: Setting, count: float) -> float:
         """Return the test error of the team's mean score."""
@@ -142,6 +143,9 @@ class Team:
         parts = (state.v, alive), (state.m, alive.diagonal()), (state.s, alive)
         v, m, s = (np.where(kept & (np.abs(part) > 10 * NEGLIGIBLE), part, 0.0) for part, kept in parts)
         q = s + np.outer(m, m) / labels.rho
+        if self._model.rows is not None:  # the trace of the hat matrix is n·a·v for each draw of a sample
+            each = setting.n * np.diag(channel.respond(state).a @ state.v)
+            self.freedom = float(each.sum() if coupled else each.max())
         train_loss, test_loss = channel.train_loss(state), channel.test_loss(state)
         row: EnsembleRow = {
             "m": numbered(m),

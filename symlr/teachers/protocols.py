@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from symlr.protocols import Array
+from symlr.teachers.units import LabelUnits
 
 # A stretch of the index on which, with some probability, the label is a smooth function of it alone: the two ends,
 # and a function that gives the label, its slope and that probability.
@@ -70,6 +71,7 @@ class Teacher(Protocol):
     breaks: Array  # where a branch is not smooth
     stepped: bool  # whether the branches are constant in between
     line: tuple[float, float] | None  # the slope and intercept, if the label is linear in the index
+    units: LabelUnits  # of the labels of `law`
 
     @property
     def noise(self) -> LabelNoise | None:

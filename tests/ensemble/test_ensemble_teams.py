@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy.special import erfc
 
-import symlr
 from symlr import Ensemble
 
 SETTING = {"n_over_d": 2, "p_over_n": 0.6}
@@ -135,5 +134,3 @@ def test_rows_of_features_estimate_their_covariances():
     measured = Ensemble("logistic", features=[rows[:, :6], rows[:, 6:]], field=inputs[:, 0]).predict(0.1, n=30)
     stated = Ensemble("logistic", covariance=joint[:-1, :-1], field_covariance=joint[-1, :-1], widths=[6, 8])
     assert numbers(measured.rows[0]) == pytest.approx(numbers(stated.predict(0.1, n=30, rho=joint[-1, -1]).rows[0]))
-    with pytest.warns(symlr.SymlrWarning, match="ten rows for each feature"):
-        Ensemble("logistic", features=rows[:100], field=inputs[:100, 0])

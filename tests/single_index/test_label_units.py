@@ -67,6 +67,26 @@ def test_the_bayes_error_of_an_ensemble_follows_the_units(teacher, scale):
     assert table.bayes_error / scale**2 == pytest.approx(1 / 4 + (np.sqrt(3.25**2 + 1) - 3.25) / 2)
 
 
+def test_counts_in_other_units_teach_an_ensemble_the_same():
+    plain, changed = (symlr.Ensemble("square", teacher=f"{scale}*poisson(exp(w/2))") for scale in ("1", "-1e-8"))
+    setting = {"penalty": 1, "n_over_d": 2, "p_over_n": 0.5, "learners": 1}
+    before, after = plain.predict(**setting), changed.predict(**setting)
+    assert after.test_error_1 * 1e16 == pytest.approx(before.test_error_1)
+    assert after.bayes_error * 1e16 == pytest.approx(before.bayes_error)
+    before, after = (one.simulate(**setting, d=10, samples=1, rng=0, jobs=1) for one in (plain, changed))
+    assert after.m * -1e8 == pytest.approx(before.m)
+
+
+@pytest.mark.parametrize("density", ["phi(y - w - 1e7)", "1e8*phi(1e8*y - w)"])
+def test_a_typed_density_may_have_any_units(density):
+    typed = symlr.SingleIndexModel(likelihood=density)
+    assert typed.predict(4).amp == pytest.approx(np.sqrt(5) - 2)  # V² + 4V - 1 = 0
+    x, y, theta = typed.sample(20, d=10, rng=0)
+    assert np.mean((typed.estimate(x, y=y).mean - theta) ** 2) < 0.15
+    with pytest.warns(symlr.SymlrWarning, match="quadrature in floats"):
+        assert typed.generative_exponent == 1
+
+
 def test_messages_speak_of_the_labels_as_stated():
     with pytest.raises(symlr.InputError, match=r"label 10000000, of sample 2.*are 9999999, 10000001"):
         model("1e7 - sign(w)").estimate(np.eye(3), y=1e7 + np.array([1, 0, -1]))

@@ -17,6 +17,7 @@ from symlr.api.ensemble.exact import Symbolic
 from symlr.api.ensemble.features import ArrayOrFile, FeatureRows, read_given
 from symlr.api.ensemble.floor import bayes_errors
 from symlr.api.ensemble.grid import Number, Numbers, bounded, read_counts, read_settings
+from symlr.api.ensemble.measured import require_suited_rows
 from symlr.api.ensemble.model import (
     build_model,
     fingerprint,
@@ -229,6 +230,8 @@ class Ensemble(Symbolic):
 
         Raises
         ------
+        InputError
+            If given rows of features are too few, or their field is far from normal. `simulate` takes such rows.
         UndecidedError
             If the equations do not converge at some setting.
         """
@@ -241,9 +244,9 @@ class Ensemble(Symbolic):
             heading["confidence"] = confidences = np.array(grid(confidence, "confidence"))
             if confidences.size > 2000 or not ((confidences > 0) & (confidences < 1)).all():
                 raise InputError("confidence needs at most 2000 values, each strictly between 0 and 1.")
-        settings = theory.tuned(settings, best_for)
+        require_suited_rows(self._parts, theory.model)
+        rows = theory.rows(settings, best_for, counts, confidences)
         warn_of_surprises(self._parts, theory)
-        rows = [theory.row(setting, counts, confidences) for setting in settings]
         if self._given is None:
             floors = bayes_errors(self._parts, theory.labels.rho, [setting.n_over_d for setting in settings])
             rows = [row | {"bayes_error": floor} for row, floor in zip(rows, floors, strict=True)]
@@ -299,6 +302,8 @@ class Ensemble(Symbolic):
         counts = read_counts(learners, theory.model)
         trial = read_trial(theory.model, settings, theory.labels.rho, d, test_size, counts)
         jobs = None if jobs is None else whole(jobs, "jobs")
+        if any(np.isnan(setting.penalties[0]) for setting in settings):  # the best penalty is a prediction
+            require_suited_rows(self._parts, theory.model)
         settings = theory.tuned(settings, best_for)
         memory = max(map(trial.memory, settings))
         if trial.d and not client:

@@ -7,13 +7,12 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse, sparray
-from scipy.special import ndtri
 
 from symlr.api.arguments import grid_items, real, whole
 from symlr.api.ensemble.grid import Numbers
 from symlr.compiled.score.function import real_array
 from symlr.ensemble.covariances import Covariances
-from symlr.errors import InputError, warn
+from symlr.errors import InputError
 from symlr.files import PathLike, read_matrix
 from symlr.protocols import Array
 from symlr.sweeps.sweep import require_memory
@@ -22,10 +21,6 @@ ArrayOrFile = ArrayLike | PathLike
 FeatureRows = ArrayOrFile | Sequence[ArrayOrFile]  # one matrix, or one for each learner
 
 _ROUNDING = 1e-6  # relative, so that matrices that were stored in float32 pass
-# The share of a field's variance that its normal quantiles may leave unexplained. It is 0.36 for labels ±1.
-_FAR_FROM_NORMAL = 0.05
-_BY_CHANCE = 6  # over the number of rows: a further share that a normal sample hardly ever exceeds
-_ROWS_PER_FEATURE = 10  # with fewer, an estimated covariance makes the predicted errors visibly too small
 _COPIES = 12  # matrices of the covariance's size that the solvers hold at once
 
 
@@ -117,23 +112,6 @@ def _stated(covariance: Array, signal: Array, widths: Numbers | None) -> Given:
     return Given((vectors * np.maximum(values, 0)) @ vectors.T, signal, sizes, None, explained)
 
 
-def _warn_unless_normal(field: Array) -> None:
-    """Compare the sorted field with normal quantiles, as the Shapiro–Francia test does."""
-    quantiles = ndtri((np.arange(field.size) + 5 / 8) / (field.size + 1 / 4))  # at Blom's positions
-    correlation = np.corrcoef(np.sort(field) / np.abs(field).max(), quantiles)[0, 1]
-    if 1 - correlation**2 > _FAR_FROM_NORMAL + _BY_CHANCE / field.size:
-        distinct = np.unique(field).size
-        sign = (
-            f"it takes only {distinct} values"
-            if distinct**2 < field.size
-            else f"its correlation with normal quantiles is {correlation:.2f}"
-        )
-        warn(
-            f"field is far from normal: {sign}. The theory takes it to be normal, so the predictions may be far from "
-            "what training gives. Give the teacher's field w, not the labels that come from it, or rely on simulate."
-        )
-
-
 def _matrices(features: FeatureRows) -> list[Array]:
     """Read a list of matrices, or else one matrix, which may itself be a list of rows."""
 
@@ -167,10 +145,4 @@ def _measured(features: FeatureRows, field: Array, widths: Numbers | None) -> Gi
     stacked -= stacked.mean(0)
     covariance = stacked.T @ stacked / field.size
     _require_varied(covariance, sizes)
-    _warn_unless_normal(field)
-    if field.size < _ROWS_PER_FEATURE * max(sizes):
-        warn(
-            f"{field.size} rows estimate the covariance of {max(sizes)} features poorly, which makes the predicted "
-            "errors too small. Give at least ten rows for each feature."
-        )
     return Given(covariance, field @ stacked / field.size, sizes, (stacked, field), 0.0)

@@ -93,10 +93,11 @@ def fingerprint(given: Given | None) -> str | None:
 
 def warn_of_surprises(parts: Parts, theory: Theory) -> None:
     """Warn where the problem that is solved may not be the one that was meant."""
-    if not all(one.odd and one.kappa0 == 0 for one in parts.activations) and theory.wants_intercept():
+    are_odd = theory.model.rows is None and all(one.odd and one.kappa0 == 0 for one in parts.activations)
+    if not are_odd and theory.wants_intercept():
         warn(
-            "These labels call for an intercept, which the learners lack: each feature is centred. Features of this "
-            "activation that are not centred would learn one, and do better than predicted."
+            "These labels call for an intercept, which the learners lack: each feature is centred, here and in "
+            "simulate. Features that are not centred would learn one, and do better."
         )
     labels = theory.model.teacher.labels
     if labels.size == 2 and not theory.labels.signs and not all(map(is_residual, parts.stated_losses)):

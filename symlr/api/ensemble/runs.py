@@ -8,6 +8,7 @@ import numpy as np
 
 from symlr.api.arguments import whole
 from symlr.api.ensemble.grid import Number, read_counts
+from symlr.api.ensemble.measured import without_overfitted
 from symlr.api.table import plain
 from symlr.ensemble.coupled import probe_convexity
 from symlr.ensemble.designs import sizes
@@ -106,7 +107,19 @@ class Theory:
         with _naming(setting):
             return at(best_penalty(lambda penalty: self._solver.error(at(penalty), count)))
 
-    def row(self, setting: Setting, counts: Sequence[float], confidence: Array | None) -> EnsembleRow:
+    def rows(
+        self, settings: Sequence[Setting], best_for: Number | None, counts: Sequence[float], confidence: Array | None
+    ) -> list[EnsembleRow]:
+        """Return the predictions at each setting, but for those that measured rows of features do not bear."""
+        rows, freedoms = [], []
+        for setting in self.tuned(settings, best_for):
+            rows.append(self._row(setting, counts, confidence))
+            freedoms.append(self._solver.freedom if isinstance(self._solver, Team) else 0.0)
+        if self.model.rows is None:
+            return rows
+        return without_overfitted(rows, settings, freedoms, len(self.model.rows[1]))
+
+    def _row(self, setting: Setting, counts: Sequence[float], confidence: Array | None) -> EnsembleRow:
         """Return the predictions at one setting."""
         head = setting.columns() | {"rho": self.labels.rho}
         with _naming(setting):

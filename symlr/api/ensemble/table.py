@@ -84,7 +84,7 @@ class EnsembleTable(Table):
 
     def _varying(self) -> list[str]:
         """Return the settings that vary on their own, starting with the one that has the most values."""
-        names = [name for name in _AXES if isinstance(self.rows[0].get(name), int | float)]
+        names = [name for name in _AXES if all(isinstance(row.get(name), int | float) for row in self.rows)]
         names = [name for name in names if name != "n" or "p_over_n" not in names]
         counts = {name: len({row[name] for row in self.rows}) for name in names}
         if counts.get("penalty", 0) > 1 and np.prod(list(counts.values())) > len(self):  # the best, row by row
@@ -102,5 +102,6 @@ class EnsembleTable(Table):
                 name = "$K = " + key.replace("inf", r"\infty") + "$" if is_by_size else key.replace("_", ", ")
                 label = ", ".join(filter(None, [name, *(f"{_AXES[other]} = {row[other]:g}" for other in others)]))
                 error = errors[key] if isinstance(errors, dict) else errors
-                series.setdefault(label, []).append((row[across], value, error or 0.0))
+                point = np.array([row[across], value, error or 0.0], float)  # a withheld value is nan, and leaves a gap
+                series.setdefault(label, []).append(tuple(point))
         return {label: np.transpose(sorted(points)) for label, points in series.items()}

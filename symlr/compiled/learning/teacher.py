@@ -16,6 +16,7 @@ from symlr.symbolic.channel.law import Atom, Cases
 from symlr.symbolic.learning.label_law import label_law
 from symlr.symbolic.learning.teacher import ExactTeacher
 from symlr.teachers.protocols import LabelLaw
+from symlr.teachers.units import LabelUnits
 
 
 class CompiledNoise:
@@ -58,6 +59,7 @@ class CompiledTeacher:
         scope, branches = teacher.probe, () if teacher.spread else teacher.branches
         chances, outputs = [chance for chance, _ in branches], [label for _, label in branches]
         self.law: LabelLaw | None = CompiledLabelLaw(label_law(teacher)) if teacher.spread else None
+        self.units = LabelUnits(*map(constant, teacher.units))
         atoms = tuple(Atom(label, chance) for chance, label in teacher.branches if not label.has(w, z))
         self._sampler = make_sampler(teacher.statement, scope, Cases(atoms=atoms)) if teacher.spread else None
         self.blur, self.stepped = constant(teacher.blur), teacher.stepped
@@ -86,7 +88,7 @@ class CompiledTeacher:
     def draw_at(self, index: Array, rng: np.random.Generator) -> Array:
         """Return a label for each value of the index."""
         if self._sampler is not None:
-            return self._sampler.draw(self._sampler.prepare(index), rng, float)
+            return self.units.stated(self._sampler.draw(self._sampler.prepare(index), rng, float))
         if self.noise is not None:
             return self.noise.label(index, self.noise.draw(rng, index.size))
         branch = (rng.random(index.size) > np.cumsum(self.chances(index), 0)[:-1]).sum(0)

@@ -12,8 +12,8 @@ import sympy as sp
 
 from symlr.errors import UndecidedError
 from symlr.language.channel import Statement
-from symlr.language.laws import named_law
-from symlr.language.noises import fresh_noises
+from symlr.language.laws import Distribution, named_law
+from symlr.language.noises import fresh_noises, holds
 from symlr.language.symbols import parameters_of, w, z
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.algebra.polynomials import bell_polynomials
@@ -40,6 +40,10 @@ def smoothed(teacher: Statement, m2: sp.Expr, constraints: Sequence[sp.Basic]) -
             formula, draw = 2 * coin - 1, named_law("bernoulli", law.arguments, coin)
         others.append(draw)
         is_free = True
+    if any(_is_typed_in_the_field(one) for one in teacher.laws):
+        raise UndecidedError(
+            "symlr smooths a typed density that holds w only in floats. A formula or a named law serves."
+        )
     shift = {w: w + field.variable}
     laws = [field, *(one.subs(shift) for one in others)]
     if formula is None or not is_free:
@@ -48,6 +52,13 @@ def smoothed(teacher: Statement, m2: sp.Expr, constraints: Sequence[sp.Basic]) -
         laws.sort(key=lambda one: one.variable != z)
     formula = None if formula is None else formula.xreplace(shift)
     return Statement(formula, laws[0], (*teacher.constraints, *constraints), tuple(laws[1:]))
+
+
+def _is_typed_in_the_field(law: Distribution) -> bool:
+    """Whether a typed density holds w. It would then hold a noise, which a channel's cannot."""
+    if law.parts:
+        return any(_is_typed_in_the_field(part) for _, part in law.parts)
+    return not (law.name or law.discrete) and holds(law, w)
 
 
 def teacher_within_reach(teacher: Statement, m2: float) -> ExactTeacher:

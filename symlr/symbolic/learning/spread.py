@@ -11,8 +11,10 @@ from symlr.language.distribution import Distribution
 from symlr.language.functions import indicator
 from symlr.language.noises import holds
 from symlr.language.symbols import w, y, z
+from symlr.precise.quadrature import Peak
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.build import build_model
+from symlr.symbolic.channel.density import modes_of
 from symlr.symbolic.channel.law import Atom, Cases, Law
 from symlr.symbolic.compound.combining import Compound
 from symlr.symbolic.compound.joint import joints
@@ -25,6 +27,10 @@ from symlr.symbolic.probe import Probe
 STEP = sp.Dummy("step", real=True)  # a distance from a peak of the noise, in the peak's widths
 
 
+class LatticeError(UndecidedError):
+    """Infinitely many separate labels are not the whole numbers."""
+
+
 class Spread(NamedTuple):
     """Formulas in the label y and the index, which is written w."""
 
@@ -34,11 +40,15 @@ class Spread(NamedTuple):
     kinks: tuple[sp.Expr, ...]  # labels at which the density is not smooth
 
 
-def of_likelihood(law: Distribution) -> Spread:
-    """Return a likelihood, named or typed."""
+def of_likelihood(law: Distribution, probe: Probe) -> tuple[Spread, Probe]:
+    """Return a likelihood, named or typed, and where a typed one has its mass."""
     moving = tuple(end for end in (law.lo, law.hi) if end.has(w))
     density = Piece(*_fixed_support([(law.lo, law.hi)]), law.everywhere if moving else law.density)
-    return Spread(density, law.discrete, tuple(_near_peaks(law)), moving)
+    modes = _modes_at_zero(law, probe)
+    guides = [within(sp.Float(float(centre)) + sp.Float(float(width)) * STEP, law) for centre, width in modes]
+    return Spread(
+        density, law.discrete, tuple(guides if guides and not law.parts else _near_peaks(law)), moving
+    ), probe.with_mass(modes)
 
 
 def of_noises(parts: Sequence[Compound], probe: Probe) -> tuple[tuple[Atom, ...], Spread | None, Probe]:
@@ -46,8 +56,8 @@ def of_noises(parts: Sequence[Compound], probe: Probe) -> tuple[tuple[Atom, ...]
     law, probe = _conditional_law(parts, probe)
     pieces, lattices = law.cases.pieces, law.cases.lattices
     if lattices and (pieces or any(reduced(one.index - y) != 0 for one in lattices)):
-        raise UndecidedError(
-            "A teacher with infinitely many separate labels must give whole numbers, and nothing else."
+        raise LatticeError(
+            "A teacher with infinitely many separate labels must give evenly spaced ones, and nothing else."
         )
     if not (ranges := [piece[:2] for piece in pieces] + [(one.first, one.last) for one in lattices]):
         return law.cases.atoms, None, probe
@@ -91,6 +101,14 @@ def _near_peaks(law: Distribution) -> list[sp.Expr]:
     """Return the values at STEP widths from each peak of a law."""
     bulks = [part.bulk or (sp.S.Zero, sp.S.One) for part in [part for _, part in law.parts] or [law]]
     return [within(centre + width * STEP, law) for centre, width in bulks]
+
+
+def _modes_at_zero(law: Distribution, probe: Probe) -> list[Peak]:
+    """Return the modes that a typed density or a mixture has at w = 0. They tell the origin and the scale of y."""
+    if law.name or law.discrete:
+        return []
+    at_zero = [e.xreplace({w: sp.S.Zero}) for e in (law.lo, law.hi, law.density)]
+    return [] if sp.Tuple(*at_zero).has(sp.nan, sp.zoo) else modes_of([Piece(*at_zero)], law.variable, probe)
 
 
 def _fixed_support(ranges: Sequence[tuple[sp.Expr, ...]]) -> tuple[sp.Expr, sp.Expr]:

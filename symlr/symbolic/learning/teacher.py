@@ -18,7 +18,8 @@ from symlr.symbolic.compound.alternatives import alternatives
 from symlr.symbolic.compound.combining import Compound, as_compound, combined
 from symlr.symbolic.learning.blur import without_blur
 from symlr.symbolic.learning.pieces import joined, line_pieces
-from symlr.symbolic.learning.spread import Spread, breaks_in, of_likelihood, of_noises
+from symlr.symbolic.learning.spread import LatticeError, Spread, breaks_in, of_likelihood, of_noises
+from symlr.symbolic.learning.units import without_units
 from symlr.symbolic.maps.smooth import SWITCHES, Piece, with_floors
 from symlr.symbolic.maps.zeros import linear_form
 from symlr.symbolic.probe import Probe, admissible_points
@@ -46,6 +47,7 @@ class ExactTeacher:
     noise: Density | None = None
     cuts: tuple[sp.Expr, ...] = ()  # values of z, in w, at which the label is not smooth
     spread: Spread | None = None
+    units: tuple[sp.Expr, sp.Expr] = (sp.S.Zero, sp.S.One)  # the offset and the scale that turn counts into the labels
 
     @property
     def labels(self) -> tuple[sp.Expr, ...]:
@@ -60,6 +62,14 @@ def derive_teacher(statement: Statement) -> ExactTeacher:
         raise InputError(f"The teacher holds {statement.parameters[0]}: give it a value, with subs or --set.")
     if not any(expression.has(w) for expression in statement.expressions):
         raise InputError("The teacher does not depend on w: write it as in sign(w) or w + z/2.")
+    try:
+        return _in_the_index(statement)
+    except LatticeError:
+        offset, scale, counts = without_units(statement)
+        return replace(_in_the_index(counts), units=(offset, scale))
+
+
+def _in_the_index(statement: Statement) -> ExactTeacher:
     blur, rest = without_blur(_as_formula(statement))
     has_signs = rest.formula is None and rest.law.name == "bernoulli"
     rest = combined(rest)
@@ -85,7 +95,8 @@ def with_likelihood(statement: Statement) -> ExactTeacher:
     probe = Probe()
     if statement.formula is None:
         breaks = breaks_in(statement.law.arguments or statement.expressions, probe)
-        return ExactTeacher(statement, probe, sp.S.Zero, (), breaks, spread=of_likelihood(statement.law))
+        likelihood, probe = of_likelihood(statement.law, probe)
+        return ExactTeacher(statement, probe, sp.S.Zero, (), breaks, spread=likelihood)
     branches, others = [], []
     for part in alternatives(as_compound(statement), probe):
         try:
@@ -158,6 +169,7 @@ def signs_of(teacher: ExactTeacher) -> list[int]:
         outputs.append(sp.Dummy(nonnegative=teacher.spread.density.lo.is_nonnegative or None))
     if teacher.statement.formula is not None and teacher.statement.formula.is_nonnegative:
         outputs = [teacher.statement.formula]
+    outputs = [teacher.units[0] + teacher.units[1] * label for label in outputs]
     for sign, ruled_out in ((-1, "is_nonnegative"), (0, "is_nonzero"), (1, "is_nonpositive")):
         if all(getattr(label, ruled_out) for label in outputs):
             signs.remove(sign)
