@@ -66,7 +66,7 @@ class Labels(ABC):
 
     def given_index(self, m: float, s: float) -> tuple[float, float]:
         """Return the slope of ω on the index, and the variance that is left."""
-        return m / self.variance, s + m * m * self.teacher.blur / (self.rho * self.variance)
+        return m / self.variance, s + m * m / self.rho * (self.teacher.blur / self.variance)
 
     def squared_error(self, m: float, s: float) -> float:
         """Return the mean of (y − ω)², as a sum of positive terms. For y = ν it is ρ − 2m + q of equation (10)."""

@@ -15,7 +15,7 @@ from scipy.optimize import minimize_scalar
 
 from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
-from symlr.single_index.observed import Forces, ObservedLabels
+from symlr.single_index.observed import LabelForces, ObservedLabels
 
 _WIDEST = math.log(1000)  # by which log(‖θ‖²/d) is sought on each side of log m₂
 _LEAST_EXCESS = 0.01  # of the prior's kurtosis over 1, since the inputs' own lengths vary too
@@ -25,7 +25,7 @@ _HOPELESS = 20.0  # a fall of the log-likelihood below its best, after which a s
 _DECISIVE = 5.0  # the gain in log-likelihood for which GAMP's own belief is given up
 
 
-class Belief(NamedTuple):
+class FieldBelief(NamedTuple):
     """That each field is normal, with the mean `stretch`·ω and this variance; and the labels' log-likelihood then."""
 
     log_likelihood: float
@@ -49,25 +49,27 @@ def field_variance(labels: ObservedLabels, prior: ScalarPrior, size: int) -> flo
     return prior.m2 * math.exp(minimize_scalar(cost, bounds=(-_WIDEST, _WIDEST), options={"xatol": 1e-4}).x)
 
 
-def _likeliest(labels: ObservedLabels, fields: Array, candidates: Iterable[tuple[float, float]]) -> Belief:
+def _likeliest(labels: ObservedLabels, fields: Array, candidates: Iterable[tuple[float, float]]) -> FieldBelief:
     """Try each stretch with its variance in turn, until the likelihood has clearly passed its peak."""
-    best = Belief(-math.inf, 1.0, math.nan)
+    best = FieldBelief(-math.inf, 1.0, math.nan)
     for stretch, variance in candidates:
         log_likelihood = float(labels.forces(stretch * fields, variance).log_partition.sum())
         if log_likelihood > best.log_likelihood:
-            best = Belief(log_likelihood, stretch, variance)
+            best = FieldBelief(log_likelihood, stretch, variance)
         elif log_likelihood < best.log_likelihood - _HOPELESS:
             break
     return best
 
 
-def widened(labels: ObservedLabels, fields: Array, variance: float, widest: float) -> Belief:
+def widened(labels: ObservedLabels, fields: Array, variance: float, widest: float) -> FieldBelief:
     """Return the likeliest belief in these fields with a greater variance."""
     variances = variance * _WIDENINGS
     return _likeliest(labels, fields, ((1.0, wider) for wider in variances[variances <= max(widest, variances[0])]))
 
 
-def recalibrated(labels: ObservedLabels, fields: Array, variance: float, found: Forces, rho: float) -> Belief | None:
+def recalibrated(
+    labels: ObservedLabels, fields: Array, variance: float, found: LabelForces, rho: float
+) -> FieldBelief | None:
     """Return a belief that predicts the labels decisively better than GAMP's, under which they gave the forces `found`.
 
     It has a greater V, or else it splits the fields' variance `rho` anew into q = mean ω² and V, with either sign of ω.

@@ -12,8 +12,8 @@ from scipy.special import gammainc, gammaincc
 from symlr.matrices.lanczos import top
 from symlr.protocols import Array
 from symlr.single_index.calibration import length_shape, widened
-from symlr.single_index.gamp import GampState, Problem
-from symlr.single_index.observed import Forces
+from symlr.single_index.gamp import GampState, IndexProblem
+from symlr.single_index.observed import LabelForces
 
 _SIGMAS = 6  # standard errors by which the worst of many columns may miss its mean or its variance
 _SLACK = 0.1  # and a share beyond that, which costs the estimate little
@@ -68,7 +68,7 @@ def _dependence(inputs: Array, rng: np.random.Generator) -> str | None:
     return None
 
 
-def fault_of_labels(problem: Problem, state: GampState) -> str | None:
+def fault_of_labels(problem: IndexProblem, state: GampState) -> str | None:
     """Return how the labels contradict the teacher and the prior, if they do.
 
     Each ω leaves its own sample out. So under the true model each label has the law Z(y, ω, V), under which g has the
@@ -89,7 +89,7 @@ def fault_of_labels(problem: Problem, state: GampState) -> str | None:
     return None
 
 
-def _unlikely_length(problem: Problem, state: GampState) -> float | None:
+def _unlikely_length(problem: IndexProblem, state: GampState) -> float | None:
     """Return ‖θ‖²/(m₂ d), by the posterior or by the labels alone, if the prior rules it out."""
     shape = length_shape(problem.prior, len(state.mean))
     for square in float(np.mean(state.mean**2 + state.whole_variance)), problem.rho:
@@ -101,14 +101,14 @@ def _unlikely_length(problem: Problem, state: GampState) -> float | None:
     return None
 
 
-def _excess(problem: Problem, found: Forces) -> float:
+def _excess(problem: IndexProblem, found: LabelForces) -> float:
     """Return the factor by which the noise in GAMP's field b exceeds what it assumes. Both count the prior in."""
     count, size = problem.inputs.shape
     from_prior = size / (count * problem.prior.m2)
     return float((from_prior + np.mean(found.g**2)) / (from_prior + max(found.curvature.mean(), 0)))
 
 
-def _are_noisier(problem: Problem, fields: Array, variance: float, found: Forces) -> bool:
+def _are_noisier(problem: IndexProblem, fields: Array, variance: float, found: LabelForces) -> bool:
     """Use the likelihood ratio for a greater V, which holds its level however few labels carry the evidence."""
     if _excess(problem, found) < _NOISIER:
         return False
@@ -116,7 +116,7 @@ def _are_noisier(problem: Problem, fields: Array, variance: float, found: Forces
     return not wider.log_likelihood < found.log_partition.sum() + _UNLIKELY
 
 
-def _are_quieter(problem: Problem, found: Forces) -> bool:
+def _are_quieter(problem: IndexProblem, found: LabelForces) -> bool:
     """A sum of squares falls t short of its mean with a chance below exp(-t²/(2 Σ E g⁴)).
 
     Rare surprises make up E g⁴, and quiet labels lack them. So it is taken as for a normal g of the greatest variance.
@@ -127,7 +127,7 @@ def _are_quieter(problem: Problem, found: Forces) -> bool:
     return bool(is_significant) and _excess(problem, found) < 1 / _QUIETER
 
 
-def _are_bent(fields: Array, found: Forces, rho: float) -> bool:
+def _are_bent(fields: Array, found: LabelForces, rho: float) -> bool:
     """Whether g has a mean in some ranges of ω. Of the two measures of its variance, the greater is taken."""
     bins = np.searchsorted(np.quantile(fields, np.arange(1, _BINS) / _BINS), fields)
     sums, squares, curvatures = (np.bincount(bins, terms) for terms in (found.g, found.g**2, found.curvature))

@@ -26,7 +26,7 @@ from scipy.special import expit
 from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
 from symlr.single_index.calibration import length_shape, recalibrated
-from symlr.single_index.observed import Forces, ObservedLabels
+from symlr.single_index.observed import LabelForces, ObservedLabels
 from symlr.single_index.spectral import preprocessed
 
 EXACT = 1e-10  # a V/m₂ that counts as exact recovery; at zero, g would be infinite
@@ -66,7 +66,7 @@ class GampState(NamedTuple):
         return _projected(inputs, self.mean) - self.variance.mean() * self.forces
 
 
-class Problem(NamedTuple):
+class IndexProblem(NamedTuple):
     """The data, the prior, and the ‖θ‖²/d that the labels suggest."""
 
     inputs: Array
@@ -80,12 +80,12 @@ def _projected(inputs: Array, mean: Array) -> Array:
     return inputs @ mean.astype(inputs.dtype) / math.sqrt(len(mean))
 
 
-def _length_scores(fields: Array, variance: float, found: Forces) -> Array:
+def _length_scores(fields: Array, variance: float, found: LabelForces) -> Array:
     """Return d log Z/d log t for each label, where θ, and with it ω and √V, are stretched by t."""
     return fields * found.g + variance * (found.g**2 - found.curvature)
 
 
-def _is_contradicted(problem: Problem, fields: Array, variance: float, found: Forces) -> bool:
+def _is_contradicted(problem: IndexProblem, fields: Array, variance: float, found: LabelForces) -> bool:
     """Whether the labels break the Nishimori identity E g² = -E ∂g/∂ω, or call for another length of θ̂."""
     alpha = problem.inputs.shape[0] / problem.inputs.shape[1]
     expected, observed = alpha * found.curvature.mean(), alpha * np.mean(found.g**2)
@@ -112,7 +112,7 @@ def _length(prior: ScalarPrior, a: float, b: Array, state: GampState, scores: Ar
     return float(np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)), free * max(1 / information - known, 0.0)
 
 
-def _iterates(problem: Problem, start: GampState, share: float) -> Iterator[GampState]:
+def _iterates(problem: IndexProblem, start: GampState, share: float) -> Iterator[GampState]:
     """Yield the state after each step, for as long as it is finite and bounded."""
     inputs, labels, prior, rho = problem
     (count, size), mean, forces = inputs.shape, start.mean, start.forces
@@ -145,14 +145,14 @@ def _iterates(problem: Problem, start: GampState, share: float) -> Iterator[Gamp
         mean, anchor, variance, forces, precision = t * mean, t * anchor, t**2 * variance, forces / t, precision / t**2
 
 
-def _merit(problem: Problem, state: GampState) -> float:
+def _merit(problem: IndexProblem, state: GampState) -> float:
     """Return the log-likelihood of the labels. Each ω leaves its own sample out, so this is a cross-validation."""
     variance = max(float(state.variance.mean()), _LEAST_DOUBT * problem.prior.m2)
     found = problem.labels.forces(state.fields(problem.inputs), variance)
     return float(np.nan_to_num(found.log_partition.sum(), nan=-np.inf))
 
 
-def _from_start(problem: Problem, start: GampState, most_steps: int) -> GampState:
+def _from_start(problem: IndexProblem, start: GampState, most_steps: int) -> GampState:
     """Iterate, and start again with more damping if the estimate runs away or goes round in circles."""
     best, steps, m2 = start, 0, problem.prior.m2
     for share in _SHARES:
@@ -174,7 +174,7 @@ def _from_start(problem: Problem, start: GampState, most_steps: int) -> GampStat
     return best._replace(steps=steps)
 
 
-def _better(problem: Problem, one: GampState, other: GampState) -> GampState:
+def _better(problem: IndexProblem, one: GampState, other: GampState) -> GampState:
     """Return the state that predicts the labels better. Its variance allows for the chance that the other is right."""
     lead = _merit(problem, one) - _merit(problem, other)
     best = other if lead < 0 else one
@@ -183,7 +183,7 @@ def _better(problem: Problem, one: GampState, other: GampState) -> GampState:
     return best._replace(missed=best.missed + expit(-abs(lead)) * (one.mean - other.mean) ** 2)
 
 
-def _with_mirror_image(problem: Problem, state: GampState, most_steps: int) -> GampState:
+def _with_mirror_image(problem: IndexProblem, state: GampState, most_steps: int) -> GampState:
     """Run again from -θ̂ if it is a rival, as it is under a teacher that is all but even."""
     mirrored = GampState(-state.mean, state.variance, -state.forces)
     has_learned = np.mean(state.mean**2) > _FIRST_OVERLAP * problem.prior.m2
@@ -192,7 +192,7 @@ def _with_mirror_image(problem: Problem, state: GampState, most_steps: int) -> G
     return _better(problem, state, _from_start(problem, mirrored, most_steps))
 
 
-def gamp(problem: Problem, direction: Array | None, most_steps: int) -> GampState:
+def gamp(problem: IndexProblem, direction: Array | None, most_steps: int) -> GampState:
     """Return GAMP's estimate, from the prior's mean or else from the spectral estimate's unit `direction`.
 
     The spectral estimate is a fixed point of the linearised iteration, at which g = T X θ̂/(m₂ √d). Its sign is

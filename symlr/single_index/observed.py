@@ -17,7 +17,7 @@ _AS_TYPED_CLASS = 1e-3  # the share of the labels' range that bounds it, where a
 _MOST_LISTED = 8  # atoms that a message lists
 
 
-class Forces(NamedTuple):
+class LabelForces(NamedTuple):
     """What each label says of its field."""
 
     g: Array  # ∂ log Z/∂ω
@@ -55,13 +55,13 @@ class ObservedLabels:
         found = self.forces(np.zeros(self.count), rho)
         return rho * (found.g**2 - found.curvature)
 
-    def forces(self, fields: Array, variance: float) -> Forces:
+    def forces(self, fields: Array, variance: float) -> LabelForces:
         """Return what the labels say, where each field is normal with its mean ω and this variance."""
         variance, found = variance + self._blur, np.empty((3, self.count))
         for places, which, evidence in self._parts:
             found[:, places] = np.broadcast_arrays(*evidence.posterior(which, fields[places], variance))
         posterior = Posterior(*found)
-        return Forces(
+        return LabelForces(
             posterior.mean / math.sqrt(variance), (1 - posterior.variance) / variance, posterior.log_partition
         )
 
@@ -71,7 +71,7 @@ def _standardised(law: LabelLaw, stated: Array, units: LabelUnits) -> tuple[Arra
 
     A label that is so near to an atom, or to a count, is moved onto it.
     """
-    dtype = stated.dtype if stated.dtype.kind == "f" else np.dtype(float)
+    dtype: np.dtype = stated.dtype if stated.dtype.kind == "f" else np.dtype(float)
     units.require_resolved(dtype)
     labels, sizes = units.standard(stated), np.abs(stated.astype(float) / units.scale)
     rounding = _ROUNDING * float(np.finfo(dtype).eps) * sizes

@@ -10,7 +10,7 @@ from scipy.special import gammainccinv
 from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
 from symlr.single_index.calibration import field_variance, length_shape
-from symlr.single_index.gamp import GampState, Problem, gamp
+from symlr.single_index.gamp import GampState, IndexProblem, gamp
 from symlr.single_index.observed import ObservedLabels
 from symlr.single_index.spectral import preprocessed, top_direction
 from symlr.teachers.protocols import LabelLaw, Teacher
@@ -43,15 +43,15 @@ class IndexSolver:
         fields = np.einsum("ni,i->n", inputs, theta) / math.sqrt(size)  # in float64, with no copy of the inputs
         return IndexInstance(inputs, self.teacher.draw(fields, rng), theta)
 
-    def problem(self, inputs: Array, labels: Array, units: LabelUnits) -> Problem:
+    def problem(self, inputs: Array, labels: Array, units: LabelUnits) -> IndexProblem:
         """Return the data as GAMP reads them. If θ has few entries, ‖θ‖²/d can be several times m₂."""
         prior, size = self.prior, inputs.shape[1]
         shape = length_shape(prior, size)
         widest = prior.m2 * max(gammainccinv(shape, _RARE) / shape, 1)
         observed = ObservedLabels(self.law, labels, units, widest)
-        return Problem(inputs, observed, prior, field_variance(observed, prior, size))
+        return IndexProblem(inputs, observed, prior, field_variance(observed, prior, size))
 
-    def solve(self, problem: Problem, most_steps: int, rng: np.random.Generator) -> tuple[GampState, Array | None]:
+    def solve(self, problem: IndexProblem, most_steps: int, rng: np.random.Generator) -> tuple[GampState, Array | None]:
         """Return GAMP's estimate and, at exponent 2, the spectral estimate's unit vector."""
         direction = None
         if self.exponent == 2:

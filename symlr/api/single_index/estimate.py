@@ -8,7 +8,7 @@ import numpy as np
 from symlr.errors import ConvergenceWarning, warn
 from symlr.protocols import Array
 from symlr.single_index.diagnostics import fault_of_labels, faults_of_inputs
-from symlr.single_index.gamp import EXACT, GampState, Problem
+from symlr.single_index.gamp import EXACT, GampState, IndexProblem
 from symlr.single_index.solver import IndexSolver
 
 _WITHHELD = "So predicted_mse and the variances are withheld"
@@ -33,7 +33,7 @@ class IndexEstimate:
 
 
 def estimated(
-    solver: IndexSolver, problem: Problem, steps: int, rng: np.random.Generator, warnings: list[str]
+    solver: IndexSolver, problem: IndexProblem, steps: int, rng: np.random.Generator, warnings: list[str]
 ) -> IndexEstimate:
     """Run GAMP. `warnings` is a list that hears each warning."""
     (found, direction), m2 = solver.solve(problem, steps, rng), problem.prior.m2
@@ -47,7 +47,7 @@ def estimated(
     return IndexEstimate(found.mean, variance, spectral, error, found.converged, found.steps, warnings)
 
 
-def _vouches(problem: Problem, found: GampState, rng: np.random.Generator) -> bool:
+def _vouches(problem: IndexProblem, found: GampState, rng: np.random.Generator) -> bool:
     """Return whether GAMP's variances hold, and warn of the reason if they do not.
 
     Next to a threshold GAMP may wander for ever among estimates that are about equally good. Their variances hold if
