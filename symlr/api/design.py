@@ -1,6 +1,8 @@
 """Designing a channel: its information as its parameters vary, and where that is greatest."""
 
 import math
+import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import product
@@ -18,9 +20,10 @@ from symlr.language.guard import substitute
 from symlr.language.reading import Formula, read_expression
 from symlr.language.symbols import parameters_of, y
 from symlr.language.tokens import plain_name
-from symlr.numerics.maximum import Box, maximum
+from symlr.numerics.maximum import Box, UnboundedError, boxes, maximum
 from symlr.precise.context import Real, mp
 from symlr.protocols import Array
+from symlr.symbolic.fisher.borderline import is_borderline
 from symlr.symbolic.fisher.checks import InfiniteInformationError
 from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.fisher.transform import TransformMoments
@@ -34,6 +37,9 @@ _AGREEMENT = 1e-7  # in log I, between a fast route and a fresh derivation
 _SCANNED, _SCANNED_AFRESH = 256, 24  # points for each dimension, by a fast route and by fresh derivations
 _PLACE = 1e-9  # relative accuracy of the fraction that stands for the best value
 _EDGE = 1e-6  # the share of its range within which a best value is at an end
+_HUGE = 1e50  # a fresh derivation cannot be checked at values beyond this, so they say nothing of a fast route
+_POLE_AT_ZERO = 1e-12  # a search for a pole at zero ends within this
+_INFINITIES = {sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "oo")}
 _RESULTS = ("index", "information", "efficiency")
 
 Point = Mapping[str, sp.Expr]
@@ -55,6 +61,13 @@ class _Derived(NamedTuple):
     order: int | None
     information: Real | None
     kept: Real | None = None  # by the transform
+
+
+class _Summit(NamedTuple):
+    """The best point of a search, and log I there."""
+
+    point: Point
+    log: float
 
 
 class ParameterStudy:
@@ -100,7 +113,7 @@ class ParameterStudy:
         logs, index = self._quickly(numbers), self._engine.derivation.index
         rows = [
             dict(zip(self._names, values, strict=True))
-            | ({"index": index, "information": math.exp(log)} if np.isfinite(log) else self._row(point))
+            | ({"index": index, "information": _from_log(log)} if np.isfinite(log) else self._tried(point))
             for values, point, log in zip(numbers.tolist(), points, logs, strict=True)
         ]
         return Sweep(rows, parameters=self._names)
@@ -111,20 +124,54 @@ class ParameterStudy:
             raise InputError(f"At most {MAX_DIMENSION} parameters are maximised together, not {len(self._names)}.")
         if whole := [s.name for s in self._engine.derivation.typed.parameters if s.is_integer]:
             raise InputError(f"{whole[0]} is a whole number. List its values with vary (--vary).")
-        box = Box(*np.transpose([_range(ends, name) for name, ends in self._given.items()]))
-        if self._transform is None and (found := self._climb(box, quickly=True)) is not None:
-            point, expected = found
-            if self._agrees(point, expected) is not False:
-                return self._best(point, box)
-        if (found := self._climb(box, quickly=False)) is None:
+        lo, hi = np.transpose([_range(ends, name) for name, ends in self._given.items()])
+        searched = boxes(lo, hi)
+        try:
+            found = self._search(searched)
+        except UnboundedError as error:
+            places = np.where(np.abs(error.place) < _POLE_AT_ZERO * np.minimum(hi - lo, 1), 0, error.place)
+            raise InputError(
+                f"The information grows without bound near {_in_words(self._near(places))}, so it has no greatest "
+                "value. Choose ranges that keep away from there."
+            ) from None
+        if not found:
             more = "" if self._transform is None else ", of which the transform keeps some information"
             raise InputError(
                 f"Nowhere within these ranges does the channel meet its assumptions and have an index{more}."
             )
-        return self._best(found[0], box)
+        point, log = max(found, key=lambda each: each.log)
+        self._require_fall_towards_infinity(point, log, searched[0], np.isinf([lo, hi]))
+        values = {name: float(value) for name, value in point.items()}
+        try:
+            row = self._row(point)
+        except UndecidedError:  # at a size too extreme for the checks; only a fast route can have led there
+            row = {"index": self._engine.derivation.index, "information": _from_log(log)}
+        for (name, value), least, most in zip(values.items(), lo, hi, strict=True):
+            if min(value - least, most - value) <= _EDGE * min(most / 2 - least / 2, abs(value) or 1):
+                warn(f"The best {name} is at an end of its range, {value:g}. A wider range may hold a better one.")
+        return Fields(parameters=values, **row)
 
-    def _climb(self, box: Box, *, quickly: bool) -> tuple[Point, float] | None:
-        """Return the best point and log I there."""
+    def _search(self, searched: list[Box]) -> list[_Summit]:
+        """Climb by a fast route if there is one that no fresh derivation contradicts, and else by fresh derivations."""
+        found = [self._climb(box, quickly=True) for box in searched] if self._transform is None else []
+        confirmed = [peak for peak in found if peak and self._agrees(*peak) is not False]
+        return confirmed or [peak for box in searched if (peak := self._climb(box, quickly=False))]
+
+    def _require_fall_towards_infinity(self, point: Point, log: float, box: Box, is_infinite: Array) -> None:
+        """Refuse a best point that is no better than the place where the search of an infinite range stopped."""
+        for side, axis in np.argwhere(is_infinite):
+            values = _floats(point)
+            values[axis] = (box.lo, box.hi)[side][axis]
+            if not self._admits(values[None])[0]:
+                continue
+            (far,) = self._quickly(values[None])
+            if (far if np.isfinite(far) else self._log_afresh(values)) >= log - _AGREEMENT * (1 + abs(log)):
+                raise InputError(
+                    f"The information does not fall as {self._names[axis]} goes towards {'-+'[side]}infinity (it was "
+                    f"followed to {values[axis]:g}), so no value is the best. Give that range a finite end."
+                )
+
+    def _climb(self, box: Box, *, quickly: bool) -> _Summit | None:
         scanned = box.scan(_SCANNED if quickly else _SCANNED_AFRESH)
         inside = (numbers := box.point(scanned))[self._admits(numbers)]
         for values in inside[self._is_exceptional(inside)][:1]:
@@ -139,17 +186,15 @@ class ParameterStudy:
                 logs[allowed] = route(*self._columns(numbers[allowed]))
             else:
                 logs[allowed] = [self._log_afresh(values) for values in numbers[allowed]]
+            for values in numbers[logs == np.inf][:1]:
+                raise UnboundedError(values)
             return np.where(np.isnan(logs), -np.inf, logs)
 
         best = maximum(objective, box, scanned)
-        return None if best is None else (self._near(best), float(objective(best[None])[0]))
-
-    def _best(self, point: Point, box: Box) -> Fields:
-        values = {name: float(value) for name, value in point.items()}
-        for (name, value), lo, hi in zip(values.items(), box.lo, box.hi, strict=True):
-            if min(value - lo, hi - value) <= _EDGE * min(hi - lo, abs(value) or np.inf):
-                warn(f"The best {name} is at an end of its range, {value:g}. A wider range may hold a better one.")
-        return Fields(parameters=values, **self._row(point))
+        if best is None:
+            return None
+        point = self._near(best)
+        return _Summit(point, float(objective(_floats(point)[None])[0]))
 
     def _columns(self, numbers: Array) -> list[Array]:
         return [numbers[:, self._names.index(name)] for name in self._own]
@@ -176,12 +221,15 @@ class ParameterStudy:
         assert self._null is not None
         if not len(numbers):
             return None
-        ends = numbers[np.unique([numbers.argmin(axis=0), numbers.argmax(axis=0)])]
+        if (is_moderate := (np.abs(numbers) < _HUGE).all(axis=1)).any():
+            numbers = numbers[is_moderate]
+        points = [self._near(values) for values in numbers[np.unique([numbers.argmin(axis=0), numbers.argmax(axis=0)])]]
+        ends = np.array([_floats(point) for point in points])  # next to a pole, even that rounding shows
         for route in self._null.routes():
             with suppress(UndecidedError):
                 with self._engine.working("evaluating the information"):
                     logs = route(*self._columns(ends))
-                if False not in map(self._agrees, map(self._near, ends), logs):
+                if False not in map(self._agrees, points, logs):
                     return route
         return None
 
@@ -203,15 +251,26 @@ class ParameterStudy:
         order, information, kept = self._afresh(point := self._near(values))
         if information == mp.inf:
             raise InputError(f"At {_in_words(point)} the information is infinite, so it has no greatest value.")
-        is_general = order == self._engine.derivation.index
-        return float(mp.log(information if kept is None else kept)) if is_general else -np.inf
+        value = information if self._transform is None else kept
+        return float(mp.log(value)) if value is not None and order == self._engine.derivation.index else -np.inf
 
     def _row(self, point: Point) -> dict[str, float | None]:
         order, information, kept = self._afresh(point)
         if self._transform is None:
-            return {"index": order, "information": information and float(information)}
+            return {"index": order, "information": information and _as_float(information)}
         share = None if kept is None else min(float(kept / information), 1.0)
-        return {"index": order, "information": kept if kept is None else float(kept), "efficiency": share}
+        return {"index": order, "information": kept if kept is None else _as_float(kept), "efficiency": share}
+
+    def _tried(self, point: Point) -> dict[str, float | None]:
+        """Return a row, or an empty one if it cannot be verified. One that runs out of time ends the sweep."""
+        start = time.monotonic()
+        try:
+            return self._row(point)
+        except UndecidedError as error:
+            if time.monotonic() - start >= self._engine.time_limit:
+                raise
+            warn(f"{error} That row is left empty.")
+            return dict.fromkeys(_RESULTS[:2] if self._transform is None else _RESULTS)
 
     def _afresh(self, point: Point) -> _Derived:
         try:
@@ -242,14 +301,33 @@ class ParameterStudy:
         return self._derivations[key]
 
 
-def _kept(derivation: Derivation, transform: sp.Expr) -> Real:
-    """Return E[f S]²/Var f, or zero where f has no fourth moment, since PCA then fails."""
+def _kept(derivation: Derivation, transform: sp.Expr) -> Real | None:
+    """Return E[f S]²/Var f, or zero where f has no fourth moment, since PCA then fails; None if it may."""
     moments = TransformMoments(derivation, transform)
+    if is_borderline(derivation, moments):
+        warn("At some values the transform only just lacks a fourth moment. Chance then decides, so they are left out.")
+        return None
     if not moments.has_fourth_moment:
         warn("At some values the transform has no fourth moment. PCA then fails, so its information counts as 0.")
         return mp.zero
     gain = moments.gain(derivation.index)
     return gain**2 / moments.variance if gain else mp.zero
+
+
+def _from_log(log: float) -> float:
+    return math.exp(log) if abs(log) < -math.log(sys.float_info.min) else _as_float(mp.exp(log))
+
+
+def _as_float(information: Real) -> float:
+    """Return the nearest float, and say so if that is infinity or zero only for want of range."""
+    if 0 < information < mp.inf and not sys.float_info.min <= information <= sys.float_info.max:
+        warn("Some information is finite and positive, but beyond the range of floats. It is rounded to inf or to 0.")
+        return math.inf if information > 1 else 0.0
+    return float(information)
+
+
+def _floats(point: Point) -> Array:
+    return np.array([float(value) for value in point.values()])
 
 
 def _at(transform: sp.Expr, point: Point) -> sp.Expr:
@@ -262,8 +340,11 @@ def _exact(item: object, name: str) -> sp.Expr:
 
 
 def _range(ends: object, name: str) -> tuple[float, float]:
+    def end(item: object) -> float:
+        return _INFINITIES.get(str(item).strip().lower()) or real(item, name)
+
     parts = ends.split(":") if isinstance(ends, str) else grid_items(ends, name)
-    if len(parts) != 2 or (lo := real(parts[0], name)) >= (hi := real(parts[1], name)):
+    if len(parts) != 2 or (lo := end(parts[0])) >= (hi := end(parts[1])):
         raise InputError(f"{name} needs a range from its least to its greatest value, as in 0.1:3, not {ends!r}.")
     return lo, hi
 

@@ -11,34 +11,76 @@ Objective = Callable[[Array], Array]
 
 _CLIMBS = 4  # peaks of the scan that are climbed; the scan may rank two similar ones wrongly
 _DECADES = 100  # the ratio of its ends from which a range is searched in the logarithm
+_MANY_DECADES = 1e8  # that ratio from which even the logarithm leaves few points to a decade
+_FAR = 1e6  # what still rises this far out is taken to rise for ever
+_NEARBY = 1e-6  # the share of a range within which a peak is taken to be flat, unless it is seen not to be
+_FLAT = 1e-4  # a difference in the objective; even a logarithmic pole shows more between neighbours
+_ZOOMS, _FINEST = 60, 1e-8  # halvings of the distance to a peak, and the least distance relative to its place
 _SETTLED = {"xatol": 1e-8, "fatol": 1e-11}  # of Nelder and Mead's simplex; a smooth peak is flat within 1e-8
 _MOST_CALLS = 600  # of one climb, for each dimension
 
 
-class Box:
-    """A range for each coordinate. An angle a stands for the point at the share sin² a of its range.
+class UnboundedError(ArithmeticError):
+    """The function rises towards a point for as far as that can be resolved."""
 
-    So no angle leaves the box, and a greatest value on its edge is a smooth peak in the angle.
+    def __init__(self, place: Array) -> None:
+        self.place = place
+
+
+class Box:
+    """A finite range for each coordinate. An angle a stands for the point at the share sin² a of its range.
+
+    So no angle leaves the box, and a greatest value on its edge is a smooth peak in the angle. The share is of x, or
+    of log x in a positive range of some decades. In the `stretched` coordinates it is of asinh(log x), or of
+    asinh(asinh x) unless the range is positive: these reach the largest floats, and keep most points near |x| = 1.
     """
 
-    def __init__(self, lo: Array, hi: Array) -> None:
-        self.lo, self.hi = lo, hi
-        self.is_logarithmic = (lo > 0) & (hi >= _DECADES * lo)
+    def __init__(self, lo: Array, hi: Array, stretched: Array | bool = False) -> None:
+        self.lo, self.hi, self._stretched = lo, hi, stretched
+        self._is_logarithmic = (lo > 0) & (stretched | (hi / _DECADES >= lo))
+
+    def _coordinate(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            inner = np.where(self._is_logarithmic, np.log(x), np.where(self._stretched, np.arcsinh(x), x))
+        return np.where(self._stretched, np.arcsinh(inner), inner)
+
+    def at(self, shares: Array) -> Array:
+        """Return the point for each row of shares."""
+        outer = self._coordinate(self.lo) * (1 - shares) + self._coordinate(self.hi) * shares
+        with np.errstate(all="ignore"):
+            inner = np.where(self._stretched, np.sinh(outer), outer)
+            x = np.where(self._is_logarithmic, np.exp(inner), np.where(self._stretched, np.sinh(inner), inner))
+        return x.clip(self.lo, self.hi)
 
     def point(self, angles: Array) -> Array:
         """Return the point for each row of angles."""
-        shares = np.sin(angles) ** 2
-        with np.errstate(all="ignore"):
-            geometric = self.lo * (self.hi / self.lo) ** shares
-        return np.where(self.is_logarithmic, geometric, self.lo + (self.hi - self.lo) * shares).clip(self.lo, self.hi)
+        return self.at(np.sin(angles) ** 2)
 
     def scan(self, density: int) -> Array:
         """Return angles spread over the box, so many for each dimension."""
         return np.pi / 2 * _evenly_spread(density * len(self.lo), len(self.lo))
 
 
+def boxes(lo: Array, hi: Array) -> list[Box]:
+    """Return the boxes to search. A range that is very wide is searched twice, since its peak may be of any size.
+
+    An infinite end is brought in to `_FAR` times the size of the other.
+    """
+    with np.errstate(over="ignore"):
+        sizes = np.maximum(np.where(np.isinf([lo, hi]), 0, np.abs([lo, hi])).max(axis=0), 1)
+        far = np.minimum(_FAR * sizes, np.finfo(float).max)
+    is_infinite = np.isinf(lo) | np.isinf(hi)
+    lo, hi = np.maximum(lo, -far), np.minimum(hi, far)
+    is_wide = np.where(lo > 0, hi / _MANY_DECADES >= lo, np.maximum(-lo, hi) > _DECADES)
+    found = [Box(lo, hi, is_infinite)]
+    return [*found, Box(lo, hi, is_wide | is_infinite)] if (is_wide & ~is_infinite).any() else found
+
+
 def maximum(objective: Objective, box: Box, angles: Array) -> Array | None:
-    """Return the best point that is found from a scan at `angles`, or None if that meets no allowed point."""
+    """Return the best point that is found from a scan at `angles`, or None if that meets no allowed point.
+
+    The objective is a logarithm, so that its differences are relative ones. Raise `UnboundedError` at a pole.
+    """
     from scipy.optimize import minimize
 
     dimension = len(box.lo)
@@ -57,7 +99,29 @@ def maximum(objective: Objective, box: Box, angles: Array) -> Array | None:
     if not climbs:
         return None
     _, best = min(climbs, key=lambda found: found[0])
-    return box.point(climb(best)[1] if dimension > 1 else best)  # a simplex can flatten and stall; a new one goes on
+    if dimension > 1:  # a simplex can flatten and stall; a new one goes on
+        _, best = climb(best)
+    point, shares = box.point(best), np.sin(best) ** 2
+    radii = box.at(np.minimum(shares + _NEARBY, 1)) - box.at(np.maximum(shares - _NEARBY, 0))
+    for axis, radius in enumerate(radii):
+        point = _flat_top(objective, box, point, axis, radius)
+    return point
+
+
+def _flat_top(objective: Objective, box: Box, point: Array, axis: int, radius: float) -> Array:
+    """Close in on a peak along one axis, until a neighbour is as high as the best point. At a pole none ever is."""
+    for _ in range(_ZOOMS):
+        line = np.unique((point[axis] + radius * np.linspace(-1, 1, 5)).clip(box.lo[axis], box.hi[axis]))
+        points = np.tile(point, (len(line), 1))
+        points[:, axis] = line
+        values = objective(points)
+        heights = np.sort(values[values > -np.inf])
+        if len(heights) < 2 or heights[-1] - heights[-2] < _FLAT:
+            return point
+        point, radius = points[values.argmax()], radius / 2
+        if radius < _FINEST * abs(point[axis]):
+            break
+    raise UnboundedError(point)
 
 
 def _evenly_spread(count: int, dimension: int) -> Array:

@@ -118,3 +118,54 @@ def test_a_transform_with_no_fourth_moment_counts_as_nothing_and_says_so():
     with pytest.warns(symlr.SymlrWarning, match="no fourth moment"):
         table = derived("z + w", noise="student(nu)").vary(nu=[3, 5], transform="y")
     assert table.information == pytest.approx([0, 3 / 5])
+
+
+def test_a_tail_on_the_edge_of_a_fourth_moment_is_left_out():
+    with pytest.warns(symlr.SymlrWarning, match="only just"):
+        assert derived("z + w", noise="student(nu)").vary(nu=[4], transform="y").rows[0]["information"] is None
+
+
+@pytest.mark.parametrize(
+    ("formula", "noise", "ranges", "message"),
+    [
+        ("z + w", "normal(0, s)", {"s": (0, 1)}, "without bound near s = 0,"),
+        ("z + w", "normal(0, s)", {"s": (-1, 1)}, "without bound near s = 0,"),
+        ("z + w", "normal(0, s)", {"s": "0:inf"}, "without bound near s = 0,"),
+        ("z + w/(a**2 - 2)", "normal", {"a": (0, 3)}, "without bound near a = 1.41421"),
+        ("z + w/(a - b)", "normal", {"a": (0, 1), "b": (0.5, 2)}, "without bound"),
+        ("z + w", "student(nu)", {"nu": (1, np.inf)}, r"does not fall as nu goes towards \+infinity"),
+    ],
+)
+def test_an_information_with_no_greatest_value_is_refused(formula, noise, ranges, message):
+    with pytest.raises(symlr.InputError, match=message):
+        derived(formula, noise=noise).maximize(ranges)
+
+
+def test_a_narrow_peak_is_not_taken_for_a_pole():
+    assert derived("z + w/(1/10**8 + (a - 1)**2)").maximize(a=(0, 3)).information == pytest.approx(1e16)
+
+
+@pytest.mark.parametrize("ends", [(0, np.inf), (0, 1e12), (1e-100, 1e100), (-1e308, 1e308), "-oo:oo"])
+def test_a_peak_is_found_in_a_range_of_any_width(ends):
+    best = derived(QUANTISER, assume="t > 0").maximize(t=ends)
+    assert best.parameters["t"] == pytest.approx(0.981599, abs=1e-6)
+
+
+def test_an_information_beyond_the_floats_is_rounded_and_says_so():
+    fisher = derived("z + w", noise="normal(0, s)")
+    with pytest.warns(symlr.SymlrWarning, match="beyond the range of floats"):
+        table = fisher.vary(s=[1e-160, 1e-100, 1e160])
+    assert table.information == pytest.approx([np.inf, 1e200, 0], rel=1e-9, abs=0)
+    assert table.plot(Figure().subplots()).lines
+    with pytest.warns(symlr.SymlrWarning, match="at an end"):
+        assert fisher.maximize(s=(1e-100, 1e250)).information == pytest.approx(1e200)
+
+
+def test_a_row_that_cannot_be_verified_is_left_empty(monkeypatch):
+    def check(self):
+        raise symlr.UndecidedError("It failed.")
+
+    fisher = derived("z + w - a*sin(w)")
+    monkeypatch.setattr("symlr.api.design.Derivation.check", check)
+    with pytest.warns(symlr.SymlrWarning, match="At a = 1: It failed"):
+        assert [row["information"] for row in fisher.vary(a=[1, 3])] == [None, pytest.approx(4)]
