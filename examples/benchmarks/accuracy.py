@@ -58,7 +58,8 @@ def false_alarms() -> None:
         ("bernoulli(0.03 + w)", ""),
     ):
         model, blind = model_of(channel, noise, PRIOR), model_of(channel, noise, None)
-        p = np.array([blind.estimate(model.sample(0, n=300, rng=seed).y, method="pca").p_value for seed in range(1000)])
+        found = (blind.estimate(model.sample(0, n=300, rng=seed).y, method="pca") for seed in range(1000))
+        p = np.array([each.p_value for each in found], float)
         print(f"pure noise, {channel} {noise}:", [int(np.sum(p <= level)) for level in (0.01, 0.05, 0.5)])
 
 

@@ -44,7 +44,10 @@ def main(path: str | None = None, variable: str | None = None) -> None:
     print(f"randomized_svd of {y.shape[0]} × {y.shape[1]}: {baseline:.3f} s")
     free = symlr.SpikedModel("z + w", noise="normal(0, s)")
     found = free.estimate(y)
-    for name, model in (("prior, rank and gamma", free.subs(found.parameters)), ("the noise's scale too", free)):
+    for name, model in (
+        ("prior, rank and gamma", free.subs(s=found.parameters["s"] or y.std())),
+        ("the noise's scale too", free),
+    ):
         ours = seconds(partial(model.estimate, y), 3)
         print(f"learning {name}: {ours:.3f} s, ratio {ours / baseline:.0f}, rank {found.rank}")
 

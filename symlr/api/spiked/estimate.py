@@ -163,7 +163,9 @@ class Estimate:
             if "filled" in self.withheld:
                 raise InputError(f"The gaps cannot be filled from this fit. {' '.join(self.warnings)}")
             signals = low_rank.signals(rows, columns, channel, _AT_THE_EDGE)
-            out[rows, columns], _ = interpolated(channel.moments(lambda y: y), signals, low_rank.index)
+            centre = float(np.nanmean(out))  # quadrature has a relative error, which an offset would magnify
+            means, _ = interpolated(channel.moments(lambda y: y - centre), signals, low_rank.index)
+            out[rows, columns] = centre + means
         return out
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

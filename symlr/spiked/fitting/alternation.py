@@ -28,6 +28,7 @@ ROUNDS = 8
 _FEW, _MANY = 4000, 1_000_000  # observations for the first search of the parameters, and for the rest
 _SHRINKAGES = 0.7 ** np.arange(12)  # factors tried on an estimate of the signal, down to a fiftieth
 _MOST_OUTSIDE = 0.01  # the share of the entries whose estimated w may lie outside the channel's domain
+_WIDEST = 1e50  # the range of the data, and its inverse; the derivation checks no signal that is scaled by more
 _SLIGHT = 0.3  # a move of θ, in standard errors of one observation, that leaves the spike much as it was
 # Standard errors by which a round may move θ and have settled. A learned prior can trade its mean against θ.
 _STILL, _STILL_WITH_LEARNED_PRIOR = 1, 3
@@ -48,8 +49,10 @@ def fit_jointly(data: Data, family: Family, request: Request) -> JointFit:
     entries = data.entries(_MANY, request.rng)
     if len(entries.values) <= len(family.names):
         raise InputError("Too few entries of the data are observed to fit the channel's parameters.")
-    if not np.ptp(entries.values.astype(float)):
+    if not (span := np.ptp(entries.values.astype(float))):
         raise InputError(f"The data hold only {entries.values[0]:g}, so the channel's parameters cannot be fitted.")
+    if not 1 / _WIDEST < span < _WIDEST:
+        raise InputError(f"The data span {span:.3g}, at which the parameters cannot be fitted. Change their units.")
     guess = first_guess(family, data.entries(_FEW, request.rng))
     best = maximum_likelihood(family, guess, entries, np.zeros(len(entries.values)))
 
@@ -72,8 +75,7 @@ def fit_jointly(data: Data, family: Family, request: Request) -> JointFit:
         # The spread of a weak signal moves the parameters little, and once.
         if round_ > 0 and not has_mean and best.moved < _SLIGHT * len(entries.values) ** 0.5:
             return result
-        # Beside a very strong signal AMP cannot resolve the noise, and its covariances are those of a larger one.
-        covariances = [covariance / max(spike.fit.noise, 1) for covariance in spike.fit.covariances]
+        covariances = [covariance / spike.excess_noise for covariance in spike.fit.covariances]
         powers = leave_one_out(spike.low_rank, covariances, spike.statistic, entries)
         # Under a centred prior the signal's mean is that of its draw, which is more than the noise if it is strong.
         best, keeps_mean = _refit(family, best.theta, entries, powers, has_mean or is_centred)

@@ -91,5 +91,5 @@ class TopValues:
         values = self.values[:outliers] / self.noise
         spread = edge_width(*self.shape, self.symmetric) * self._aspect**0.25 / strength(values, self._aspect)
         values = values - _SIGMAS * spread
-        least = np.minimum(self.noise * strength(values, self._aspect), self.least_thetas)
+        least = np.minimum(self.noise * strength(values, self._aspect), self.least_thetas[:outliers])
         return float(np.sum(least[values > bulk_edge(self._aspect)] ** 2))

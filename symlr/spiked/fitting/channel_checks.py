@@ -10,6 +10,7 @@ from symlr.errors import SymlrError
 from symlr.priors.vectors import tensor_power
 from symlr.protocols import Array, ArrayFunction
 from symlr.spiked.fitting.faults import CHECK_THE_CHANNEL, EVERYTHING, MARK_GAPS, PARAMETERS, SIGNAL, Fault
+from symlr.spiked.fitting.leftovers import UNEVEN
 from symlr.spiked.fitting.signals import PAIRS, KnownChannel, LowRank, interpolated
 from symlr.spiked.fitting.spike import Spike
 
@@ -135,7 +136,7 @@ class ChannelChecks:
 
         wrong = misses(mean=0.0, power=1.0)
         if wrong and (sampled := self._from_prior):  # the signal may account for them
-            means = sampled.means / variance**0.5
+            means = sampled.means / np.copysign(variance**0.5, spike.statistic.gain)
             # A strong signal's own mean varies with the places sampled, and from one draw of x to another.
             doubt = means.std() * (_SIGMAS / PAIRS**0.5 + _CHI_SQUARE / size)
             wrong = misses(means.mean(), np.mean(sampled.variances / variance + means**2), doubt)
@@ -150,6 +151,17 @@ class ChannelChecks:
             EVERYTHING if "mean" in wrong else SIGNAL | PARAMETERS,  # the test itself allows for any scale
             suggests_pca=True,
         )
+
+    def uneven_noise(self) -> Fault | None:
+        """Check that the rows' powers differ by no more than the signal makes those of single entries differ."""
+        if not (unevenness := self.spike.leftovers.unevenness) or self.spike.only_main_effects:
+            return None
+        sampled = self._as_fitted
+        powers = sampled.variances + sampled.means**2 if sampled else np.ones(1)
+        if unevenness <= UNEVEN + powers.var() / powers.mean() ** 2:
+            return None
+        reason = "The rows or the columns differ in the size of their noise, which this model takes to be even."
+        return Fault(reason, SIGNAL | PARAMETERS, suggests_pca=True)
 
     def too_strong(self) -> Fault | None:
         """Check the two things that every estimator assumes: E[S | w] is I w**index, and Var[S | w] is I."""

@@ -64,10 +64,11 @@ class Diagnosis:
         found = [each for each in (self._wrong_gamma(), fault) if each]
         if not found:
             fault = entries.too_strong() or self._unresolved() or self._wrong_rank() or self._more_than_noise()
-            found = [each for each in (fault or self._wrong_error(), self._wrong_law()) if each]
+            fault = fault or entries.uneven_noise() or self._wrong_error()
+            found = [each for each in (fault, self._wrong_law()) if each]
         # Within the model a signal may well show in the means alone, so that is no fault if it was fitted soundly.
         if spike.only_main_effects and (found or not spike.rank):
-            return [Fault(_ONLY_MAIN_EFFECTS, frozenset({"filled"})), *found]
+            return [Fault(_ONLY_MAIN_EFFECTS, STRENGTH), *found]
         return found
 
     @cached_property
@@ -98,7 +99,7 @@ class Diagnosis:
         seconds = [m.T @ m / len(m) + c.mean(axis=0) for m, c in zip(fit.means, fit.covariances, strict=True)]
         power = fit.amplitude**2 * np.sum(seconds[0] * seconds[-1]) * columns / count  # in an entry, over the noise's
         unknowns = fit.means[0].size + fit.means[-1].size  # if symmetric, twice over, as `count` is
-        if fit.error * power / max(fit.noise, 1) < _MOST_UNRESOLVED and (
+        if fit.error * power / self.spike.excess_noise < _MOST_UNRESOLVED and (
             power < 1 or unknowns < _MOST_UNKNOWNS * count
         ):
             return None
@@ -204,9 +205,10 @@ class Diagnosis:
         1 - ⟨M, M̂⟩²/(‖M‖² ‖M̂‖²), and a posterior mean is its own best multiple.
         """
         spike, fit = self.spike, self.spike.fit
-        if not (self.request.method.has_posterior and fit.power and fit.converged) or spike.has_harmful_gaps:
+        if not (self.request.method.has_posterior and fit.power and fit.converged):
             return None
-        least = spike.top_values.least_power(spike.outliers) / spike.gap_gain**2
+        count = min(spike.outliers, 1) if spike.has_harmful_gaps else spike.outliers  # gaps make further outliers
+        least = spike.top_values.least_power(count) / spike.gap_gain**2
         if least <= (0 if self.request.method.is_iterative else (_CLEAR_VECTOR * spike.top_values.critical) ** 2):
             return None
         measured = 1 - max(fit.agreement, 0) ** 2 * fit.power / least
@@ -214,13 +216,13 @@ class Diagnosis:
         is_too_weak = fit.power * _STRENGTH_SLACK**2 < least * (1 - fit.error)
         if measured > fit.error + _ERROR_SLACK + _ERROR_SHARE * min(fit.error, 1 - fit.error / 2):
             shown = "a larger error"
-        elif is_too_weak and self.request.gamma is None:
+        elif is_too_weak and self.request.gamma is None and self.request.method.is_iterative:
             shown = "a stronger signal"
         else:
             return None
-        advice = "Leave the prior out, to have it learned." if spike.signal else "The noise may be uneven."
+        advice = " Leave the prior out, to have it learned." if spike.signal else ""
         return Fault(
-            f"The estimate contradicts the model: the spectrum shows {shown} than the posterior expects. {advice}",
+            f"The estimate contradicts the model: the spectrum shows {shown} than the posterior expects.{advice}",
             self.signal_and_its_effects,
             suggests_pca=True,
         )

@@ -14,8 +14,10 @@ from symlr.spiked.fitting.strengths import Outliers
 from symlr.spiked.solvers.methods import Fit
 from symlr.spiked.theory.outliers import bulk_edge
 
-_HARMFUL_ENTRY = 0.5  # of the critical strength: an entry of J of the whole strength makes an outlier by itself
+_HARMFUL_ENTRY = 0.9  # of the critical strength: an entry of J of the whole strength makes an outlier by itself
 _NORM = 16  # the greatest p-norm of a row, with this p, is within some percent of the largest entry
+UNEVEN = 0.15  # the relative variance of the rows' power from which errors differ from those under even noise
+_CHANCE_MARGIN = 1.5  # the factor on the part of that variance which is put down to chance
 _ROUGH = 2e-2  # on a Lanczos residual, where it only matters whether a value is well clear of the bulk
 _CLEAR_OF_EDGE = 1.02  # the factor on the bulk's edge from which a rough value is worth the full test
 _LEVEL = 1e-4  # of the test for an outlier below the bulk
@@ -28,6 +30,7 @@ class Leftovers(NamedTuple):
     """Each is zero where there is nothing to report."""
 
     largest_entry: float  # in standard deviations of the statistic, if it may harm the spectrum
+    unevenness: float  # the relative variance of the rows' or the columns' power, beyond chance, if it may harm
     below_bulk: float  # the strength θ of an outlier below the bulk of a symmetric J
     correlation: float  # Σ θ⁴ over whatever is not an outlier, in units of the critical θ⁴
     residual: float  # under a signal stronger than the noise, the norm of J less the fit, over that of pure noise
@@ -39,6 +42,7 @@ def leftovers(outliers: Outliers, fit: Fit) -> Leftovers:
     is_even = not matrix.has_harmful_gaps  # gaps in blocks make outliers on both sides
     return Leftovers(
         largest_entry=_largest_entry(matrix),
+        unevenness=_unevenness(matrix),
         below_bulk=_below_bulk(outliers, rng) if is_even and matrix.symmetric else 0.0,
         correlation=_correlation(outliers, rng) if is_even else 0.0,
         residual=_residual(matrix, fit, rng) if outliers.noise**2 < matrix.power / 2 or not is_even else 0.0,
@@ -51,6 +55,17 @@ def _largest_entry(matrix: FisherMatrix) -> float:
         return 0.0
     largest = float(side_sums(matrix.powers(_NORM)).max()) ** (1 / _NORM)
     return largest * (matrix.shape[0] * matrix.seen) ** 0.5 if largest > harmful else 0.0
+
+
+def _unevenness(matrix: FisherMatrix) -> float:
+    found = 0.0
+    for side in matrix.sides:
+        sums = side_sums(matrix.squares, side)
+        expected = sums.mean() * (matrix.weights[side] if matrix.weights else np.ones(len(sums)))
+        spread, size = np.sum((sums - expected) ** 2), expected @ expected
+        if spread > UNEVEN * size:  # by chance a row's sum of J² has a variance of up to its sum of J⁴
+            found = max(found, float((spread - _CHANCE_MARGIN * side_sums(matrix.powers(4)).sum()) / size))
+    return found
 
 
 def _below_bulk(outliers: Outliers, rng: np.random.Generator) -> float:

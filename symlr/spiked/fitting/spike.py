@@ -30,6 +30,7 @@ LEAST_SHOWN = 3  # eigenvalues that are reported; with more outliers, one more t
 _CERTAIN = 1e-6  # a p-value that leaves no doubt
 _WELL_PAST, _JUST_PAST = 4, 2  # Tracy-Widom widths beyond the edge, which noise reaches once in 4000 and once in 100
 _GAIN_PASSES, _GAIN_TOLERANCE = 3, 1e-3  # γ is corrected to well within its statistical error
+_UNRESOLVED = 1e-4  # a noise with this share of the power is near the least that AMP can learn
 _MOST_GAIN = 2  # past this factor the expansion in w has failed, and γ is left as it is
 
 
@@ -55,6 +56,11 @@ class Spike:
     gap_gain: float  # the factor by which the gaps' pattern may raise an outlier
     is_reversed: bool  # whether the only outliers are below the bulk
     only_main_effects: bool  # whether nothing but the means of the rows or columns was found to vary
+
+    @property
+    def excess_noise(self) -> float:
+        """The factor by which the fit overstates the noise's variance, beside a signal too strong to resolve that."""
+        return max(self.fit.noise, 1.0) if self.fit.noise < _UNRESOLVED * self.power else 1.0
 
 
 def fit_spike(data: Data, statistic: Statistic, channel_index: int, request: Request) -> Spike:
