@@ -11,13 +11,21 @@ from symlr.files.options import FileOptions
 from symlr.files.text import SAMPLE, Sheet
 from symlr.protocols import Array
 
-# What a heading says of its column, by its first word. Users and items are two kinds; the others are ends of one link.
+# Pairs of headings, by their first words. Users and items are two kinds; the others are the ends of one link.
 _USERS, _ITEMS = "user|customer|person|respondent", "item|movie|film|product|book|isbn|song|question"
-_SOURCES = r"source\w*|src|from\w*|origin|sender|row|i|u|head|start|ego|parent|citing|follower|winner|home"
-_TARGETS = (
-    r"target\w*|dst|dest\w*|to(node\w*|id)?|receiver|recipient|col|column|j|v|tail|end|alter|child|cited|followe[ed]"
-    "|loser|away"
-)
+_PAIRS = [
+    (_USERS, _ITEMS),
+    (r"source\w*|src|from\w*|origin", r"target\w*|dst|dest\w*|to(node\w*|id)?"),
+    ("row", "col|column"),
+    ("i", "j"),
+    ("u", "v"),
+    ("head", "tail"),
+    ("start", "end"),
+    ("sender", "receiver|recipient"),
+    ("parent", "child"),
+    ("citing", "cited"),
+    ("follower", "followe[ed]"),
+]
 _VALUES = r"(value|weight|rating|score|count|star|vote)s?"
 _LABELS = r"id|key|date|timestamp"  # numbers that describe a link, and are not its value
 _LOOKED_AT = 2000  # last lines by which a table is suspected of being a list of edges
@@ -34,6 +42,34 @@ class Listing(NamedTuple):
 
 def find_listing(sheet: Sheet, options: FileOptions) -> Listing:
     """Return the layout. With `names`, "columns" and "both" say that there is a header."""
+    headings, rows = _split_header(sheet, options)
+    if not len(rows):
+        raise InputError(f"{sheet.path} holds a header but no {'edges' if options.edges else 'triples'}.")
+
+    # Row numbers under an empty corner are left out, and so are empty columns on either side.
+    lines = [headings or sheet.cells(rows[0]), *sheet.sample]
+    first = next(at for at in range(sheet.width) if any(line[at] for line in lines))
+    first = max(first, int(headings is not None and sheet.width > 2 and not headings[0]))
+    last = max(first + 3, *map(filled_width, lines))
+    columns = options.pick(sheet.path, headings, sheet.width)
+    if options.columns is None:
+        columns = _fields(sheet, [at for at in columns if first <= at < last], headings, options)
+    if len(columns) not in (2, 3):
+        kind = "two nodes and perhaps a weight" if options.edges else "a row, a column and a value"
+        flag = "--edges" if options.edges else "--triples"
+        advice = f"Choose them with --columns, or if it is a matrix leave out {flag}."
+        raise sheet.refusal(rows[0], None, f"a line of {flag} has {kind}, but this file has {len(columns)}. {advice}")
+    if set(columns[2:]) & sheet.worded and len(sheet.sample) > 1:
+        cause = f"{shown(sheet.sample[0][columns[2]])} is not a number, but stands where the values do."
+        advice = "Choose the two nodes, and then any value, with --columns."
+        raise sheet.refusal(rows[-1], columns[2], f"{cause} {advice}")
+    if headings and options.edges and options.columns is None:
+        _require_one_kind(sheet, headings, columns)
+    return Listing(rows, columns, headings)
+
+
+def _split_header(sheet: Sheet, options: FileOptions) -> tuple[list[str] | None, Array]:
+    """Return the headings, if there are any, and the rows of the links."""
     doubtful = _take_comments(sheet, options)
     top = _find_top(sheet)
     rows, cells = sheet.rows[sheet.rows >= top], sheet.cells(top)
@@ -41,7 +77,7 @@ def find_listing(sheet: Sheet, options: FileOptions) -> Listing:
         if len(ends := sheet.cells(row)[:2]) == 2 and all(_recurs(sheet, [end], rows) for end in ends):
             raise sheet.ragged(row)  # no title, but a link of another width
     if len(cells) == sheet.width - 1 > 1 and is_text(cells[0]):
-        if counts([sheet.first(row) for row in rows[1 : 1 + len(sheet.sample) * 2]]) and sheet.width > 2:
+        if counts([sheet.first(row) for row in rows[1 : 1 + len(sheet.sample) * 2]]):
             cells.insert(0, "")  # R's row numbers have no heading
         elif not sheet.worded or _ends(cells, [0, 1]):
             cells.append("")  # nor have these weights
@@ -60,27 +96,7 @@ def find_listing(sheet: Sheet, options: FileOptions) -> Listing:
     if doubtful:
         advice = "Pass --names rows, or both if there is a header, to read such lines; or delete it."
         raise sheet.refusal(doubtful[0], 0, f"this could be a comment or a link. {advice}")
-    if not len(rows):
-        raise InputError(f"{sheet.path} holds a header but no {'edges' if options.edges else 'triples'}.")
-
-    lines = [cells, *sheet.sample]
-    first = 1 if is_indexed else next(at for at in range(sheet.width) if any(line[at] for line in lines))
-    last = max(first + 3, *map(filled_width, lines))
-    columns = options.pick(sheet.path, headings, sheet.width)
-    if options.columns is None:
-        columns = _fields(sheet, [at for at in columns if first <= at < last], headings, options)
-    if len(columns) not in (2, 3):
-        kind = "two nodes and perhaps a weight" if options.edges else "a row, a column and a value"
-        flag = "--edges" if options.edges else "--triples"
-        advice = f"Choose them with --columns, or if it is a matrix leave out {flag}."
-        raise sheet.refusal(top, None, f"a line of {flag} has {kind}, but this file has {len(columns)}. {advice}")
-    if set(columns[2:]) & sheet.worded and len(sheet.sample) > 1:
-        cause = f"{shown(sheet.sample[0][columns[2]])} is not a number, but stands where the values do."
-        advice = "Choose the two nodes, and then any value, with --columns."
-        raise sheet.refusal(rows[-1], columns[2], f"{cause} {advice}")
-    if headings and options.edges and options.columns is None:
-        _require_one_kind(sheet, headings, columns)
-    return Listing(rows, columns, headings)
+    return headings, rows
 
 
 def _find_top(sheet: Sheet) -> int:
@@ -91,14 +107,11 @@ def _find_top(sheet: Sheet) -> int:
             break
         sheet.rows = sheet.rows[1:]
     top, lead, _ = find_start(sheet)
-    for at, row in enumerate(sheet.rows[:SAMPLE].tolist()):
-        cells, columns = sheet.cells(row), list(range(sheet.width))
-        if row > top and len(cells) == sheet.width and not any(map(is_number, cells)):
-            is_known = _headed(f"{_SOURCES}|{_USERS}", cells, columns) and _headed(
-                f"{_TARGETS}|{_ITEMS}", cells, columns
-            )
-            if is_known and sheet.is_above_gap(sheet.rows[at - 1]) and not _recurs(sheet, cells, sheet.rows[at + 1 :]):
-                return row
+    for above, row in pairwise(sheet.rows[:SAMPLE].tolist()):
+        cells = sheet.cells(row)
+        is_header = row > top and len(cells) == sheet.width and _paired(cells, list(range(sheet.width)))
+        if is_header and sheet.is_above_gap(above) and not _recurs(sheet, cells, sheet.rows[sheet.rows > row]):
+            return row
     return min([top, *lead])
 
 
@@ -160,12 +173,20 @@ def _headed(pattern: str, headings: list[str], columns: list[int], word: int = 0
     return [at for at in columns if re.fullmatch(pattern, _words(headings[at])[word])]
 
 
-def _ends(headings: list[str], columns: list[int]) -> list[int]:
-    """Return the two columns that the headings name as nodes, in the order of a link; or none."""
-    for starts, ends in (_SOURCES, _TARGETS), (_USERS, _ITEMS):
-        first, second = _headed(starts, headings, columns), _headed(ends, headings, columns)
+def _paired(headings: list[str], columns: list[int]) -> list[int]:
+    """Return two columns with a known pair of headings, in the order of a link; or none."""
+    columns = [at for at in columns if at < len(headings) and not is_value_heading(headings[at])]
+    for pair in _PAIRS:
+        first, second = (_headed(pattern, headings, columns) for pattern in pair)
         if first and second:
             return [first[0], second[0]]
+    return []
+
+
+def _ends(headings: list[str], columns: list[int]) -> list[int]:
+    """Return the two columns that the headings name as nodes, by a known pair or by a common stem; or none."""
+    if paired := _paired(headings, columns):
+        return paired
     lower = {headings[at].lower(): at for at in columns}
     for heading, at in lower.items():  # node1 and node2, or gene_a and gene_b
         if len(heading) > 2 or heading == "v1":
@@ -241,10 +262,11 @@ def looks_like_edges(sheet: Sheet) -> bool:
         return False
     if all(node.endswith(".0") for node in nodes):  # as write_matrix writes data
         return False
-    if len(top) > start + 1 and _headed(f"{_SOURCES}|{_USERS}", top, [start]) and _ends(top, [start, start + 1]):
+    if _paired(top, [start, start + 1]):
         return True
     first, second = map(set, zip(*pairs, strict=True))
-    if len(first) == len(pairs) or first.isdisjoint(second):  # names beside their values
+    shared = 1 if len(rows) > _LOOKED_AT else len(nodes) / 5  # the end of a long list shows few of its nodes
+    if len(first) == len(pairs) or len(first & second) < shared:  # names or groups beside their values
         return False
     are_distinct = len({pair for pair in pairs if pair[0] != pair[1]}) >= 0.98 * len(pairs)
     is_counted = bool(sheet.worded) or len(rows) > _LOOKED_AT or bool({0, 1} & set(map(node_number, nodes)))

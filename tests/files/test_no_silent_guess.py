@@ -118,6 +118,14 @@ def test_a_refusal_names_the_option_that_settles_it(read, text, message, options
     assert_array_equal(read(text, **options).values, [[1.5, 2], [3, 5]])
 
 
+def test_a_named_row_with_no_values_is_kept_though_the_rest_is_square(read):
+    check(read(",a,b\np,1,2\nq,3,5\nr,,\n"), [[1, 2], [3, 5], [NAN, NAN]], list("pqr"), ["a", "b"])
+
+
+def test_gaps_at_the_end_of_the_last_column_do_not_shift_a_header_with_no_corner(read):
+    assert read("a,b\np,1,2\n" + "".join(f"r{at},1.5,\n" for at in range(40))).columns == ["a", "b"]
+
+
 def test_an_empty_row_among_full_ones_is_spacing(read):
     with pytest.warns(SymlrWarning, match=r"line 3: empty rows are not counted"):
         check(read("a,b\n1.5,2\n,\n3,5\n4,1\n"), [[1.5, 2], [3, 5], [4, 1]], None, ["a", "b"])
@@ -146,7 +154,11 @@ def test_subtotals_and_means_are_totals_but_a_word_among_words_is_not(read):
 @pytest.mark.parametrize("order", list(permutations(range(3))))
 @pytest.mark.parametrize(
     ("header", "options"),
-    [("source target weight", {"edges": True, "directed": True}), ("userId movieId rating", {"triples": True})],
+    [
+        ("i j v", {"triples": True}),
+        ("source target weight", {"edges": True, "directed": True}),
+        ("userId movieId rating", {"triples": True}),
+    ],
 )
 def test_a_header_that_names_its_columns_is_believed_in_any_order(read, order, header, options):
     lines = [header.split(), [1, 2, 7], [2, 3, 8], [3, 1, 9]]
