@@ -24,7 +24,7 @@ from symlr.protocols import Array
 
 RELIABLE_DIGITS = 11  # of an expectation that is found this way
 # Between a rule and the rule of half its order. On a long panel in a tail, the finer one is little better.
-_TOLERANCE = 1e-13
+_TOLERANCE = 1e-12
 _FAILED = 1e-5  # an integral whose two rules still differ by this much has no value
 _NOISE = 1e-12  # terms that cancel to this share of their size are taken to cancel exactly
 _HINTS = np.arange(-4, 4.1, 0.5)  # the first panels about a peak, in its widths

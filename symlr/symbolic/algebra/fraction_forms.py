@@ -9,6 +9,7 @@ import sympy as sp
 from sympy.polys.rings import PolyElement
 
 from symlr.precise.expansion import multiply_out
+from symlr.precise.nodes import MarginalNode
 from symlr.symbolic.algebra.field import Field, Ratio
 from symlr.symbolic.algebra.terms import merge_exponentials, size
 
@@ -100,6 +101,8 @@ class Writer:
                 yield hyperbolic
         if len(bottom) > 1:
             yield from self._in_parts()
+        if any(meaning.has(MarginalNode) for meaning in self._field.meanings):
+            return  # such a formula is evaluated in doubles, where 1 - tanh(y)**2 has no digits in the tails
         for i in exponentials:
             if len({m[i] for m in bottom.monoms()}) > 1:
                 yield from self._with_tanh(self.fraction, i, exponents[i])
