@@ -66,7 +66,7 @@ class Lanczos:
             if len(inner) == self._size or (np.abs(self._beside[-1] * inner[-1]) <= tolerance * sizes).all():
                 break
             if self._steps >= last_step:
-                warn("The top of the spectrum is too crowded to resolve fully.", ConvergenceWarning)
+                warn("The top values are too crowded to tell apart, so their vectors may be mixed.", ConvergenceWarning)
                 break
             due = 1 + self._steps // _TEST_EVERY
         return self._spectrum(values[::-1], inner[:, ::-1])

@@ -109,7 +109,9 @@ def _tricritical(model: SpikedModel, name: str, columns: list[tuple[float, Spike
         point = {
             "gamma": predictor.gamma(snr),
             "delta": 1 / snr,
-            "spectral": predictor.spectral,
+            "spectral": predictor.solvers_gamma(predictor.theory.spikes.threshold),
         }
+        if (algorithmic := predictor.solvers_gamma(snr)) != point["gamma"]:  # a clipped score gets there later
+            point["algorithmic"] = algorithmic
         return Fields({name: float(place)} | point)
     return None

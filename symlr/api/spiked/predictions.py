@@ -83,16 +83,15 @@ class Predictor:
             data = None
         return {"data": data} | ({"transform": transform} if transform else {})
 
-    @property
-    def spectral(self) -> float | None:
-        """The γ at which an outlier leaves the bulk of the solvers' matrix."""
-        return self.gamma(self.theory.spikes.threshold, self._solved)
+    def solvers_gamma(self, snr: float) -> float | None:
+        """Return the γ at which the score reaches λ as the solvers use it, which may be clipped."""
+        return self.gamma(snr, self._solved)
 
     def _transition(self, spinodal: float, information: float, algorithmic: float) -> Fields:
         return Fields(
             spinodal=self.gamma(spinodal),
             information=self.gamma(information),
-            algorithmic=self.gamma(algorithmic, self._solved),
+            algorithmic=self.solvers_gamma(algorithmic),
         )
 
     def thresholds(self, transform: Transform | None = None) -> Thresholds:
@@ -104,7 +103,9 @@ class Predictor:
                 "The averages over this prior are approximate, so the first-order thresholds may be off by 1%, "
                 "or by more for a density that is cut into a few cells."
             )
-        found = Thresholds(spectral=self.spectral, weak_recovery=self.gamma(theory.weak_recovery))
+        found = Thresholds(
+            spectral=self.solvers_gamma(theory.spikes.threshold), weak_recovery=self.gamma(theory.weak_recovery)
+        )
         found.update(transitions[0] if transitions else dict.fromkeys(FIRST_ORDER))
         for name, other in self._other_statistics(transform).items():
             found[f"{name}_spectral"] = self.gamma(theory.spikes.threshold, other.information) if other else None

@@ -9,7 +9,7 @@ import numpy as np
 from symlr.errors import SymlrError
 from symlr.priors.vectors import tensor_power
 from symlr.protocols import Array, ArrayFunction
-from symlr.spiked.fitting.faults import CHECK_THE_CHANNEL, EVERYTHING, MARK_GAPS, PARAMETERS, SIGNAL, Fault
+from symlr.spiked.fitting.faults import CHECK_THE_CHANNEL, ERRORS, EVERYTHING, MARK_GAPS, PARAMETERS, SIGNAL, Fault
 from symlr.spiked.fitting.leftovers import UNEVEN
 from symlr.spiked.fitting.signals import PAIRS, KnownChannel, LowRank, interpolated
 from symlr.spiked.fitting.spike import Spike
@@ -170,6 +170,6 @@ class ChannelChecks:
             return None
         return Fault(
             "The signal's entries are so large for a matrix of this size that the expansion in w means little.",
-            SIGNAL | PARAMETERS,
+            (ERRORS if departure.distortion < _MOST_DISTORTION else SIGNAL) | PARAMETERS,  # γ rests on the mean alone
             suggests_pca=True,
         )

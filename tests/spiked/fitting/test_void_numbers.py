@@ -147,6 +147,14 @@ def test_a_signal_beyond_single_precision_has_no_scale():
     assert void >= ERRORS | {"parameters"}
 
 
+def test_a_signal_that_only_raises_the_variance_leaves_gamma():
+    spiked = model("abs(z + w)", "{0: 1/2, 1: 1/2}")
+    y = spiked.sample(5, n=N, rng=0).y
+    assert withheld(spiked, y, "means little") == ERRORS
+    with pytest.warns(symlr.SymlrWarning):
+        assert spiked.estimate(y).gamma == pytest.approx(5, rel=0.05)
+
+
 def test_gamma_is_corrected_for_the_bend_of_the_channel_above_rank_one():
     spiked = model(likelihood="bernoulli(sigmoid(w))", rank=2)
     assert spiked.estimate(spiked.sample(10, n=N, rng=0).y).gamma == pytest.approx(10, rel=0.05)  # uncorrected: 8.6

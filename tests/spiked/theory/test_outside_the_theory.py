@@ -43,6 +43,11 @@ def test_the_solvers_are_predicted_from_the_clipped_score_and_the_optimum_from_t
     assert spiked.fixed_points(25).error.min() == pytest.approx(row.amp)
 
 
+def test_the_solvers_reach_a_tricritical_point_later():
+    point = symlr.phases(wild(), prior="bernoulli(rho)", vary="rho=0.03,0.05").tricritical
+    assert point.algorithmic == pytest.approx(point.gamma / clipped_information() ** 0.5)
+
+
 def test_the_limit_for_a_clipped_score_is_that_of_the_finite_prediction():
     row = symlr.SpikedModel(wild(), prior="rademacher").predict(1.5, n=10**8)[0]
     assert row.amp == pytest.approx(row.amp_finite, abs=1e-5)
