@@ -8,6 +8,9 @@ from symlr.precise.evaluate import Scope
 from symlr.protocols import Array
 from symlr.symbolic.channel.law import Lattice
 
+# A value that is no output is taken for an atom within so many times its rounding: whoever computed it, say as
+# u**3 - u, lost a few digits to cancellation.
+CANCELLATION = 256
 _FARTHEST = 2.0**52  # beyond this, floats do not hold every whole number
 
 

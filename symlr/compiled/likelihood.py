@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from symlr.compiled.formula import NotVectorisableError
-from symlr.compiled.lattice import StepFinder, is_rounded
+from symlr.compiled.lattice import CANCELLATION, StepFinder, is_rounded
 from symlr.compiled.stable.function import DifferenceQuotient, Logarithm, LogDerivative
 from symlr.compiled.stable.nested import landmarks
 from symlr.compiled.stable.steps import Steps
@@ -183,8 +183,11 @@ class Likelihood:
     def _by_case(self, x: sp.Symbol | None, rounding: float, arrays: list[Array]) -> Array:
         shape, (values, *others) = np.broadcast(*arrays).shape, arrays
         out, left = np.full(shape, np.nan, values.dtype), np.broadcast_to(~np.isnan(values), shape)
-        for case in self.cases:
-            match, points = case.match(rounding, *arrays)
+        attempts = [*((case, rounding) for case in self.cases), *((a, CANCELLATION * rounding) for a in self.atoms)]
+        for case, slack in attempts:
+            if not left.any():
+                break
+            match, points = case.match(slack, *arrays)
             places = np.flatnonzero(match & left)
             if places.size == out.size:
                 out[...] = case.evaluate(x, points, *others)

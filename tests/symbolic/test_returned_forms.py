@@ -108,3 +108,15 @@ def test_an_array_function_that_confuses_strata_is_not_returned(channel, monkeyp
     monkeypatch.setattr(OutputFunction, "_block", lambda self, values, rounding: self.cells[0](values))
     with pytest.raises(symlr.UndecidedError, match="compiled function failed its check"):
         fisher.compile()
+
+
+def test_an_atom_is_known_though_its_value_was_computed_with_cancellation():
+    inner = "log(1 + (sign(z + w - 1) + sign(z + w + 1) + 2/3)**2)"
+    fisher = derived(f"{inner}**3 - {inner}")
+    level = np.log(1 + (-2 + 2 / 3) ** 2)
+    lowest, chance = (level**3 - level) * (1 + 1e-14), stats.norm.cdf(-1)
+    for score in (fisher.score_at, exported(fisher)["score"]):
+        assert score(lowest) == pytest.approx(-stats.norm.pdf(1) / chance)
+    assert fisher.log_likelihood(lowest) == pytest.approx(np.log(chance))
+    with pytest.raises(symlr.InputError, match="cannot produce"):
+        fisher.score_at(lowest * (1 + 1e-10))

@@ -12,6 +12,7 @@ from symlr.compiled.export.panels import interpolant
 from symlr.compiled.export.parameters import Case, ParameterTrial
 from symlr.compiled.export.program import Instruction, Nested, Program, Return, Routine
 from symlr.compiled.formula import constant
+from symlr.compiled.lattice import CANCELLATION
 from symlr.compiled.score.function import typical_outputs
 from symlr.compiled.score.parts import CompiledCell
 from symlr.compiled.score.trust import EMPTY, trusted_range
@@ -89,20 +90,26 @@ class _Exporter:
         cells = [CompiledCell(self._at_probe(piece), self._bulk, self._scale, self._probe) for piece, _ in cases]
         if not isinstance(self._shown, Cases) and self._passes_everywhere(self._shown, cells):
             return self._finished(self._lower.returned(self._shown))
-        body: list[Instruction] = []
-        for atom in self._cases.atoms:
-            place = self._lower(atom.value)
-            close = sp.Le(sp.Abs(self._y - place, evaluate=False), _ROUNDING * sp.Abs(place), evaluate=False)
-            match = sp.Eq(self._y, place, evaluate=False) if atom.value == 0 else close
-            body.append(Nested("if", match, self._constant(atom)))
+        constants = {atom: self._constant(atom) for atom in self._cases.atoms}
+        body: list[Instruction] = [Nested("if", self._is_at(atom, _ROUNDING), constants[atom]) for atom in constants]
         for (piece, case), cell in zip(cases, cells, strict=True):
             branch = self._general(piece, case, cell) if self._parameters else list(self._stretches(piece, cell))
             if isinstance(case, Lattice) and case in interleaved:
                 branch = [Nested("if", self._lower(case.on_a_step()), branch)]
             body += branch
+        if not cases:  # with atoms alone, nothing else can be meant by a value that is a little further off
+            loosely = CANCELLATION * _ROUNDING
+            body += [Nested("if", self._is_at(a, loosely), constants[a]) for a in constants if not a.value.is_Rational]
         if not body:
             raise UndecidedError("The outputs lie too close together for doubles to tell them apart.")
         return self._finished([*body, Return(sp.nan)] if not isinstance(body[-1], Return) else body)
+
+    def _is_at(self, atom: Atom, rounding: float) -> sp.Basic:
+        """Return the condition that y is the atom but for a relative `rounding`."""
+        place = self._lower(atom.value)
+        if atom.value == 0:
+            return sp.Eq(self._y, place, evaluate=False)
+        return sp.Le(sp.Abs(self._y - place, evaluate=False), rounding * sp.Abs(place), evaluate=False)
 
     @property
     def _y(self) -> sp.Symbol:

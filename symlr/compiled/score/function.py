@@ -9,7 +9,7 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from symlr.compiled.formula import Exact, constant
-from symlr.compiled.lattice import is_rounded
+from symlr.compiled.lattice import CANCELLATION, is_rounded
 from symlr.compiled.score.parts import CompiledCell, LatticeValues
 from symlr.errors import InputError, UndecidedError, warn
 from symlr.language.symbols import y
@@ -127,6 +127,10 @@ class OutputFunction:
                     e + s * slack * max(abs(e), self._typical) if slack else e for e, s in ((cell.lo, -1), (cell.hi, 1))
                 )
                 self._fill(out, cell, values, left & (values >= np.float64(lo)) & (values <= np.float64(hi)), left)
+        for value, there in self.atoms if left.any() else ():
+            match = left & is_rounded(values, value, CANCELLATION * rounding)
+            np.copyto(out, there, where=match)
+            left &= ~match
         left |= np.isinf(values)
         if (failed := np.isnan(out) & ~np.isnan(values) & ~left).any():
             raise UndecidedError(f"The function cannot be evaluated at y = {values[failed][0]}.")
