@@ -13,12 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
 from symlr.single_index.observed import LabelForces, ObservedLabels
 
 _WIDEST = math.log(1000)  # by which log(‖θ‖²/d) is sought on each side of log m₂
-_LEAST_EXCESS = 0.01  # of the prior's kurtosis over 1, since the inputs' own lengths vary too
 _ODDS = 4.0 ** np.arange(-3, 15)  # the values of q/V that are tried
 _WIDENINGS = 2.0 ** np.arange(1, 41)  # the factors on V that are tried
 _HOPELESS = 20.0  # a fall of the log-likelihood below its best, after which a search stops
@@ -33,38 +31,33 @@ class FieldBelief(NamedTuple):
     variance: float
 
 
-def length_shape(prior: ScalarPrior, size: int) -> float:
-    """Return the shape of the gamma law that has the mean and the variance of ‖θ‖². For a normal prior it is d/2."""
-    return size / max(prior.kurtosis - 1, _LEAST_EXCESS)
-
-
-def field_variance(labels: ObservedLabels, prior: ScalarPrior, size: int) -> float:
-    """Return the likeliest ‖θ‖²/d, given the labels alone."""
-    shape, zeros = length_shape(prior, size), np.zeros(labels.count)
+def field_variance(labels: ObservedLabels, expected: float, shape: float) -> float:
+    """Return the likeliest variance of the fields, given the labels and a gamma prior of this mean and shape."""
+    zeros = np.zeros(labels.count)
 
     def cost(log_ratio: float) -> float:
         log_prior = shape * (log_ratio - math.exp(log_ratio))
-        return -float(labels.forces(zeros, prior.m2 * math.exp(log_ratio)).log_partition.sum()) - log_prior
+        return -float(labels.forces(zeros, expected * math.exp(log_ratio)).log_partition.sum()) - log_prior
 
-    return prior.m2 * math.exp(minimize_scalar(cost, bounds=(-_WIDEST, _WIDEST), options={"xatol": 1e-4}).x)
+    return expected * math.exp(minimize_scalar(cost, bounds=(-_WIDEST, _WIDEST), options={"xatol": 1e-4}).x)
 
 
-def _likeliest(labels: ObservedLabels, fields: Array, candidates: Iterable[tuple[float, float]]) -> FieldBelief:
+def _likeliest(labels: ObservedLabels, fields: Array, candidates: Iterable[tuple[float, Array | float]]) -> FieldBelief:
     """Try each stretch with its variance in turn, until the likelihood has clearly passed its peak."""
     best = FieldBelief(-math.inf, 1.0, math.nan)
     for stretch, variance in candidates:
         log_likelihood = float(labels.forces(stretch * fields, variance).log_partition.sum())
         if log_likelihood > best.log_likelihood:
-            best = FieldBelief(log_likelihood, stretch, variance)
+            best = FieldBelief(log_likelihood, stretch, float(np.mean(variance)))
         elif log_likelihood < best.log_likelihood - _HOPELESS:
             break
     return best
 
 
-def widened(labels: ObservedLabels, fields: Array, variance: float, widest: float) -> FieldBelief:
-    """Return the likeliest belief in these fields with a greater variance."""
-    variances = variance * _WIDENINGS
-    return _likeliest(labels, fields, ((1.0, wider) for wider in variances[variances <= max(widest, variances[0])]))
+def widened(labels: ObservedLabels, fields: Array, variance: Array | float, widest: float) -> FieldBelief:
+    """Return the likeliest belief in these fields with a greater variance: twice, and on until it is `widest`."""
+    factors = _WIDENINGS[: max(np.sum(_WIDENINGS * np.mean(variance) <= widest), 1)]
+    return _likeliest(labels, fields, ((1.0, factor * variance) for factor in factors))
 
 
 def recalibrated(

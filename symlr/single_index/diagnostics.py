@@ -1,4 +1,4 @@
-"""Signs that the data are not from the model, in which case GAMP's variances are void.
+"""Signs that the data are not from the model, in which case the posterior variances are void.
 
 Each sign must be both beyond chance and large enough to matter, so that data from the model hardly ever show one.
 """
@@ -11,15 +11,16 @@ from scipy.special import gammainc, gammaincc
 
 from symlr.matrices.lanczos import top
 from symlr.protocols import Array
-from symlr.single_index.calibration import length_shape, widened
-from symlr.single_index.gamp import GampState, IndexProblem
+from symlr.single_index.calibration import widened
+from symlr.single_index.length import length_shape
 from symlr.single_index.observed import LabelForces
+from symlr.single_index.problem import IndexPosterior, IndexProblem
 
 _SIGMAS = 6  # standard errors by which the worst of many columns may miss its mean or its variance
 _SLACK = 0.1  # and a share beyond that, which costs the estimate little
 _TOLERANCE = 0.01  # of the inputs' extreme singular values
 _LEAST_SHARE, _LEAST_MARGIN = 0.75, 2  # of √n - √d, less twice its scatter in a small matrix: the least singular value
-_LEAST_DOUBT = 1e-8  # the V/m₂ with which an exact recovery is judged: labels with four decimals then pass
+_LEAST_DOUBT = 1e-8  # the V/ρ with which an exact recovery is judged: labels with four decimals then pass
 _NOISIER, _QUIETER = 1.2, 1.5  # the factors by which mean g² may exceed its expectation, and fall short of it
 _UNLIKELY = 10.0  # a log-likelihood ratio against the true model, which has a chance below exp(-10)
 _FAR = 100  # the greatest V that is tried, over the variance of the field
@@ -37,11 +38,15 @@ def faults_of_inputs(inputs: Array, rng: np.random.Generator) -> list[str]:
     edge = math.sqrt(count) + math.sqrt(size)
     if np.abs(means).max() > allowed + _SLACK or abs(means.mean()) * math.sqrt(count * size) > edge:
         faults.append(f"are not centred (a column has the mean {means[np.abs(means).argmax()]:.3g})")
-    spread = max(float(variances.std()), math.sqrt(2 / count))
-    if np.abs(variances - 1).max() > 2 * allowed + _SLACK and (abs(variances.mean() - 1) > _SLACK or spread > allowed):
+    is_uneven = np.abs(variances - 1).max() > 2 * allowed + _SLACK and variances.std() > allowed
+    is_scaled = abs(squares.mean() - means.mean() ** 2 - 1) > allowed * math.sqrt(2 / size) + _SLACK
+    if is_uneven or is_scaled:
         faults.append(f"do not have variance 1 (the columns' run from {variances.min():.3g} to {variances.max():.3g})")
     if not faults and (dependence := _dependence(inputs, rng)):
         faults.append(dependence)
+    lengths = np.einsum("ni,ni->n", inputs, inputs, dtype=float) / size  # of variance 2/d, if the entries are normal
+    if not faults and lengths.var() > 2 / size * (2 + 3 * allowed) + _SLACK:
+        faults.append(f"have rows of uneven length (their mean squares run up to {lengths.max():.3g})")
     return faults
 
 
@@ -61,38 +66,48 @@ def _dependence(inputs: Array, rng: np.random.Generator) -> str | None:
         matrix = LinearOperator((size, size), reflected, matmat=reflected, dtype=inputs.dtype)
         if upper**2 - top(matrix, 1, True, _TOLERANCE, rng).values[0] < floor**2:
             return "are correlated (some combination of the columns hardly varies)"
-    can_coincide = count**2 > 2.0 ** min(size, 100)  # as short rows of signs do
-    repeated = count - len(np.unique(np.einsum("ni,i->n", inputs, rng.standard_normal(size))))
-    if repeated > _SLACK * count and not can_coincide:
-        return f"repeat themselves ({repeated} rows are copies of others)"
     return None
 
 
-def fault_of_labels(problem: IndexProblem, state: GampState) -> str | None:
+def repeated_rows(inputs: Array, rng: np.random.Generator) -> int:
+    """Return the number of rows that are copies of others, or 0 if they are few or chance could give them.
+
+    A copy with the same label tells nothing new, and the solvers would count it twice.
+    """
+    count, size = inputs.shape
+    repeated = count - len(np.unique(np.einsum("ni,i->n", inputs, rng.standard_normal(size))))
+    can_coincide = count**2 > 2.0 ** min(size, 100)  # as short rows of signs do
+    return repeated if repeated > _SLACK * count and not can_coincide else 0
+
+
+def fault_of_labels(problem: IndexProblem, state: IndexPosterior) -> str | None:
     """Return how the labels contradict the teacher and the prior, if they do.
 
     Each ω leaves its own sample out. So under the true model each label has the law Z(y, ω, V), under which g has the
     mean 0 and the mean square -E ∂g/∂ω.
     """
-    labels, least = problem.labels, _LEAST_DOUBT * problem.prior.m2
-    fields, variance = state.fields(problem.inputs), max(float(state.variance.mean()), least)
+    labels, least = problem.labels, _LEAST_DOUBT * problem.rho
+    fields, variance = state.fields, np.maximum(state.field_variance, least)
     with np.errstate(all="ignore"):
         found = labels.forces(fields, variance)
         if _are_noisier(problem, fields, variance, found):
             return "they are noisier than the model allows"
         if ratio := _unlikely_length(problem, state):
             return f"they call for a θ whose mean square is {ratio:.3g} times the prior's"
+        if np.median(variance) <= least:  # what is left of an exact recovery is the solver's tolerance, not noise
+            return None
         if _are_bent(fields, found, problem.rho):
             return "they follow another function of the field"
-        if variance > least and _are_quieter(problem, found):
+        if _are_quieter(problem, found):
             return "they are less noisy than the model has them"
     return None
 
 
-def _unlikely_length(problem: IndexProblem, state: GampState) -> float | None:
+def _unlikely_length(problem: IndexProblem, state: IndexPosterior) -> float | None:
     """Return ‖θ‖²/(m₂ d), by the posterior or by the labels alone, if the prior rules it out."""
     shape = length_shape(problem.prior, len(state.mean))
-    for square in float(np.mean(state.mean**2 + state.whole_variance)), problem.rho:
+    squares = [float(np.mean(state.mean**2 + state.variance)), *([problem.rho] if problem.is_standard else [])]
+    for square in squares:
         ratio = square / problem.prior.m2
         is_long = gammaincc(shape, shape * ratio / (1 + _SLACK)) < _RARE
         is_short = gammainc(shape, shape * ratio * (1 + _SLACK)) < _RARE and shape > _NEVER_ZERO
@@ -104,11 +119,11 @@ def _unlikely_length(problem: IndexProblem, state: GampState) -> float | None:
 def _excess(problem: IndexProblem, found: LabelForces) -> float:
     """Return the factor by which the noise in GAMP's field b exceeds what it assumes. Both count the prior in."""
     count, size = problem.inputs.shape
-    from_prior = size / (count * problem.prior.m2)
+    from_prior = size / (count * problem.rho)
     return float((from_prior + np.mean(found.g**2)) / (from_prior + max(found.curvature.mean(), 0)))
 
 
-def _are_noisier(problem: IndexProblem, fields: Array, variance: float, found: LabelForces) -> bool:
+def _are_noisier(problem: IndexProblem, fields: Array, variance: Array | float, found: LabelForces) -> bool:
     """Use the likelihood ratio for a greater V, which holds its level however few labels carry the evidence."""
     if _excess(problem, found) < _NOISIER:
         return False

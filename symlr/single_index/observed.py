@@ -1,6 +1,5 @@
 """The labels of a data set, and what each says of its field."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -55,14 +54,15 @@ class ObservedLabels:
         found = self.forces(np.zeros(self.count), rho)
         return rho * (found.g**2 - found.curvature)
 
-    def forces(self, fields: Array, variance: float) -> LabelForces:
+    def forces(self, fields: Array, variance: Array | float) -> LabelForces:
         """Return what the labels say, where each field is normal with its mean ω and this variance."""
         variance, found = variance + self._blur, np.empty((3, self.count))
         for places, which, evidence in self._parts:
-            found[:, places] = np.broadcast_arrays(*evidence.posterior(which, fields[places], variance))
+            own = variance[places] if isinstance(variance, np.ndarray) else variance
+            found[:, places] = np.broadcast_arrays(*evidence.posterior(which, fields[places], own))
         posterior = Posterior(*found)
         return LabelForces(
-            posterior.mean / math.sqrt(variance), (1 - posterior.variance) / variance, posterior.log_partition
+            posterior.mean / np.sqrt(variance), (1 - posterior.variance) / variance, posterior.log_partition
         )
 
 

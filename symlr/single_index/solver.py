@@ -7,16 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammainccinv
 
+from symlr.errors import InputError
 from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
-from symlr.single_index.calibration import field_variance, length_shape
-from symlr.single_index.gamp import GampState, IndexProblem, gamp
+from symlr.single_index.calibration import field_variance
+from symlr.single_index.gamp import gamp
+from symlr.single_index.length import length_shape
 from symlr.single_index.observed import ObservedLabels
+from symlr.single_index.problem import IndexPosterior, IndexProblem
+from symlr.single_index.propagation import propagate
 from symlr.single_index.spectral import preprocessed, top_direction
 from symlr.teachers.protocols import LabelLaw, Teacher
 from symlr.teachers.units import LabelUnits
 
 MOST_STEPS = 1000
+_EXTREME = 1e60  # of the fields' variance over m₂, and of its inverse
 _RARE = 1e-3  # the chance of a θ longer than is provided for; the quadrature reaches twice as far again
 
 
@@ -43,20 +48,39 @@ class IndexSolver:
         fields = np.einsum("ni,i->n", inputs, theta) / math.sqrt(size)  # in float64, with no copy of the inputs
         return IndexInstance(inputs, self.teacher.draw(fields, rng), theta)
 
-    def problem(self, inputs: Array, labels: Array, units: LabelUnits) -> IndexProblem:
-        """Return the data as GAMP reads them. If θ has few entries, ‖θ‖²/d can be several times m₂."""
-        prior, size = self.prior, inputs.shape[1]
-        shape = length_shape(prior, size)
-        widest = prior.m2 * max(gammainccinv(shape, _RARE) / shape, 1)
+    def problem(self, inputs: Array, labels: Array, units: LabelUnits, is_standard: bool = True) -> IndexProblem:
+        """Return the data as the solvers read them. If θ has few entries, ‖θ‖²/d can be several times m₂."""
+        expected = greatest = self.prior.m2
+        shape = length_shape(self.prior, inputs.shape[1])
+        if not is_standard:
+            squares, directions = _spread_of_fields(inputs, self.prior)
+            expected, greatest, shape = float(squares.mean()), float(squares.max()), min(shape, directions / 2)
+        widest = max(expected * gammainccinv(shape, _RARE) / shape, greatest)
         observed = ObservedLabels(self.law, labels, units, widest)
-        return IndexProblem(inputs, observed, prior, field_variance(observed, prior, size))
+        return IndexProblem(inputs, observed, self.prior, field_variance(observed, expected, shape), is_standard)
 
-    def solve(self, problem: IndexProblem, most_steps: int, rng: np.random.Generator) -> tuple[GampState, Array | None]:
-        """Return GAMP's estimate and, at exponent 2, the spectral estimate's unit vector."""
+    def solve(
+        self, problem: IndexProblem, most_steps: int, rng: np.random.Generator
+    ) -> tuple[IndexPosterior, Array | None]:
+        """Return the posterior and, for standard inputs at exponent 2, the spectral estimate's unit vector."""
+        if not problem.is_standard:
+            return propagate(problem, self.exponent == 2 and not self.prior.m1, most_steps), None
         direction = None
         if self.exponent == 2:
             direction = top_direction(problem.inputs, preprocessed(problem.labels.zeta_2(problem.rho)), rng)
         return gamp(problem, None if self.prior.m1 else direction, most_steps), direction
+
+
+def _spread_of_fields(inputs: Array, prior: ScalarPrior) -> tuple[Array, float]:
+    """Return each field's mean square under the prior, and the effective number of the inputs' directions."""
+    inputs = inputs.astype(float)
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = (prior.m2 - prior.m1**2) * np.mean(inputs**2, axis=1)
+        squares += (prior.m1 * inputs.sum(axis=1)) ** 2 / inputs.shape[1]
+    if not 1 / _EXTREME < squares.mean() / prior.m2 < _EXTREME:
+        raise InputError("The entries of x are all but zero, or huge. Standardise them.")
+    gram = inputs.T @ inputs
+    return squares, float(np.trace(gram) ** 2 / np.sum(gram**2))
 
 
 @dataclass(frozen=True, eq=False)

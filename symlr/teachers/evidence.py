@@ -67,19 +67,19 @@ def preimages(arcs: Sequence[Arc], labels: Array, slack: Array | float) -> Array
     return points
 
 
-def _linear(residual: Array, slope: Array | float, noise: Array | float, variance: float) -> Posterior:
+def _linear(residual: Array, slope: Array | float, noise: Array | float, variance: Array | float) -> Posterior:
     """Return the posterior where y = slope·u plus normal noise of variance `noise`. `residual` is y − slope·ω."""
     total = noise + slope**2 * variance
     log_partition = -(residual**2) / (2 * total) - np.log(total) / 2 - _LOG_ROOT
-    return Posterior(residual * (slope * math.sqrt(variance) / total), np.asarray(noise / total), log_partition)
+    return Posterior(residual * (slope * np.sqrt(variance) / total), np.asarray(noise / total), log_partition)
 
 
-def _on_segment(segment: Segment, labels: Array, centres: Array, variance: float) -> Posterior:
+def _on_segment(segment: Segment, labels: Array, centres: Array, variance: Array | float) -> Posterior:
     """Return the part of the posterior that lies on a segment: a truncated normal law."""
     lo, hi, slope, intercept, noise = segment
     mean, spread, log_partition = _linear(labels - intercept - slope * centres, slope, noise, variance)
-    deviation = math.sqrt(spread)
-    a, b = (np.clip(((end - centres) / math.sqrt(variance) - mean) / deviation, -1e4, 1e4) for end in (lo, hi))
+    deviation = np.sqrt(spread)
+    a, b = (np.clip(((end - centres) / np.sqrt(variance) - mean) / deviation, -1e4, 1e4) for end in (lo, hi))
     if math.isinf(lo) or math.isinf(hi):
         log_mass = log_ndtr(b if math.isinf(lo) else -a)
     else:  # in the nearer tail, where the difference keeps its digits
@@ -112,8 +112,8 @@ class PointEvidence:
         self._points = np.vstack([sign * points for sign in signs])
         self._slopes, self._logs = np.tile(slopes, (len(signs), 1)), np.tile(logs, (len(signs), 1))
 
-    def posterior(self, which: Array, centres: Array, variance: float) -> Posterior:
-        """Return the posterior for the labels with these numbers, each at its own ω."""
+    def posterior(self, which: Array, centres: Array, variance: Array | float) -> Posterior:
+        """Return the posterior for the labels with these numbers, each at its own ω and perhaps its own V."""
         slopes = self._slopes[:, which]
         each = _linear(slopes * (self._points[:, which] - centres), slopes, self._noise[which], variance)
         return mix(each._replace(log_partition=each.log_partition + self._logs[:, which]))
@@ -165,16 +165,17 @@ class SpreadEvidence:
         totals = np.add.reduceat(sums, self._starts[:-1], axis=1)
         return totals / totals[0]
 
-    def posterior(self, which: Array, centres: Array, variance: float) -> Posterior:
-        """Return the posterior for the labels with these numbers, each at its own ω."""
+    def posterior(self, which: Array, centres: Array, variance: Array | float) -> Posterior:
+        """Return the posterior for the labels with these numbers, each at its own ω and perhaps its own V."""
         if self._law.segments:
             parts = [_on_segment(segment, self.labels[which], centres, variance) for segment in self._law.segments]
             return mix(Posterior(*map(np.array, zip(*parts, strict=True))))
         blocks = [slice(start, start + _BLOCK) for start in range(0, len(which), _BLOCK)]
-        parts = [self._by_quadrature(which[block], centres[block], math.sqrt(variance)) for block in blocks]
+        deviations = np.broadcast_to(np.sqrt(variance), centres.shape)
+        parts = [self._by_quadrature(which[block], centres[block], deviations[block]) for block in blocks]
         return Posterior(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _window(self, which: Array, centres: Array, deviation: float) -> OwnedPanels:
+    def _window(self, which: Array, centres: Array, deviations: Array) -> OwnedPanels:
         """Return each label's panels in terms of G, as far as its normal density reaches, and cut to that scale.
 
         If the label rules out ω itself, the window lies about the nearest u that it allows.
@@ -182,7 +183,7 @@ class SpreadEvidence:
         counts = self._starts[which + 1] - self._starts[which]
         pair, place = runs(counts)
         own = self._starts[which][pair] + place
-        lo, hi = ((end[own] - centres[pair]) / deviation for end in self.panels[1:])
+        lo, hi = ((end[own] - centres[pair]) / deviations[pair] for end in self.panels[1:])
         reach = (np.minimum.reduceat(np.abs(np.clip(0, lo, hi)), np.cumsum(counts) - counts) + 2 * WIDTH)[pair]
         lo, hi = np.maximum(lo, -reach), np.minimum(hi, reach)
         parts = np.ceil(np.maximum(hi - lo, 0) / WIDTH - 1e-12).astype(int)
@@ -190,11 +191,11 @@ class SpreadEvidence:
         width = (hi - lo)[whole] / parts[whole]
         return OwnedPanels(pair[whole], lo[whole] + place * width, lo[whole] + (place + 1) * width)
 
-    def _by_quadrature(self, which: Array, centres: Array, deviation: float) -> Posterior:
-        pair, lo, hi = self._window(which, centres, deviation)
+    def _by_quadrature(self, which: Array, centres: Array, deviations: Array) -> Posterior:
+        pair, lo, hi = self._window(which, centres, deviations)
         (unit, weights), starts = unit_rule(NODES), np.searchsorted(pair, np.arange(len(which)))
         nodes = lo[:, None] + (hi - lo)[:, None] * unit
-        logs = self._law.log_likelihood(self.labels[which[pair]], centres[pair, None] + deviation * nodes)
+        logs = self._law.log_likelihood(self.labels[which[pair]], centres[pair, None] + deviations[pair, None] * nodes)
         logs = logs - nodes * nodes / 2
         top = np.maximum(np.maximum.reduceat(logs.ravel(), starts * NODES), _LOWEST)
         masses = np.exp(np.maximum(logs - top[pair, None], -200))  # subnormal numbers are slow

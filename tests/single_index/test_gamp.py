@@ -50,30 +50,13 @@ def test_an_estimate_knows_its_own_error():
     assert np.corrcoef(sign * found.spectral, theta)[0, 1] > 0.7
 
 
-@pytest.mark.filterwarnings("ignore::symlr.ConvergenceWarning")
-@pytest.mark.parametrize(
-    ("change", "fault"),
-    [
-        (lambda x: x + 0.3, "not centred"),
-        (lambda x: 30 * x, "variance 1"),
-        (lambda x: (x + x[:, :1]) / 2**0.5, "correlated"),
-    ],
-)
-def test_inputs_that_are_not_standard_get_a_warning_and_a_finite_estimate(change, fault):
-    rng = np.random.default_rng(2)
-    x = change(rng.normal(size=(600, 200)))
-    with pytest.warns(symlr.SymlrWarning, match=fault):
-        found = SingleIndexModel("sign(w + z/4)").estimate(x, y=np.sign(x @ rng.normal(size=200)))
-    assert np.isfinite(found.mean).all()
-    assert (found.variance, found.predicted_mse) == (None, None)
-
-
-def test_damping_rescues_mildly_correlated_inputs():
+def test_damping_rescues_mildly_correlated_inputs_that_are_too_large_for_propagation(monkeypatch):
+    monkeypatch.setattr("symlr.api.single_index.estimate.MOST_WORK", 0)
     rng = np.random.default_rng(3)
     x, theta = rng.normal(size=(900, 300)) * 0.98 + 0.2 * rng.normal(size=(900, 1)), rng.normal(size=300)
     with pytest.warns(symlr.SymlrWarning, match="correlated"):
         found = SingleIndexModel("w + z/2").estimate(x, y=(y := x @ theta / 300**0.5 + rng.normal(0, 0.5, 900)))
-    assert found.converged
+    assert (found.converged, found.predicted_mse, found.variance) == (True, None, None)
     assert found.mean == pytest.approx(np.linalg.solve(x.T @ x / 300 + np.eye(300) / 4, x.T @ y / 300**0.5), abs=0.02)
 
 

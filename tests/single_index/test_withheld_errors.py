@@ -20,7 +20,7 @@ def assert_withheld(teacher, x, y, reason):
     with pytest.warns(symlr.SymlrWarning) as caught:
         found = model(teacher).estimate(x, y=y)
     assert found.warnings == [str(warning.message) for warning in caught]
-    assert reason in found.warnings[0]
+    assert reason in " ".join(found.warnings)
     assert (found.predicted_mse, found.variance) == (None, None)
     assert "predicted_mse=None" in repr(found)
     assert np.isfinite(found.mean).all()
@@ -43,16 +43,13 @@ def test_labels_from_another_model_void_it(teacher, y, reason):
     assert_withheld(teacher, X, y, reason)
 
 
-@pytest.mark.parametrize(
-    ("x", "reason"),
-    [
-        (X - X.mean(axis=1, keepdims=True), "hardly varies"),
-        (np.column_stack([X[:, 1], X[:, 1:]]), "hardly varies"),
-        (np.vstack([X[:600], X[:200]]), "200 rows are copies"),
-    ],
-)
-def test_dependent_inputs_void_it(x, reason):
-    assert_withheld("w", x, x @ THETA / 10, reason)
+def test_repeated_samples_void_it():
+    rows = np.r_[:600, :200]
+    assert_withheld("w + z/2", X[rows], (W + Z / 2)[rows], "200 rows of the inputs are copies")
+
+
+def test_noisier_labels_void_it_for_inputs_that_are_not_standard_too():
+    assert_withheld("w + z/2", 3 * X, 3 * W + Z, "noisier")
 
 
 @pytest.mark.parametrize(

@@ -5,22 +5,24 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from symlr.errors import ConvergenceWarning, warn
+from symlr.errors import ConvergenceWarning, listening, warn
 from symlr.protocols import Array
-from symlr.single_index.diagnostics import fault_of_labels, faults_of_inputs
-from symlr.single_index.gamp import EXACT, GampState, IndexProblem
+from symlr.single_index.diagnostics import fault_of_labels, faults_of_inputs, repeated_rows
+from symlr.single_index.problem import EXACT, IndexPosterior, IndexProblem
+from symlr.single_index.propagation import MOST_WORK
 from symlr.single_index.solver import IndexSolver
+from symlr.teachers.units import LabelUnits
 
 _WITHHELD = "So predicted_mse and the variances are withheld"
 
 
 @dataclass(frozen=True, eq=False)
 class IndexEstimate:
-    """GAMP's posterior `mean` and `variance` of each entry of θ.
+    """The posterior `mean` and `variance` of each entry of θ.
 
-    `spectral` is the spectral estimate, with a mean square of m₂, at the generative exponent 2. `predicted_mse` is the
-    mean variance over m₂, which compares with the column ``amp``. It and `variance` are None where the data
-    contradict them, and `warnings` then says why.
+    `spectral` is the spectral estimate, with a mean square of m₂, for standard inputs at the generative exponent 2.
+    `predicted_mse` is the mean variance over m₂, which compares with the column ``amp``. It and `variance` are
+    None where the data contradict them, and `warnings` then says why.
     """
 
     mean: Array = field(repr=False)
@@ -33,36 +35,46 @@ class IndexEstimate:
 
 
 def estimated(
-    solver: IndexSolver, problem: IndexProblem, steps: int, rng: np.random.Generator, warnings: list[str]
+    solver: IndexSolver, inputs: Array, labels: Array, units: LabelUnits, steps: int, rng: np.random.Generator
 ) -> IndexEstimate:
-    """Run GAMP. `warnings` is a list that hears each warning."""
-    (found, direction), m2 = solver.solve(problem, steps, rng), problem.prior.m2
-    spectral = None if direction is None else direction * math.sqrt(m2 * len(direction))
-    if spectral is not None and spectral @ found.mean < 0:
-        spectral = -spectral
-    variance, error = None, None
-    if _vouches(problem, found, rng):
-        variance = np.maximum(found.whole_variance, EXACT * m2)  # GAMP stops at about that error
-        error = float(variance.mean()) / m2
-    return IndexEstimate(found.mean, variance, spectral, error, found.converged, found.steps, warnings)
+    """Run GAMP or, if the inputs are not standard and it can be afforded, expectation propagation."""
+    (count, size), m2 = inputs.shape, solver.prior.m2
+    faults = " and ".join(faults_of_inputs(inputs, rng))
+    propagates = bool(faults) and (count + size) * size**2 <= MOST_WORK
+    problem = solver.problem(inputs, labels, units, is_standard=not propagates)
+    found, direction = solver.solve(problem, steps, rng)
+    with listening() as heard:
+        if propagates:
+            warn(
+                f"The inputs {faults}. The estimate comes from expectation propagation, which allows for that, in "
+                "place of GAMP. The spectral estimate is left out, and predict and thresholds do not apply."
+            )
+        elif faults:
+            warn(
+                f"The inputs {faults}, which GAMP does not allow for, and they are too large for expectation "
+                f"propagation. {_WITHHELD}, and the estimate may be poor. Standardise or whiten the inputs."
+            )
+        holds = (propagates or not faults) and _is_borne_out(problem, found, rng)
+        if not found.converged:
+            warn(f"The estimate had not settled after {found.steps} steps.", ConvergenceWarning)
+    spectral = None
+    if direction is not None and not faults:
+        spectral = direction * math.copysign(math.sqrt(m2 * size), direction @ found.mean)
+    variance = np.maximum(found.variance, EXACT * m2) if holds else None  # the solvers stop at about that error
+    error = None if variance is None else float(variance.mean()) / m2
+    return IndexEstimate(found.mean, variance, spectral, error, found.converged, found.steps, heard)
 
 
-def _vouches(problem: IndexProblem, found: GampState, rng: np.random.Generator) -> bool:
-    """Return whether GAMP's variances hold, and warn of the reason if they do not.
+def _is_borne_out(problem: IndexProblem, found: IndexPosterior, rng: np.random.Generator) -> bool:
+    """Return whether the data bear out the variances, and warn of the reason if they do not.
 
-    Next to a threshold GAMP may wander for ever among estimates that are about equally good. Their variances hold if
-    the labels bear them out.
+    Next to a threshold GAMP may wander for ever among estimates that are about equally good. Their variances hold too
+    if the labels bear them out.
     """
-    input_faults = faults_of_inputs(problem.inputs, rng)
-    label_fault = None if input_faults else fault_of_labels(problem, found)
-    if input_faults:
-        warn(
-            f"The inputs {' and '.join(input_faults)}, while GAMP assumes independent entries of mean 0 and variance "
-            f"1. {_WITHHELD}. Standardise or whiten the inputs."
-        )
-    if label_fault:
-        blamed = "this teacher and this prior" if found.converged else "GAMP's last step"
-        warn(f"The labels do not bear out {blamed}: {label_fault}. {_WITHHELD}, and the estimate may be poor.")
-    if not found.converged:
-        warn(f"GAMP had not settled after {found.steps} steps.", ConvergenceWarning)
-    return not (input_faults or label_fault)
+    if repeated := repeated_rows(problem.inputs, rng):
+        warn(f"{repeated} rows of the inputs are copies of others, and count twice. {_WITHHELD}. Leave the copies out.")
+        return False
+    if fault := fault_of_labels(problem, found):
+        blamed = "this teacher and this prior" if found.converged else "the last step"
+        warn(f"The labels do not bear out {blamed}: {fault}. {_WITHHELD}, and the estimate may be poor.")
+    return not fault

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -325,16 +326,17 @@ class SingleIndexModel:
         return IndexTable(rows, d=size, samples=samples)
 
     def estimate(self, x: ArrayLike, *, y: ArrayLike, steps: int = MOST_STEPS, rng: Seed = 0) -> IndexEstimate:
-        """Estimate θ from inputs `x` of shape (n, d), with entries of mean 0 and variance 1, and their n labels `y`.
+        """Estimate θ from inputs `x` of shape (n, d) and their n labels `y`.
 
+        GAMP serves for independent entries of mean 0 and variance 1, and expectation propagation for any others.
         Where the data contradict the model, `variance` and `predicted_mse` are None.
         """
         (inputs, labels), random = _checked(x, y), generator(rng)
         steps = whole(steps, "steps", 1, MAX_STEPS)
-        problem = self._solver.problem(inputs, labels, self._standard.units)
         with listening() as heard:
             self._remarks()
-            return estimated(self._solver, problem, steps, random, heard)
+            found = estimated(self._solver, inputs, labels, self._standard.units, steps, random)
+        return replace(found, warnings=heard)
 
 
 def _ratios(values: Grid) -> list[float]:
