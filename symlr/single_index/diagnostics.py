@@ -21,6 +21,7 @@ _SLACK = 0.1  # and a share beyond that, which costs the estimate little
 _TOLERANCE = 0.01  # of the inputs' extreme singular values
 _LEAST_SHARE, _LEAST_MARGIN = 0.75, 2  # of √n - √d, less twice its scatter in a small matrix: the least singular value
 _LEAST_DOUBT = 1e-8  # the V/ρ with which an exact recovery is judged: labels with four decimals then pass
+_ALL_BUT_EXACT = 1e-6  # the V/ρ below which the error may lag behind V, as both fall towards 0
 _NOISIER, _QUIETER = 1.2, 1.5  # the factors by which mean g² may exceed its expectation, and fall short of it
 _UNLIKELY = 10.0  # a log-likelihood ratio against the true model, which has a chance below exp(-10)
 _FAR = 100  # the greatest V that is tried, over the variance of the field
@@ -94,7 +95,7 @@ def fault_of_labels(problem: IndexProblem, state: IndexPosterior) -> str | None:
             return "they are noisier than the model allows"
         if ratio := _unlikely_length(problem, state):
             return f"they call for a θ whose mean square is {ratio:.3g} times the prior's"
-        if np.median(variance) <= least:  # what is left of an exact recovery is the solver's tolerance, not noise
+        if np.median(variance) <= _ALL_BUT_EXACT * problem.rho:
             return None
         if _are_bent(fields, found, problem.rho):
             return "they follow another function of the field"

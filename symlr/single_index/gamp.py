@@ -11,8 +11,8 @@ Damping mixes g, a, V and the θ̂ in b with their last values, as in Vila, Schn
 Two things vanish as d → ∞, and decide the outcome where α is large beside d. Neither moves a fixed point.
 
 - The labels can contradict the length of θ̂, or V. Then `calibration` sets them anew.
-- The labels can say far less of the length of θ than of its direction: signs say nothing of it. Then the length takes
-  a step of Newton's method of its own, and its variance is added to the one that GAMP knows of.
+- The labels can say far less, or far more, of the length of θ than of its direction. Then `length` corrects the step,
+  and adds to the variance that GAMP knows of.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The length of θ, of which labels can say far less than of its direction: signs say nothing of it.
+"""The length of θ, of which labels can say far less or far more than of its direction. Signs say nothing of it.
 
 Stretch θ by t, and with it each ω and √V. The labels pull on log t, and the prior pulls back; at a fixed point the two
 pulls are equal. Each is a sum of scores, and the sum of their squares is its information on log t.
@@ -15,8 +15,9 @@ from symlr.single_index.problem import EXACT
 
 _LEAST_EXCESS = 0.01  # of the prior's kurtosis over 1, since the inputs' own lengths vary too
 _SLOW = 0.2  # the share of the way to its fixed point below which the length takes a step of its own
+_OVERSHOOT = 1.5  # and the multiple of that way above which it does, as under sign(w - 2); from 2 on, GAMP diverges
 _PINNED = 0.999  # the share of a field's variance that its label removes, from which it counts as having no noise
-_SCATTER = 1.25  # the factor by which the variance of log t may exceed a solver's own by the chance of the scores
+_SCATTER = 1.4  # the factor by which the variance of log t may exceed a solver's own by the chance of the scores
 _LONGEST_STEP = 0.5  # of log t
 
 
@@ -46,16 +47,26 @@ class Length:
         self, prior: ScalarPrior, a: Array | float, b: Array, mean: Array, variance: Array, labels: LabelPull
     ) -> None:
         prior_scores = b * mean - a * (mean**2 + variance)
-        of_prior = max(prior_scores @ prior_scores, 4 * length_shape(prior, len(mean)))  # at least what ‖θ‖² gives
-        self._pull, self._information = labels.score - prior_scores.sum(), labels.information + of_prior
-        self._squares, self._square = mean**2, max(mean @ mean, EXACT * prior.m2)
+        # The prior has at least the information that its law of ‖θ‖² gives.
+        self._of_prior = max(prior_scores @ prior_scores, 4 * length_shape(prior, len(mean)))
+        self._pull, self._information = labels.score - prior_scores.sum(), labels.information + self._of_prior
+        self._squares, self._square = mean**2, max(float(mean @ mean), EXACT * prior.m2)
         self._stiffness = np.sum(a * mean**2)  # the information that GAMP's own step assumes
         self._free = min(np.sum(a * variance * mean**2) / self._square, 1.0)  # an entry on an atom cannot stretch
 
+    @property
+    def is_unseen(self) -> bool:
+        """Whether the labels add next to nothing to what the prior says of the length."""
+        return bool(self._information < (1 + _SLOW) * self._of_prior)
+
     def step(self) -> float:
-        """Return Newton's step for log t where GAMP's own is slow, and else 0."""
+        """Return what GAMP's own step in log t lacks of Newton's, if it is slow or overshoots, and else 0."""
         is_slow = self._information < _SLOW * self._stiffness
-        return float(np.clip(self._pull / self._information, -_LONGEST_STEP, _LONGEST_STEP)) if is_slow else 0.0
+        overshoots = self._of_prior < self._stiffness < (self._information - self._of_prior) / _OVERSHOOT
+        if not (is_slow or overshoots):
+            return 0.0
+        step = self._pull * (1 / self._information - 1 / self._stiffness)
+        return float(np.clip(step, -_LONGEST_STEP, _LONGEST_STEP))
 
     def missed(self, known: float) -> Array:
         """Return what a solver leaves out of each entry's variance, if it has the variance `known` for θ·θ̂."""

@@ -24,7 +24,7 @@ from symlr.single_index.observed import LabelForces
 from symlr.single_index.problem import EXACT, FIRST_OVERLAP, IndexPosterior, IndexProblem, merit, with_mirror_image
 from symlr.single_index.spectral import preprocessed
 
-MOST_WORK = 1e10  # (n + d) d², at which a step takes about half a second
+_MOST_WORK = 1e10  # (n + d) d², at which a step takes about half a second
 _MOST_STEPS = 150  # in one attempt: it settles well within them, or else wanders
 # The share of each new site that is taken, and how much wider than its cavity a label's factor may be, for which its
 # site needs a negative precision. The second pair is tried if the first fails.
@@ -41,6 +41,12 @@ class _Sites(NamedTuple):
 
     labels: Array
     prior: Array
+
+
+def is_affordable(inputs: Array) -> bool:
+    """Whether a step on these inputs takes less than about a second."""
+    count, size = inputs.shape
+    return bool((count + size) * size**2 <= _MOST_WORK)
 
 
 def _site(a: Array | float, b: Array, mean: Array, variance: Array, widest: float) -> Array:
@@ -75,7 +81,8 @@ def _step(problem: IndexProblem, design: Array, sites: _Sites, widest: float) ->
     a, b = _cavity(centre, of_entries, sites.prior)
     mean, variance, _ = problem.prior.posterior(a, b)
     length = Length(problem.prior, a, b, mean, variance, label_pull(fields, field_variances, found))
-    state = IndexPosterior(mean, variance + length.missed(np.sum((root @ mean) ** 2)), fields, field_variances)
+    missed = length.missed(np.sum((root @ mean) ** 2)) if length.is_unseen else 0.0  # the sites claim to see it
+    state = IndexPosterior(mean, variance + missed, fields, field_variances)
     prior_sites = sites.prior  # a normal prior is its own site
     if not problem.prior.is_normal:
         prior_sites = _site(a, b, mean, np.maximum(variance, _FASTEST * of_entries), 1.0)

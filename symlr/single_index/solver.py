@@ -11,16 +11,18 @@ from symlr.errors import InputError
 from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
 from symlr.single_index.calibration import field_variance
+from symlr.single_index.diagnostics import fault_of_labels
 from symlr.single_index.gamp import gamp
 from symlr.single_index.length import length_shape
 from symlr.single_index.observed import ObservedLabels
 from symlr.single_index.problem import IndexPosterior, IndexProblem
-from symlr.single_index.propagation import propagate
+from symlr.single_index.propagation import is_affordable, propagate
 from symlr.single_index.spectral import preprocessed, top_direction
 from symlr.teachers.protocols import LabelLaw, Teacher
 from symlr.teachers.units import LabelUnits
 
 MOST_STEPS = 1000
+_MANY = 0.25  # the n/d² from which expectation propagation takes over where GAMP has failed
 _EXTREME = 1e60  # of the fields' variance over m₂, and of its inverse
 _RARE = 1e-3  # the chance of a θ longer than is provided for; the quadrature reaches twice as far again
 
@@ -63,12 +65,23 @@ class IndexSolver:
         self, problem: IndexProblem, most_steps: int, rng: np.random.Generator
     ) -> tuple[IndexPosterior, Array | None]:
         """Return the posterior and, for standard inputs at exponent 2, the spectral estimate's unit vector."""
+        needs_spectral_start = self.exponent == 2 and not self.prior.m1
         if not problem.is_standard:
-            return propagate(problem, self.exponent == 2 and not self.prior.m1, most_steps), None
+            return propagate(problem, needs_spectral_start, most_steps), None
         direction = None
         if self.exponent == 2:
             direction = top_direction(problem.inputs, preprocessed(problem.labels.zeta_2(problem.rho)), rng)
-        return gamp(problem, None if self.prior.m1 else direction, most_steps), direction
+        found = gamp(problem, direction if needs_spectral_start else None, most_steps)
+        # GAMP has one variance for all directions of θ, which can defeat it where n/d is large beside d.
+        count, size = problem.inputs.shape
+        if count > _MANY * size**2 and is_affordable(problem.inputs) and not _has_succeeded(problem, found):
+            second = propagate(problem, needs_spectral_start, most_steps)
+            found = second if _has_succeeded(problem, second) else found
+        return found, direction
+
+
+def _has_succeeded(problem: IndexProblem, found: IndexPosterior) -> bool:
+    return found.converged and not fault_of_labels(problem, found)
 
 
 def _spread_of_fields(inputs: Array, prior: ScalarPrior) -> tuple[Array, float]:

@@ -51,7 +51,7 @@ def test_an_estimate_knows_its_own_error():
 
 
 def test_damping_rescues_mildly_correlated_inputs_that_are_too_large_for_propagation(monkeypatch):
-    monkeypatch.setattr("symlr.api.single_index.estimate.MOST_WORK", 0)
+    monkeypatch.setattr("symlr.single_index.propagation._MOST_WORK", 0)
     rng = np.random.default_rng(3)
     x, theta = rng.normal(size=(900, 300)) * 0.98 + 0.2 * rng.normal(size=(900, 1)), rng.normal(size=300)
     with pytest.warns(symlr.SymlrWarning, match="correlated"):

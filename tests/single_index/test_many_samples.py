@@ -44,6 +44,14 @@ def test_signs_leave_the_length_of_theta_as_uncertain_as_the_prior_does():
     assert found.predicted_mse == pytest.approx(1 / (2 * size), rel=0.05)  # the variance of √(χ²/d)
 
 
+@pytest.mark.parametrize(("ratio", "size", "seed"), [(100, 20, 50), (1000, 3, 51)])
+def test_a_far_threshold_does_not_make_the_length_of_theta_oscillate(ratio, size, seed):
+    model = SingleIndexModel("sign(w - 1)", prior="gauss_bernoulli(0.3)")
+    x, y, theta = model.sample(ratio, d=size, rng=seed)
+    found = model.estimate(x, y=y)
+    assert error_of(found, theta) < 5 * 0.3 * found.predicted_mse < 0.005
+
+
 def test_a_long_theta_of_two_entries_gives_no_impossible_label():
     x, theta = np.random.default_rng(0).normal(size=(4000, 2)), np.array([3.0, -2.7])
     assert SingleIndexModel("w").estimate(x, y=x @ theta / 2**0.5).mean == pytest.approx(theta, abs=1e-4)

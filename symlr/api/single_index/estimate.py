@@ -9,7 +9,7 @@ from symlr.errors import ConvergenceWarning, listening, warn
 from symlr.protocols import Array
 from symlr.single_index.diagnostics import fault_of_labels, faults_of_inputs, repeated_rows
 from symlr.single_index.problem import EXACT, IndexPosterior, IndexProblem
-from symlr.single_index.propagation import MOST_WORK
+from symlr.single_index.propagation import is_affordable
 from symlr.single_index.solver import IndexSolver
 from symlr.teachers.units import LabelUnits
 
@@ -38,9 +38,9 @@ def estimated(
     solver: IndexSolver, inputs: Array, labels: Array, units: LabelUnits, steps: int, rng: np.random.Generator
 ) -> IndexEstimate:
     """Run GAMP or, if the inputs are not standard and it can be afforded, expectation propagation."""
-    (count, size), m2 = inputs.shape, solver.prior.m2
+    size, m2 = inputs.shape[1], solver.prior.m2
     faults = " and ".join(faults_of_inputs(inputs, rng))
-    propagates = bool(faults) and (count + size) * size**2 <= MOST_WORK
+    propagates = bool(faults) and is_affordable(inputs)
     problem = solver.problem(inputs, labels, units, is_standard=not propagates)
     found, direction = solver.solve(problem, steps, rng)
     with listening() as heard:
