@@ -74,12 +74,18 @@ def read_array(source: Any, what: str, **file_options: Any) -> Labelled:
     return table._replace(values=np.asarray(table.values))
 
 
+def as_vector(table: Labelled) -> Labelled:
+    """Return a dense column or row as a vector, whose names are in `rows`. Any other shape is kept."""
+    values, rows, columns = table
+    if values.ndim != 2 or 1 not in values.shape:
+        return table
+    return Labelled(values.ravel(), rows if values.shape[1] == 1 else columns, None)
+
+
 def read_vector(source: Any, what: str, names: Names = None, owner: str = "the rows") -> Array:
-    """Return a column or a row as a vector, in the order of the `names` of its `owner`. Any other shape is kept."""
-    values, rows, columns = read_array(source, what)
-    if values.ndim == 2 and 1 in values.shape:
-        values, rows = values.ravel(), rows if values.shape[1] == 1 else columns
-    return values[matching(rows, names, what, owner)] if values.ndim == 1 else values
+    """Return a vector in the order of the `names` of its `owner`. The caller checks its shape."""
+    values, own_names, _ = as_vector(read_array(source, what))
+    return values[matching(own_names, names, what, owner)] if values.ndim == 1 else values
 
 
 def matching(given: Names, wanted: Names, what: str, owner: str) -> Array | slice:

@@ -9,13 +9,15 @@ import click
 
 from symlr.cli.options import (
     TABLE_FORMATS,
+    TABLE_OPTIONS,
     assignments,
     assume_option,
     format_option,
     plot_option,
+    read_beside,
     set_option,
     sweep_options,
-    text_options,
+    table_options,
 )
 from symlr.cli.output import deliver, echo, print_fields, print_json, print_table, require_outputs
 from symlr.errors import InputError, SymlrError, warn
@@ -27,7 +29,6 @@ if TYPE_CHECKING:
 _MODEL = ("loss", "activation", "teacher", "noise", "noise_support", "likelihood", "widths", "assume", "time_limit")
 _BAGGING = ("subsample", "bootstrap")
 _FEATURES = ("covariance", "field_covariance", "features", "field")
-_READING = ("columns", "drop", "encoding")
 _SETTING = ("penalty", "n_over_d", "p_over_n", "n", "rho", "learners", "l1", "penalties", "best_for")
 _GRID = ("penalty", "l1", "n_over_d", "p_over_n", "n", "rho", "d", "p")
 _WIDTH = 110  # of a block of columns, in characters
@@ -58,7 +59,7 @@ _WIDTH = 110  # of a block of columns, in characters
 @click.option("--field-covariance", metavar="FILE", help="The covariance of each feature with the field.")
 @click.option("--features", multiple=True, metavar="FILE", help="Rows of features; once for each learner.")
 @click.option("--field", metavar="FILE", help="The teacher's field on each of those rows.")
-@text_options
+@table_options
 @click.option("--n", metavar="GRID", help="With given features, the number of samples.")
 @click.option("--repeats", type=int, help="Independent solutions of equations that are sampled.  [default: 8]")
 @click.option("--d", type=int, help="Also train learners, on this many inputs.")
@@ -86,7 +87,7 @@ def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | 
     options = {name: value for name, value in options.items() if value is not None and value != ()}
     stated, files, reading, setting, theory = (
         {name: options.pop(name) for name in names if name in options}
-        for names in (_MODEL + _BAGGING, _FEATURES, _READING, _SETTING, ("confidence", "repeats"))
+        for names in (_MODEL + _BAGGING, _FEATURES, TABLE_OPTIONS, _SETTING, ("confidence", "repeats"))
     )
     trains = "d" in options or "samples" in options
     if options and not trains:
@@ -99,7 +100,7 @@ def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | 
     require_outputs(plot=plot, checkpoint=options.get("checkpoint"), inputs=inputs)
     if style == "csv" and not (setting or theory or trains or plot):
         raise InputError("--format csv needs a table: give --penalty and the sizes.")
-    model = Ensemble(**stated, **_arrays(files, **reading)).subs(assignments(values))
+    model = Ensemble(**stated, **_arrays(files, reading)).subs(assignments(values))
     if not (setting or theory or trains or plot):
         return _describe(model, style)
     if trains:
@@ -122,21 +123,22 @@ def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | 
     deliver(lambda: _report(table, simulated, style), lambda: save(plot, partial(table.plot, simulated=simulated)))
 
 
-def _arrays(
-    files: dict[str, Any], columns: str | None = None, drop: str | None = None, encoding: str | None = None
-) -> dict[str, Any]:
+def _arrays(files: dict[str, Any], reading: dict[str, Any]) -> dict[str, Any]:
     """Read the files of given features, each under its keyword of `Ensemble`."""
     from symlr.files import read_matrix
 
-    if (columns is not None or drop is not None) and "features" not in files:
+    if {"columns", "drop"} & set(reading) and "features" not in files:
         raise InputError("--columns and --drop select among the columns of --features, which is not given.")
-    if encoding is not None and not files:
-        raise InputError("--encoding is for the files of given features, and there are none.")
-    arrays = {name: read_matrix(path, encoding=encoding).values for name, path in files.items() if name != "features"}
-    if "features" not in files:
-        return arrays
-    rows = [read_matrix(path, columns=columns, drop=drop, encoding=encoding).values for path in files["features"]]
-    return arrays | {"features": rows}
+    if reading and not files:
+        raise InputError(f"--{next(iter(reading))} is for the files of given features, and there are none.")
+    tables: dict[str, Any] = {
+        name: read_beside(files[name], reading) for name in ("field", "field_covariance") if name in files
+    }
+    if "covariance" in files:
+        tables["covariance"] = read_matrix(files["covariance"], **reading)
+    if "features" in files:
+        tables["features"] = [read_matrix(path, **reading) for path in files["features"]]
+    return tables
 
 
 def _describe(model: "Ensemble", style: str) -> None:

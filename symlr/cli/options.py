@@ -11,6 +11,7 @@ from symlr.errors import InputError
 
 if TYPE_CHECKING:
     from symlr.api.channel import Channel
+    from symlr.files import Labelled
 
 F = TypeVar("F", bound=Callable[..., Any])
 Flags = dict[str, Any]
@@ -70,17 +71,14 @@ sweep_options = together(
 )
 TABLE_OPTIONS = ("variable", "names", "totals", "skip", "columns", "drop", "encoding")
 FILE_OPTIONS = ("edges", "directed", "triples", "unlisted", "repeats", *TABLE_OPTIONS)
-text_options = together(
-    click.option("--columns", metavar="A,B", help="Keep only these columns of the file: names, or numbers from 1."),
-    click.option("--drop", metavar="A,B", help="Leave out these columns."),
-    click.option("--encoding", metavar="NAME", help="That of a text file, such as cp1252.  [default: utf-8]"),
-)
 table_options = together(
     click.option("--variable", metavar="NAME", help="Which array, sheet or layer of the file to read."),
     click.option("--names", metavar="none|rows|columns|both", help="Which sides of a table have names."),
     click.option("--totals", metavar="drop|keep", help="What to do with a row or a column of totals."),
     click.option("--skip", type=int, metavar="N", help="Leave out this many lines at the top."),
-    text_options,
+    click.option("--columns", metavar="A,B", help="Keep only these columns of the file: names, or numbers from 1."),
+    click.option("--drop", metavar="A,B", help="Leave out these columns."),
+    click.option("--encoding", metavar="NAME", help="That of a text file, such as cp1252.  [default: utf-8]"),
 )
 data_options = together(
     click.option(
@@ -130,6 +128,16 @@ def assignments(texts: Iterable[str], flag: str = "--set") -> dict[str, str]:
             raise InputError(f"{flag} gives {name} twice.")
         result[name] = value
     return result
+
+
+def read_beside(path: str, reading: Flags) -> "Labelled":
+    """Read labels or a field. The options that lay out the main file hold for this one only if it needs them."""
+    from symlr.api.data import read_input
+
+    try:
+        return read_input(path, encoding=reading.get("encoding"))
+    except InputError:
+        return read_input(path, **{name: value for name, value in reading.items() if name not in ("columns", "drop")})
 
 
 def take_channel(options: Flags) -> "Channel":

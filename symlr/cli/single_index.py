@@ -9,14 +9,16 @@ import click
 from symlr.cli.options import (
     SIZE,
     TABLE_FORMATS,
+    TABLE_OPTIONS,
     FormulaCommand,
     assignments,
     assume_option,
     format_option,
     plot_option,
+    read_beside,
     set_option,
     sweep_options,
-    text_options,
+    table_options,
 )
 from symlr.cli.output import deliver, echo, print_fields, print_json, print_table, require_outputs
 from symlr.errors import InputError, SymlrError, UndecidedError, warn
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from symlr.api.single_index.results import IndexTable
 
 _MODEL = ("teacher", "prior", "prior_support", "noise", "noise_support", "likelihood", "assume", "time_limit")
-_FILES = ("data", "labels", "out", "columns", "drop", "encoding")
+_FILES = ("data", "labels", "out", *TABLE_OPTIONS)
 _LONGEST = 200  # characters of a formula that is printed as text
 
 
@@ -47,7 +49,7 @@ _LONGEST = 200  # characters of a formula that is printed as text
 @sweep_options
 @click.option("--data", metavar="FILE", help="Estimate theta from these inputs, with a row for each sample.")
 @click.option("--labels", metavar="FILE", help="Their labels.")
-@text_options
+@table_options
 @click.option("--out", metavar="FILE", help="Where to write the estimate of theta.")
 @click.option("--time-limit", type=float, default=60, show_default=True, help="Seconds for symbolic work.")
 @format_option(*TABLE_FORMATS)
@@ -131,13 +133,10 @@ def _report(model: "SingleIndexModel", table: "IndexTable | None", simulated: "I
 def _estimate(
     model: "SingleIndexModel", seed: int, style: str, data: str, labels: str, out: str | None = None, **reading: Any
 ) -> None:
-    from symlr.api.data import read_input
     from symlr.files import read_matrix, write_matrix
 
-    inputs, outputs = read_matrix(data, **reading), read_input(labels, encoding=reading.get("encoding"))
-    if inputs.rows and outputs.rows and list(inputs.rows) != list(outputs.rows):
-        raise InputError(f"The rows of {data} and of {labels} have different names, or are in different orders.")
-    found = model.estimate(inputs.values, y=outputs.values, rng=seed)
+    inputs = read_matrix(data, **reading)
+    found = model.estimate(inputs, y=read_beside(labels, reading), rng=seed)
     report = {name: getattr(found, name) for name in ("predicted_mse", "converged", "iterations")}
     deliver(
         lambda: (

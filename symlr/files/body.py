@@ -1,6 +1,6 @@
 """Parsing the rows of a table or a list, with every digit exact.
 
-A library does it in one call: pyarrow if it is installed, since it is four times as fast, and else pandas. Rows that
+A library does it in one call: pyarrow if it is installed, since it is faster, and else pandas. Rows that
 the library refuses are gone through cell by cell, which names the fault or reads a rare spelling such as TRUE or −1.
 """
 
@@ -90,6 +90,8 @@ def _with_pandas(
 ) -> Body:
     import pandas as pd
 
+    # Before pandas 3.1 the default is not exact at 17 digits. From then on it is, and the option is deprecated.
+    exact = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
     frame = pd.read_csv(
         io.BytesIO(body),
         sep=r"\s+" if sheet.separator == SPACES else sheet.separator,
@@ -99,7 +101,7 @@ def _with_pandas(
         keep_default_na=False,
         skipinitialspace=True,
         decimal=mark,
-        float_precision="round_trip",  # the default is not exact at 17 digits
+        **exact,
     )
     if frame.shape != (len(rows), sheet.width):
         raise ValueError("The rows are ragged.")

@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -11,6 +12,7 @@ from spiked_support import model
 
 import symlr
 from symlr.api.data import read_data, read_input, read_vector
+from symlr.cli import main
 from symlr.files import read_matrix
 from symlr.matrices.operators import dense
 
@@ -146,3 +148,60 @@ def test_directed_edges_are_a_rectangle(tmp_path):
     data = read_data(path, None, edges=True, directed=True).data
     assert not data.symmetric
     assert_array_equal(dense(data, float), read_matrix(path, edges=True, directed=True).values.toarray())
+
+
+@pytest.fixture(scope="module")
+def learning():
+    learner = symlr.SingleIndexModel("w + z/2")
+    x, y, _ = learner.sample(4, d=20, rng=0)
+    return learner, frame(x), frame(y).c0, learner.estimate(x, y=y).mean
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_labels_follow_the_names_of_the_inputs(learning, given, seed):
+    learner, x, y, wanted = learning
+    assert_allclose(learner.estimate(given(x), y=given(shuffled(y, seed))).mean, wanted, atol=1e-4)
+    assert_allclose(learner.estimate(given(shuffled(x, seed)), y=given(y)).mean, wanted, atol=1e-4)
+
+
+def test_sparse_inputs_are_taken_and_a_masked_label_is_a_gap(learning):
+    learner, x, y, wanted = learning
+    assert_allclose(learner.estimate(sparse.csr_matrix(x), y=y).mean, wanted, atol=1e-4)
+    with pytest.raises(symlr.InputError, match="y has a missing or infinite value in sample 3"):
+        learner.estimate(x, y=np.ma.masked_array(y, np.arange(len(y)) == 2))
+
+
+def test_the_command_matches_labels_whose_names_are_numbers(learning, tmp_path, monkeypatch):
+    _, x, y, wanted = learning
+    monkeypatch.chdir(tmp_path)
+    patients = pd.Index(range(101, 101 + len(x)), name="patient")
+    x.set_axis(patients).to_csv("x.csv")
+    shuffled(y.set_axis(patients), 0).to_csv("y.csv")
+    line = ["single-index", "w + z/2", "--data", "x.csv", "--labels", "y.csv", "--out", "theta.npy"]
+    assert "--names both" in CliRunner().invoke(main, line).stderr
+    assert CliRunner().invoke(main, [*line, "--names", "both"]).exit_code == 0
+    assert_allclose(np.load("theta.npy"), wanted, atol=1e-4)
+
+
+def error_of(**features):
+    return symlr.Ensemble("square", **features).predict(0.1, n=30).rows[0]["test_error"]
+
+
+def test_a_field_and_each_learner_s_features_follow_their_names(given):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 6))
+    tables = [frame(x @ rng.normal(size=(6, 3))), frame(x @ rng.normal(size=(6, 3))), frame(x[:, 0]).c0]
+    wanted = error_of(features=[table.to_numpy() for table in tables[:2]], field=x[:, 0])
+    for at in range(3):
+        *features, field = (given(shuffled(table, at) if k == at else table) for k, table in enumerate(tables))
+        assert error_of(features=features, field=field) == pytest.approx(wanted, rel=1e-6)
+    with pytest.raises(symlr.InputError, match="all of them need names"):
+        error_of(features=[tables[0], shuffled(tables[1], 0)], field=x[:, 0])
+
+
+def test_a_covariance_and_that_with_the_field_follow_their_names(given):
+    factors = np.random.default_rng(0).normal(size=(5, 9))
+    covariance, signal = frame(factors @ factors.T, "r"), frame(factors[:, 0]).c0
+    wanted = error_of(covariance=covariance.to_numpy(), field_covariance=signal.to_numpy())
+    for one, other in (shuffled(covariance, 0), signal), (covariance, shuffled(signal, 0)):
+        assert error_of(covariance=given(one), field_covariance=given(other)) == pytest.approx(wanted, rel=1e-6)

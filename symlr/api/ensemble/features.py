@@ -6,18 +6,17 @@ from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse, sparray
 
 from symlr.api.arguments import grid_items, real, whole
+from symlr.api.data import as_vector, matching, read_array
 from symlr.api.ensemble.grid import Numbers
-from symlr.compiled.score.function import real_array
 from symlr.ensemble.covariances import Covariances
 from symlr.errors import InputError
-from symlr.files import PathLike, read_matrix
+from symlr.files import Labelled, PathLike
 from symlr.protocols import Array
 from symlr.sweeps.sweep import require_memory
 
-ArrayOrFile = ArrayLike | PathLike
+ArrayOrFile = ArrayLike | Labelled | PathLike
 FeatureRows = ArrayOrFile | Sequence[ArrayOrFile]  # one matrix, or one for each learner
 
 _ROUNDING = 1e-6  # relative, so that matrices that were stored in float32 pass
@@ -59,23 +58,31 @@ def read_given(
         if covariance is None and field_covariance is None:
             return None
         if covariance is not None and field_covariance is not None:
-            matrix, signal = _array(covariance, "covariance", 2), _array(field_covariance, "field_covariance", 1)
-            return _stated(matrix, signal, widths)
+            return _stated(*_by_feature(covariance, field_covariance), widths)
     if covariance is None and field_covariance is None and features is not None and field is not None:
-        return _measured(features, _array(field, "field", 1), widths)
+        return _measured(*_by_row(features, field), widths)
     raise InputError("Give covariance with field_covariance, or else features with field.")
 
 
-def _array(source: ArrayOrFile, name: str, dimensions: int) -> Array:
-    values = read_matrix(source).values if isinstance(source, str | os.PathLike) else source
-    array = real_array(cast(sparray, values).toarray() if issparse(values) else values, name).astype(float)
-    array = array.ravel() if dimensions == 1 and array.ndim == 2 and 1 in array.shape else array
+def _read(source: ArrayOrFile, name: str, dimensions: int) -> Labelled:
+    table = read_array(source, name)
+    table = as_vector(table) if dimensions == 1 else table
+    array = table.values.astype(float)
     if array.ndim != dimensions or not array.size:
         kind = "vector" if dimensions == 1 else "matrix"
         raise InputError(f"{name} must be a {kind}, but its shape is {array.shape}.")
     if not (np.abs(array) < 1e100).all():
         raise InputError(f"{name} holds a value that is missing, infinite or beyond 1e100.")
-    return array
+    return table._replace(values=array)
+
+
+def _by_feature(covariance: ArrayOrFile, field_covariance: ArrayOrFile) -> tuple[Array, Array]:
+    """Return the two, with the features in the order of the covariance's columns."""
+    matrix, rows, columns = _read(covariance, "covariance", 2)
+    signal, names, _ = _read(field_covariance, "field_covariance", 1)
+    if rows and columns and set(rows) == set(columns):
+        matrix, rows = matrix[matching(rows, columns, "the rows of covariance", "its columns")], columns
+    return matrix, signal[matching(names, rows or columns, "field_covariance", "covariance")]
 
 
 def _widths(widths: Numbers | None, total: int) -> list[int]:
@@ -112,19 +119,30 @@ def _stated(covariance: Array, signal: Array, widths: Numbers | None) -> Given:
     return Given((vectors * np.maximum(values, 0)) @ vectors.T, signal, sizes, None, explained)
 
 
-def _matrices(features: FeatureRows) -> list[Array]:
+def _matrices(features: FeatureRows) -> list[Labelled]:
     """Read a list of matrices, or else one matrix, which may itself be a list of rows."""
 
     def is_matrix(item: object) -> bool:
-        return isinstance(item, str | os.PathLike) or getattr(item, "ndim", 0) == 2
+        return isinstance(item, str | os.PathLike | Labelled) or len(getattr(item, "shape", ())) == 2
 
     if isinstance(features, list | tuple) and features and all(map(is_matrix, features)):
-        return [_array(item, "features", 2) for item in features]
-    return [_array(cast(ArrayOrFile, features), "features", 2)]
+        return [_read(item, "features", 2) for item in features]
+    return [_read(cast(ArrayOrFile, features), "features", 2)]
 
 
-def _measured(features: FeatureRows, field: Array, widths: Numbers | None) -> Given:
-    matrices = _matrices(features)
+def _by_row(features: FeatureRows, field: ArrayOrFile) -> tuple[list[Array], Array]:
+    """Return each learner's features and the field, with their rows in the order of the first that has names."""
+    tables = [*_matrices(features), _read(field, "field", 1)]
+    names = next((table.rows for table in tables if table.rows), None)
+    labels = ["a later learner's features"] * (len(tables) - 1) + ["field"]
+    orders = [matching(table.rows, names, label, "the features") for table, label in zip(tables, labels, strict=True)]
+    if any(table.rows is None for table in tables) and not all(isinstance(order, slice) for order in orders):
+        raise InputError("The named rows of the features and the field differ in order, so all of them need names.")
+    *matrices, values = (table.values[order] for table, order in zip(tables, orders, strict=True))
+    return matrices, values
+
+
+def _measured(matrices: list[Array], field: Array, widths: Numbers | None) -> Given:
     if wrong := [len(matrix) for matrix in matrices if len(matrix) != field.size]:
         raise InputError(f"field has {field.size} values, but a matrix of features has {wrong[0]} rows.")
     if len(matrices) > 1 and widths is not None:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
-from numpy.typing import ArrayLike
 
 from symlr.api.arguments import grid, real, whole
 from symlr.api.channel import Channel
@@ -26,7 +25,6 @@ from symlr.api.spiked.predictions import Thresholds
 from symlr.api.spiked.priors import read_priors
 from symlr.api.table import keeps_warnings
 from symlr.compiled.learning.teacher import CompiledTeacher
-from symlr.compiled.score.function import real_array
 from symlr.errors import InputError, SymlrError, UndecidedError, listening, warn
 from symlr.files import PathLike
 from symlr.language.reading import Formula, Support
@@ -49,6 +47,8 @@ from symlr.symbolic.limits import deadline
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from symlr.api.data import MatrixLike
 
 MAX_SIZE = 10**7  # of d
 _BYTES_PER_SAMPLE = 2e4  # for each label's panels, beside the inputs
@@ -325,8 +325,8 @@ class SingleIndexModel:
         ]
         return IndexTable(rows, d=size, samples=samples)
 
-    def estimate(self, x: ArrayLike, *, y: ArrayLike, steps: int = MOST_STEPS, rng: Seed = 0) -> IndexEstimate:
-        """Estimate θ from inputs `x` of shape (n, d) and their n labels `y`.
+    def estimate(self, x: "MatrixLike", *, y: "MatrixLike", steps: int = MOST_STEPS, rng: Seed = 0) -> IndexEstimate:
+        """Estimate θ from inputs `x` of shape (n, d) and their n labels `y`, matched by name if both have names.
 
         GAMP serves for independent entries of mean 0 and variance 1, and expectation propagation for any others.
         Where the data contradict the model, `variance` and `predicted_mse` are None.
@@ -353,8 +353,11 @@ def _count(ratio: float, size: int) -> int:
     return count
 
 
-def _checked(x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
-    inputs, labels = real_array(x, "x"), real_array(y, "y")
+def _checked(x: "MatrixLike", y: "MatrixLike") -> tuple[Array, Array]:
+    from symlr.api.data import read_array, read_vector
+
+    inputs, names, _ = read_array(x, "x")
+    labels = read_vector(y, "y", names, "x")
     if inputs.ndim != 2 or min(inputs.shape) < 2:
         raise InputError(
             f"x needs a row for each sample, and at least 2 rows and columns; its shape is {inputs.shape}."

@@ -378,7 +378,7 @@ class SpikedModel:
         Parameters
         ----------
         y
-            An array, a masked array, a data frame, a sparse matrix, a networkx graph, or the path of a file.
+            An array, a masked array, a data frame, a sparse matrix, a networkx graph, an AnnData or a path.
             NaN marks a missing entry.
         method
             ``amp``, ``denoised_pca``, ``pca``, ``linearised_amp``, ``data_pca`` or ``transform_pca``.
@@ -390,7 +390,7 @@ class SpikedModel:
             The most steps of AMP.
         rng
             It only picks starting points, so by default it is fixed and the same data give the same estimate.
-        edges, variable, names, triples, unlisted, columns, drop, encoding
+        edges, directed, triples, unlisted, repeats, variable, names, totals, skip, columns, drop, encoding
             How to read a file, as for `read_matrix`.
         progress
             Whether to count the steps of AMP on standard error.
