@@ -153,7 +153,8 @@ class Margins:
         values, seen = _values(top), below[np.isfinite(below)]
         if top == ["0"]:  # as pandas heads a series
             return not named and seen.size > 2 and bool((seen != np.floor(seen)).all())
-        is_apart = values.min() > seen.max() or values.max() < seen.min()
+        is_tall = len(below) >= _LONG  # above fewer rows, any line may lie beyond them or be the only regular one
+        is_apart = is_tall and (values.min() > seen.max() or values.max() < seen.min())
         is_far = seen.size >= SAMPLE // 2 and values.min() > _FAR * np.abs(seen).max()
         is_even = _is_even(values) and 2 * sum(map(_is_even, below)) < len(below)
         is_ordered = (
@@ -161,7 +162,7 @@ class Margins:
         )
         # Above names such as r1 or 2024-05-01, a word with no digit is likely a heading.
         has_digit = [any(map(str.isdigit, cell)) for cell in self.side]
-        has_corner = named and not has_digit[0] and all(has_digit[1:])
+        has_corner = named and is_tall and not has_digit[0] and all(has_digit[1:])
         if is_far and ((len(top) > 1 and _is_ordered(values)) or are_distinct_integers(top)):
             return True
         if has_corner and (is_even or (is_ordered and (is_apart or counts(top)))):

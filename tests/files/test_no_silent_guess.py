@@ -94,6 +94,7 @@ def test_other_numbers_that_could_be_a_header_are_refused(read, top):
 
 
 def test_ordinary_tables_raise_no_doubt(read):
+    check(read("1,2,3\n4,5,7\n"), [[1, 2, 3], [4, 5, 7]])
     rng = np.random.default_rng(0)
     draws = (lambda s: rng.normal(size=s), lambda s: rng.poisson(3, s), lambda s: rng.random(s).cumsum(axis=1))
     for draw in draws * 10:
