@@ -23,6 +23,12 @@ def count_or_normal():
     return {"likelihood": "poisson(exp(w))/2 + normal(0, 1)/2"}
 
 
+def two_counts(first, first_mean, second, second_mean):
+    """The score of an output that either of two Poisson counts may give. The signal raises one and lowers the other."""
+    chances = stats.poisson.pmf([first, second], [first_mean, second_mean])
+    return float(np.average([first - first_mean, second_mean - second], weights=chances))
+
+
 OVERLAPS = {
     "counts in a normal": (count_or_normal(), {"0": -1, "3": 2, "1/2": 0, "-2": 0}),
     "counts in a half-line": ({"likelihood": "poisson(exp(w))/2 + exponential(1)/2"}, {"0": -1, "3": 2, "1/2": 0}),
@@ -38,6 +44,18 @@ OVERLAPS = {
     "two lattices": (
         {"channel": "where(bernoulli(1/2), poisson(exp(w)), poisson(exp(2*w)) + 1/2)"},
         {"0": -1, "1/2": -2, "3": 2, "7/2": 4},
+    ),
+    "every third count": (
+        {"likelihood": "draws(3*poisson(exp(w)) + 2)/2 + normal(0, 1)/2"},
+        {"3": 0} | {str(3 * k + 2): k - 1 for k in range(40)},
+    ),
+    "lattices that share values": (
+        {"likelihood": "draws(2*poisson(exp(w)))/2 + draws(3*poisson(2*exp(-w)))/2"},
+        {str(v): two_counts(v / 2, 1, v / 3, 2) for v in (0, 2, 3, 4, 6, 8, 9, 12, 15)},
+    ),
+    "lattices that meet far from their ends": (
+        {"likelihood": "poisson(100*exp(w))/2 + draws(80 + 2*poisson(10*exp(-w)))/2"},
+        {str(v): two_counts(v, 100, (v - 80) / 2, 10) for v in (78, 79, 80, 100, 101)},
     ),
     "steps beside a density": (
         {"channel": "where(z + w > 0, exp(floor(z + w)), exp(z + w))"},
@@ -120,3 +138,32 @@ def test_an_atom_is_known_though_its_value_was_computed_with_cancellation():
     assert fisher.log_likelihood(lowest) == pytest.approx(np.log(chance))
     with pytest.raises(symlr.InputError, match="cannot produce"):
         fisher.score_at(lowest * (1 + 1e-10))
+
+
+def test_a_draw_in_one_part_of_a_mixture_leaves_the_others_alone():
+    assert not derived(likelihood="draws(-poisson(exp(w)))/2 + normal(w, 1)/2").score.has(sp.Sum)
+    fisher = derived(likelihood="draws(-1 - binomial(8, sigmoid(w)))/2 + draws(2*binomial(9, sigmoid(w)))/2")
+    assert fisher.information == sp.Rational(8 + 9, 4 * 2)
+
+
+def test_a_free_number_of_trials_is_whole_beside_a_density():
+    fisher = derived(likelihood="binomial(n, sigmoid(w))/2 + normal(w, 2)/2")
+    assert fisher.subs(n=6).information_value == pytest.approx((6 / 4 + 1 / 4) / 2)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "assume", "meet"),
+    [
+        ("poisson(exp(w))/2 + point(c)/2", "c > 0", ["c is an integer"]),
+        ("draws(2*poisson(exp(w)) + c)/2 + draws(3*poisson(exp(-w)))/2", "0 < c < 2", ["c is an integer"]),
+        ("draws(poisson(exp(w)) + c)/2 + poisson(exp(-w))/2", "0 < c < 1", []),
+    ],
+)
+def test_conditions_cover_every_value_at_which_counts_meet(likelihood, assume, meet):
+    conditions = derived(likelihood=likelihood, assume=assume).conditions
+    assert [one["when"] for one in conditions if "integer" in one["when"]] == meet
+
+
+def test_a_free_ratio_of_spacings_needs_a_value():
+    with pytest.raises(symlr.InputError, match="Give a value to a"):
+        symlr.derive(likelihood="draws(a*poisson(exp(w)))/2 + poisson(exp(-w))/2", assume="a > 0")

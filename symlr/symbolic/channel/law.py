@@ -61,15 +61,19 @@ class Lattice(NamedTuple):
 
     def in_range(self) -> sp.Basic:
         """Return the condition that y lies between the first step and the last, on a step or not."""
-        if not self.limit.is_infinite and (span := self.span) != (-sp.oo, sp.oo):
-            return _within(y, *span)  # beyond the limit, the index has no meaning
+        # The index of an exact y may yet be rounded, and beyond the limit it has no meaning.
+        if (self.is_exact or not self.limit.is_infinite) and (span := self.span) != (-sp.oo, sp.oo):
+            return _within(y, *span)
         return _within(self.index, *self._widened)
 
     def on_a_step(self) -> sp.Basic:
         """Return the condition that the index is a whole number."""
-        if self.is_exact and self.value.diff(self.counter).is_number:
+        nearest, spacing = sp.floor(self.index + sp.S.Half), self.value.diff(self.counter)
+        if not (self.is_exact and spacing.is_number):
+            return sp.Lt(sp.Abs(self.index - nearest, evaluate=False), _ROUNDING, evaluate=False)
+        if abs(spacing.p).bit_count() == 1:  # floats divide by a power of two without rounding
             return sp.Eq(self.index, sp.floor(self.index), evaluate=False)
-        return sp.Lt(sp.Abs(self.index - sp.floor(self.index + sp.S.Half), evaluate=False), _ROUNDING, evaluate=False)
+        return sp.Eq(y, self.value.xreplace({self.counter: nearest}), evaluate=False)
 
 
 @dataclass(frozen=True)

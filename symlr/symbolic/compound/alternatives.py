@@ -6,7 +6,7 @@ import sympy as sp
 
 from symlr.errors import UndecidedError
 from symlr.language.distribution import Distribution
-from symlr.language.noises import holds
+from symlr.language.noises import holds, reached
 from symlr.language.symbols import w
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.density import Density, NotADensityError
@@ -29,7 +29,9 @@ def alternatives(compound: Compound, probe: Probe) -> list[Compound]:
     waiting, weights = [compound], dict[Compound, sp.Expr]()
     while waiting and len(waiting) + len(weights) <= MAX_ALTERNATIVES:
         current = waiting.pop(0)
-        if (law := next((law for law in current.noises if _splits(law, current)), None)) is not None:
+        # Mixtures go first, so that a draw in one of their parts does not multiply the cases of the others.
+        laws = sorted(current.noises, key=lambda law: not law.parts)
+        if (law := next((law for law in laws if _splits(law, current)), None)) is not None:
             waiting += [part for part in _split(current, law, probe) if part.weight != 0]
             continue
         current = merged(current)
@@ -56,7 +58,8 @@ def _splits(law: Distribution, compound: Compound) -> bool:
 def _split(compound: Compound, law: Distribution, probe: Probe) -> Iterator[Compound]:
     x = law.variable
     for weight, part in _parts(law, probe) if law.parts else ():
-        yield compound.with_laws(part)._replace(weight=compound.weight * weight)
+        formula, noises, share = compound.with_laws(part)._replace(weight=compound.weight * weight)
+        yield Compound(formula, reached([formula, share], noises), share)  # without the draws of the other parts
     if law.parts:
         return
     runs = runs_of(law)

@@ -1,26 +1,30 @@
 """Add up parts of a law that overlap, so that each value of y has one formula."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, permutations
 
 import sympy as sp
 
-from symlr.language.symbols import y
+from symlr.errors import InputError
+from symlr.language.symbols import parameters_of, y
 from symlr.precise.context import mp
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import multiply_out
 from symlr.symbolic.channel.law import Atom, Cases, Lattice
+from symlr.symbolic.compound.elimination import outputs_of
+from symlr.symbolic.maps.copies import n
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.maps.zeros import EndlessError, linear_form
 from symlr.symbolic.probe import Probe
 
 _SHORT = 4  # a run of fewer steps is listed as atoms
+_MAX_CLASSES = 32  # into which lattices are split; each has a formula, a sum and checks of its own
 _COMPARED = 60  # steps of a lattice, from its end, that are sought on another lattice
 
 
 def assembled(parts: Cases, probe: Probe) -> Cases:
     """Return the sum of the parts: densities on disjoint intervals, and each atom once."""
-    atoms, lattices = list(parts.atoms), list(map(_rising, parts.lattices))
+    atoms, lattices = list(parts.atoms), _on_common_steps(list(map(_rising, parts.lattices)), probe)
     if len({lattice.value for lattice in lattices}) > 1:  # such lattices may share an end, as n and -n do
         ends = [_atom(s, step).value for s in lattices for step in (s.first, s.last) if not step.is_infinite]
         atoms += [Atom(value, sp.S.Zero) for value in ends]
@@ -71,6 +75,50 @@ def _rising(lattice: Lattice) -> Lattice:
     return Lattice((y - offset) / spacing, first, last, spacing * counter + offset, counter, lattice.formula)
 
 
+def _on_common_steps(lattices: list[Lattice], probe: Probe) -> list[Lattice]:
+    """Split evenly spaced lattices that meet into residue classes, so that any two have the same steps or share none.
+
+    The multiples of 2 and of 3 become 6n, 6n + 2, 6n + 4 and 6n, 6n + 3.
+    """
+    for one, other in combinations(lattices, 2):
+        if (ratio := _ratio_if_meeting(one, other, probe)) not in (None, 1):
+            rest = list(lattices)
+            rest.remove(one)
+            rest.remove(other)
+            if len({lattice.value for lattice in rest}) + ratio.p + ratio.q > _MAX_CLASSES:
+                raise _unsorted(one, other)
+            return _on_common_steps([*rest, *_classes(one, ratio.q), *_classes(other, ratio.p)], probe)
+    return lattices
+
+
+def _ratio_if_meeting(one: Lattice, other: Lattice, probe: Probe) -> sp.Rational | None:
+    """Return the ratio of the spacings of two evenly spaced lattices, if they share values at regular intervals."""
+    first, second = (linear_form(lattice.value, lattice.counter) for lattice in (one, other))
+    if first is None or second is None:
+        return None
+    (lo, hi), (other_lo, other_hi) = outputs_of(one, probe), outputs_of(other, probe)
+    if probe.value(hi) <= probe.value(other_lo) or probe.value(other_hi) <= probe.value(lo):
+        return None
+    ratio = multiply_out(first[0] / second[0])
+    if names := " and ".join(map(str, parameters_of(ratio))):
+        raise InputError(
+            f"Two kinds of output have spacings in the ratio {ratio}, and which of them coincide depends on its exact "
+            f"value. Give a value to {names} (--set)."
+        )
+    # With spacings p d and q d, they meet if their offsets differ by a multiple of d.
+    meets = ratio.is_Rational and multiply_out((first[1] - second[1]) * ratio.p / first[0]).is_Integer
+    return abs(ratio) if meets else None
+
+
+def _classes(lattice: Lattice, count: int) -> Iterator[Lattice]:
+    """Yield the steps with each remainder on division by `count`, as a lattice of their own."""
+    for remainder in range(count):
+        first, last = sp.ceiling((lattice.first - remainder) / count), sp.floor((lattice.last - remainder) / count)
+        value = lattice.value.xreplace({lattice.counter: count * n + remainder})
+        if not (last - first).is_negative:
+            yield _rising(lattice._replace(first=first, last=last, value=value, counter=n))
+
+
 def _step_at(lattice: Lattice, value: sp.Expr, probe: Probe) -> sp.Integer | None:
     """Return the step at which the lattice, if it had no ends, would take this value."""
     index = probe.value(replace_free(lattice.index, {y: value}))
@@ -90,13 +138,16 @@ def _runs(alike: Sequence[Lattice], alone: Sequence[sp.Integer], probe: Probe) -
 
 
 def _require_apart(lattices: Sequence[Lattice], probe: Probe) -> None:
-    for one, other in combinations(lattices, 2):
+    for one, other in permutations(lattices, 2):
         start, sense = (one.last, -1) if one.first.is_infinite else (one.first, 1)
         for j in range(_COMPARED) if one.value != other.value else ():
             step = _step_at(
                 other, one.value.xreplace({one.counter: (0 if start.is_infinite else start) + sense * j}), probe
             )
             if step is not None and probe.compare(other.first, step) <= 0 <= probe.compare(other.last, step):
-                raise EndlessError(
-                    f"The outputs {one.value} and {other.value} share infinitely many values, which symlr cannot sort."
-                )
+                raise _unsorted(one, other)
+
+
+def _unsorted(one: Lattice, other: Lattice) -> EndlessError:
+    first, second = (lattice.value.xreplace({lattice.counter: sp.Symbol("n")}) for lattice in (one, other))
+    return EndlessError(f"The outputs {first} and {second}, for whole n, share values in a way that symlr cannot sort.")

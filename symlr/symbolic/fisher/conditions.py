@@ -6,7 +6,7 @@ isolated values the score vanishes or is singular; candidates are read from its 
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import combinations
+from itertools import combinations, permutations
 
 import sympy as sp
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
@@ -144,6 +144,30 @@ def _steps_near(atom: sp.Expr, derivation: Derivation) -> Iterator[sp.Expr]:
             below = int(mp.floor(place)) if mp.isfinite(place) else 0
             steps = map(sp.Integer, range(below + 1 - _NEAR_STEPS, below + 1 + _NEAR_STEPS))
             yield from (replace_free(s.output, {s.coordinate: j}) for j in steps if s.start <= j <= s.end)
+
+
+def recurring_ties(derivation: Derivation, known: Sequence[Assignment]) -> Iterator[sp.Expr]:
+    """Yield each expression at whose whole values a lattice meets other atoms, unless those are all `known`.
+
+    The counts 2n + c meet the counts 3m wherever c is whole.
+    """
+    probe = derivation.probe
+    for one, lattice in permutations([stratum for stratum in derivation.strata if stratum.discrete], 2):
+        overlaps = probe.value(lattice.lo) < probe.value(one.hi) and probe.value(one.lo) < probe.value(lattice.hi)
+        if lattice.is_atom or not overlaps:
+            continue
+        step = replace_free(lattice.preimages.get(lattice.coordinate, y), {y: one.output})
+        form = (sp.S.Zero, step) if one.is_atom else linear_form(step, one.coordinate)
+        if form is None or not form[0].is_Rational or not parameters_of(form[1]):
+            continue
+        whole = multiply_out(form[0].q * form[1])
+        whole = -whole if whole.as_coeff_Add()[1].could_extract_minus_sign() else whole
+        whole -= sp.floor(whole.as_coeff_Add()[0])
+        nearest = int(mp.nint(probe.value(whole)))
+        tried = range(nearest - _NEAR_STEPS - 1, nearest + _NEAR_STEPS + 2)
+        assignments = [{symbol: value} for k in tried for symbol, value in _solutions(whole - k)]
+        if any(allowed(derivation, a) and not any(_implies(a, other) for other in known) for a in assignments):
+            yield whole
 
 
 def repeats(derivation: Derivation, assignment: Assignment) -> bool:

@@ -15,7 +15,15 @@ from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.channel.cases import Shown, as_expression, simplest
 from symlr.symbolic.channel.density import Density
 from symlr.symbolic.fisher.checks import Check
-from symlr.symbolic.fisher.conditions import Assignment, divergence_conditions, gaps, repeats, special_values, ties
+from symlr.symbolic.fisher.conditions import (
+    Assignment,
+    divergence_conditions,
+    gaps,
+    recurring_ties,
+    repeats,
+    special_values,
+    ties,
+)
 from symlr.symbolic.fisher.derivation import Derivation, as_cases
 from symlr.symbolic.fisher.kinks import delta_functions
 from symlr.symbolic.fisher.regime import NO_LAW, Regime, Verified
@@ -179,6 +187,9 @@ def _add_special_values(analysis: Analysis, max_order: int) -> None:
     analysis.special += [[equation] for equation in equations]
     above = f"the index is above {derivation.index}"
     unsolved = [(f"{equation} = 0", above) for equation in equations]
+    for whole in dict.fromkeys(recurring_ties(derivation, assignments)):
+        analysis.special.append([sp.sin(sp.pi * whole)])
+        unsolved.append((f"{whole} is an integer", "outputs may coincide, so derive again for the formulas"))
     try:
         with deadline.time_limit(_SEARCH_SHARE * deadline.remaining(), "seeking special values"):
             for zero in zeros_of_score(derivation, analysis.special):
