@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -130,7 +131,8 @@ class Checkpoint:
         if not (isinstance(theirs, dict) and is_seed and isinstance(found.get("versions"), dict | None)):
             raise self._refusal("has a damaged first line")
         for name in ours | theirs:
-            if theirs.get(name) != ours.get(name):
+            is_same_teacher = name == "teacher" and len({_as_likelihood(str(s.get(name))) for s in (theirs, ours)}) == 1
+            if theirs.get(name) != ours.get(name) and not is_same_teacher:
                 was, now = (str(side.get(name))[:80] for side in (theirs, ours))
                 raise self._refusal(f"is from another experiment: its {name} is {was}, not {now}")
         if is_seeded and entropy != self.entropy:
@@ -190,6 +192,19 @@ class Checkpoint:
             while left:  # a disk that is filling up takes only a part
                 left = left[self._file.write(left) :]
             os.fsync(self._file.fileno())
+
+
+def _as_likelihood(teacher: str) -> str:
+    """Name a teacher that is one draw by its law. As a formula, a `bernoulli` has the labels 0 and 1.
+
+    >>> _as_likelihood("Y = v, u ~ normal(0, 1), v ~ poisson(exp(u + w))"), _as_likelihood("u, u ~ bernoulli(p)")
+    ('Y ~ poisson(exp(u + w)), u ~ normal(0, 1)', 'binomial(1, p)')
+    """
+    draw = re.fullmatch(r"(?P<output>Y = )?(?P<name>[uv]\w*)(?P<others>, .*)?, (?P=name) ~ (?P<law>.*)", teacher)
+    if draw is None:
+        return teacher
+    law = re.sub(r"^bernoulli\(", "binomial(1, ", draw["law"])
+    return ("Y ~ " if draw["output"] else "") + law + (draw["others"] or "")
 
 
 def _parsed(line: str | bytes) -> Any:

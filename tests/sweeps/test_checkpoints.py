@@ -2,11 +2,13 @@
 
 import errno
 import json
+import math
 import os
 import shlex
 import shutil
 import sys
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -168,3 +170,39 @@ def test_each_thread_of_a_cluster_limits_itself(monkeypatch):
         (thread := threading.Thread(target=cluster._apply, args=(0, lambda _: seen.append(pool.num_threads)))).start()
         thread.join()
     assert seen == [1, 1]
+
+
+def renamed(**names):
+    header, *records = lines()
+    header["experiment"] |= names
+    Path("run.jsonl").write_text("".join(json.dumps(line) + "\n" for line in (header, *records)))
+
+
+@pytest.mark.parametrize(
+    ("teacher", "stored", "is_same"),
+    [
+        ("(poisson(exp(w)))", "u, u ~ poisson(exp(w))", True),
+        ("gamma(2, exp(w))", "u, u ~ gamma(2, exp(w))", True),
+        ("binomial(1, sigmoid(w))", "u, u ~ bernoulli(1/(1 + exp(-w)))", True),
+        ("(bernoulli(sigmoid(w)))", "u, u ~ bernoulli(1/(1 + exp(-w)))", False),  # its labels were 0 and 1
+    ],
+)
+def test_a_teacher_that_was_stored_as_a_draw_is_known_by_its_law(teacher, stored, is_same):
+    ensemble = symlr.Ensemble(loss="square", teacher=teacher)
+    settings = {"penalty": 0.1, "n_over_d": 2, "p_over_n": 0.5, "d": 10, "rng": 0, "checkpoint": "run.jsonl"}
+    ensemble.simulate(samples=1, **settings)
+    renamed(teacher=stored)
+    with nullcontext() if is_same else pytest.raises(symlr.InputError, match="another experiment"):
+        ensemble.simulate(samples=2, **settings)
+    assert len(lines()) == 2 + is_same
+
+
+def test_a_large_shape_is_stored_written_out():
+    spiked = symlr.SpikedModel(
+        symlr.Channel("sign(z + w - 99)", noise="gamma(110, 1)", noise_support="0,400"), prior="rademacher"
+    )
+    spiked.simulate(gamma=[2], n=20, samples=1, methods=["pca"], rng=0, checkpoint="run.jsonl")
+    assert (
+        lines()[0]["experiment"]["channel"]
+        == f"Y = sign(z + w - 99), z ~ z**109*exp(-z)/{math.factorial(109)} in [0, 400]"
+    )

@@ -29,6 +29,7 @@ from symlr.api.ensemble.model import (
 from symlr.api.ensemble.parts import Parts, read_activation, read_losses, read_teacher, several
 from symlr.api.ensemble.runs import Theory, experiment_of, read_trial, simulated_row
 from symlr.api.ensemble.table import EnsembleTable
+from symlr.api.stored import stored_name
 from symlr.api.symbols import own_symbols
 from symlr.api.table import keeps_warnings
 from symlr.errors import InputError
@@ -309,6 +310,7 @@ class Ensemble(Symbolic):
         if trial.d and not client:
             require_memory(memory, "One instance", "Lower d.")
         features = None if checkpoint is None else fingerprint(self._given)
+        teacher = stored_name(str(self._words()["teacher"]), self._parts.channel.statement.laws)
         results = sweep(
             trial,
             settings,
@@ -318,7 +320,7 @@ class Ensemble(Symbolic):
             memory=memory,
             progress=progress,
             checkpoint=checkpoint,
-            experiment=self._words() | {"features": features} | experiment_of(trial, settings),
+            experiment=self._words() | {"teacher": teacher, "features": features} | experiment_of(trial, settings),
             client=client,
         )
         rows = [simulated_row(trial, setting, runs) for setting, runs in zip(settings, results, strict=True)]

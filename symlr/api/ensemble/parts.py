@@ -1,7 +1,7 @@
 """An ensemble's loss, activation and teacher: read, derived exactly, and compiled."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, fields, replace
@@ -22,7 +22,6 @@ from symlr.language.assumptions import read_assumptions, restrict, settle
 from symlr.language.channel import Statement
 from symlr.language.functions import FUNCTIONS
 from symlr.language.guard import require_real, substitute
-from symlr.language.laws import FAMILIES
 from symlr.language.loss import LossStatement, read_loss
 from symlr.language.reading import Formula, read_expression, read_values
 from symlr.language.symbols import parameters_of, z
@@ -79,7 +78,8 @@ def read_teacher(
         options = {"noise": noise, "noise_support": noise_support, "likelihood": likelihood, "assume": assume}
         if given := [name for name, value in options.items() if value is not None]:
             raise InputError(f"The teacher is a Channel already, so leave out {given[0]}.")
-        return _as_likelihood(teacher, ["bernoulli"])
+        law = _as_teacher(teacher)
+        return law if law.statement.law.name == "bernoulli" else teacher  # a likelihood may draw in another order
     if teacher is not None and likelihood is not None:
         raise InputError("Give the teacher as a formula or as a likelihood, not as both.")
     if teacher is None and likelihood is None:
@@ -88,18 +88,14 @@ def read_teacher(
     formula = channel.statement.formula
     if noise is not None and formula is not None and not channel.statement.noises:
         raise InputError("noise is the law of z, which this teacher does not hold. Write it as in w + z.")
-    # Checkpoints name their teacher, and have gamma and beta as draws. A mixture has no name.
-    return _as_likelihood(channel, [None, *(FAMILIES.keys() - {"gamma", "beta"})])
+    return _as_teacher(channel)
 
 
-def _as_likelihood(channel: Channel, names: Collection[str | None]) -> Channel:
-    """Return a channel that is one draw, from a law with one of these names, as that likelihood.
-
-    The law is the same either way, except that a `bernoulli` likelihood gives the labels -1 and 1.
-    """
+def _as_teacher(channel: Channel) -> Channel:
+    """Return a channel that is one draw as a likelihood, so that a `bernoulli` gives the labels ±1 however typed."""
     teacher = copy(channel)
     teacher.statement = channel.statement.as_likelihood()
-    return teacher if teacher.statement.law.name in names else channel
+    return teacher
 
 
 def _compiled(loss: ExactLoss | ExactCoupledLoss) -> AnyLoss:

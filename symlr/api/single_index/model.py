@@ -23,6 +23,7 @@ from symlr.api.single_index.teacher import StandardTeacher, standard_teacher
 from symlr.api.spiked.model import MAX_STEPS, Grid, Seed
 from symlr.api.spiked.predictions import Thresholds
 from symlr.api.spiked.priors import read_priors
+from symlr.api.stored import stored_name
 from symlr.api.table import keeps_warnings
 from symlr.compiled.learning.teacher import CompiledTeacher
 from symlr.errors import InputError, SymlrError, UndecidedError, listening, warn
@@ -315,7 +316,12 @@ class SingleIndexModel:
             memory=max(counts) * (4.0 * size + _BYTES_PER_SAMPLE),
             progress=progress,
             checkpoint=checkpoint,
-            experiment={"teacher": str(self.teacher), "prior": str(self._priors.statements[0]), "d": size, "n": counts},
+            experiment={
+                "teacher": stored_name(str(self.teacher), self.teacher.statement.laws),
+                "prior": stored_name(str(self._priors.statements[0]), [self._priors.statements[0].slab]),
+                "d": size,
+                "n": counts,
+            },
             client=client,
         )
         names = ("amp", "amp_stderr", "spectral_overlap", "spectral_overlap_stderr", "amp_converged")

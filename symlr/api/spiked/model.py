@@ -15,6 +15,7 @@ from symlr.api.fisher import Fisher, derive
 from symlr.api.spiked.predictions import Predictions, Predictor, Thresholds
 from symlr.api.spiked.priors import Priors, read_priors
 from symlr.api.spiked.statistics import Transform, solvers_information
+from symlr.api.stored import stored_name
 from symlr.api.table import Fields, Table, keeps_warnings
 from symlr.errors import InputError, UndecidedError, warn
 from symlr.files import PathLike
@@ -313,9 +314,9 @@ class SpikedModel:
 
     def _identity(self) -> dict[str, object]:
         """Return what tells this model from another, for a checkpoint."""
-        priors = [str(statement) for statement in self._given_priors().statements]
+        priors = [stored_name(str(prior), [prior.slab]) for prior in self._given_priors().statements]
         return {
-            "channel": str(self.fisher.channel),
+            "channel": stored_name(str(self.fisher.channel), self.fisher.channel.statement.laws),
             "priors": priors,
             "rank": self.rank or 1,
             "aspect": self.aspect,
