@@ -154,7 +154,8 @@ def _with_assumptions(statement: Statement, positive: list[sp.Expr], stated: lis
     assumed = {s.name for s in statement.parameters if s.is_positive or s.is_negative}  # as a sympy symbol may be
     assumed |= {s.name for s in parameters_of(*stated)}
     signed, constraints = settle(statement.expressions, positive, stated)
-    for law in (*statement.laws, *(part for law in statement.laws for _, part in law.parts)):
+    parts = [part for mixture in statement.laws for _, part in mixture.parts]
+    for law in (*statement.laws, *parts):
         if law.discrete and (law.name or law.parts) and law.lo != law.hi and law.hi in signed:  # a number of trials
             signed[law.hi] = sp.Symbol(law.hi.name, positive=True, integer=True)
     return replace(statement.subs(signed), constraints=constraints, assumed=frozenset(assumed))

@@ -89,7 +89,7 @@ def _with_gamma_laws(parser: Parser) -> str:
 
 
 def _adds_a_gamma_law(parser: Parser, variables: Collection[sp.Symbol]) -> bool:
-    """Whether a gamma function of no noise stands as a noise would: alone, or added, as in w + gamma(3)."""
+    """Whether a gamma function of no noise stands as a noise would: added, as in w + gamma(3), or for want of any."""
     calls = [call for call in parser.gammas if call.formula.free_symbols <= {w, *parameters_of(call.formula)}]
     if not calls:
         return False
@@ -100,5 +100,8 @@ def _adds_a_gamma_law(parser: Parser, variables: Collection[sp.Symbol]) -> bool:
         return False
     arguments = [(call.formula, 1) for call in calls]
     laws = [symbol for symbol, law in as_laws.draws.items() if law.name == "gamma" and law.arguments in arguments]
+    has_no_other_noise = formula.free_symbols <= {w, *parameters_of(formula), *laws}
+    if laws and has_no_other_noise and not formula.has(sp.gamma):  # exp(w)*gamma(3), but not w*gamma(a)/gamma(b)
+        return True
     terms = [term.as_coeff_Mul()[1] for total in formula.atoms(sp.Add) for term in total.args]
-    return any(term in laws for term in (formula, *terms))
+    return any(term in laws for term in terms)

@@ -102,12 +102,13 @@ def _read_prior(source: PriorSource, support: Support) -> PriorStatement:
     atoms = tuple((read_expression(v, "An atom"), read_expression(p, "A probability")) for v, p in pairs)
     if any(value.has(sp.oo, -sp.oo) for value, _ in atoms):
         raise InputError("The prior's atoms must be finite.")
-    if isinstance(source, Mapping) and any(isinstance(p, float) for p in source.values()):
-        # Python has already rounded 1/3, so an exact sum of 1 cannot be asked of floats.
-        total = sp.Add(*(p for _, p in atoms))
-        if total.is_number and abs(total - 1) < _ROUNDING:
-            atoms = tuple((_simplest(v), _simplest(p)) for v, p in atoms)
-            atoms = tuple((v, p / sp.Add(*(q for _, q in atoms))) for v, p in atoms)
+    # Python has already rounded 1/3, so an exact sum of 1 cannot be asked of floats, or of their digits in a text.
+    total = sp.Add(*(p for _, p in atoms))
+    has_floats = isinstance(source, Mapping) and any(isinstance(p, float) for p in source.values())
+    is_rounded = has_floats or (slab is None and total.is_Rational and total != 1)
+    if is_rounded and total.is_number and abs(total - 1) < _ROUNDING:
+        atoms = tuple((_simplest(v), _simplest(p)) for v, p in atoms)
+        atoms = tuple((v, p / sp.Add(*(q for _, q in atoms))) for v, p in atoms)
     prior = PriorStatement(atoms, slab, placing=placing)
     signed, constraints = settle(prior.expressions, positive, [])
     return replace(prior.subs(signed), constraints=constraints)

@@ -46,11 +46,9 @@ def weighted_sum(formula: sp.Expr, draws: Collection[sp.Symbol]) -> WeightedSum:
 
 
 def add_up_to_one(weights: Iterable[sp.Expr]) -> bool:
-    """Whether the weights add up to 1 identically, as ``sigmoid(w)`` and ``sigmoid(-w)`` do."""
+    """Whether the weights add up to 1 identically, as ``sigmoid(w)`` and ``sigmoid(-w)`` do, or but for rounding."""
     total = sp.Add(*weights)
-    if total.is_Rational:
-        return bool(total == 1)
-    return bool(_is_one(_at_test_points([total]))[0])
+    return bool(total == 1 or _is_one(_at_test_points([total]))[0])
 
 
 def could_be_probability(weight: sp.Expr) -> bool:

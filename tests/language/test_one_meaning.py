@@ -152,6 +152,7 @@ def test_the_two_spellings_give_the_two_laws():
         ("channel teacher likelihood", "0.3*point(0) + 0.7*(1 + poisson(exp(w)))"),
         ("channel teacher", "w + gamma(3)"),
         ("channel teacher", "gamma(exp(w))"),
+        ("channel teacher", "exp(w)*gamma(3)"),
         ("channel teacher likelihood", "bernoulli(e + (1 - 2*e)*Phi(w))"),
         ("noise prior", "normal(0, sqrt(e)**3)"),
     ],
@@ -305,3 +306,12 @@ def test_a_law_is_the_same_as_a_noise_and_as_a_draw(seed):
     assert information(as_draw) == pytest.approx(expected, rel=1e-9)
     assert information(likelihood=as_draw) == pytest.approx(expected, rel=1e-9)
     assert information(channel.replace("z", "u"), noise=f"u ~ {law}") == pytest.approx(expected, rel=1e-9)
+
+
+def test_weights_may_be_the_digits_of_floats():
+    rounded = "0.3333333333333333*{} + 0.6666666666666666*{}".format
+    exact = information("z + w", noise="normal/3 + 2*logistic/3")
+    assert information("z + w", noise=rounded("normal", "logistic")) == pytest.approx(exact)
+    assert information(likelihood=rounded("point(0)", "normal(w, 1)")) == pytest.approx(2 / 3)
+    assert second_moment(rounded("point(0)", "point(3)")) == 6
+    spellings(ROLES["noise"], "0.333*normal + 0.666*logistic")

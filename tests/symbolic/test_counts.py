@@ -78,3 +78,10 @@ def test_the_search_for_a_root_survives_a_gap_and_an_empty_interval():
         assert solve_monotone(with_gap, mp.one, -mp.one, mp.one, True)[0] == 0
         assert solve_monotone(with_gap, mp.expm1(0.5) * 2, -mp.one, mp.mpf(9), True)[0] == pytest.approx(0.5)
         assert solve_monotone(lambda u: (u, 1), mp.one, mp.zero, mp.zero, True)[0] == 0
+
+
+def test_a_difference_of_poisson_counts_has_skellams_law():
+    counts, step = np.arange(-30, 30), 1e-5
+    below, at, above = (stats.skellam.pmf(counts, 1 + np.exp(signal), 3) for signal in (-step, 0, step))
+    fisher = symlr.derive("poisson(exp(w)) - poisson(3) + poisson(1)")
+    assert fisher.information_value == pytest.approx(np.sum(((above - below) / (2 * step)) ** 2 / at), rel=1e-8)

@@ -8,6 +8,7 @@ from symlr.errors import UndecidedError
 from symlr.language.distribution import Distribution
 from symlr.language.noises import holds, reached
 from symlr.language.symbols import w
+from symlr.language.weights import add_up_to_one
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.density import Density, NotADensityError
 from symlr.symbolic.channel.outcomes import MAX_LISTED, runs_of
@@ -79,7 +80,7 @@ def _parts(law: Distribution, probe: Probe) -> list[tuple[sp.Expr, Distribution]
     if any(not part.name and (part.discrete or holds(part, w)) for _, part in parts):
         return parts  # the derivation checks their total
     total = reduced(sp.Add(*(weight for weight, _ in parts)))
-    if total != 1 and (holds(law, w) or law.is_mixed):
+    if not add_up_to_one([total]) and (holds(law, w) or law.is_mixed):
         raise NotADensityError(f"The probabilities in {law} add up to {total}, not to 1.")
     return [(weight / total, part) for weight, part in parts]
 

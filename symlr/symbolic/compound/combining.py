@@ -18,6 +18,7 @@ from symlr.symbolic.maps.zeros import linear_form
 
 _STANDARD = (sp.S.Zero, sp.S.One)
 _Z = NoiseSymbol(z.name, real=True)  # z as one noise among several, which leaves the symbol z to the maps
+_Scaled = tuple[sp.Expr, Distribution]  # a multiple of a noise with this law
 
 
 class Compound(NamedTuple):
@@ -97,7 +98,8 @@ def merged(compound: Compound) -> Compound:
         return compound  # the rules apply to each part of such a mixture, once it is split
     while True:
         standard = _standardised(compound)
-        pairs = (_added(standard, *pair) for pair in combinations(standard.noises, 2))
+        rules = (_law_of_sum, _law_of_difference)  # in this order, since a difference combines no further
+        pairs = (_added(standard, *pair, rule) for rule in rules for pair in combinations(standard.noises, 2))
         fewer = next(filter(None, pairs), None) or next(_norms(standard), None)
         if fewer is None:
             return compound
@@ -120,8 +122,10 @@ def _standardised(compound: Compound) -> Compound:
     return compound.changed(plain)
 
 
-def _added(compound: Compound, first: Distribution, second: Distribution) -> Compound | None:
-    """Merge two noises that act only through one weighted sum, if that sum has a named law."""
+def _added(
+    compound: Compound, first: Distribution, second: Distribution, rule: Callable[..., _Scaled | None]
+) -> Compound | None:
+    """Merge two noises that act only through one weighted sum, if the rule knows the law of that sum."""
     a, b = first.variable, second.variable
     if _kind(first) is None or _kind(first) != _kind(second) or holds(second, a):
         return None
@@ -136,7 +140,7 @@ def _added(compound: Compound, first: Distribution, second: Distribution) -> Com
     (p, q), *others = weights
     if p == 0 or q == 0 or any(reduced(r * q - s * p) != 0 for r, s in others):
         return None
-    if (total := _law_of_sum(first, second, p, q)) is None:
+    if (total := rule(first, second, p, q)) is None:
         return None
     scale, law = total
     return compound.with_laws(law).changed(
@@ -158,22 +162,28 @@ def _as_gamma(law: Distribution) -> tuple[sp.Expr, ...] | None:
     )
 
 
-def _law_of_sum(
-    first: Distribution, second: Distribution, p: sp.Expr, q: sp.Expr
-) -> tuple[sp.Expr, Distribution] | None:
+def _law_of_sum(first: Distribution, second: Distribution, p: sp.Expr, q: sp.Expr) -> _Scaled | None:
     """Return a scale and a law with which ``p*first + q*second`` is that multiple of one noise."""
     if first.name == "normal":
         return sp.sqrt(tidy(p**2 + q**2)), first
     if first.name == "cauchy":
         return abs(p) + abs(q), first
     if first.name == "poisson":
-        return (
-            (p, named_law("poisson", (first.arguments[0] + second.arguments[0],), first.variable)) if p == q else None
-        )
+        total = named_law("poisson", (first.arguments[0] + second.arguments[0],), first.variable)
+        return (p, total) if p == q else None
     (shape, scale), (other_shape, other_scale) = _as_gamma(first) or (), _as_gamma(second) or ()
     if reduced(p * scale - q * other_scale) != 0:
         return None
     return p, named_law("gamma", (shape + other_shape, scale), first.variable)
+
+
+def _law_of_difference(first: Distribution, second: Distribution, p: sp.Expr, q: sp.Expr) -> _Scaled | None:
+    """Do the same for one Poisson count less another, which has Skellam's law."""
+    k, a, b = first.variable, first.arguments[0], second.arguments[0]
+    if first.name != "poisson" or p != -q or sp.Tuple(a, b).atoms(NoiseSymbol):
+        return None
+    mass = sp.exp(-a - b) * (a / b) ** (k / 2) * sp.besseli(abs(k), 2 * sp.sqrt(a * b))
+    return p, Distribution(k, mass, -sp.oo, sp.oo, discrete=True)
 
 
 def _map_sums(e: sp.Basic, a: sp.Symbol, b: sp.Symbol, change: Callable[..., sp.Expr]) -> sp.Expr:
