@@ -4,6 +4,7 @@
 """
 
 import os
+import re
 from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
 from symlr.compiled.score.function import real_array
-from symlr.errors import InputError
+from symlr.errors import InputError, warn
 from symlr.files import Labelled, PathLike, read_matrix
 from symlr.files.cells import plain
 from symlr.files.frames import from_anndata, from_frame
@@ -86,6 +87,27 @@ def read_vector(source: Any, what: str, names: Names = None, owner: str = "the r
     """Return a vector in the order of the `names` of its `owner`. The caller checks its shape."""
     values, own_names, _ = as_vector(read_array(source, what))
     return values[matching(own_names, names, what, owner)] if values.ndim == 1 else values
+
+
+def rows_with_values(labels: Array, what: str) -> Array | slice:
+    """Return the index of the rows whose label is no gap. The others say nothing, and are left out."""
+    gaps = np.isnan(labels)
+    if not gaps.any():
+        return slice(None)
+    if np.count_nonzero(~gaps) < 2:
+        raise InputError(f"{what} needs at least 2 values that are not missing.")
+    warn(f"{what} is missing in {gaps.sum()} of the {gaps.size} rows, which are left out.")
+    return np.flatnonzero(~gaps)
+
+
+def order_by_name(names: list[str]) -> Array:
+    """Return the index that sorts names, with s9 before s10, so that seeded draws do not depend on a file's order."""
+
+    def key(at: int) -> tuple[list[object], str]:
+        parts = re.split(r"(\d+)", name := plain(names[at]))
+        return [(len(part), part) if k % 2 else part for k, part in enumerate(parts)], name
+
+    return np.array(sorted(range(len(names)), key=key))
 
 
 def matching(given: Names, wanted: Names, what: str, owner: str) -> Array | slice:

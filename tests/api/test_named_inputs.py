@@ -167,8 +167,12 @@ def test_labels_follow_the_names_of_the_inputs(learning, given, seed):
 def test_sparse_inputs_are_taken_and_a_masked_label_is_a_gap(learning):
     learner, x, y, wanted = learning
     assert_allclose(learner.estimate(sparse.csr_matrix(x), y=y).mean, wanted, atol=1e-4)
-    with pytest.raises(symlr.InputError, match="y has a missing or infinite value in sample 3"):
-        learner.estimate(x, y=np.ma.masked_array(y, np.arange(len(y)) == 2))
+    with pytest.warns(symlr.SymlrWarning, match="y is missing in 3 of the 80 rows"):
+        found = learner.estimate(x, y=np.ma.masked_array(y, np.arange(len(y)) < 3))
+    assert_allclose(found.mean, learner.estimate(x[3:], y=y[3:]).mean)
+    assert len(found.warnings) == 1
+    with pytest.raises(symlr.InputError, match="at least 2 values"):
+        learner.estimate(x, y=y * np.nan)
 
 
 def test_the_command_matches_labels_whose_names_are_numbers(learning, tmp_path, monkeypatch):
@@ -197,6 +201,23 @@ def test_a_field_and_each_learner_s_features_follow_their_names(given):
         assert error_of(features=features, field=field) == pytest.approx(wanted, rel=1e-6)
     with pytest.raises(symlr.InputError, match="all of them need names"):
         error_of(features=[tables[0], shuffled(tables[1], 0)], field=x[:, 0])
+
+
+def test_seeded_draws_of_rows_follow_their_names_and_pass_over_a_masked_field():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 6))
+    features, field = frame(x @ rng.normal(size=(6, 3))), frame(x[:, 0]).c0
+
+    def simulated(features, field):
+        model = symlr.Ensemble("square", features=features, field=field)
+        return model.simulate(0.1, n=30, samples=2, rng=0, jobs=1).rows[0]["test_error"]
+
+    wanted = simulated(features.to_numpy(), field.to_numpy())
+    assert simulated(shuffled(features, 0), field) == pytest.approx(wanted, rel=1e-6)
+    assert simulated(features, shuffled(field, 0)) == pytest.approx(wanted, rel=1e-6)
+    with pytest.warns(symlr.SymlrWarning, match="field is missing in 5 of the 300 rows"):
+        found = simulated(features, np.ma.masked_array(field, np.arange(300) < 5))
+    assert found == pytest.approx(simulated(features[5:], field[5:]), rel=1e-6)
 
 
 def test_a_covariance_and_that_with_the_field_follow_their_names(given):

@@ -66,7 +66,7 @@ def test_damping_rescues_mildly_correlated_inputs_that_are_too_large_for_propaga
         ("sign(w)", [1, 0, 1], "label 0, of sample 2.*are -1, 1"),
         ("abs(w)", [1, 2, -1], "label -1, of sample 3"),
         ("poisson(exp(w))", [1, 2.5, 0], "label 2.5"),
-        ("w", [1, np.nan, 0], "missing or infinite value in sample 2"),
+        ("w", [1, np.inf, 0], "missing or infinite value in sample 2"),
         ("w", [1, 2], "one label for each of the 3 rows"),
     ],
 )

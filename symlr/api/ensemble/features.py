@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symlr.api.arguments import grid_items, real, whole
-from symlr.api.data import as_vector, matching, read_array
+from symlr.api.data import as_vector, matching, order_by_name, read_array, rows_with_values
 from symlr.api.ensemble.grid import Numbers
 from symlr.ensemble.covariances import Covariances
 from symlr.errors import InputError
@@ -31,6 +31,14 @@ class Given(NamedTuple):
     widths: list[int]
     rows: tuple[Array, Array] | None
     least_rho: float  # the variance of the field that the features explain
+    names: list[str] | None = None  # of the rows
+
+    def rows_to_draw(self) -> tuple[Array, Array] | None:
+        """Return the rows, in the order of their names if they have any."""
+        if self.rows is None or self.names is None:
+            return self.rows
+        order = order_by_name(self.names)
+        return self.rows[0][order], self.rows[1][order]
 
     def at(self, rho: float | None) -> Covariances:
         """Return the covariances, for a field of this variance."""
@@ -60,18 +68,19 @@ def read_given(
         if covariance is not None and field_covariance is not None:
             return _stated(*_by_feature(covariance, field_covariance), widths)
     if covariance is None and field_covariance is None and features is not None and field is not None:
-        return _measured(*_by_row(features, field), widths)
+        matrices, values, names = _by_row(features, field)
+        return _measured(matrices, values, widths)._replace(names=names)
     raise InputError("Give covariance with field_covariance, or else features with field.")
 
 
-def _read(source: ArrayOrFile, name: str, dimensions: int) -> Labelled:
+def _read(source: ArrayOrFile, name: str, dimensions: int, may_have_gaps: bool = False) -> Labelled:
     table = read_array(source, name)
     table = as_vector(table) if dimensions == 1 else table
     array = table.values.astype(float)
     if array.ndim != dimensions or not array.size:
         kind = "vector" if dimensions == 1 else "matrix"
         raise InputError(f"{name} must be a {kind}, but its shape is {array.shape}.")
-    if not (np.abs(array) < 1e100).all():
+    if not ((np.abs(array) < 1e100) | (np.isnan(array) & may_have_gaps)).all():
         raise InputError(f"{name} holds a value that is missing, infinite or beyond 1e100.")
     return table._replace(values=array)
 
@@ -130,21 +139,22 @@ def _matrices(features: FeatureRows) -> list[Labelled]:
     return [_read(cast(ArrayOrFile, features), "features", 2)]
 
 
-def _by_row(features: FeatureRows, field: ArrayOrFile) -> tuple[list[Array], Array]:
-    """Return each learner's features and the field, with their rows in the order of the first that has names."""
-    tables = [*_matrices(features), _read(field, "field", 1)]
+def _by_row(features: FeatureRows, field: ArrayOrFile) -> tuple[list[Array], Array, list[str] | None]:
+    """Return each learner's features, the field and the rows' names, in the order of the first that has names."""
+    tables = [*_matrices(features), _read(field, "field", 1, may_have_gaps=True)]
     names = next((table.rows for table in tables if table.rows), None)
     labels = ["a later learner's features"] * (len(tables) - 1) + ["field"]
     orders = [matching(table.rows, names, label, "the features") for table, label in zip(tables, labels, strict=True)]
     if any(table.rows is None for table in tables) and not all(isinstance(order, slice) for order in orders):
         raise InputError("The named rows of the features and the field differ in order, so all of them need names.")
     *matrices, values = (table.values[order] for table, order in zip(tables, orders, strict=True))
-    return matrices, values
+    if wrong := [len(matrix) for matrix in matrices if len(matrix) != values.size]:
+        raise InputError(f"field has {values.size} values, but a matrix of features has {wrong[0]} rows.")
+    kept = rows_with_values(values, "field")
+    return [matrix[kept] for matrix in matrices], values[kept], names and np.array(names, object)[kept].tolist()
 
 
 def _measured(matrices: list[Array], field: Array, widths: Numbers | None) -> Given:
-    if wrong := [len(matrix) for matrix in matrices if len(matrix) != field.size]:
-        raise InputError(f"field has {field.size} values, but a matrix of features has {wrong[0]} rows.")
     if len(matrices) > 1 and widths is not None:
         raise InputError("With one matrix of features for each learner, leave out widths.")
     stacked = np.hstack(matrices)

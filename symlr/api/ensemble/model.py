@@ -61,7 +61,9 @@ def build_model(
     coupled = None if isinstance(losses[0], CompiledLoss) else losses[0]
     own = tuple(loss for loss in losses if isinstance(loss, CompiledLoss)) * (count // len(losses))
     if given is not None:
-        return EnsembleModel(teacher, count, bagging, own, coupled, covariances=given.at(rho), rows=given.rows)
+        return EnsembleModel(
+            teacher, count, bagging, own, coupled, covariances=given.at(rho), rows=given.rows_to_draw()
+        )
     for activation in activations:
         if not 1e-20 < activation.kappa1_sq + activation.kappa_star_sq < 1e20:
             raise InputError("The variance of the activation must lie between 1e-20 and 1e20. Rescale it.")

@@ -337,9 +337,9 @@ class SingleIndexModel:
         GAMP serves for independent entries of mean 0 and variance 1, and expectation propagation for any others.
         Where the data contradict the model, `variance` and `predicted_mse` are None.
         """
-        (inputs, labels), random = _checked(x, y), generator(rng)
-        steps = whole(steps, "steps", 1, MAX_STEPS)
+        random, steps = generator(rng), whole(steps, "steps", 1, MAX_STEPS)
         with listening() as heard:
+            inputs, labels = _checked(x, y)
             self._remarks()
             found = estimated(self._solver, inputs, labels, self._standard.units, steps, random)
         return replace(found, warnings=heard)
@@ -360,7 +360,7 @@ def _count(ratio: float, size: int) -> int:
 
 
 def _checked(x: "MatrixLike", y: "MatrixLike") -> tuple[Array, Array]:
-    from symlr.api.data import read_array, read_vector
+    from symlr.api.data import read_array, read_vector, rows_with_values
 
     inputs, names, _ = read_array(x, "x")
     labels = read_vector(y, "y", names, "x")
@@ -370,7 +370,9 @@ def _checked(x: "MatrixLike", y: "MatrixLike") -> tuple[Array, Array]:
         )
     if labels.size != len(inputs) or labels.size not in labels.shape:
         raise InputError(f"y needs one label for each of the {len(inputs)} rows of x; its shape is {labels.shape}.")
-    for name, values in ("x", inputs), ("y", labels.reshape(-1, 1)):
-        if len(rows := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+    labels = labels.ravel()
+    for name, values in ("x", inputs), ("y", labels[:, None]):
+        if len(rows := np.flatnonzero(~np.isfinite(values).all(axis=1) & ~np.isnan(labels))):
             raise InputError(f"{name} has a missing or infinite value in sample {rows[0] + 1} (counting from 1).")
-    return inputs if inputs.dtype == np.float32 else inputs.astype(float, copy=False), labels.ravel()
+    kept = rows_with_values(labels, "y")
+    return inputs[kept] if inputs.dtype == np.float32 else inputs[kept].astype(float, copy=False), labels[kept]
