@@ -37,10 +37,16 @@ def test_least_squares_needs_only_the_covariances_of_the_field():
     assert team.predict(0.1, n=200).test_error_1 == pytest.approx(trained.test_error_1, rel=0.06)
 
 
-@pytest.mark.parametrize("features", [np.exp(1.5 * LINEAR), FEATURES * RNG.standard_t(3, (4000, 1))])
-def test_features_with_heavy_tails_are_refused(features):
-    with pytest.raises(InputError, match="learner 1 are far from normal"):
-        Ensemble("logistic", features=features, field=W).predict(0.1, n=100)
+@pytest.mark.parametrize("features", [np.exp(1.5 * LINEAR), np.tanh(3 * X[:, :3] @ LINEAR[:3])])
+def test_features_whose_learners_miss_the_prediction_are_refused(features):
+    with pytest.raises(InputError, match=r"too far from normal.*trained on the rows reach"):
+        Ensemble("logistic", features=features, field=W).predict(0.1, n=[200, 10_000])
+
+
+def test_sparse_features_with_heavy_tails_are_predicted_where_they_follow_the_theory():
+    team = Ensemble("logistic", features=np.maximum(LINEAR - 1.5, 0), field=W)
+    trained = team.simulate(0.1, n=[60, 300], samples=8, rng=0, jobs=1)
+    assert team.predict(0.1, n=[60, 300]).test_error_1 == pytest.approx(trained.test_error_1, rel=0.07)
 
 
 @pytest.mark.parametrize(("rows", "width"), [(20, 1), (20, 2), (100, 10), (400, 40)])

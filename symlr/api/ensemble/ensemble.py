@@ -232,7 +232,7 @@ class Ensemble(Symbolic):
         Raises
         ------
         InputError
-            If given rows of features are too few, or their field is far from normal. `simulate` takes such rows.
+            If given rows of features are too few, or too far from normal. `simulate` takes such rows.
         UndecidedError
             If the equations do not converge at some setting.
         """

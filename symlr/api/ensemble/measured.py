@@ -5,15 +5,17 @@ predicted test error is too small by a share of about k/N.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 from scipy.special import ndtri
 
 from symlr.api.ensemble.parts import Parts
-from symlr.ensemble.rows import EnsembleRow
+from symlr.ensemble.rows import EnsembleRow, flattened
 from symlr.ensemble.setting import EnsembleModel, Setting
-from symlr.errors import InputError, warn
+from symlr.ensemble.trials import EnsembleTrial
+from symlr.errors import InputError, UndecidedError, warn
 from symlr.language.symbols import y
 from symlr.protocols import Array
 
@@ -22,10 +24,13 @@ _FAR_FROM_NORMAL = 0.05
 _BY_CHANCE = 6  # over the number of rows: a further share that a normal sample hardly ever exceeds
 _ROWS_PER_FREEDOM = 10  # which keeps the bias near a tenth at the worst, next to a peak of the test error
 _ROWS_PER_FEATURE = 3  # with fewer, noise turns the weights of even a heavily penalised classifier
-# The variance of the rows' squared lengths, over their squared mean, beyond that of normal rows. It is under 0.1 for
-# random features of tanh or relu. From about 1 on, trained learners miss the predictions by a fifth and more.
-_HEAVY_TAILS = 1.0
-_FAINT = 0.1  # of the mean variance: directions with less count for little, as they do under a penalty
+# By how much trained learners may miss a predicted test error: a share of it, and standard errors on top.
+_SLACK, _SIGMAS = 0.15, 2
+_FLOOR = 0.005  # of a rate of misclassification: a miss below this counts for nothing
+_INSTANCES = (3, 9)  # trained at first, and then in addition if those leave a doubt
+_TRAINING_SHARE = 2 / 3  # of the rows, at most; the rest are the test set
+_TEST_SIZE = 2000  # or as many rows as are left
+_SPOT_CHECKS = 3  # settings of a grid that are tried first, and that vouch for the rest
 _OR_TRAIN = "simulate (--samples), which trains on the rows themselves"
 
 
@@ -49,24 +54,6 @@ def require_suited_rows(parts: Parts, model: EnsembleModel) -> None:
             f"Give {_ROWS_PER_FREEDOM * widest} rows, or use {_OR_TRAIN}."
         )
 
-    for number, block in enumerate(model.covariances.blocks, 1):
-        if _has_heavy_tails(model.rows[0][:, block]):
-            raise UnsuitedRowsError(
-                f"The features of learner {number} are far from normal: a few rows are much longer than the rest. The "
-                f"theory takes them to be normal. Bound or transform them, or use {_OR_TRAIN}."
-            )
-
-
-def _has_heavy_tails(features: Array) -> bool:
-    """Compare the scatter of the whitened rows' squared lengths with that of normal rows, as Mardia's test does."""
-    features = features / np.abs(features).max()
-    values, vectors = np.linalg.eigh(features.T @ features / len(features))
-    weights = 1 / (values + _FAINT * values.mean())
-    lengths, shares = np.square(features @ vectors) @ weights, values * weights
-    if_normal = 2 * shares @ shares / shares.sum() ** 2
-    by_chance = _BY_CHANCE * if_normal * math.sqrt(6 / len(features))  # for one feature, six errors of its kurtosis
-    return bool(lengths.var() / lengths.mean() ** 2 > if_normal + by_chance + _HEAVY_TAILS)
-
 
 def _needs_only_covariances(parts: Parts, model: EnsembleModel) -> bool:
     """Whether it is least squares on labels that are linear in the field, whose law then does not matter."""
@@ -88,28 +75,75 @@ def _sign_of_another_law(field: Array) -> str | None:
     return f"its correlation with normal quantiles is {correlation:.2f}"
 
 
-def without_overfitted(
-    rows: Sequence[EnsembleRow], settings: Sequence[Setting], freedoms: Sequence[float], measured: int
-) -> list[EnsembleRow]:
-    """Empty each row whose learners have too many degrees of freedom for a covariance from `measured` rows.
-
-    Only what the user set is kept of it, so a penalty that was sought is emptied too.
-    """
-    void = [place for place, freedom in enumerate(freedoms) if _ROWS_PER_FREEDOM * freedom > measured]
-    if not void:
-        return list(rows)
+def overfitted(freedoms: Sequence[float], measured: int) -> dict[int, str]:
+    """Return why a setting is void, by its place, if it has too many degrees of freedom for `measured` rows."""
     most = max(freedoms)
     reason = (
         f"a learner has up to {most:.0f} degrees of freedom, and a covariance from {measured} rows would make its "
         f"errors too small. Give {math.ceil(_ROWS_PER_FREEDOM * most)} rows, raise the penalty, or use {_OR_TRAIN}."
     )
+    return {place: reason for place, freedom in enumerate(freedoms) if _ROWS_PER_FREEDOM * freedom > measured}
+
+
+def contradicted(
+    model: EnsembleModel, settings: Mapping[int, Setting], predict: Callable[[Setting], EnsembleRow]
+) -> dict[int, str]:
+    """Return why a setting is void, by its place, if learners that are trained on the rows miss its prediction.
+
+    No test of normality could say this: some features with heavy tails follow the theory, and some bounded ones do not.
+    """
+    assert model.rows is not None
+    assert model.covariances is not None
+    field = model.rows[1]
+    trial = EnsembleTrial(model, model.covariances.rho, d=0, test_size=_TEST_SIZE, counts=())
+
+    @cache
+    def miss(setting: Setting) -> str | None:
+        try:
+            return _miss(trial, setting, flattened(predict(setting)))
+        except UndecidedError:  # a solver that fails is no evidence against the prediction
+            return None
+
+    most = int(_TRAINING_SHARE * field.size)
+    probes = {place: setting._replace(n=min(setting.n, most)) for place, setting in settings.items()}
+    spots = np.array_split(list(probes), min(_SPOT_CHECKS, len(probes))) if probes else []
+    if not any(miss(probes[places[len(places) // 2]]) for places in spots):
+        return {}
+    return {place: reason for place, probe in probes.items() if (reason := miss(probe))}
+
+
+def _miss(trial: EnsembleTrial, setting: Setting, predicted: Mapping[str, float]) -> str | None:
+    """Train a few instances, and a few more unless they bear out the test error. Return the miss in words."""
+    name, rng = f"test_error.{trial.model.count}", np.random.default_rng(0)
+    expected, errors = predicted[name], []
+    floor = _FLOOR if trial.model.teacher.labels.tolist() == [-1, 1] else 0.0
+    for count in _INSTANCES:
+        errors += [trial(setting, rng)[name] for _ in range(count)]
+        found = float(np.mean(errors))
+        excess = abs(found - expected) - _SLACK * max(found, expected) - floor
+        if excess <= 0:
+            return None
+    if excess <= _SIGMAS * np.std(errors, ddof=1) / len(errors) ** 0.5:
+        return None
+    return (
+        f"the features are too few for the theory, or too far from normal. At {setting} it gives the test error "
+        f"{expected:.3g}, and learners that are trained on the rows reach {found:.3g}. Use {_OR_TRAIN}."
+    )
+
+
+def withheld(rows: Sequence[EnsembleRow], settings: Sequence[Setting], void: Mapping[int, str]) -> list[EnsembleRow]:
+    """Empty the rows at the places that are `void`, and give the reason. Refuse if that leaves none."""
+    if not void:
+        return list(rows)
+    reason = next(iter(void.values()))
     if len(void) == len(rows):
-        raise UnsuitedRowsError(f"The rows are too few: {reason}")
-    warn(f"The predictions at {len(void)} of {len(rows)} settings are withheld: there {reason}")
+        raise UnsuitedRowsError(f"These rows bear no prediction: {reason}")
+    warn(f"The predictions at {len(void)} of {len(rows)} settings are withheld: {reason}")
     return [_emptied(row, settings[place]) if place in void else row for place, row in enumerate(rows)]
 
 
 def _emptied(row: EnsembleRow, setting: Setting) -> EnsembleRow:
+    """Keep only what the user set, so a penalty that was sought is emptied too."""
     empty: EnsembleRow = {name: dict.fromkeys(one) if isinstance(one, Mapping) else None for name, one in row.items()}
     kept = setting.columns().keys() - ({"penalty"} if math.isnan(setting.penalties[0]) else set())
     return empty | {name: row[name] for name in (*kept, "rho")}

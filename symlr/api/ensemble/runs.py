@@ -8,7 +8,7 @@ import numpy as np
 
 from symlr.api.arguments import whole
 from symlr.api.ensemble.grid import Number, read_counts
-from symlr.api.ensemble.measured import without_overfitted
+from symlr.api.ensemble.measured import contradicted, overfitted, withheld
 from symlr.api.table import plain
 from symlr.ensemble.coupled import probe_convexity
 from symlr.ensemble.designs import sizes
@@ -111,13 +111,19 @@ class Theory:
         self, settings: Sequence[Setting], best_for: Number | None, counts: Sequence[float], confidence: Array | None
     ) -> list[EnsembleRow]:
         """Return the predictions at each setting, but for those that measured rows of features do not bear."""
-        rows, freedoms = [], []
-        for setting in self.tuned(settings, best_for):
+        tuned, rows, freedoms = self.tuned(settings, best_for), [], []
+        for setting in tuned:
             rows.append(self._row(setting, counts, confidence))
             freedoms.append(self._solver.freedom if isinstance(self._solver, Team) else 0.0)
         if self.model.rows is None:
             return rows
-        return without_overfitted(rows, settings, freedoms, len(self.model.rows[1]))
+        solved = dict(zip(tuned, rows, strict=True))
+        void = overfitted(freedoms, len(self.model.rows[1]))
+        others = {place: setting for place, setting in enumerate(tuned) if place not in void}
+        void |= contradicted(
+            self.model, others, lambda setting: solved.get(setting) or self._row(setting, counts, None)
+        )
+        return withheld(rows, settings, void)
 
     def _row(self, setting: Setting, counts: Sequence[float], confidence: Array | None) -> EnsembleRow:
         """Return the predictions at one setting."""
