@@ -36,7 +36,6 @@ def results(formula, noise, prior, a="1", b="0"):
 
 
 @pytest.mark.parametrize(("case", "a", "b"), [(case, *ab) for i, case in enumerate(MODELS) for ab in changes(i)])
-@pytest.mark.filterwarnings("ignore:The score has a pole")
 def test_a_channel_in_other_units_gives_the_same_results(case, a, b):
     (predicted, estimated), (same_predicted, same_estimated) = results(*case), results(*case, a, b)
     assert None not in estimated

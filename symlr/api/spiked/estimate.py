@@ -52,6 +52,7 @@ _REPORTED = (
     "warnings",
 )
 _AT_THE_EDGE = 1.005  # a filled value keeps this margin from the domain's edge, so that no outcome is called impossible
+_IGNORANT = 0.8  # the error above which AMP wanders among estimates that are all as poor, as next to the threshold
 _ROUNDING, _LEAST_DIGITS = 0.1, 1e-4  # a learned parameter keeps a tenth of its standard error, and four digits
 
 
@@ -272,7 +273,10 @@ def _unsettled(diagnosis: Diagnosis, joint: JointFit | None) -> list[Fault]:
             f"AMP did not converge in {fit.iterations} steps; its last estimate is returned. The model may not "
             "fit the data: try another prior or a lower rank, more steps, or the method denoised_pca."
         )
-        faults.append(Fault(reason, diagnosis.signal_and_its_effects))
+        voids = diagnosis.signal_and_its_effects
+        if fit.error > _IGNORANT:
+            voids &= {"gamma", "parameters"}
+        faults.append(Fault(reason, voids))
     if joint and not joint.has_settled:
         faults.append(Fault(f"The channel's parameters did not settle in {ROUNDS} rounds.", SIGNAL | PARAMETERS))
     return faults

@@ -28,6 +28,9 @@ _TAIL_ORDER, _UNLIKELY = 16, 1e-4  # Markov's inequality at this order must give
 _OWN_ENTRIES = 20  # the largest of the fitted signal, which may be mere copies of the entry in question
 
 _MOST_DISTORTION = 0.1**0.5  # of E[S | w] from its leading term: a tenth of the signal's power
+_NEGLIGIBLE = 1e-14  # a signal's power in an entry, over the noise's, at which quadrature's error would pass for that
+_DECIDED = 0.01  # the error below which every row is taken to sit on an atom of the prior
+_MOST_DISTORTION_IF_DECIDED = 0.55  # a distortion does not move such rows, and γ is corrected for this much of it
 _MOST_VARIANCE = 3  # times I, for Var[S | w] where the signal is
 
 
@@ -87,7 +90,7 @@ class ChannelChecks:
             return Departure()
         statistic = self.spike.statistic
         leading = statistic.gain * sampled.signals**statistic.index
-        if not (power := leading @ leading):
+        if (power := leading @ leading) <= _NEGLIGIBLE * statistic.variance * len(leading):
             return Departure()
         return Departure(
             gain=sampled.means @ leading / power,
@@ -165,11 +168,14 @@ class ChannelChecks:
 
     def too_strong(self) -> Fault | None:
         """Check the two things that every estimator assumes: E[S | w] is I w**index, and Var[S | w] is I."""
-        departure = self.departure()
-        if departure.distortion < _MOST_DISTORTION and departure.variance < _MOST_VARIANCE:
+        departure, signal = self.departure(), self.spike.signal
+        has_atoms = signal is not None and all(prior.atoms is not None for prior in signal.priors)
+        most = _MOST_DISTORTION_IF_DECIDED if has_atoms and self.spike.fit.error < _DECIDED else _MOST_DISTORTION
+        is_linear = departure.distortion < most
+        if is_linear and departure.variance < _MOST_VARIANCE:
             return None
         return Fault(
             "The signal's entries are so large for a matrix of this size that the expansion in w means little.",
-            (ERRORS if departure.distortion < _MOST_DISTORTION else SIGNAL) | PARAMETERS,  # γ rests on the mean alone
+            (ERRORS if is_linear else SIGNAL) | PARAMETERS,  # γ rests on the mean alone
             suggests_pca=True,
         )

@@ -25,6 +25,8 @@ _BEYOND_BULK = 3  # times the critical strength, for an outlier that correlated 
 _ERROR_SLACK, _ERROR_SHARE = 0.03, 0.25  # by which the predicted error may miss the measured one: a sum of both
 _STRENGTH_SLACK = 1.15  # the factor by which a learned strength may miss the one that the outliers show
 _CLEAR_VECTOR = 1.5  # times the critical strength, below which a singular vector's overlap is too unsure to test
+_MOST_CONSTANT = 0.6  # the share of a constant vector in an estimate; signs in the ratio 8 to 1 give this
+_CONSTANT_BY_CHANCE = 15  # over the number of rows: a further share that a centred draw passes once in 10,000
 _FAINT = 0.02  # standard deviations by which a signal may move the entries' mean or scale, and not their parameters
 
 _REVERSED = (
@@ -64,7 +66,7 @@ class Diagnosis:
         found = [each for each in (self._wrong_gamma(), fault) if each]
         if not found:
             fault = entries.too_strong() or self._unresolved() or self._wrong_rank() or self._more_than_noise()
-            fault = fault or entries.uneven_noise() or self._wrong_error()
+            fault = fault or entries.uneven_noise() or self._wrong_error() or self._off_centre()
             found = [each for each in (fault, self._wrong_law()) if each]
         # Within the model a signal may well show in the means alone, so that is no fault if it was fitted soundly.
         if spike.only_main_effects and (found or not spike.rank):
@@ -153,7 +155,7 @@ class Diagnosis:
             sizes, seen = signal.spikes.sizes, top_values.thetas(spike.outliers)
             thetas = sizes * seen.mean() / sizes[: len(seen)].mean()
             is_short = top_values.falls_short(thetas / spike.gap_gain, signal)
-            is_wrong = spike.outliers < expected and (is_short or not spike.fit.converged)
+            is_wrong = spike.outliers < expected and is_short
         else:
             is_wrong = least_rank(spike.outliers, spike.statistic.index) < spike.rank
         if not is_wrong:
@@ -197,6 +199,23 @@ class Diagnosis:
         else:
             return None
         return Fault(reason, voids, suggests_pca=True)
+
+    def _off_centre(self) -> Fault | None:
+        """Check that the estimate under a centred prior is not all but constant, as levels of rows make it."""
+        spike = self.spike
+        if not (spike.signal and spike.outliers):
+            return None
+        for prior, mean in zip(spike.signal.priors, spike.fit.means, strict=False):
+            if not np.allclose(prior.first, 0):
+                continue
+            constant = mean @ np.linalg.lstsq(mean, np.ones(len(mean)))[0]  # its projection on the estimate
+            if np.mean(constant**2) > _MOST_CONSTANT + _CONSTANT_BY_CHANCE / len(mean):
+                reason = (
+                    "The prior is centred, but the estimate is nearly the same in every row or column. Rows or columns "
+                    "with levels of their own do that. Remove those, or leave the prior out, to have it learned."
+                )
+                return Fault(reason, self.signal_and_its_effects, suggests_pca=True)
+        return None
 
     def _wrong_error(self) -> Fault | None:
         """Measure the error of the estimate M̂ without the prior, and compare it with what the posterior expects.

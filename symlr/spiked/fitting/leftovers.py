@@ -40,10 +40,13 @@ def leftovers(outliers: Outliers, fit: Fit) -> Leftovers:
     """Measure them all. They have their own random numbers, so that they do not change a later fit."""
     matrix, rng = outliers.matrix, np.random.default_rng(0)
     is_even = not matrix.has_harmful_gaps  # gaps in blocks make outliers on both sides
+    below_bulk = 0.0
+    if matrix.symmetric:
+        below_bulk = _below_bulk(outliers, rng) if is_even else _below_bulk_from_row_sums(matrix, fit)
     return Leftovers(
         largest_entry=_largest_entry(matrix),
         unevenness=_unevenness(matrix),
-        below_bulk=_below_bulk(outliers, rng) if is_even and matrix.symmetric else 0.0,
+        below_bulk=below_bulk,
         correlation=_correlation(outliers, rng) if is_even else 0.0,
         residual=_residual(matrix, fit, rng) if outliers.noise**2 < matrix.power / 2 or not is_even else 0.0,
     )
@@ -129,8 +132,22 @@ class _Residual:
         return self.matrix.rmatmat(block) - sum(v[:, None] * self.mask.rmatmat(u[:, None] * block) for u, v in pairs)
 
 
+def _less_the_fit(matrix: FisherMatrix, fit: Fit) -> _Residual:
+    return _Residual(matrix.entries, matrix.mask, fit.amplitude * fit.means[0], fit.means[-1])
+
+
+def _below_bulk_from_row_sums(matrix: FisherMatrix, fit: Fit) -> float:
+    """Return the strength of a negative outlier that levels of the rows make. Gaps do not disturb this measure.
+
+    Levels a_i + a_j have the eigenvalues ±θ. A fit takes up the positive one. The other's vector is half constant,
+    so it adds θ²/2 to the mean square of the residual's row sums, of which noise gives the row sums of J².
+    """
+    sums, variances = side_sums(_less_the_fit(matrix, fit)), side_sums(matrix.squares)
+    by_chance = variances.sum() + _SIGMAS * (2 * variances @ variances) ** 0.5
+    return float(2 * max(sums @ sums - by_chance, 0) / len(sums)) ** 0.5
+
+
 def _residual(matrix: FisherMatrix, fit: Fit, rng: np.random.Generator) -> float:
     """Noise with the variances M has a norm of at most √(greatest row sum) + √(greatest column sum), or little more."""
-    residual = _Residual(matrix.entries, matrix.mask, fit.amplitude * fit.means[0], fit.means[-1])
     noise = sum(float(side_sums(matrix.mask, side).max()) ** 0.5 for side in (0, 1))
-    return float(top(residual, 1, False, _ROUGH, rng).values[0]) / noise
+    return float(top(_less_the_fit(matrix, fit), 1, False, _ROUGH, rng).values[0]) / noise

@@ -192,3 +192,44 @@ def test_every_output_copes_with_withheld_numbers(tmp_path, monkeypatch):
     result = CliRunner().invoke(main, [*command, "--out", "mean.csv", "--variance-out", "variance.csv"])
     assert (result.exit_code, "s = -" in result.stdout, "variance is withheld" in result.stderr) == (2, True, True)
     assert {path.name for path in tmp_path.iterdir()} == {"y.npy", "mean.csv"}
+
+
+@pytest.mark.parametrize(
+    ("aspect", "prior", "missing", "level", "reason"),
+    [(None, None, 0.5, 0.25, "below the bulk"), (1.5, "rademacher", 0.8, 0.6, "nearly the same in every row")],
+)
+def test_levels_of_rows_are_seen_through_gaps(aspect, prior, missing, level, reason):
+    y = model(aspect=aspect, missing=missing).sample(0, n=N, rng=0).y
+    levels = level * np.random.default_rng(0).standard_normal(N)
+    y = y + levels[:, None] + (0 if aspect else levels)
+    assert withheld(model(prior=prior, aspect=aspect), y, reason) >= SIGNAL
+
+
+def test_groups_of_unequal_size_are_no_fault_of_a_centred_prior():
+    sample = planted(prior="{1: 3/4, -1: 1/4}")
+    found = model().estimate(sample.y)
+    assert found.predicted_mse == pytest.approx(error(sample, found), abs=0.03)
+
+
+def test_a_distortion_voids_nothing_once_every_row_is_decided():
+    spiked = symlr.SpikedModel(likelihood="bernoulli(sigmoid(w - 2))", prior="rademacher")
+    sample = spiked.sample(12, n=150, rng=0)
+    found = spiked.estimate(sample.y)
+    assert found.gamma == pytest.approx(12, rel=0.06)
+    assert found.predicted_mse == pytest.approx(error(sample, found), abs=0.01)
+
+
+def test_amp_that_wanders_next_to_the_threshold_keeps_its_error():
+    sample = model().sample(1.3, n=150, rng=[3, 150, 13])
+    with pytest.warns(symlr.ConvergenceWarning):
+        found = model().estimate(sample.y, gamma=1.3)
+    assert not found.withheld
+    assert found.predicted_mse == pytest.approx(error(sample, found), abs=0.1)
+
+
+def test_a_learned_gamma_that_dies_away_is_not_called_too_strong():
+    spiked = symlr.SpikedModel(likelihood="bernoulli(1/5 + w/5)", prior="communities(3)")
+    sample = spiked.sample(1.3 * spiked.thresholds().spectral, n=150, rng=[3, 150, 13])
+    found = spiked.estimate(sample.y)
+    assert found.gamma == pytest.approx(0, abs=1e-6)
+    assert found.predicted_mse == pytest.approx(1)
