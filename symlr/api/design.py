@@ -23,6 +23,7 @@ from symlr.language.tokens import plain_name
 from symlr.numerics.maximum import Box, UnboundedError, boxes, maximum
 from symlr.precise.context import Real, mp
 from symlr.protocols import Array
+from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.fisher.borderline import is_borderline
 from symlr.symbolic.fisher.checks import InfiniteInformationError
 from symlr.symbolic.fisher.derivation import Derivation
@@ -38,6 +39,9 @@ _SCANNED, _SCANNED_AFRESH = 256, 24  # points for each dimension, by a fast rout
 _PLACE = 1e-9  # relative accuracy of the fraction that stands for the best value
 _EDGE = 1e-6  # the share of its range within which a best value is at an end
 _HUGE = 1e50  # a fresh derivation cannot be checked at values beyond this, so they say nothing of a fast route
+# The log I between which a closed form is held against fresh derivations. Their checks fail where every outcome but
+# one has a chance below the least float, and they sum for minutes over a count whose mean is in the millions.
+_CHECKED_LOGS = math.log(sys.float_info.min), math.log(1e5)
 _POLE_AT_ZERO = 1e-12  # a search for a pole at zero ends within this
 _INFINITIES = {sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "oo")}
 _RESULTS = ("index", "information", "efficiency")
@@ -142,10 +146,11 @@ class ParameterStudy:
         point, log = max(found, key=lambda each: each.log)
         self._require_fall_towards_infinity(point, log, searched[0], np.isinf([lo, hi]))
         values = {name: float(value) for name, value in point.items()}
-        try:
-            row = self._row(point)
-        except UndecidedError:  # at a size too extreme for the checks; only a fast route can have led there
-            row = {"index": self._engine.derivation.index, "information": _from_log(log)}
+        row = None
+        if not self._is_beyond_checks(log):
+            with suppress(UndecidedError):  # at a size too extreme for the checks; only a fast route can have led there
+                row = self._row(point)
+        row = row or {"index": self._engine.derivation.index, "information": _from_log(log)}
         for (name, value), least, most in zip(values.items(), lo, hi, strict=True):
             if min(value - least, most - value) <= _EDGE * min(most / 2 - least / 2, abs(value) or 1):
                 warn(f"The best {name} is at an end of its range, {value:g}. A wider range may hold a better one.")
@@ -233,8 +238,15 @@ class ParameterStudy:
                     return route
         return None
 
+    def _is_beyond_checks(self, log: float) -> bool:
+        """Return whether this log I is the value of a closed form, and too extreme to be derived afresh."""
+        is_extreme = math.isfinite(log) and not _CHECKED_LOGS[0] < log < _CHECKED_LOGS[1]
+        return is_extreme and self._transform is None and is_closed(self._engine.analysis.information)
+
     def _agrees(self, point: Point, log: float) -> bool | None:
         """Return whether a fresh derivation finds this log I; None if it finds nothing."""
+        if self._is_beyond_checks(log):
+            return None
         try:
             found = self._afresh(point).information
         except UndecidedError:

@@ -16,6 +16,7 @@ _FAR = 1e6  # what still rises this far out is taken to rise for ever
 _NEARBY = 1e-6  # the share of a range within which a peak is taken to be flat, unless it is seen not to be
 _FLAT = 1e-4  # a difference in the objective; even a logarithmic pole shows more between neighbours
 _ZOOMS, _FINEST = 60, 1e-8  # halvings of the distance to a peak, and the least distance relative to its place
+_BEYOND_FLOATS = 700  # the size of a logarithm from which its number overflows or underflows
 _SETTLED = {"xatol": 1e-8, "fatol": 1e-11}  # of Nelder and Mead's simplex; a smooth peak is flat within 1e-8
 _MOST_CALLS = 600  # of one climb, for each dimension
 
@@ -121,6 +122,9 @@ def _flat_top(objective: Objective, box: Box, point: Array, axis: int, radius: f
         point, radius = points[values.argmax()], radius / 2
         if radius < _FINEST * abs(point[axis]):
             break
+    # Far out in an exponential's tail, or where it meets the end of the range, a mere slope is as steep as a pole.
+    if heights[-1] < -_BEYOND_FLOATS or (heights[-1] > _BEYOND_FLOATS and point[axis] in (box.lo[axis], box.hi[axis])):
+        return point
     raise UnboundedError(point)
 
 

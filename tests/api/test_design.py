@@ -169,3 +169,20 @@ def test_a_row_that_cannot_be_verified_is_left_empty(monkeypatch):
     monkeypatch.setattr("symlr.api.design.Derivation.check", check)
     with pytest.warns(symlr.SymlrWarning, match="At a = 1: It failed"):
         assert [row["information"] for row in fisher.vary(a=[1, 3])] == [None, pytest.approx(4)]
+
+
+@pytest.mark.filterwarnings("ignore:Some information is finite", "ignore:The best")
+def test_a_rate_may_be_far_beyond_what_a_fresh_derivation_can_sum():
+    counts = symlr.derive(likelihood="poisson(exp(a + w))", time_limit=10)
+    assert np.log(counts.vary(a=[-700, 0, 20, 700]).information) == pytest.approx([-700, 0, 20, 700])
+    assert counts.maximize(a="-inf:0").information == pytest.approx(1)
+    assert counts.maximize(a="0:20").information == pytest.approx(np.exp(20))
+    assert counts.maximize(a="0:1e5").parameters["a"] == pytest.approx(1e5)
+
+
+@pytest.mark.filterwarnings("ignore:Some information is finite", "ignore:The best")
+def test_a_steep_tail_is_no_pole():
+    assert symlr.derive("sign(z + w - t)").maximize(t=(1e3, 1e5)).parameters["t"] == pytest.approx(1e3)
+    assert symlr.derive("w*a*exp(-a) + z").maximize(a=(0, 1e300)).parameters["a"] == pytest.approx(1)
+    with pytest.raises(symlr.InputError, match="without bound"):
+        symlr.derive("w/(a - 1/3) + z").maximize(a="1/3:1")
