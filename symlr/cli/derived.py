@@ -11,6 +11,7 @@ from symlr.printing.abbreviations import Abbreviations, Root
 from symlr.printing.text import text
 from symlr.symbolic.algebra.implicit import PreimageSum
 from symlr.symbolic.channel.cases import as_expression
+from symlr.symbolic.channel.law import tested_index
 from symlr.symbolic.fisher.concise import concise_score
 
 LabelledLine = tuple[str, str]
@@ -86,11 +87,9 @@ def _lines(fisher: Fisher, order: int | None, digits: int) -> Iterator[LabelledL
 
 
 def _relation(holds: sp.Basic) -> str:
-    if not isinstance(holds, sp.Eq):
-        return text(holds)
-    if holds.rhs == sp.floor(holds.lhs):
-        return f"{text(holds.lhs)} is whole"
-    return f"{text(holds.lhs)} = {text(holds.rhs)}"
+    if (index := tested_index(holds)) is not None:
+        return f"{text(index)} is whole"
+    return f"{text(holds.lhs)} = {text(holds.rhs)}" if isinstance(holds, sp.Eq) else text(holds)
 
 
 def _to_read(fisher: Fisher) -> tuple[sp.Expr, sp.Expr]:

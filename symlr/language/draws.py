@@ -10,7 +10,7 @@ from symlr.language.distribution import Distribution
 from symlr.language.parser import Parser, Passage
 from symlr.language.symbols import parameters_of, w
 from symlr.language.tokens import rewritten
-from symlr.language.weights import mixture_among, weighted_sum
+from symlr.language.weights import could_be_probability, mixture_among, weighted_sum
 
 
 def read_draws(
@@ -44,7 +44,7 @@ def refuse_mixtures(parser: Parser, sums: Sequence[Passage], coins: Collection[s
 def with_mixture(parser: Parser, passage: Passage, terms: Sequence[sp.Expr], total: sp.Expr = sp.S.One) -> str:
     """Return the text with these terms of one of its sums as a mixture, their weights divided by `total`."""
     weights, shift = weighted_sum(passage.formula, parser.draws)
-    # In p*point(0) + (1 - p)*(1 + poisson(2)), the bracket is one member of the mixture.
+    # In p*point(0) + (1 - p)*(1 + poisson(2)) and in 0.9*normal + 0.1*(3*normal), the bracket is one member.
     if brackets := [inner for inner in parser.sums if _is_moved_term(parser, inner, passage, terms)]:
         return rewritten(parser.text, [(b.start, b.end, f"draws({parser.text[b.start : b.end]})") for b in brackets])
     words: dict[sp.Basic, str] = dict(parser.spellings)
@@ -66,7 +66,8 @@ def with_mixture(parser: Parser, passage: Passage, terms: Sequence[sp.Expr], tot
 def _is_moved_term(parser: Parser, inner: Passage, outer: Passage, terms: Sequence[sp.Expr]) -> bool:
     weights, shift = weighted_sum(inner.formula, parser.draws)
     is_within = outer.start < inner.start and inner.end < outer.end
-    return is_within and shift != 0 and len(weights) == 1 and weights.keys() <= set(terms)
+    is_scaled = any(weight != 1 and not could_be_probability(weight) for weight in weights.values())
+    return is_within and (shift != 0 or is_scaled) and len(weights) == 1 and weights.keys() <= set(terms)
 
 
 def gamma_with_two_readings(parser: Parser) -> TwoReadingsError:

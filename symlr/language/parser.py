@@ -22,6 +22,10 @@ T = TypeVar("T")
 _INEQUALITIES = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "!=": sp.Ne}
 _RELATIONS = _INEQUALITIES | {"==": sp.Eq}
 LAW_NAMES = tuple(FAMILIES | ATOMIC)
+_NOT_A_MIXTURE = (
+    "mixture takes a weighted sum of laws, as in mixture(p*normal(0, 1) + (1 - p)*point(0)). Put a function of a law "
+    "within draws(...)"
+)
 
 
 class Passage(NamedTuple):
@@ -122,8 +126,12 @@ class Parser:
         while sign := self.accept("+", "-"):
             term = self._product()
             result = build(sp.Add, result, term if sign == "+" else -term)
-        is_settled = "draws" in self._within or self._enclosing_law() == "mixture"
-        if not is_settled and result.free_symbols & self.draws.keys():
+        if not result.free_symbols & self.draws.keys():
+            return result
+        if self._enclosing_law() == "mixture":
+            if weighted_sum(result, self.draws).shift != 0:  # judged at once, since another shift may cancel it
+                raise mistake(self.text, start, _NOT_A_MIXTURE)
+        elif "draws" not in self._within:
             self.sums.append(Passage(start, self.peek().position, result, "law" in self._within))
         return result
 
@@ -381,10 +389,9 @@ class Parser:
 
     def _mixture(self, token: Token, variable: sp.Symbol) -> Distribution:
         formula = self._wrapped("mixture")
-        weights, shift = weighted_sum(formula, self.draws)
-        if shift != 0 or not weights or not weights.keys() <= self.draws.keys():
-            advice = "as in mixture(p*normal(0, 1) + (1 - p)*point(0)). Put a function of a law within draws(...)"
-            raise mistake(self.text, token.position, f"mixture takes a weighted sum of laws, {advice}")
+        weights = weighted_sum(formula, self.draws).weights
+        if not weights or not weights.keys() <= self.draws.keys():
+            raise mistake(self.text, token.position, _NOT_A_MIXTURE)
         if not add_up_to_one(weights.values()):
             total = spelled(sp.Add(*weights.values()), {})
             raise mistake(self.text, token.position, f"The weights of this mixture add up to {total}, not to 1")

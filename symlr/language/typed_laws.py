@@ -57,15 +57,15 @@ def read_law(text: str, stated: Distribution, noises: Sequence[sp.Symbol]) -> Re
     if not formula.free_symbols & parser.draws.keys():
         _require_flat(formula, stated)
         return _as_density(text, stated, variables)
-    weights, shift = weighted_sum(formula, parser.draws)
-    is_mixture = all(term in parser.draws and could_be_probability(weight) for term, weight in weights.items())
-    if formula in parser.draws or (is_mixture and len(weights) > 1 and shift == 0 and add_up_to_one(weights.values())):
+    if formula in parser.draws or _is_plain_mixture(parser, formula):
         refuse_mixtures(parser, [passage for passage in parser.sums if passage.is_argument])
         return _as_mixture(parser, formula, stated)
     if _is_bounded(stated) and stated.variable == y:
-        if not weights.keys() <= parser.draws.keys():
+        if not weighted_sum(formula, parser.draws).weights.keys() <= parser.draws.keys():
             raise InputError("A function of a law is that function of a draw, so leave out support. A density holds y.")
         return _as_density(text, stated, variables)  # as normal(w, 1)/Phi(w) on (0, oo); its mass is checked
+    # A mixture in brackets is named first: 2*(normal/2 + laplace/2) is more likely scaled than unnormalised.
+    refuse_mixtures(parser, [passage for passage in parser.sums if passage.formula != formula])
     _refuse_sum_of_laws(parser, formula)
     refuse_mixtures(parser, parser.sums)
     _refuse_density_arithmetic(parser, formula, stated)
@@ -75,6 +75,15 @@ def read_law(text: str, stated: Distribution, noises: Sequence[sp.Symbol]) -> Re
 def _holds(text: str, variable: sp.Symbol) -> bool:
     """Whether the text holds the variable, other than as the keyword of an argument or the name of a function."""
     return any(one.text == variable.name and after.text not in ("=", "(") for one, after in pairwise(tokenise(text)))
+
+
+def _is_plain_mixture(parser: Parser, formula: sp.Expr) -> bool:
+    """Whether the text is a sum of two or more laws, whose weights are probabilities that add up to 1."""
+    weights = weighted_sum(formula, parser.draws).weights
+    # Each bracket counts, since the shifts in (normal + 1)/2 + (normal - 1)/2 cancel in the whole.
+    shifts = [weighted_sum(passage.formula, parser.draws).shift for passage in parser.sums if not passage.is_argument]
+    are_weighted_laws = all(term in parser.draws and could_be_probability(weight) for term, weight in weights.items())
+    return len(weights) > 1 and are_weighted_laws and set(shifts) == {0} and add_up_to_one(weights.values())
 
 
 def _is_bounded(stated: Distribution) -> bool:
@@ -125,7 +134,8 @@ def _refuse_sum_of_laws(parser: Parser, formula: sp.Expr) -> None:
     """Refuse a sum of two or more random terms that is not plainly a mixture."""
     weights, shift = weighted_sum(formula, parser.draws)
     total = sp.Add(*weights.values())
-    if len(weights) < 2 or total.is_nonpositive:  # a difference such as normal - laplace can be no mixture
+    # A difference such as normal - laplace can be no mixture, unlike exponential/2 + (-exponential)/2.
+    if len(weights) < 2 or (total.is_nonpositive and not any(_is_mirrored(parser, part) for part in parser.sums)):
         return
     if sp.pi in weights.values():
         raise InputError("pi is the number π, which is no probability. Give the weight another name, such as p.")
@@ -141,6 +151,12 @@ def _refuse_sum_of_laws(parser: Parser, formula: sp.Expr) -> None:
         f"{cause} Say what is meant, with mixture(...) or draws(...).",
         {MIXTURE: mixture, DRAWS: f"draws({parser.text.strip()})"},
     )
+
+
+def _is_mirrored(parser: Parser, passage: Passage) -> bool:
+    """Whether a passage is a negative multiple of one draw."""
+    weights = list(weighted_sum(passage.formula, parser.draws).weights.values())
+    return len(weights) == 1 and bool(weights[0].is_negative)
 
 
 def _refuse_density_arithmetic(parser: Parser, formula: sp.Expr, stated: Distribution) -> None:

@@ -315,3 +315,21 @@ def test_weights_may_be_the_digits_of_floats():
     assert information(likelihood=rounded("point(0)", "normal(w, 1)")) == pytest.approx(2 / 3)
     assert second_moment(rounded("point(0)", "point(3)")) == 6
     spellings(ROLES["noise"], "0.333*normal + 0.666*logistic")
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("(normal + 2)/2 + (normal - 2)/2", 5),
+        ("exponential/2 + (-exponential)/2", 2),
+        ("0.75*normal + 0.25*(3*normal)", 3),
+        ("2*(normal(1, 1)/2 + normal(-1, 1)/2)", 8),
+    ],
+)
+def test_the_spelling_of_a_mixture_keeps_what_is_done_to_its_laws(text, moment):
+    assert second_moment(spellings(read_prior, text)[MIXTURE]) == moment
+
+
+def test_shifts_do_not_cancel_within_a_mixture():
+    with pytest.raises(symlr.InputError, match="within draws"):
+        Channel("mixture((normal + w)/2 + (normal - w)/2)")

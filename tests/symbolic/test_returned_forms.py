@@ -167,3 +167,9 @@ def test_conditions_cover_every_value_at_which_counts_meet(likelihood, assume, m
 def test_a_free_ratio_of_spacings_needs_a_value():
     with pytest.raises(symlr.InputError, match="Give a value to a"):
         symlr.derive(likelihood="draws(a*poisson(exp(w)))/2 + poisson(exp(-w))/2", assume="a > 0")
+
+
+@pytest.mark.parametrize(("count", "whole"), [("poisson(exp(w))/10", "10*y"), ("3*poisson(exp(w)) + 1", "(y - 1)/3")])
+def test_the_printed_score_says_which_multiple_is_whole(count, whole):
+    result = CliRunner().invoke(main, ["derive", "--likelihood", f"draws({count})/2 + normal(0, 1)/2"])
+    assert f" and {whole} is whole" in result.stdout

@@ -76,6 +76,18 @@ class Lattice(NamedTuple):
         return sp.Eq(y, self.value.xreplace({self.counter: nearest}), evaluate=False)
 
 
+def tested_index(condition: sp.Basic) -> sp.Expr | None:
+    """Return what a condition of `Lattice.on_a_step` says is whole, and None for any other condition."""
+    floors = list(condition.atoms(sp.floor))
+    if len(floors) != 1 or not isinstance(condition, sp.Rel):
+        return None
+    rounded = floors[0].args[0]
+    if isinstance(condition, sp.Eq) and condition.args == (rounded, floors[0]):
+        return rounded
+    is_own_step = isinstance(condition, sp.Eq) and rounded.has(condition.lhs)
+    return rounded - sp.S.Half if is_own_step or condition.rhs == _ROUNDING else None
+
+
 @dataclass(frozen=True)
 class Cases:
     """A function on the outputs of a channel. For p(y|w) it is a density on the pieces and a mass on the atoms."""
