@@ -68,3 +68,11 @@ def test_a_prior_may_have_a_large_shape(prior, moment):
 def test_typed_bombs_and_shapes_past_a_float_are_refused(likelihood):
     with pytest.raises(symlr.InputError, match=r"too large|at most"):
         symlr.derive(likelihood=likelihood)
+
+
+def test_a_large_shape_in_a_mixture_does_not_overflow_in_a_teacher():
+    def error(count):
+        return symlr.SingleIndexModel(likelihood=f"{count}/2 + point(0)/2").predict(n_over_d=[3]).amp[0]
+
+    # The variance of the first count exceeds that of the second by mean²/2000.
+    assert error("negative_binomial(sigmoid(w), 2000)") == pytest.approx(error("poisson(sigmoid(w))"), rel=1e-4)

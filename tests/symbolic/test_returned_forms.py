@@ -173,3 +173,10 @@ def test_a_free_ratio_of_spacings_needs_a_value():
 def test_the_printed_score_says_which_multiple_is_whole(count, whole):
     result = CliRunner().invoke(main, ["derive", "--likelihood", f"draws({count})/2 + normal(0, 1)/2"])
     assert f" and {whole} is whole" in result.stdout
+
+
+@pytest.mark.parametrize(("part", "mean"), [("point(5/2)", 2.5), ("draws(1 + poisson(2))", 3)])
+def test_a_mixture_with_a_point_or_a_formula_in_it_is_drawn(part, mean):
+    sampler = derived(likelihood=f"{part}/2 + normal(w, 1)/2").engine.sampler
+    outputs = sampler.draw(sampler.prepare(np.ones(20_000)), np.random.default_rng(0), np.float64)
+    assert outputs.mean() == pytest.approx((mean + 1) / 2, abs=0.05)  # four standard errors

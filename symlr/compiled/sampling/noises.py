@@ -59,7 +59,7 @@ class Noise:
         self._parts: list[Noise] = []
         self._typed: TypedDraws | None = None
         arguments = law.arguments
-        if law.is_mixed or (law.parts and holds(law, *earlier)) or (self.is_dependent and is_drawn_by_parts(law)):
+        if law.parts and (law.is_mixed or holds(law, *earlier) or (self.is_dependent and is_drawn_by_parts(law))):
             self._parts = [Noise(part, probe, earlier, is_part=True) for _, part in law.parts]
             arguments = _chances(law, self._parts)
         elif not law.name:

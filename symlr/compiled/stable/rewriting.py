@@ -15,8 +15,10 @@ from symlr.compiled.formula import NotVectorisableError, special
 from symlr.compiled.stable.levels import LEVELLING, WeightedExponential, level_and_tail
 from symlr.compiled.stable.nested import Accumulated, landmarks
 from symlr.compiled.stable.steps import Steps
+from symlr.language.large import LargeNumber
 
 _NOTHING = sp.Float(-1e30)  # the exponent of zero: unlike minus infinity, it can be subtracted from itself
+_DIGITS = 20  # of a constant's logarithm, a few more than a float holds
 _MAX_TERMS = 64  # into which a product of sums is multiplied out
 _MAX_DENOMINATORS = 3  # that are brought to a common one
 _GAMMAS = sp.gamma, sp.factorial, sp.binomial, sp.beta
@@ -89,8 +91,7 @@ class Rewriter:
     def scaled(self, e: sp.Expr) -> Exponential:
         """Return e as a factor and an exponent."""
         if e not in self._known:
-            result = self._scaled(e) if e.free_symbols else Exponential(e, _NOTHING if e == 0 else sp.S.Zero)
-            self._known[e] = result
+            self._known[e] = self._scaled(e) if e.free_symbols else _scaled_constant(e)
         return self._known[e]
 
     def _scaled(self, e: sp.Expr) -> Exponential:
@@ -200,6 +201,13 @@ class Rewriter:
         terms = rewriter.steps.finish(rewriter.scaled(summand))
         total = Accumulated(terms, landmarks([summand], x, others, self.steps.scope), isinstance(e, sp.Sum))
         return Exponential(*self.steps.call_for(2, total, lo, hi, *others))
+
+
+def _scaled_constant(e: sp.Expr) -> Exponential:
+    """Keep a constant as the factor, unless it holds a large shape and so may overflow, as gamma(2000) does."""
+    if e.has(LargeNumber) and e.is_positive:
+        return Exponential(sp.S.One, sp.log(e.evalf(_DIGITS)))
+    return Exponential(e, _NOTHING if e == 0 else sp.S.Zero)
 
 
 def derivative(e: sp.Expr, x: sp.Symbol) -> sp.Expr:
