@@ -221,13 +221,13 @@ def _with_formulas_in_place(statement: Statement) -> Statement:
             continue
         value = laws[variable].lo
         draws = [draw for draw in laws if draw.is_Dummy and value.has(draw)]
-        if variable.name == "draws" and variable.is_Dummy:
+        if variable.name == "draws" and variable.is_Dummy:  # draws(...) within a longer formula
             del laws[variable]
             values = {variable: value}
-        elif draws and variable == y:
+        elif draws and variable == y:  # the whole likelihood, which becomes the channel's formula
             formula = laws.pop(y).lo
             break
-        elif draws and not variable.is_Dummy:
+        elif draws and not variable.is_Dummy:  # the whole law of a declared noise
             laws[variable] = laws.pop(draws[-1])
             values = {variable: value.xreplace({draws[-1]: variable}), draws[-1]: variable}
         else:

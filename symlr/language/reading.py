@@ -84,11 +84,8 @@ def read_distribution(
         whole = whole.subs({s: noises[s.name] for s in parameters_of(*whole.expressions) if s.name in noises})
         law, draws, positive = truncated(whole, lo, hi), [], whole.positive
     else:
-        law, draws, positive = (
-            Distribution(variable, read_expression(source, what, variables), lo, hi, discrete),
-            [],
-            [],
-        )
+        density = read_expression(source, what, variables)
+        law, draws, positive = Distribution(variable, density, lo, hi, discrete), [], []
     if discrete and not law.discrete and not law.is_mixed:
         raise InputError(f"{law} is continuous, so it cannot go with discrete=True.")
     for expression in (expression for part in (law, *draws) for expression in part.expressions):

@@ -162,10 +162,11 @@ def _is_mirrored(parser: Parser, passage: Passage) -> bool:
 def _refuse_density_arithmetic(parser: Parser, formula: sp.Expr, stated: Distribution) -> None:
     """Refuse a formula in draws that also makes sense as a formula in their densities."""
     as_draws = f"draws({parser.text.strip()})"
-    (term, weight), *others = (terms := weighted_sum(formula, parser.draws)).weights.items()
+    weights, shift = weighted_sum(formula, parser.draws)
+    (term, weight), *others = weights.items()
     law = None if others else parser.draws.get(term)
     if _is_bounded(stated):
-        if law and terms.shift == 0:
+        if law and shift == 0:
             density = parser.spellings[term]
         else:
             density = spelled(_as_density(parser.text, stated, [stated.variable]).law.density, {})
@@ -175,13 +176,10 @@ def _refuse_density_arithmetic(parser: Parser, formula: sp.Expr, stated: Distrib
         )
     if law and law.discrete and law.lo == 0 and law.hi.is_finite and could_be_probability(weight):
         count = law.hi + 1
-        if count != 1 and add_up_to_one([weight, count * terms.shift]):  # as bernoulli(p)/2 + 1/4
-            uniform = f"beta_binomial({law.hi}, 1, 1)"
-            weights = [spelled(one, {}) for one in (weight, 1 - weight)]
+        if count != 1 and add_up_to_one([weight, count * shift]):  # as bernoulli(p)/2 + 1/4
+            share, rest = spelled(weight, {}), spelled(1 - weight, {})
+            mixture = f"mixture(({share})*{parser.spellings[term]} + ({rest})*beta_binomial({law.hi}, 1, 1))"
             raise TwoReadingsError(
                 "This could be a mixture with a uniform law on the same outcomes, or a draw that is scaled and moved.",
-                {
-                    MIXTURE: f"mixture(({weights[0]})*{parser.spellings[term]} + ({weights[1]})*{uniform})",
-                    DRAWS: as_draws,
-                },
+                {MIXTURE: mixture, DRAWS: as_draws},
             )
