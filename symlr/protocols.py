@@ -102,6 +102,12 @@ class Family(Protocol):
     def score(self, theta: Mapping[str, float]) -> Statistic:
         """Return the score g_k/k! at w = 0, for one value of each parameter."""
 
+    def open_ends(self) -> list[float]:
+        """Return the ends of the support that have no mass, and where the density is 0 or infinite."""
+
+    def typical_outputs(self, theta: Mapping[str, float]) -> list[float]:
+        """Return values of y that are spread over the bulk of the law at w = 0."""
+
 
 class Posterior(NamedTuple):
     """The mean and variance of X under the tilt exp(b X - a X²/2), and the log of the tilt's mean."""

@@ -1,9 +1,7 @@
 """`FisherPCA`, a scikit-learn transformer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,50 +15,45 @@ from tqdm import tqdm
 from symlr.api import pca_inputs as inputs
 from symlr.api.arguments import real, whole
 from symlr.api.channel import Channel
-from symlr.api.data import MatrixLike
-from symlr.api.fisher import Fisher, derive
-from symlr.api.table import Fields
+from symlr.api.data import MatrixLike, read_array
+from symlr.api.fisher import Fisher
+from symlr.api.pca_covariates import CovariateCoding
+from symlr.api.pca_fitting import attributes, run
+from symlr.api.pca_laws import column_laws, owners_and_offsets
 from symlr.errors import ConvergenceWarning, InputError, warn
-from symlr.kernels.switch import repays
 from symlr.language.assumptions import Assumptions
 from symlr.language.reading import Formula, LawSource, NoiseSource, Support
 from symlr.machine import require_memory
-from symlr.pca import results
-from symlr.pca.averages import NODES, WEIGHTS
-from symlr.pca.fit import MAX_COMPONENTS, Fitting, Settings
-from symlr.pca.model import LowRankModel
-from symlr.pca.observations import COLUMNS, ROWS, Observations, random_veil
-from symlr.pca.sparse import is_large_and_sparse
-from symlr.pca.start import require_possible
-from symlr.protocols import Array, Family
+from symlr.pca import remarks
+from symlr.pca.fit import MAX_COMPONENTS
+from symlr.pca.observations import COLUMNS, ROWS, Observations
+from symlr.pca.preparation import Settings
+from symlr.pca.results import FittedModel, principal_axes
+from symlr.protocols import Array
 from symlr.sweeps.sweep import generator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-DEFAULT_CHANNEL, DEFAULT_NOISE = "z + w", "normal(0, s)"
-ROUGH = (
-    "The fit of a large sparse matrix stops at its Fisher matrix, which gives scores but no fitted means or variances. "
-    "For those, give the matrix as a dense array or a .npy file."
-)
-_EVALUATIONS = 150  # of each entry in a fit: three nodes, two sides and about 25 rounds
-_HIDDEN_SAMPLE = 1_000_000  # hidden entries that are scored
 _CHANNEL_ARGUMENTS = ("h", "likelihood", "noise", "noise_support", "support", "discrete", "assume")
 
 
 class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """PCA for any likelihood: Y_ij is drawn from a channel at w_ij = a_i + b_j + u_i·v_j.
+    """PCA for any likelihood: Y_ij is drawn from a channel at w_ij = a_i + b_j + z_i·β_j + u_i·v_j.
 
     The offsets, the number of components, their priors and the channel's free parameters are learned. NaN is missing.
 
     Parameters
     ----------
     channel, h, likelihood, noise, noise_support, support, discrete, assume, time_limit
-        As for `derive`, whose result `channel` may also be. The default is normal noise of unknown scale.
+        As for `derive`, whose result `channel` may also be. The default is normal noise, with a scale and a unit
+        for each column. `likelihood` may also be a dictionary from columns, or tuples of them, to likelihoods or
+        channels. The other columns get the one under ``"*"``, or else the channel or the default.
     n_components
         Chosen from the data if None.
     offsets
-        Which are learned: ``"both"``, ``"rows"``, ``"columns"`` or ``"none"``. `fit` also takes known ones.
+        Which are learned: ``"both"``, ``"rows"``, ``"columns"`` or ``"none"``. `fit` also takes known ones. By
+        default a table of measurements, or a mixed one, has the columns' only, and other data have both.
     per_row, per_column
         The names of parameters that get a value for each row, or for each column.
     symmetric
@@ -77,18 +70,25 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     Attributes
     ----------
-    scores_, components_
-        The posterior mean of u_i·v_j is ``scores_ @ components_``. The rows of `components_` are orthonormal.
+    scores_, components_, scale_
+        The posterior mean of u_i·v_j is ``scores_ @ components_``. The rows of ``components_ / scale_`` are
+        orthonormal, where `scale_` is the unit of each column that has its own, and else 1.
     score_variances_, component_variances_
         The posterior variance of each of their entries. None where a large sparse matrix stops at its Fisher matrix.
     singular_values_, n_components_
         The norms of the columns of `scores_`, and their number.
+    explained_deviance_ratio_
+        The share that each component explains of the deviance that the offsets and the covariates leave.
+    coef_, coef_stderr_, covariate_names_
+        β and its standard errors, with a row for each column and a column for each of those names.
     row_offset_, column_offset_
-        a and b. The columns' hold the common level, unless only the rows' are learned.
+        a, in units of `scale_`, and b. The columns' hold the common level, unless only the rows' are learned.
     row_names_, column_names_
         Those that came with the data, or None.
     parameters_
         The channel's parameters by name: a number, or an array for the rows or the columns.
+    dispersion_
+        For each column, the factor by which its data are wider than its law. The fit allows for it.
     holdout_
         ``error`` (root mean squared) and ``log_likelihood`` (the mean) on the hidden entries, with ``offsets_error``
         and ``offsets_log_likelihood`` for the fit with no components. None without `holdout`.
@@ -103,12 +103,25 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     (200, 2)
     """
 
+    scores_: Array
+    components_: Array
+    scale_: Array
+    n_components_: int
+    explained_deviance_ratio_: Array | None
+    coef_: Array
+    coef_stderr_: Array | None
+    dispersion_: Array | None
+    parameters_: dict[str, Any]
+    converged_: bool
+    n_iter_: int
+    score_variances_: Array | None
+
     def __init__(
         self,
         channel: Fisher | Channel | Formula = None,
         *,
         h: Formula = None,
-        likelihood: LawSource = None,
+        likelihood: LawSource | Mapping[Any, Any] = None,
         noise: NoiseSource = None,
         noise_support: Support = None,
         support: Support = None,
@@ -116,12 +129,12 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         assume: Assumptions = None,
         time_limit: float = 60,
         n_components: int | None = None,
-        offsets: str = "both",
+        offsets: str | None = None,
         per_row: str | Sequence[str] | None = None,
         per_column: str | Sequence[str] | None = None,
         symmetric: bool | None = None,
         holdout: float | None = None,
-        max_iter: int = 300,
+        max_iter: int = 1000,
         tol: float = 1e-3,
         progress: bool = False,
         random_state: int | np.random.Generator | np.random.RandomState | None = 0,
@@ -138,142 +151,158 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         tags.input_tags.pairwise = bool(self.symmetric)
         return tags
 
-    def _derived(self) -> Family:
-        given = {
-            name: value
-            for name in _CHANNEL_ARGUMENTS
-            if (value := getattr(self, name)) is not None and value is not False
-        }
-        channel = self.channel
-        if channel is None and not {"h", "likelihood"} & set(given):
-            channel, given = DEFAULT_CHANNEL, {"noise": DEFAULT_NOISE} | given
-        if isinstance(channel, Fisher):
-            if given:
-                raise InputError(f"The channel is already derived, so it takes no {', '.join(given)}.")
-            fisher = channel
-        else:
-            is_text = all(isinstance(value, str | bool | None) for value in (channel, *given.values()))
-            fisher = (_derive_once if is_text else derive)(channel, time_limit=self.time_limit, **given)
-        if fisher.index > 1:
-            raise InputError(f"This channel has index {fisher.index}, and FisherPCA needs index 1. Use SpikedModel.")
-        return fisher.engine.family
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
 
     def fit(
         self,
         X: MatrixLike,
         y: object = None,
         *,
+        covariates: Any = None,
         row_offset: ArrayLike | None = None,
         column_offset: ArrayLike | None = None,
     ) -> Self:
         """Fit an array, a data frame, a sparse matrix, a networkx graph, an AnnData or a file.
 
-        `row_offset` and `column_offset` are known offsets, such as log size factors, and are then not learned.
-        If they and the data both have names, they are matched by them. `y` is ignored.
+        `covariates` have a row for each row of the data, and an effect on each column, which the scores then lack.
+        Text and categories become indicators. `row_offset` and `column_offset` are known offsets, such as log size
+        factors, and are then not learned. Whatever has names is matched with the data by them. `y` is ignored.
         """
+        vars(self).pop("_fitted", None)  # a fit that is refused must not leave half of an earlier one
         share = 0.0 if self.holdout is None else real(self.holdout, "holdout", 0)
         if share >= 1:
             raise InputError("holdout is a share of the entries, and must be below 1.")
-        family = self._derived()
         data, rows, columns = inputs.fitted_data(self, X, self.symmetric)
+        if data.symmetric and covariates is not None:
+            raise InputError("A symmetric matrix takes no covariates.")
+        given = {name: getattr(self, name) for name in _CHANNEL_ARGUMENTS}
+        given = {name: value for name, value in given.items() if value is not None and value is not False}
         most = min(MAX_COMPONENTS, *data.shape)
         with tqdm(disable=not self.progress, unit=" steps", leave=False) as bar, _numerics():
+            laws = column_laws(self.channel, given, self.time_limit, columns, data.shape[COLUMNS])
+            owners, offsets = owners_and_offsets(laws, data, self.channel, given, (self.per_row, self.per_column))
+            offsets = offsets if self.offsets is None else self.offsets
+            known = inputs.known_offsets(offsets, (row_offset, column_offset), data, (rows, columns))
+            self._coding, design = CovariateCoding.learned(covariates, rows, data.shape[ROWS], known[COLUMNS] is None)
             settings = Settings(
                 rank=None if self.n_components is None else whole(self.n_components, "n_components", 0, most),
-                known_offsets=inputs.known_offsets(self.offsets, (row_offset, column_offset), data, (rows, columns)),
-                owners=inputs.owners(family, (self.per_row, self.per_column), data.symmetric),
+                known_offsets=known,
+                covariates=design,
+                owners=owners,
                 most_steps=whole(self.max_iter, "max_iter"),
                 tolerance=real(self.tol, "tol", 0, strict=True),
                 rng=generator(self.random_state),  # type: ignore[arg-type]  # numpy takes a RandomState too
                 on_step=lambda rank: (bar.set_postfix(components=rank, refresh=False), bar.update()),
             )
-            fitting, self.holdout_ = _fitted(family, data, settings, share)
-        self.row_names_, self.column_names_ = rows, columns
-        self._needs_row_offset = row_offset is not None
-        self._keep(family, fitting)
-        return self
-
-    def _keep(self, family: Family, fitting: Fitting) -> None:
-        model = fitting.model
-        self._family, self._model, self._learner = family, model, fitting.learner
-        self._axes, self._spectrum = results.principal_axes(model), fitting.spectrum
-        self._is_rough = fitting.is_spectral and model.rank > 0
-        self.n_components_ = self._n_features_out = model.rank
-        self.singular_values_ = self._axes.values
-        self.scores_, self.score_variances_ = model.side(ROWS).along(self._axes.to_scores)
-        self.components_, self.component_variances_ = (a.T for a in model.side(COLUMNS).along(self._axes.to_components))
-        if self._is_rough:
-            self.score_variances_ = self.component_variances_ = None  # type: ignore[assignment]
-        self.row_offset_, self.column_offset_ = model.offsets()
-        self.parameters_ = {name: value if np.ndim(value) else float(value) for name, value in model.theta.items()}
-        self.converged_, self.n_iter_, self.warnings_ = fitting.converged, fitting.steps, fitting.remarks()
+            fitting, self.holdout_ = run(laws, data, settings, share)
+            fitted, self._axes = FittedModel.of(fitting.prepared), principal_axes(fitting.model)
+            vars(self).update(attributes(fitting, fitted, self._axes, self._coding))
+        self.row_names_, self.column_names_, self.covariate_names_ = rows, columns, self._coding.names
+        self._needs_row_offset, self._looks, self._embedding = row_offset is not None, fitting.looks, fitting.embedding
+        self._fitted, self._n_features_out = fitted, self.n_components_
+        self.warnings_ = remarks.on_the_fit(fitting, is_rank_chosen=self.n_components is None)
         for message in self.warnings_:
             warn(message)
         if not self.converged_:
-            self.warnings_.append(
-                f"The fit had not settled after {self.n_iter_} steps. Raise max_iter (--steps), or ask for fewer "
-                "components: a weak one changes slowly."
-            )
+            self.warnings_.append(remarks.on_convergence(fitting))
             warn(self.warnings_[-1], ConvergenceWarning)
+        return self
 
-    def fit_transform(self, X: MatrixLike, y: object = None, **offsets: Any) -> Array:
-        """Fit, and return the scores of the rows."""
-        return self.fit(X, **offsets).scores_.copy()
+    def fit_transform(self, X: MatrixLike, y: object = None, **known: Any) -> Array:
+        """Fit, and return the scores of the rows. The keywords are those of `fit`."""
+        return self.fit(X, **known).scores_.copy()
 
-    def _projected(self, X: MatrixLike, row_offset: ArrayLike | None) -> tuple[Observations, LowRankModel]:
+    def _new_rows(self, X: MatrixLike, covariates: Any, row_offset: Any) -> tuple[Observations, Array, Array]:
+        """Return new rows as the fit sees them, with their covariates and their known offsets."""
         check_is_fitted(self)
-        data, names = inputs.new_rows(self, X, self.column_names_, self._model.symmetric)
+        fitted = self._fitted
+        data, names = inputs.new_rows(self, X, self.column_names_, fitted.model.symmetric)
         if self._needs_row_offset != (row_offset is not None):
             raise InputError("row_offset must be given here if, and only if, it was given to fit.")
-        known = None if row_offset is None else inputs.offset_values(row_offset, "row_offset", data.shape[ROWS], names)
-        typical = {name: float(np.median(value)) for name, value in self._model.theta.items()}
-        require_possible(
-            self._family, data, float(np.median(self.row_offset_) + np.median(self.column_offset_)), typical
-        )
+        known = inputs.offset_values(0 if row_offset is None else row_offset, "row_offset", data.shape[ROWS], names)
         with _numerics():
-            return data, results.projected(self._family, data, self._model, self._learner, known)
+            data, wild = fitted.as_seen(data)
+        for message in remarks.on_wild_entries(wild, data):
+            warn(message)
+        return data, self._coding.design(covariates, names, data.shape[ROWS]), known / fitted.units.common
 
-    def transform(self, X: MatrixLike, *, row_offset: ArrayLike | None = None) -> Array:
+    def transform(self, X: MatrixLike, *, covariates: Any = None, row_offset: ArrayLike | None = None) -> Array:
         """Return the scores of new rows, with the columns held. In a graph, a row lists links to the fitted nodes."""
-        return self._projected(X, row_offset)[1].side(ROWS).mean[:, :-1] @ self._axes.to_scores
+        data, design, known = self._new_rows(X, covariates, row_offset)
+        with _numerics():
+            if self._embedding is not None:
+                return self._embedding.factors(data, known) @ self._axes.to_scores
+            rows = self._fitted.projected(data, design, known).model.side(ROWS)
+        return rows.mean[:, rows.factors] @ self._axes.to_scores * self._fitted.units.common
 
-    def score(self, X: MatrixLike, y: object = None, *, row_offset: ArrayLike | None = None) -> float:
+    def score(
+        self, X: MatrixLike, y: object = None, *, covariates: Any = None, row_offset: ArrayLike | None = None
+    ) -> float:
         """Return a lower bound on the log-likelihood of some rows, for each observed entry.
 
         Their factors are averaged out, so a needless component does not raise it.
         """
-        data, model = self._projected(X, row_offset)
-        return results.evidence(self._family, data, model)
+        fitted = self._predictive()
+        data, design, known = self._new_rows(X, covariates, row_offset)
+        with _numerics():
+            return fitted.projected(data, design, known).evidence(data)
+
+    def _predictive(self) -> FittedModel:
+        """Return the model, unless it only embeds the rows."""
+        check_is_fitted(self)
+        if self._embedding is not None:
+            raise InputError(remarks.SPECTRAL)
+        return self._fitted
 
     def fitted_mean(self, rows: ArrayLike | None = None, columns: ArrayLike | None = None) -> Array:
         """Return E[Y] at every entry, missing or not; or at the positions that `rows` and `columns` list."""
-        check_is_fitted(self)
-        if self._is_rough:
-            raise InputError(ROUGH)
-        shape = len(self.row_offset_), len(self.column_offset_)
+        fitted, shape = self._predictive(), (len(self.scores_), len(self.scale_))
         if rows is None and columns is None:
             require_memory(8 * shape[0] * shape[1], "The fitted mean", "Ask for some rows and columns.")
-            return results.fitted_mean(self._family, self._model)
+            return fitted.mean()
         places = inputs.positions(rows, columns, shape)
-        return results.mean_at(self._family, self._model, *(p.ravel() for p in places)).reshape(places[0].shape)
+        return fitted.mean_at(*(place.ravel() for place in places)).reshape(places[0].shape)
 
-    def plot(self, ax: "Axes | None" = None, *, color: ArrayLike | None = None) -> "Axes":
-        """Draw the first two scores of each row, coloured by a number or a label for each."""
-        from symlr.plots.pca import draw_scores
+    def inverse_transform(self, X: MatrixLike, *, covariates: Any = None, row_offset: ArrayLike | None = None) -> Array:
+        """Return E[Y] for rows with these scores. Covariates and offsets that are not given are the fitted rows' mean.
+
+        So ``inverse_transform(scores_)`` is the table without the covariates' effects and the rows' own levels.
+        """
+        fitted, (scores, names, _) = self._predictive(), read_array(X, "the scores")
+        if scores.ndim != 2 or scores.shape[1] != self.n_components_ or not np.isfinite(scores).all():
+            raise InputError(f"The scores must be finite, with {self.n_components_} in each row.")
+        own, unit = fitted.model.side(ROWS), fitted.units.common
+        lines = np.tile(own.mean.mean(axis=0), (len(scores), 1))
+        lines[:, own.factors] = scores / unit @ np.linalg.pinv(self._axes.to_scores)
+        if covariates is not None:
+            lines[:, : own.covariates] = self._coding.design(covariates, names, len(scores))
+        if row_offset is not None:
+            level = np.mean(fitted.model.offsets()[ROWS] - own.mean[:, -1])  # the part of μ that `row_offset_` holds
+            lines[:, -1] = inputs.offset_values(row_offset, "row_offset", len(scores), names) / unit - level
+        return fitted.with_rows(lines).mean()
+
+    def plot(self, ax: "Axes | None" = None, *, color: ArrayLike | None = None, biplot: bool = False) -> "Axes":
+        """Draw the first two scores of each row, coloured by a number or a label for each.
+
+        A `biplot` has arrows too, for the columns that those components move most.
+        """
+        from symlr.plots.pca import draw_loadings, draw_scores
 
         check_is_fitted(self)
-        return draw_scores(self.scores_, inputs.colors(color, self.row_names_), ax)
+        colors = inputs.colors(color, self.row_names_, len(self.scores_))
+        ax = draw_scores(self.scores_, self.explained_deviance_ratio_, colors, ax)
+        if biplot:
+            loadings = self.components_ / np.where(self.scale_ > 0, self.scale_, 1)
+            draw_loadings(self.scores_, loadings, self.column_names_, ax)
+        return ax
 
     def plot_spectrum(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the top of the Fisher matrix's spectrum with the offsets alone, against the edge of its noise."""
-        from symlr.plots.pca import draw_outliers
+        """Draw why the rank was chosen: at each look, the top of the Fisher matrix's spectrum against its noise."""
+        from symlr.plots.pca import draw_looks
 
         check_is_fitted(self)
-        assert self._spectrum is not None
-        return draw_outliers(self._spectrum, ax)
-
-
-_derive_once = lru_cache(maxsize=16)(derive)  # a grid search fits the same channel many times
+        return draw_looks(self._looks, self.n_components_, self.n_components is None, ax)
 
 
 @contextmanager
@@ -281,35 +310,3 @@ def _numerics() -> Iterator[None]:
     """Give BLAS one thread, as the products are small. A trial step may overflow, and is then not taken."""
     with threadpool_limits(1), np.errstate(all="ignore"):
         yield
-
-
-def _fitted(family: Family, data: Observations, settings: Settings, share: float) -> tuple[Fitting, Fields | None]:
-    """Return the finished fit, and how well it predicted a share of the entries before it saw them."""
-    if not is_large_and_sparse(data) and repays(_EVALUATIONS * sum(data.counts)):
-        from symlr.compiled.fused.family import averaging_kernel
-
-        family = copy(family)
-        family.averaging = averaging_kernel(family, list(zip(NODES, WEIGHTS, strict=True)))
-    if not share:
-        fitting = Fitting(family, data, settings)
-        fitting.fit_offsets()
-        fitting.fit_components()
-        fitting.finish()
-        return fitting, None
-    is_hidden = random_veil(data.shape, data.symmetric, share, settings.rng)
-    fitting = Fitting(family, data, settings)
-    whole_data = fitting.data
-    hidden = whole_data.without(lambda rows, columns: ~is_hidden(rows, columns)).sample(_HIDDEN_SAMPLE, settings.rng)
-    if not len(hidden.values):
-        raise InputError(f"A holdout of {share:g} hides none of the entries. Raise it.")
-    fitting.see(whole_data.without(is_hidden))
-    fitting.fit_offsets()
-    fitting.finish()
-    plain = results.prediction_quality(family, fitting.model, hidden)
-    fitting.fit_components()
-    fitting.finish()
-    found = results.prediction_quality(family, fitting.model, hidden)
-    fitting.see(whole_data)
-    fitting.finish()
-    names = ("error", "log_likelihood", "offsets_error", "offsets_log_likelihood")
-    return fitting, Fields(zip(names, (*found, *plain), strict=True))

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
@@ -12,11 +14,10 @@ from sklearn.utils.validation import check_array, validate_data
 from symlr.api.data import MatrixLike, Names, is_graph, matching, read_data, read_input, read_vector
 from symlr.errors import InputError
 from symlr.files import Labelled
-from symlr.language.tokens import plain_name
 from symlr.matrices.listed import ListedEntries
 from symlr.matrices.observed import DenseData, SparseData
 from symlr.pca.observations import COLUMNS, ROWS, Observations, observations
-from symlr.protocols import Array, Family
+from symlr.protocols import Array
 
 _LEARNED = {"both": (True, True), "rows": (True, False), "columns": (False, True), "none": (False, False)}
 
@@ -112,29 +113,15 @@ def known_offsets(
     return offsets(ROWS, "row_offset"), offsets(COLUMNS, "column_offset")
 
 
-def colors(given: ArrayLike | None, names: Names) -> ArrayLike | None:
-    """Return a series of labels or numbers in the order of the rows' `names`."""
-    if (index := getattr(given, "index", None)) is None or callable(index):
-        return given
-    return np.asarray(given)[matching(list(map(str, index)), names, "color", "the data")]
-
-
-def owners(family: Family, lists: Sequence[str | Sequence[str] | None], symmetric: bool) -> dict[str, int]:
-    """Return the side to which each parameter of `per_row` and `per_column` belongs."""
-    for name in sorted(family.whole | family.placing)[:1]:
-        kind = "is a whole number" if name in family.whole else "sets which values can occur"
-        raise InputError(f"{name} {kind}, so it is not learned. Write its value, or use --set {name}=VALUE.")
-    found: dict[str, int] = {}
-    for side, names in enumerate(lists):
-        for given in names.split(",") if isinstance(names, str) else names or ():
-            name = plain_name(str(given).strip())
-            if name not in family.names:
-                raise InputError(f"The channel has no parameter {name!r}. It has {', '.join(family.names) or 'none'}.")
-            if found.setdefault(name, side) != side:
-                raise InputError(f"{name} cannot be both per_row and per_column. Write it as a product of two.")
-    if found and symmetric:
-        raise InputError("A symmetric matrix takes no per_row or per_column parameters.")
-    return found
+def colors(given: Any, names: Names, count: int) -> pd.Series | None:
+    """Return a label or a number for each of `count` rows, in the order of their `names`."""
+    if given is None:
+        return None
+    if np.shape(given) != (count,):
+        raise InputError(f"color needs one value for each of the {count} rows.")
+    if not isinstance(given, pd.Series):
+        return pd.Series(given).infer_objects()
+    return given.iloc[matching(list(map(str, given.index)), names, "color", "the data")]
 
 
 def positions(rows: ArrayLike | None, columns: ArrayLike | None, shape: tuple[int, int]) -> Sequence[Array]:

@@ -31,6 +31,7 @@ from symlr.symbolic.maps.smooth import Piece
 
 _TRIAL_SIGNALS = np.array([-0.7, -0.04, 0.03, 0.6])  # at which a formula for a moment must match the quadrature
 _TYPICAL_DEPTH, _TYPICAL_COUNT = 9, 41  # outputs within exp(-9) of the peak's density are typical; so many are kept
+_NEAR_END = 1e-6  # a distance from an end of the support, within which a bounded density is level
 _ROUNDING_OF_ZERO = 1e-13  # a mean that is this small beside E|Y| is zero by symmetry
 
 Part = TypeVar("Part", Piece, Atom, Lattice)
@@ -211,6 +212,24 @@ class ChannelFamily:
         """Return where the score's own sums and integrals have their mass, which moves with the parameters."""
         guess = Scope.guessed(sp.Tuple(*scores.formulas))
         return Scope({}, [*self._scope.peaks, *guess.peaks], [*self._scope.steps, *guess.steps])
+
+    def open_ends(self) -> list[float]:
+        """Return the ends of the support that have no mass, and where the density is 0 or infinite, as a beta's is.
+
+        `log_likelihood` takes such a value for the nearest float inside, where the density is still far from level.
+        """
+        signals, *theta = self._arguments(self.start, _TRIAL_SIGNALS)[0]
+        masses, found = [*self._likelihood.atoms, *self._likelihood.lattices], []
+        for piece in self._cases.pieces:
+            for end, inwards in (piece.lo, _NEAR_END), (piece.hi, -_NEAR_END):
+                if not (end.is_number and end.is_finite):
+                    continue
+                at = np.full(len(signals), float(end))
+                if any(case.match(np.finfo(float).eps, at, signals, *theta)[0].any() for case in masses):
+                    continue
+                there, near = (self.log_likelihood(y, signals, self.start) for y in (at, at + inwards))
+                found += [float(end)] if (np.abs(there - near) > 1).any() else []
+        return found
 
     def typical_outputs(self, theta: Mapping[str, float]) -> list[float]:
         """Return values of y spread over the bulk of every case: some of those at which the quadrature looks."""

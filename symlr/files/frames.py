@@ -24,7 +24,7 @@ _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", 
 
 def from_frame(frame: "DataFrame", what: str, advice: str = "Drop it with .drop(columns={!r})") -> Labelled:
     """Return a frame's numbers and names. `advice` says how to leave out a list of columns."""
-    wrong = [at for at, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf" and _is_worded(frame.iloc[:, at])]
+    wrong = [at for at, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf" and is_worded(frame.iloc[:, at])]
     if wrong:
         labels = frame.columns[wrong].tolist()
         kind = {"M": "dates", "m": "durations", "c": "complex numbers"}.get(frame.dtypes.iloc[wrong[0]].kind, "text")
@@ -37,7 +37,8 @@ def from_frame(frame: "DataFrame", what: str, advice: str = "Drop it with .drop(
     return Labelled(values, list(map(str, frame.index)), list(map(str, frame.columns)))
 
 
-def _is_worded(column: "Series") -> bool:
+def is_worded(column: "Series") -> bool:
+    """Whether a column holds anything but numbers and gaps."""
     from pandas.api.types import infer_dtype
 
     return infer_dtype(column.dropna().astype(object)) not in _NUMBERS
@@ -61,6 +62,15 @@ def _library(module: str, path: PathLike) -> ModuleType:
         return import_module(module)
     except ImportError:
         raise InputError(f"Reading {path} needs {module}: install symlr with its extra 'files'.") from None
+
+
+def h5ad_annotations(path: PathLike) -> "DataFrame":
+    """Read what a file of scanpy's says about each observation."""
+    anndata = _library("anndata", path)
+    with decoding(path, ".h5ad"):
+        data = anndata.read_h5ad(path, backed="r")
+        data.file.close()
+        return data.obs
 
 
 def read_h5ad(path: PathLike, layer: str | None) -> Labelled:
@@ -87,7 +97,7 @@ def read_parquet(path: PathLike, options: FileOptions) -> Labelled:
     headings = list(map(str, frame.columns))
     chosen = options.pick(path, headings, len(headings))
     if is_unnamed := isinstance(frame.index, pd.RangeIndex) and frame.index.start == 0:
-        texts = [at for at in range(len(headings)) if _is_worded(frame.iloc[:, at]) and (at == 0 or at in chosen)]
+        texts = [at for at in range(len(headings)) if is_worded(frame.iloc[:, at]) and (at == 0 or at in chosen)]
         is_index = INDEX_HEADING.fullmatch(headings[0]) and frame.dtypes.iloc[0].kind in "iu"
         naming = 0 if is_index else min(texts, default=None)
         if naming is not None and frame.iloc[:, naming].is_unique and (naming == 0 or texts == [naming]):

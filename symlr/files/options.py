@@ -50,7 +50,7 @@ class FileOptions:
             raise InputError(f"--unlisted must be 0, or nan for missing, not {self.unlisted!r}.")
         if self.skip is not None and not (isinstance(self.skip, int) and self.skip >= 0):
             raise InputError(f"--skip must be a whole number from 0 up, not {self.skip!r}.")
-        if self.columns is not None and not _labels(self.columns):
+        if self.columns is not None and not column_labels(self.columns):
             raise InputError("--columns names no column.")
 
     @property
@@ -60,21 +60,24 @@ class FileOptions:
 
     def are_named_in(self, cells: Sequence[str]) -> bool:
         """Tell whether a line holds every chosen name, and so is the header. Small numbers may count columns."""
-        labels = {*_labels(self.columns), *_labels(self.drop)}
+        labels = {*column_labels(self.columns), *column_labels(self.drop)}
         return not all(_place(label, len(cells)) for label in labels) and labels <= set(map(plain, cells))
 
     def pick(self, path: PathLike, headings: Sequence[str] | None, width: int) -> list[int]:
         """Return the positions of the chosen columns. A number that names no column counts them from 1."""
         known = [plain(heading) for heading in headings or ()]
-        dropped = {at for label in _labels(self.drop) for at in _find(path, label, known, width, "--drop")}
-        kept = [at for label in _labels(self.columns) for at in _find(path, label, known, width, "--columns")]
+        dropped = {at for label in column_labels(self.drop) for at in find_columns(path, label, known, width, "--drop")}
+        kept = [
+            at for label in column_labels(self.columns) for at in find_columns(path, label, known, width, "--columns")
+        ]
         chosen = [at for at in dict.fromkeys(kept or range(width)) if at not in dropped]
         if not chosen:
             raise InputError(f"--drop leaves no column of {path}.")
         return chosen
 
 
-def _labels(names: ColumnNames | None) -> tuple[str, ...]:
+def column_labels(names: ColumnNames | None) -> tuple[str, ...]:
+    """Return the names or the numbers in a list of columns."""
     if names is None:
         return ()
     cells = split_cells(names, ",") if isinstance(names, str) else names
@@ -85,7 +88,8 @@ def _place(label: str, width: int) -> int | None:
     return int(label) if label.isdecimal() and len(label) < 10 and 1 <= int(label) <= width else None
 
 
-def _find(path: PathLike, label: str, known: Sequence[str], width: int, flag: str) -> list[int]:
+def find_columns(path: PathLike, label: str, known: Sequence[str], width: int, flag: str) -> list[int]:
+    """Return the positions that a label names among the `known` headings, or else counts from 1."""
     if label in known:
         return [at for at, heading in enumerate(known) if heading == label]
     if place := _place(label, width):

@@ -83,12 +83,7 @@ def read_matrix(path: PathLike, **options: Any) -> Labelled:
         If the file cannot be read, or could be read in two ways. The message gives the place and the cause.
     """
     given = FileOptions(**options)
-    try:
-        kind = _kind(path)
-        lines = read_lines(path, given.encoding) if kind in ("text", ".mtx") else []
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    kind = _kind_of_text(path, lines[given.skip :] if given.skip else lines) or kind
+    kind, lines = opened(path, given)
     if given.variable is not None and kind in ("text", ".mtx", ".npy", ".parquet"):
         raise InputError(f"--variable chooses an array, a sheet or a layer, and {path} has none. Leave it out.")
     if kind == "text":
@@ -112,6 +107,16 @@ def read_matrix(path: PathLike, **options: Any) -> Labelled:
         return table
     chosen = given.pick(path, table.columns, table.values.shape[1])
     return Labelled(table.values[:, chosen], table.rows, table.columns and [table.columns[at] for at in chosen])
+
+
+def opened(path: PathLike, options: FileOptions) -> tuple[str, list[str]]:
+    """Return the suffix of a file's format, or "text", and its lines if it has any."""
+    try:
+        kind = _kind(path)
+        lines = read_lines(path, options.encoding) if kind in ("text", ".mtx") else []
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    return _kind_of_text(path, lines[options.skip :] if options.skip else lines) or kind, lines
 
 
 def _read_binary(path: PathLike, kind: str, variable: str | None) -> Labelled:

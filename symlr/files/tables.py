@@ -21,7 +21,7 @@ _ID_HEADING = re.compile(r"((.*[ _.])?id)?", re.IGNORECASE)  # or none, as above
 
 def read_table(sheet: Sheet, options: FileOptions) -> Labelled:
     """Return the matrix in a sheet."""
-    headings, rows, is_named = _layout(sheet, options)
+    headings, rows, is_named = table_layout(sheet, options)
     chosen = [at for at in options.pick(sheet.path, headings, sheet.width) if at > 0 or not is_named]
     if not (len(rows) and chosen):
         raise InputError(f"{sheet.path} holds names but no numbers.")
@@ -33,7 +33,7 @@ def read_table(sheet: Sheet, options: FileOptions) -> Labelled:
     return without_totals(sheet.path, without_padding(sheet, table, rows, chosen), options.totals)
 
 
-def _layout(sheet: Sheet, options: FileOptions) -> tuple[list[str] | None, Array, bool]:
+def table_layout(sheet: Sheet, options: FileOptions) -> tuple[list[str] | None, Array, bool]:
     """Return each column's heading, the rows of data, and whether the first column names them."""
     top, lead, is_worded = find_start(sheet)
     cells, rows = sheet.cells(top), _without_notes(sheet, sheet.rows[sheet.rows >= top])

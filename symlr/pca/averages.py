@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from symlr.matrices.observed import Entries
 from symlr.numerics.entrywise import chosen
-from symlr.protocols import Array, Family, Parameters
+from symlr.pca.laws import EntryLaw
+from symlr.pca.model import LowRankModel
+from symlr.protocols import Array, Parameters
 
 # The Gauss-Hermite rule of three nodes, which is exact up to the fifth degree.
 NODES = (0.0, 3**0.5, -(3**0.5))
@@ -22,8 +25,14 @@ def averaged(values: list[Array]) -> Array:
     return WEIGHTS[0] * values[0] + WEIGHTS[1] * (values[1] + values[2])
 
 
+def expected_log_likelihood(family: EntryLaw, model: LowRankModel, sample: Entries) -> float:
+    """Return the mean of E log p(y | w) over a sample of the entries."""
+    points, theta = nodes(*model.signal(sample.rows, sample.columns)), model.parameters(sample.rows, sample.columns)
+    return float(averaged([family.log_likelihood(sample.values, w, theta) for w in points]) @ sample.shares)
+
+
 def slope_and_information(
-    family: Family, y: Array, mean: Array, variance: Array, theta: Parameters
+    family: EntryLaw, y: Array, mean: Array, variance: Array, theta: Parameters
 ) -> tuple[Array, Array]:
     """Return G = E ∂_w log p(y | w) and H = E I(w), for w ~ N(mean, variance).
 
@@ -41,7 +50,7 @@ def slope_and_information(
     return slope, information
 
 
-def _by_arrays(family: Family, y: Array, mean: Array, variance: Array, theta: Parameters) -> tuple[Array, Array]:
+def _by_arrays(family: EntryLaw, y: Array, mean: Array, variance: Array, theta: Parameters) -> tuple[Array, Array]:
     points = nodes(mean, variance)
     slope = averaged([family.slope(y, w, theta) for w in points])
     information = averaged([family.information(w, theta) for w in points])

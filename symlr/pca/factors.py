@@ -8,28 +8,53 @@ from symlr.pca.scoring import scaled_inverse
 from symlr.protocols import Array
 
 _TINY = 1e-12  # a factor's variance over the greatest, at which one that the data do not support is held
+_VAGUE = 10  # a vague prior's variance over the mean square of the estimates, which it then hardly shrinks
 
 
 def learn_prior(model: LowRankModel, side: int) -> None:
     """Centre a side's lines where that leaves w as it is, move μ, and set the prior to the beliefs' second moment."""
-    own, other, rank = model.side(side), model.side(1 - side), model.rank
-    centre = own.mean.mean(axis=0)
+    own, other = model.side(side), model.side(1 - side)
+    centre, factors = own.mean.mean(axis=0), own.factors
     if own.learns_offset:
         # Newton's step for μ. A line that has just been updated has Σ_j G_ij = (K x)_a, the pull of its prior.
-        precision = scaled_inverse(own.prior)[rank]
-        model.level += float(precision @ centre / own.information.mean())
+        precision = scaled_inverse(own.prior[own.free, own.free])[-1]
+        pull = precision @ centre[own.free]
+        model.level += float(pull / (own.information.mean() + 1 / own.least_vague))
         # Where the factors cannot be centred, the prior expects a part of the offsets' mean, and the rest moves to μ.
-        shift = float(centre[rank] if other.learns_offset else precision @ centre / precision[rank])
+        shift = float(centre[-1] if other.learns_offset else pull / precision[-1])
         model.level += shift * (2 if model.symmetric else 1)
-        own.mean[:, rank] -= shift
-    if other.learns_offset and rank:  # u_i·v_j = (u_i - c)·v_j + c·v_j, and the last term is an offset
-        own.mean[:, :rank] -= centre[:rank]
-        shear = np.eye(rank + 1)
-        shear[:rank, rank] = model.signs * centre[:rank]
+        own.mean[:, -1] -= shift
+    if other.learns_offset and model.rank:  # u_i·v_j = (u_i - c)·v_j + c·v_j, and the last term is an offset
+        own.mean[:, factors] -= centre[factors]
+        shear = np.eye(len(centre))
+        shear[factors, -1] = model.signs * centre[factors]
         other.change_basis(shear)
         if model.symmetric:
-            model.level += float(centre[:rank] @ shear[:rank, rank])
+            model.level += float(centre[factors] @ shear[factors, -1])
+    if side == ROWS and own.covariates and own.unknowns:
+        _leave_to_covariates(own, other)
     own.prior = own.second_moment()
+    _make_vague(own)
+
+
+def _leave_to_covariates(rows: Side, columns: Side) -> None:
+    """Move the part of the rows' factors and offsets that the covariates predict into the coefficients."""
+    known = slice(rows.covariates)
+    slopes = np.zeros((rows.covariates, rows.mean.shape[1]))
+    slopes[:, rows.free] = np.linalg.lstsq(rows.mean[:, known], rows.mean[:, rows.free])[0]
+    rows.mean -= rows.mean[:, known] @ slopes
+    shear = np.eye(rows.mean.shape[1])
+    shear[rows.factors, known] = slopes[:, rows.factors].T
+    columns.change_basis(shear)
+    columns.mean[:, known] += slopes[:, -1]
+
+
+def _make_vague(side: Side) -> None:
+    """Give the coefficients, and offsets that are unrelated, a wide prior: it only keeps them finite."""
+    vague = list(range(side.covariates if side.learns_coefficients else 0))
+    vague += [-1] if side.has_unrelated_offsets else []
+    side.prior[vague], side.prior[:, vague] = 0, 0
+    side.prior[vague, vague] = np.maximum(_VAGUE * np.mean(side.mean[:, vague] ** 2, axis=0), side.least_vague)
 
 
 def _roots(second: Array) -> tuple[Array, Array]:
@@ -39,16 +64,19 @@ def _roots(second: Array) -> tuple[Array, Array]:
     return (vectors * roots).T, vectors / roots
 
 
-def _with_offset(matrix: Array) -> Array:
-    """Extend a map of the factors by the identity on the offset."""
-    whole = np.zeros((matrix.shape[0] + 1, matrix.shape[1] + 1))
-    whole[:-1, :-1], whole[-1, -1] = matrix, 1
-    return whole
+def _map_factors(side: Side, matrix: Array) -> None:
+    """Apply a map to the factors, and leave the other coordinates as they are."""
+    whole = np.zeros(np.add(matrix.shape, side.covariates + 1))
+    whole[side.covariates : -1, side.covariates : -1], whole[-1, -1] = matrix, 1
+    whole[: side.covariates, : side.covariates] = np.eye(side.covariates)
+    side.change_basis(whole)
 
 
 def align(model: LowRankModel) -> None:
     """Turn the factors so that both sides have the same diagonal prior, with falling variances. No w changes."""
-    (left, left_inverse), (right, right_inverse) = (_roots(model.side(s).prior[:-1, :-1]) for s in (ROWS, COLUMNS))
+    factors = model.side(ROWS).factors
+    left, left_inverse = _roots(model.side(ROWS).prior[factors, factors])
+    right, right_inverse = _roots(model.side(COLUMNS).prior[factors, factors])
     if model.symmetric:
         values, vectors = np.linalg.eigh(left * model.signs @ left.T)
         order = np.argsort(-np.abs(values))
@@ -57,12 +85,12 @@ def align(model: LowRankModel) -> None:
         of_rows, values, of_columns = np.linalg.svd(left @ right.T)
         maps = [left_inverse @ of_rows * values**0.5, right_inverse @ of_columns.T * values**0.5]
     for side, matrix in zip(model.sides, maps, strict=True):
-        side.change_basis(_with_offset(matrix))
+        _map_factors(side, matrix)
 
 
 def _known_share(side: Side) -> Array:
-    known = side.information @ side.mean[:, :-1] ** 2
-    return known / (known + side.information @ np.einsum("nii->ni", side.covariance)[:, :-1])
+    known = side.information @ side.mean[:, side.factors] ** 2
+    return known / (known + side.information @ np.einsum("nii->ni", side.covariance)[:, side.factors])
 
 
 def reliabilities(model: LowRankModel) -> Array:
@@ -74,7 +102,7 @@ def keep_factors(model: LowRankModel, kept: Array) -> None:
     """Drop the factors for which `kept` is false."""
     model.signs = model.signs[kept]
     for side in model.sides:
-        side.change_basis(_with_offset(np.eye(len(kept))[:, kept]))
+        _map_factors(side, np.eye(len(kept))[:, kept])
 
 
 def add_factors(model: LowRankModel, means: list[Array], variances: list[Array], signs: Array) -> None:
@@ -82,16 +110,7 @@ def add_factors(model: LowRankModel, means: list[Array], variances: list[Array],
     old, new = model.rank, model.rank + len(signs)
     model.signs = np.append(model.signs, signs)
     for side, mean, variance in zip(model.sides, means, variances, strict=True):
-        side.change_basis(_with_offset(np.eye(old, new)))
-        side.mean[:, old:new] = mean
-        side.prior[old:new, old:new] = np.diag(variance)
+        _map_factors(side, np.eye(old, new))
+        added = slice(side.covariates + old, -1)
+        side.mean[:, added], side.prior[added, added] = mean, np.diag(variance)
         side.pace[:], side.last_step[:] = 1, 0
-
-
-def spectral_variances(model: LowRankModel) -> None:
-    """Give each line the covariance that it would have if H were r_i c_j, with the factors taken as independent."""
-    diagonal = np.arange(model.rank)
-    for number, side in enumerate(model.sides):
-        other = model.side(1 - number)
-        curvature = np.outer(side.information, other.information @ other.mean[:, :-1] ** 2 / other.information.sum())
-        side.covariance[:, diagonal, diagonal] = 1 / (1 / np.diag(side.prior)[:-1] + curvature)

@@ -1,148 +1,121 @@
-"""The outline of a fit of Y_ij ~ p(· | w_ij; θ), with w_ij = μ + a_i + b_j + u_i·v_j.
+"""The outline of a fit of Y_ij ~ p_j(· | w_ij; θ), with w_ij = μ + a_i + b_j + z_i·β_j + u_i·v_j.
 
-1. Find the one w and θ that suit all entries best (`start`).
-2. Fit the offsets by Fisher scoring (`scoring`, which has the Onsager term), with their priors (`factors`) and θ
-   (`parameters`).
-3. Add a component for each outlier of the Fisher matrix at the current fit (`spectrum`).
+1. Put the columns in their units, and find the one w and θ that suit the entries of each law best (`preparation`).
+2. Fit the offsets and β by Fisher scoring (`scoring`, which has the Onsager term), with their priors (`factors`), the
+   size of the noise (`noise`) and the rest of θ (`parameters`).
+3. Add a component for each outlier of the Fisher matrix at the current fit (`spectrum`, or `narrow`).
 4. Go on scoring, and drop the components that fade. Then look again, from step 3.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import NamedTuple
 
 import numpy as np
 
 from symlr.errors import InputError
-from symlr.pca import factors, sparse, start
-from symlr.pca.model import LowRankModel, Side
+from symlr.pca import factors, narrow, sparse
+from symlr.pca.averages import expected_log_likelihood
+from symlr.pca.embedding import Embedding
+from symlr.pca.laws import ColumnLaw, entry_law
+from symlr.pca.noise import ExcessLearner, ScaleLearner
 from symlr.pca.observations import COLUMNS, ROWS, Observations
-from symlr.pca.parameters import LEVEL, ParameterLearner, sample_likelihood
+from symlr.pca.preparation import SAMPLE, Preparation, Settings
 from symlr.pca.scoring import Progress, update_side
 from symlr.pca.spectrum import FisherOperator, TopOfSpectrum, fisher_matrix, outliers
-from symlr.protocols import Array, Family
+from symlr.protocols import Array
 
 MAX_COMPONENTS = 100
-_MOST_CHOSEN = 30  # components, when the data choose
-_SAMPLE = 40_000  # entries from which the shared parameters are learned, to about half a percent
-_ROUGH = 0.03  # the tolerance while components are still being sought
+MOST_CHOSEN = 30  # components, when the data choose
+ROUGH = 0.03  # the tolerance while components are still being sought
 _MOST_ROUGH_STEPS = 20
-_MOST_LOOKS = 8  # at the Fisher matrix
+_MOST_LOOKS, _MOST_NARROW_LOOKS = 8, 30  # at the Fisher matrix; a narrow one may show one component at a time
+_TINY = 100  # in so few entries, or two columns, a component cannot be told from an excess, and the law is trusted
 _FADED = 0.02  # a reliability below which a component is dropped
 _LEAST_START = 0.2  # the share of its value with which a component starts, if it is asked for but lies in the bulk
-_RESTED = 4  # θ moves at every such step only, once its gains are within the tolerance
+_NARROW_START = 0.7  # the same among few lines, where the edge is high because the component itself raises it
+_HELD_STEPS, _LEAST_NOISE_LEFT = 3, 0.05  # see `_make_room`
+_RESTED = 4  # θ moves at every such step only, once its steps are within the tolerance
+_WINDOW = 30  # steps over which a fit that only trembles, as it does against the edge of a domain, is averaged
 _SHARPEST_SINGLE = 1e4  # |w| over the noise's scale, from which float32 is too coarse
-_SINGLE_RANGE = 1e12  # of the information and its inverse, within which squares fit float32
 
 
-@dataclass(frozen=True, eq=False)
-class Settings:
-    """What the user chose."""
+class Look(NamedTuple):
+    """A look at the Fisher matrix of a fit."""
 
-    rank: int | None
-    known_offsets: tuple[Array | None, Array | None]  # None for a side whose offsets are learned
-    owners: Mapping[str, int]  # the side of each parameter that has a value for each line
-    most_steps: int
-    tolerance: float  # on the mean squared step of the unknowns, in posterior variances
-    rng: np.random.Generator
-    on_step: Callable[[int], object] = field(default=lambda rank: None)
+    rank: int  # of that fit
+    values: Array  # the top singular values, over the threshold that noise seldom passes
+    edge: float  # where the top value of noise lies on average, over the same
 
 
 class Fitting:
     """A fit in progress. Call `fit_offsets`, `fit_components` and `finish`."""
 
-    def __init__(self, family: Family, data: Observations, settings: Settings) -> None:
-        self._family, self._settings, self._rng = family, settings, settings.rng
-        self.is_spectral = sparse.is_large_and_sparse(data)  # whether the fit stops at the Fisher matrix
-        if self.is_spectral and settings.owners:
-            raise InputError("A sparse matrix this large takes no per_row or per_column parameters.")
-        self.steps, self.converged = 0, False
-        self.spectrum: TopOfSpectrum | None = None  # with the offsets alone
-        self.see(data)
-        self.wild = start.wild_entries(family, data, self._sample)
-        if len(self.wild.rows):
-            self.see(data.without(start.veil_over(self.wild, data.shape)))
-        values, free = self._constant_fit()
-        level = values.pop(LEVEL)
-        start.require_possible(family, self.data, level + self._typical_offset, values)
-        self.learner = ParameterLearner(family, [name for name in free if name not in settings.owners])
-        self._unit, information = start.unit_of_signal(family, level + self._typical_offset, values)
-        self.model = self._first_model(level, values, 1 / _SINGLE_RANGE < information < _SINGLE_RANGE)
+    def __init__(self, laws: Sequence[ColumnLaw], data: Observations, settings: Settings) -> None:
+        self.prepared = Preparation(laws, data, settings)
+        self.model, self.family = self.prepared.model, entry_law(laws)
+        self._settings, self._rng = settings, settings.rng
+        self.steps = 0
+        self.unrest = np.inf  # the mean square of the last step, in the unknowns or in θ, whichever is greater
+        self.looks: list[Look] = []
+        self.embedding: Embedding | None = None  # how new rows get their factors, if the fit only embeds
+        self.null = self.model  # the fit with no components
+        self._noise: list[ScaleLearner | ExcessLearner] = [*self.prepared.scales]
+        is_tiny = not data.symmetric and (sum(data.counts) <= _TINY or min(data.shape) <= 2)
+        self._trusts_law = is_tiny and bool(self.prepared.excesses)
+        self.see(self.prepared.data)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the unknowns and θ have both settled."""
+        return self.unrest < self._settings.tolerance
 
     def see(self, data: Observations) -> None:
         """Go on with these entries."""
-        self.data, self._sample = data, data.sample(_SAMPLE, self._rng)
-        if not len(self._sample.values):
+        self.data, self.sample = data, data.sample(SAMPLE, self._rng)
+        if not len(self.sample.values):
             raise InputError("Every entry of the data is missing.")
-
-    @property
-    def _typical_offset(self) -> float:
-        return float(sum(np.median(known) for known in self._settings.known_offsets if known is not None))
-
-    def _constant_fit(self) -> tuple[dict[str, float], list[str]]:
-        sample, offsets = self._sample, self._settings.known_offsets
-        known = np.zeros(len(sample.values))
-        for given, lines in zip(offsets, (sample.rows, sample.columns), strict=True):
-            known += 0 if given is None else given[lines]
-        return start.constant_fit(self._family, sample, known, has_level=any(given is None for given in offsets))
-
-    def _first_model(self, level: float, theta: dict[str, float], is_single: bool) -> LowRankModel:
-        dtype, owners, shape = np.float32 if is_single else np.float64, self._settings.owners, self.data.shape
-        pairs = list(zip(shape, self._settings.known_offsets, strict=True))[: 1 if self.data.symmetric else 2]
-        sides = [Side.of_offsets(count, known, self._unit**2, dtype) for count, known in pairs]
-        values = {name: np.full(shape[owners[name]] if name in owners else (), x) for name, x in theta.items()}
-        return LowRankModel(sides, level, values, owners, dtype)
 
     def fit_offsets(self) -> None:
         """Fit the model with no components."""
-        self._refine(_ROUGH, _MOST_ROUGH_STEPS)
-        if self.is_spectral:
+        self._refine(ROUGH, _MOST_ROUGH_STEPS)
+        if self.prepared.is_spectral:
             self.finish()
+        self.null = deepcopy(self.model)
+        if self.prepared.excesses and not self._trusts_law:
+            self._noise += self.prepared.excesses
+            self._refine(ROUGH, _MOST_ROUGH_STEPS)
 
     def fit_components(self) -> None:
         """Add components until the Fisher matrix shows no more, or there are as many as were asked for."""
-        model, wanted = self.model, self._settings.rank
-        most = min(_MOST_CHOSEN, min(self.data.shape) - 1) if wanted is None else wanted
-        for look in range(1, _MOST_LOOKS + 1):
+        model, wanted, is_spectral = self.model, self._settings.rank, self.prepared.is_spectral
+        most = min(MOST_CHOSEN, min(self.data.shape) - 1) if wanted is None else wanted
+        is_narrow = narrow.is_narrow(model, self.data.shape) and not is_spectral
+        for looks_left in reversed(range(_MOST_NARROW_LOOKS if is_narrow else _MOST_LOOKS)):
             before, room = model.rank, most - model.rank
-            make = sparse.sparse_fisher_matrix if self.is_spectral else fisher_matrix
-            matrix = make(self._family, self.data, model)
-            found = outliers(matrix, model, room if wanted else 1, max(room, 1), self._rng)
-            self.spectrum = self.spectrum or found._replace(vectors=[])
-            is_last = self.is_spectral or not found.standing_out or look == _MOST_LOOKS
+            matrix = (sparse.sparse_fisher_matrix if is_spectral else fisher_matrix)(self.family, self.data, model)
+            if is_narrow:
+                found = narrow.narrow_outliers(matrix, model, self._trusts_law, self._rng)
+            else:
+                found = outliers(matrix, model, room if wanted else 1, max(room, 1), self._rng)
+            threshold = found.threshold or 1.0
+            self.looks.append(Look(before, found.values / threshold, found.edge / threshold))
+            is_last = is_spectral or not found.standing_out or not looks_left
             count = room if wanted and is_last else min(found.standing_out, room)
             if count:
                 self._add(matrix, found, count)
+            if count and is_spectral:
+                self.embedding = Embedding.of(self.family, self.data, self.null, model, matrix)
             del matrix
-            if count and not self.is_spectral:
-                self._refine(_ROUGH, _MOST_ROUGH_STEPS)
+            if count and not is_spectral:
+                self._refine(ROUGH, _MOST_ROUGH_STEPS)
             if is_last or not before < model.rank < most:
                 break
 
     def finish(self) -> None:
         """Go on until the fit has settled."""
-        if not (self.is_spectral and self.model.rank):
-            self.converged = self._refine(self._settings.tolerance, self._settings.most_steps)
-
-    def remarks(self) -> list[str]:
-        """Return what the user should know about how the fit was made."""
-        found, wild = [], self.wild
-        if len(wild.rows):
-            found.append(
-                f"The value {wild.values[0]:.6g} at row {wild.rows[0] + 1}, column {wild.columns[0] + 1} (counting "
-                "from 1) is far beyond all others in its row and its column, and beyond what the channel explains. "
-                f"It is treated as missing{f', as are {len(wild.rows) - 1} more' if len(wild.rows) > 1 else ''}."
-            )
-        if self.is_spectral:
-            found.append(
-                "This matrix is large and sparse, so the components are the outliers of its Fisher matrix, with no "
-                "Fisher scoring. They serve to embed and to cluster; fitted means and variances are withheld."
-            )
-        if self._settings.rank is None and self.model.rank == _MOST_CHOSEN:
-            found.append(
-                f"The search stopped at {_MOST_CHOSEN} components. Ask for more with n_components (--components), or "
-                "try a channel that allows more spread."
-            )
-        return found
+        if not (self.prepared.is_spectral and self.model.rank):
+            self._refine(self._settings.tolerance, self._settings.most_steps)
 
     def _add(self, matrix: FisherOperator, found: TopOfSpectrum, count: int) -> None:
         """Start components from outliers.
@@ -151,51 +124,78 @@ class Fitting:
         multiple of its vectors is √(s² - e²).
         """
         model, values = self.model, np.maximum(found.values[:count], np.finfo(np.float32).tiny)
-        shrunk = np.sqrt(np.maximum(values**2 - found.edge**2, (_LEAST_START * values) ** 2))
+        least = _NARROW_START if model.is_variational else _LEAST_START
+        shrunk = np.sqrt(np.maximum(values**2 - found.edge**2, (least * values) ** 2))
         units = [vectors[:, :count] / root[:, None] for vectors, root in zip(found.vectors, matrix.roots, strict=False)]
         means = [unit * np.sqrt(shrunk) for unit in units]
         variances = [np.mean(unit**2, axis=0) * (values + shrunk) / 2 for unit in units]
-        if not (model.symmetric or self.is_spectral):
+        if not (model.symmetric or self.prepared.is_spectral):
             means[COLUMNS][:] = 0  # their first step is then a tested one, and no w leaves the channel's domain
         factors.add_factors(model, means, variances, found.signs[:count])
-        if self.is_spectral:
-            factors.spectral_variances(model)
-        elif model.symmetric:
+        if model.symmetric and not self.prepared.is_spectral:
             self._shorten(count)
+        if model.is_variational:
+            self._make_room(found.values, count)
+
+    def _make_room(self, values: Array, count: int) -> None:
+        """Lower the noise to what the new components will leave, and hold it while they grow.
+
+        Among few lines they are much of what passed for noise, and under that much noise they would fade.
+        """
+        left = np.sum(values[count:] ** 2) / (np.sum(values**2) or 1)
+        for scale in self.prepared.scales:
+            scale.multiply(self.model, max(float(left), _LEAST_NOISE_LEFT))
+        for _ in range(_HELD_STEPS):
+            for side in (COLUMNS, ROWS):
+                self._update(side)
+            factors.align(self.model)
 
     def _shorten(self, count: int) -> None:
         """Shrink the new components for as long as that helps: J is linear in w only near the current fit."""
         new, best = self.model.side(ROWS).mean[:, -1 - count : -1], -np.inf
         for _ in range(_MOST_ROUGH_STEPS):
-            likelihood = sample_likelihood(self._family, [], self.model, self._sample).total()
+            likelihood = expected_log_likelihood(self.family, self.model, self.sample)
             if likelihood <= best > -np.inf:
                 new *= 2**0.5
                 return
             best = likelihood
             new /= 2**0.5
 
-    def _refine(self, tolerance: float, most_steps: int) -> bool:
-        """Take steps until they are within the tolerance, and return whether they came to be."""
-        model, gain = self.model, np.inf
+    def _refine(self, tolerance: float, most_steps: int) -> None:
+        """Take steps until they are within the tolerance."""
+        model, self.unrest, of_theta = self.model, np.inf, np.inf
+        earlier, unrests = None, []
         for step in range(min(most_steps, self._settings.most_steps - self.steps)):
-            passes = [self._update(side) for side in (COLUMNS, ROWS)[: len(model.sides)]]
-            movement, determined = sum(p.movement for p in passes), max(sum(p.determined for p in passes), 1)
+            passes, of_noise = [], 0.0
+            for side in (COLUMNS, ROWS)[: len(model.sides)]:
+                passes.append(self._update(side))
+                # At once, so that the other side has answered to the new noise when it is next measured.
+                of_noise = max([of_noise, *(learner.update(model) for learner in self._noise if learner.side == side)])
+            movement = sum(p.movement for p in passes) / max(sum(p.determined for p in passes), 1)
             if max(p.sharpness for p in passes) > _SHARPEST_SINGLE:
                 model.use(np.float64)
             has_dropped = self._tidy()
-            is_still = movement < tolerance * determined and not has_dropped
-            if gain > tolerance or is_still or step % _RESTED == 0:
-                gain = self._update_parameters(determined)
+            is_still = max(movement, of_noise) < tolerance
+            if of_theta >= tolerance or is_still or step % _RESTED == 0:
+                of_theta = self._update_parameters()
+            self.unrest = np.inf if has_dropped else float(np.max([movement, of_noise, of_theta]))
+            unrests.append(self.unrest)
+            if len(unrests) % _WINDOW == 0:
+                signal, variance = model.signal(self.sample.rows, self.sample.columns)
+                if earlier is not None and max(self.unrest, np.median(unrests[-_WINDOW:])) < ROUGH:
+                    net = float(np.nanmean((signal - earlier) ** 2 / variance))
+                    self.unrest = min(self.unrest, net / _WINDOW)  # at most a step's square, if the steps cancel
+                earlier = signal
             self.steps += 1
             self._settings.on_step(model.rank)
-            if is_still and gain <= tolerance:
-                return True
-        return False
+            if self.unrest < tolerance:
+                return
 
     def _update(self, side: int) -> Progress:
-        if self.is_spectral:
-            return sparse.update_offsets(self._family, self.data, self.model, side, self._unit)
-        progress = update_side(self._family, self.data, self.model, side)
+        if self.prepared.is_spectral:
+            return sparse.update_offsets(self.family, self.data, self.model, side, self.prepared.starts[0].reach)
+        watchers = [learner.watch for learner in self._noise if learner.side == side]
+        progress = update_side(self.family, self.data, self.model, side, watchers)
         factors.learn_prior(self.model, side)
         return progress
 
@@ -209,9 +209,10 @@ class Fitting:
         factors.keep_factors(self.model, kept)
         return True
 
-    def _update_parameters(self, determined: float) -> float:
-        """Take a step in θ, and return its size on the scale of the tolerance: twice the gain for each unknown."""
-        gain = self.learner.update_shared(self.model, self._sample)
-        gain *= max(sum(self.data.counts) / len(self._sample.values), 1)
-        gain += sum(self.learner.update_lines(self.data, self.model, side) for side in (ROWS, COLUMNS))
-        return 2 * gain / determined
+    def _update_parameters(self) -> float:
+        """Take a step in θ, and return its mean square in standard errors."""
+        steps = []
+        for learner in self.prepared.learners:
+            steps.append(learner.update_shared(self.model, self.sample))
+            steps += [learner.update_lines(self.data, self.model, side) for side in (ROWS, COLUMNS)]
+        return max(steps)

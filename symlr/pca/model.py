@@ -1,7 +1,7 @@
 """The state of a fit: a normal belief about each row and each column, their priors, and the channel's parameters."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -21,34 +21,52 @@ def chunks(count: int, size: int) -> Iterator[slice]:
 
 @dataclass(eq=False)
 class Side:
-    """The rows or the columns. A line is x = (u, a): its factors, and last its offset.
+    """The rows or the columns. A line is x = (z, u, a): its covariates or their coefficients, its factors, its offset.
 
-    Each has the belief N(mean, covariance), and all share the prior N(0, prior). An offset that is not learned is
-    known exactly, and the prior says nothing of it.
+    Each has the belief N(mean, covariance), and all share the prior N(0, prior). A row's covariates, and an offset that
+    is not learned, are known exactly, and the prior says nothing of them.
     """
 
-    mean: Array  # (n, rank + 1)
-    covariance: Array  # (n, rank + 1, rank + 1)
-    prior: Array  # (rank + 1, rank + 1)
+    mean: Array  # (n, covariates + rank + 1)
+    covariance: Array  # a square matrix of that size for each line
+    prior: Array  # and one for all
     learns_offset: bool
+    covariates: int = 0  # how many there are
+    learns_coefficients: bool = False  # true of the columns
+    has_unrelated_offsets: bool = False  # as columns in different units have: one says nothing about another
+    least_vague: float = 0.0  # the least prior variance of such an offset, and of a coefficient
     information: Array = field(init=False)  # Σ_j H_ij
     pace: Array = field(init=False)  # the share of a full step that each line takes
     last_step: Array = field(init=False)
 
     def __post_init__(self) -> None:
-        self.information, self.pace = np.ones(len(self.mean)), np.ones(len(self.mean))
+        self.information, self.pace = np.zeros(len(self.mean)), np.ones(len(self.mean))
         self.last_step = np.zeros_like(self.mean)
 
     @classmethod
-    def of_offsets(cls, count: int, known: Array | None, variance: float, dtype: DTypeLike) -> "Side":
-        """Return a side with no factors. Its offsets are `known`, or else learned from a prior of this variance."""
-        mean = np.zeros((count, 1)) if known is None else np.array(known, float)[:, None]
-        return cls(mean, np.zeros((count, 1, 1), dtype), np.full((1, 1), variance), learns_offset=known is None)
+    def without_factors(
+        cls, leading: Array, known: Array | None, variance: float, dtype: DTypeLike, *, learns_coefficients: bool
+    ) -> "Side":
+        """Return a side whose lines begin with `leading`. Its offsets are `known`, or else learned from this prior."""
+        count, size = len(leading), leading.shape[1] + 1
+        mean = np.column_stack([leading, np.zeros(count) if known is None else known])
+        covariance, prior = np.zeros((count, size, size), dtype), variance * np.eye(size)
+        return cls(mean, covariance, prior, known is None, size - 1, learns_coefficients, least_vague=variance)
+
+    @property
+    def factors(self) -> slice:
+        """Where in a line its factors are."""
+        return slice(self.covariates, self.mean.shape[1] - 1)
+
+    @property
+    def free(self) -> slice:
+        """The coordinates of a line that are learned."""
+        return slice(0 if self.learns_coefficients else self.covariates, self.factors.stop + self.learns_offset)
 
     @property
     def unknowns(self) -> int:
-        """How many of a line's first coordinates are learned."""
-        return self.mean.shape[1] - (0 if self.learns_offset else 1)
+        """How many they are."""
+        return self.free.stop - self.free.start
 
     def second_moment(self) -> Array:
         """Return the mean of E[x xᵀ] over the lines."""
@@ -56,10 +74,10 @@ class Side:
 
     def along(self, directions: Array) -> tuple[Array, Array]:
         """Return the means and the variances of the factors' products with the columns of `directions`."""
-        variances = np.empty((len(self.mean), directions.shape[1]))
+        variances, factors = np.empty((len(self.mean), directions.shape[1])), self.factors
         for part in chunks(len(variances), self.mean.shape[1]):
-            variances[part] = np.sum(self.covariance[part, :-1, :-1] @ directions * directions, axis=1)
-        return self.mean[:, :-1] @ directions, variances
+            variances[part] = np.sum(self.covariance[part, factors, factors] @ directions * directions, axis=1)
+        return self.mean[:, factors] @ directions, variances
 
     def change_basis(self, matrix: Array) -> None:
         """Replace each x by xᵀ `matrix`, which may have fewer or more columns than rows."""
@@ -94,9 +112,9 @@ def _moments(mean: Array, covariance: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Partners:
-    """One side as the other sees it: w_ij = x_i·t_j + c_j, with t = (v, 1) and c = μ + b."""
+    """One side as the other sees it: w_ij = x_i·t_j + c_j, with t = (β, v, 1) and c = μ + b."""
 
-    mean: Array  # of (t, c), which has rank + 2 coordinates
+    mean: Array  # of (t, c), which has one coordinate more than a line
     squares: Array  # t tᵀ, packed
     spreads: Array  # Cov(t), packed; then Cov(t, c) and Var(c)
 
@@ -121,14 +139,16 @@ class Partners:
 
 @dataclass(eq=False)
 class LowRankModel:
-    """w_ij = μ + a_i + b_j + Σ_k sign_k u_ik v_jk, and θ. A symmetric model has one side, which stands for both."""
+    """w_ij = μ + a_i + b_j + z_i·β_j + Σ_k sign_k u_ik v_jk, and θ. A symmetric model has one side for both."""
 
     sides: list[Side]
     level: float  # μ
     theta: dict[str, Array]  # one value, or one for each line of the side that `owners` gives
     owners: Mapping[str, int]
+    excess: Array  # τ² for each column: see `noise`
     dtype: type[np.floating] = np.float32  # of the work on the entries
     signs: Array = field(default_factory=lambda: np.ones(0))  # -1 where a symmetric matrix has a negative eigenvalue
+    is_variational: bool = False  # which covariance the lines have: see `scoring`
 
     @property
     def rank(self) -> int:
@@ -152,15 +172,16 @@ class LowRankModel:
 
     def partners(self, side: int) -> Partners:
         """Return the tables with which the lines of `side` are updated."""
-        other, rank = self.side(1 - side), self.rank
-        count, packed = len(other.mean), (rank + 1) * (rank + 2) // 2
-        scale = np.append(self.signs, 0).astype(self.dtype)  # t is x times this, but for its constant
-        mean = np.column_stack([other.mean[:, :rank] * self.signs, np.ones(count), self.level + other.mean[:, rank]])
-        squares, spreads = np.empty((count, packed), self.dtype), np.empty((count, packed + rank + 2), self.dtype)
-        for part in chunks(count, rank + 1):
+        other = self.side(1 - side)
+        count, size = other.mean.shape
+        packed, signs = size * (size + 1) // 2, np.append(np.ones(other.covariates), self.signs)
+        scale = np.append(signs, 0).astype(self.dtype)  # t is x times this, but for its constant
+        mean = np.column_stack([other.mean[:, :-1] * signs, np.ones(count), self.level + other.mean[:, -1]])
+        squares, spreads = np.empty((count, packed), self.dtype), np.empty((count, packed + size + 1), self.dtype)
+        for part in chunks(count, size):
             covariance = other.covariance[part]
             squares[part], spreads[part, :packed] = _moments(mean[part, :-1], covariance * np.outer(scale, scale))
-            spreads[part, packed:-1], spreads[part, -1] = covariance[:, rank] * scale, covariance[:, rank, rank]
+            spreads[part, packed:-1], spreads[part, -1] = covariance[:, -1] * scale, covariance[:, -1, -1]
         return Partners(mean.astype(self.dtype), squares, spreads)
 
     def parameters(self, rows: Array | slice, columns: Array | slice, dtype: DTypeLike = float) -> Parameters:
@@ -180,10 +201,22 @@ class LowRankModel:
         """Return the mean and the variance of w at a list of entries."""
         own, partners = self.side(ROWS), self.partners(ROWS)
         mean, variance = np.empty((2, len(rows), 1))
-        for part in chunks(len(rows), self.rank + 2):
+        for part in chunks(len(rows), own.mean.shape[1] + 1):
             lines = rows[part]
             mean[part], variance[part] = partners[columns[part, None]].signal(own.mean[lines], own.covariance[lines])
         return mean[:, 0], variance[:, 0]
+
+    def with_rows(self, mean: Array) -> "LowRankModel":
+        """Return the model with these rows, known exactly, in place of its own. Their parameters are the median."""
+        own = self.side(ROWS)
+        rows = replace(own, mean=mean, covariance=np.zeros((len(mean), *own.prior.shape)))
+        theta = {
+            name: np.full(len(mean), np.median(value)) if self.owners.get(name) == ROWS else value
+            for name, value in self.theta.items()
+        }
+        new = replace(self, sides=[rows, replace(self.side(COLUMNS))], theta=theta)
+        new.use(np.float64)
+        return new
 
     def use(self, dtype: type[np.floating]) -> None:
         """Work in another precision from now on."""

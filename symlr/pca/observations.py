@@ -36,6 +36,33 @@ class Strip(NamedTuple):
         partners = np.arange(self.values.shape[1])[None] if isinstance(self.partners, slice) else self.partners
         return self.lines[:, None], partners
 
+    def part(self, kept: Array) -> "Strip":
+        """Return the lines for which `kept` is true."""
+        partners = self.partners if isinstance(self.partners, slice) else self.partners[kept]
+        return Strip(self.lines[kept], partners, self.values[kept])
+
+
+class Units(NamedTuple):
+    """The fit sees y, and w, of column j as (y - origin_j)/unit_j. A constant column has the unit 0, and is unseen."""
+
+    origin: Array
+    unit: Array
+    common: float = 1.0  # the unit of the scores and of the rows' offsets: that of the columns, if they share one
+
+    def removed(self, values: Array, columns: Array) -> Array:
+        """Return values of the data as the fit sees them."""
+        unit = self.unit[columns]
+        return (values - self.origin[columns]) / np.where(unit > 0, unit, np.nan)
+
+    def restored(self, values: Array, columns: Array | slice) -> Array:
+        """Return values of y or of w in the data's own terms."""
+        return self.origin[columns] + self.unit[columns] * values
+
+
+def without_piles(values: Array, columns: Array, piles: Array | None) -> Array:
+    """Return some values with nan for each that equals its column's entry of `piles`."""
+    return values if piles is None else np.where(values == piles[columns].astype(values.dtype), np.nan, values)
+
 
 def inner(own: Array, partners: Array) -> Array:
     """Return x_i·t_j for each entry of a strip, from x (b, d) and `table[strip.partners]`."""
@@ -109,6 +136,7 @@ class Observations:
     storage: FullLines | ListedLines
     symmetric: bool = False
     veils: tuple[Veil, ...] = ()
+    units: Units | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -117,8 +145,8 @@ class Observations:
 
     @property
     def has_implicit_zeros(self) -> bool:
-        """Whether it is a sparse matrix whose absent entries are observed."""
-        return isinstance(self.storage, FullLines) and sparse.issparse(self.storage.values)
+        """Whether it is a sparse matrix whose absent entries are observed, and seen as zeros."""
+        return isinstance(self.storage, FullLines) and sparse.issparse(self.storage.values) and self.units is None
 
     @cached_property
     def stored(self) -> "Observations":
@@ -128,6 +156,14 @@ class Observations:
     def without(self, veil: Veil) -> "Observations":
         """Return the same with more entries missing."""
         return replace(self, veils=(*self.veils, veil))
+
+    def within(self, kept: Array) -> "Observations":
+        """Return the same with every column missing but those for which `kept` is true."""
+        return self if kept.all() else self.without(lambda rows, columns: ~kept[columns])
+
+    def as_given(self, value: float, column: int) -> float:
+        """Return a value as the user gave it."""
+        return value if self.units is None else float(self.units.restored(np.asarray(value), np.asarray(column)))
 
     def is_veiled(self, rows: Array, columns: Array) -> Array:
         """Return which of some entries are under a veil."""
@@ -139,7 +175,10 @@ class Observations:
     def strips(self, side: int, dtype: DTypeLike) -> Iterator[Strip]:
         """Yield every line of a side once. The values must not be changed."""
         for strip in self.storage.strips(side):
-            values = np.array(strip.values, dtype, order="C", copy=True if self.veils else None)
+            values = strip.values
+            if self.units is not None:
+                values = self.units.removed(values, strip.places()[1 - side])
+            values = np.array(values, dtype, order="C", copy=True if self.veils else None)
             if self.veils:
                 lines, partners = strip.places()
                 values[self.is_veiled(lines, partners) if side == ROWS else self.is_veiled(partners, lines)] = np.nan

@@ -12,11 +12,13 @@ import numpy as np
 
 from symlr.matrices.observed import Entries
 from symlr.pca.averages import averaged, nodes
+from symlr.pca.laws import ColumnLaw
 from symlr.pca.model import LowRankModel
-from symlr.pca.observations import Observations
+from symlr.pca.observations import COLUMNS, Observations, without_piles
 from symlr.protocols import Array, Family, Parameters
 
 LEVEL = "w"  # in a list of parameters, a shift of every w
+ENOUGH_ENTRIES = 1000  # a parameter need settle no more finely than so many entries would determine it
 
 _MOST_LOG_STEP = 2.0  # in the log of a parameter
 _MOST_TRIALS = 12  # lengths tried for one step
@@ -64,11 +66,6 @@ class GroupLikelihood:
         """Return E log p for each entry."""
         points, theta = self._arguments(point)
         return averaged([self.family.log_likelihood(self.y, w, theta) for w in points])
-
-    def total(self) -> float:
-        """Return the sum over all groups, at θ as it is."""
-        terms = averaged([self.family.log_likelihood(self.y, w, self.theta) for w in self.points])
-        return float(np.sum(terms * self.weights))
 
     def slopes(self, point: Array) -> Array:
         """Return its derivatives in the coordinates, as (groups, parameters, entries)."""
@@ -134,53 +131,65 @@ def flat_prior(family: Family, names: Sequence[str], centre: Array, widest: floa
     return NormalPrior(centre, np.zeros(len(names)), centre - reach, centre + reach)
 
 
-def sample_likelihood(family: Family, names: Sequence[str], model: LowRankModel, sample: Entries) -> GroupLikelihood:
-    """Return the likelihood of a sample of the entries, as one group."""
-    points = nodes(*(moment[None] for moment in model.signal(sample.rows, sample.columns)))
-    theta = model.parameters(sample.rows, sample.columns)
-    return GroupLikelihood(family, names, sample.values[None], points, theta, sample.shares * len(sample.shares))
-
-
 @dataclass(eq=False)
 class ParameterLearner:
-    """Takes the steps for a model's θ, and holds the priors of the lines' own parameters."""
+    """Takes the steps for the θ of one law, and holds the priors of the lines' own parameters.
 
-    family: Family
-    shared: list[str]  # the parameters with one value that are to be learned
+    Each step returns its mean square in standard errors.
+    """
+
+    law: ColumnLaw
+    names: list[str]  # the parameters that are to be learned here
+    piles: Array | None  # for each column, a value that is left out
     bounds: NormalPrior | None = None
     priors: dict[int, NormalPrior] = field(default_factory=dict)
 
     def update_shared(self, model: LowRankModel, sample: Entries) -> float:
-        """Take a step for the parameters that have one value, and return its gain in the sample's log-likelihood."""
-        if not self.shared:
+        """Take a step for the parameters that have one value."""
+        if not (names := [name for name in self.names if name not in model.owners]):
             return 0.0
-        point = to_coordinates(self.family, self.shared, model.theta)
-        self.bounds = self.bounds or flat_prior(self.family, self.shared, point[0])
-        found = sample_likelihood(self.family, self.shared, model, sample).ascend(point, self.bounds)
-        model.theta.update(zip(self.shared, from_coordinates(self.family, self.shared, found.point)[0], strict=True))
-        return found.gain
+        family, count = self.law.family, len(sample.shares)
+        point = to_coordinates(family, names, model.theta)
+        self.bounds = self.bounds or flat_prior(family, names, point[0])
+        points = nodes(*(moment[None] for moment in model.signal(sample.rows, sample.columns)))
+        theta = model.parameters(sample.rows, sample.columns)
+        y = without_piles(sample.values, sample.columns, self.piles)
+        likelihood = GroupLikelihood(family, names, y[None], points, theta, sample.shares * count)
+        found = likelihood.ascend(point, self.bounds)
+        model.theta.update(zip(names, from_coordinates(family, names, found.point)[0], strict=True))
+        return 2 * found.gain / len(names) * min(ENOUGH_ENTRIES / count, 1)
 
     def update_lines(self, data: Observations, model: LowRankModel, side: int, learns_prior: bool = True) -> float:
-        """Take a step for the parameters of each line of a side, and return the gain in log-likelihood."""
-        if not (names := [name for name, owner in model.owners.items() if owner == side]):
+        """Take a step for the parameters of each line of a side."""
+        if not (names := [name for name in self.names if model.owners.get(name) == side]):
             return 0.0
-        own, table, point = model.side(side), model.partners(side), to_coordinates(self.family, names, model.theta)
-        prior = self.priors.get(side) or self._first_prior(names, point[0])
+        family, own, table = self.law.family, model.side(side), model.partners(side)
+        follows = self.law.columns if side == COLUMNS else np.ones(len(own.mean), bool)
+        point = to_coordinates(family, names, model.theta)
+        prior = self.priors.get(side) or self._first_prior(names, point[follows][0])
         variance, gain = np.empty_like(point), 0.0
-        for strip in data.strips(side, float):
-            lines, theta = strip.lines, model.parameters_in(strip, side)
+        for whole in data.strips(side, float):
+            if not (kept := follows[whole.lines]).any():
+                continue
+            strip = whole.part(kept)
+            lines, theta = strip.lines, self.law.own(model.parameters_in(strip, side))
             moments = table[strip.partners].signal(own.mean[lines], own.covariance[lines])
             points = nodes(*(moment.astype(float) for moment in moments))
-            found = GroupLikelihood(self.family, names, strip.values, points, theta).ascend(point[lines], prior)
+            y = without_piles(strip.values, strip.places()[1 - side], self.piles)
+            found = GroupLikelihood(family, names, y, points, theta).ascend(point[lines], prior)
             point[lines], variance[lines], gain = found.point, found.variance, gain + found.gain
-        model.theta.update(zip(names, from_coordinates(self.family, names, point).T, strict=True))
+        point, variance = point[follows], variance[follows]
+        for name, values in zip(names, from_coordinates(family, names, point).T, strict=True):
+            model.theta[name][follows] = values
         if learns_prior:
-            bounds = flat_prior(self.family, names, np.median(point, axis=0), _WIDEST_OWN)
-            precision = 1 / (point.var(axis=0) + variance.mean(axis=0))
-            self.priors[side] = bounds._replace(centre=point.mean(axis=0), precision=precision)
-        return gain
+            bounds = flat_prior(family, names, np.median(point, axis=0), _WIDEST_OWN)
+            # A few lines cannot show how alike they are, so the first prior counts as one more.
+            spread = len(point) * (point.var(axis=0) + variance.mean(axis=0))
+            spread += 1 / self._first_prior(names, point.mean(axis=0)).precision
+            self.priors[side] = bounds._replace(centre=point.mean(axis=0), precision=(len(point) + 1) / spread)
+        return 2 * gain / point.size * min(ENOUGH_ENTRIES * len(own.mean) / sum(data.counts), 1)
 
     def _first_prior(self, names: Sequence[str], common: Array) -> NormalPrior:
         """Return a wide prior about the common value: within a factor e, or else within the value's own size."""
-        width = np.where(_signs(self.family, names), 1, np.maximum(np.abs(common), 1))
-        return flat_prior(self.family, names, common, _WIDEST_OWN)._replace(precision=1 / width**2)
+        width = np.where(_signs(self.law.family, names), 1, np.maximum(np.abs(common), 1))
+        return flat_prior(self.law.family, names, common, _WIDEST_OWN)._replace(precision=1 / width**2)

@@ -1,6 +1,7 @@
-"""What follows from a fitted model: its principal axes, new rows, and how well it predicts."""
+"""What follows from a fitted model: its principal axes, its coefficients, new rows, and how well it predicts."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,15 +9,21 @@ import numpy as np
 from symlr.errors import UndecidedError
 from symlr.matrices.observed import Entries
 from symlr.pca.averages import WEIGHTS, averaged, nodes
-from symlr.pca.model import LowRankModel, Side
-from symlr.pca.observations import COLUMNS, ROWS, Observations
+from symlr.pca.laws import ColumnLaw, by_law, entry_law
+from symlr.pca.model import LowRankModel
+from symlr.pca.noise import ScaleLearner
+from symlr.pca.observations import COLUMNS, ROWS, Observations, Units
 from symlr.pca.parameters import ParameterLearner
+from symlr.pca.preparation import Preparation
 from symlr.pca.scoring import scaled_inverse, update_side
-from symlr.protocols import Array, Family
+from symlr.pca.start import require_inside, require_possible
+from symlr.pca.wild import WildRule, veil_over
+from symlr.protocols import Array, Parameters
 
 _SETTLED = 1e-5  # the mean squared step of new rows, in posterior variances
 _MOST_STEPS = 100
 _STRIP = 1 << 16  # entries of the fitted mean at a time
+_HALVINGS = 20  # of the way from a w outside a law's domain to one inside, in search of the edge
 
 
 class Axes(NamedTuple):
@@ -29,8 +36,9 @@ class Axes(NamedTuple):
 
 def principal_axes(model: LowRankModel) -> Axes:
     """Return the axes of the posterior mean. The greatest entry of each component is positive."""
-    rows, columns = model.side(ROWS).mean[:, :-1], model.side(COLUMNS).mean[:, :-1] * model.signs
-    left, right = (np.linalg.qr(factors).R for factors in (rows, columns))
+    factors = model.side(ROWS).factors
+    rows, columns = model.side(ROWS).mean[:, factors], model.side(COLUMNS).mean[:, factors] * model.signs
+    left, right = np.linalg.qr(rows).R, np.linalg.qr(columns).R
     _, values, turn = np.linalg.svd(left @ right.T)
     to_components = np.linalg.pinv(right, rcond=0) @ turn.T
     components = columns @ to_components
@@ -38,76 +46,152 @@ def principal_axes(model: LowRankModel) -> Axes:
     return Axes(right.T @ turn.T * signs, model.signs[:, None] * to_components * signs, values)
 
 
-def projected(
-    family: Family, data: Observations, model: LowRankModel, learner: ParameterLearner, known: Array | None
-) -> LowRankModel:
-    """Return the model with new rows in place of its own. The columns, the priors and the shared θ are held."""
-    own, count = model.side(ROWS), data.shape[ROWS]
-    rows = Side(np.zeros((count, model.rank + 1)), np.zeros((count, *own.prior.shape)), own.prior, own.learns_offset)
-    rows.mean[:, -1] = 0 if known is None else known
-    theta = {
-        name: np.full(count, np.median(value)) if model.owners.get(name) == ROWS else value
-        for name, value in model.theta.items()
-    }
-    new = replace(model, sides=[rows, replace(model.side(COLUMNS))], theta=theta)
-    new.use(np.float64)
-    for _ in range(_MOST_STEPS):
-        progress = update_side(family, data, new, ROWS, fastest=1.0)
-        gain = learner.update_lines(data, new, ROWS, learns_prior=False)
-        if progress.movement + 2 * gain <= _SETTLED * max(progress.determined, 1):
-            break
-    return new
+def coefficients(model: LowRankModel) -> tuple[Array, Array]:
+    """Return β and its variances.
+
+    The fit leaves to β whatever the covariates Z predict of the rows' factors and offsets x. By chance that is a
+    regression with the covariance (ZᵀZ)⁻¹ ⊗ Cov(x), and it reaches column j through t_j = (v_j, 1).
+    """
+    rows, columns = model.side(ROWS), model.side(COLUMNS)
+    known = slice(rows.covariates)
+    design, partners = rows.mean[:, known], np.column_stack([columns.mean[:, :-1], np.ones(len(columns.mean))])
+    shared = np.sum(partners[:, rows.free] @ rows.prior[rows.free, rows.free] * partners[:, rows.free], axis=1)
+    by_chance = np.outer(shared, np.diag(np.linalg.inv(design.T @ design)))
+    return columns.mean[:, known], np.einsum("nii->ni", columns.covariance)[:, known] + by_chance
 
 
-def fitted_mean(family: Family, model: LowRankModel) -> Array:
-    """Return E[Y] for every entry, averaged over the belief about its w."""
-    own, partners = model.side(ROWS), model.partners(ROWS)
-    out = np.empty((len(own.mean), len(partners.mean)))
-    height = max(_STRIP // out.shape[1], 1)
-    for top in range(0, len(out), height):
-        lines = np.arange(top, min(top + height, len(out)))
-        moments = (moment.astype(float) for moment in partners.signal(own.mean[lines], own.covariance[lines]))
-        theta = model.parameters(lines[:, None], slice(None))
-        out[lines] = _within_domain([family.mean(w, theta) for w in nodes(*moments)])
-    return out
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """A model with all that is needed to use it on data in the user's units."""
 
+    model: LowRankModel
+    laws: Sequence[ColumnLaw]
+    units: Units
+    levels: Sequence[float]  # for each law, a w within its domain
+    rules: Sequence[WildRule]
+    learners: Sequence[ParameterLearner]
+    scales: Sequence[ScaleLearner]
 
-def mean_at(family: Family, model: LowRankModel, rows: Array, columns: Array) -> Array:
-    """Return the same for a list of entries."""
-    theta = model.parameters(rows, columns)
-    return _within_domain([family.mean(w, theta) for w in nodes(*model.signal(rows, columns))])
+    @classmethod
+    def of(cls, prepared: Preparation) -> "FittedModel":
+        """Take the parts from a fit, without its data."""
+        levels = [first.typical for first in prepared.starts]
+        return cls(
+            prepared.model, prepared.laws, prepared.units, levels, prepared.rules, prepared.learners, prepared.scales
+        )
 
+    def parameters(self) -> dict[str, Array]:
+        """Return θ in the units of the data."""
+        theta = {name: np.array(value, float) for name, value in self.model.theta.items()}
+        for law in self.laws:
+            for name, power in law.powers.items():
+                if self.model.owners.get(name) == COLUMNS:
+                    with np.errstate(divide="ignore"):  # a constant column has no noise, so an infinite precision
+                        theta[name][law.columns] *= self.units.unit[law.columns] ** power
+                else:
+                    theta[name] *= self.units.common**power
+        return theta
 
-def _within_domain(values: list[Array]) -> Array:
-    """Average over the nodes. Where an outer one is outside the channel's domain, take the middle one."""
-    return np.where(np.isnan(mean := averaged(values)), values[0], mean)
+    def as_seen(self, data: Observations) -> tuple[Observations, list[Entries]]:
+        """Return new rows in the fit's units and without their wild entries, and those entries."""
+        if self.units.origin.any() or (self.units.unit != 1).any():
+            data = replace(data, units=self.units)
+        for law, level in zip(self.laws, self.levels, strict=True):
+            typical = {name: float(np.nanmedian(value)) for name, value in law.own(self.model.theta).items()}
+            require_inside(law.family, own := data.within(law.columns))
+            require_possible(law.family, own, level, typical)
+        wild = [found for rule in self.rules if len((found := rule.find(data.within(rule.law.columns))).rows)]
+        for entries in wild:
+            data = data.without(veil_over(entries, data.shape))
+        return data, wild
 
+    def with_rows(self, mean: Array) -> "FittedModel":
+        """Return the same with these rows in place of the model's own."""
+        return replace(self, model=self.model.with_rows(mean))
 
-def prediction_quality(family: Family, model: LowRankModel, hidden: Entries) -> tuple[float | None, float]:
-    """Return the root mean squared error, if Y has a mean, and the mean of log E p(y | w)."""
-    points, theta = nodes(*model.signal(hidden.rows, hidden.columns)), model.parameters(hidden.rows, hidden.columns)
-    terms = [
-        np.log(weight) + family.log_likelihood(hidden.values, w, theta)
-        for weight, w in zip(WEIGHTS, points, strict=True)
-    ]
-    log_likelihood = float(np.logaddexp.reduce(terms) @ hidden.shares)
-    try:
-        errors = mean_at(family, model, hidden.rows, hidden.columns) - hidden.values
-    except UndecidedError:
-        return None, log_likelihood
-    return float(errors**2 @ hidden.shares) ** 0.5, log_likelihood
+    def projected(self, data: Observations, covariates: Array, known: Array) -> "FittedModel":
+        """Return the model with new rows fitted in place of its own. The columns, priors and shared θ are held."""
+        factors = np.zeros((data.shape[ROWS], self.model.rank))
+        new, family = self.with_rows(np.column_stack([covariates, factors, known])), entry_law(self.laws)
+        scales = [
+            replace(scale, lines=np.ones(len(factors), bool), pooled=scale.mean_variance(self.model))
+            for scale in self.scales
+            if scale.side == ROWS
+        ]
+        for step in range(_MOST_STEPS):
+            progress = update_side(family, data, new.model, ROWS, [scale.watch for scale in scales], fastest=1.0)
+            steps = [learner.update_lines(data, new.model, ROWS, learns_prior=False) for learner in self.learners]
+            steps += [scale.update(new.model) if step else np.inf for scale in scales]
+            if max(progress.movement / max(progress.determined, 1), *steps) <= _SETTLED:
+                break
+        return new
 
+    def mean(self) -> Array:
+        """Return E[Y] for every entry, averaged over the belief about its w."""
+        own, partners = self.model.side(ROWS), self.model.partners(ROWS)
+        out = np.empty((len(own.mean), len(partners.mean)))
+        height = max(_STRIP // out.shape[1], 1)
+        for top in range(0, len(out), height):
+            lines = np.arange(top, min(top + height, len(out)))
+            moments = (moment.astype(float) for moment in partners.signal(own.mean[lines], own.covariance[lines]))
+            theta = self.model.parameters(lines[:, None], slice(None))
+            out[lines] = self.units.restored(by_law(self.laws, self._mean_under, list(moments), theta), slice(None))
+        return out
 
-def evidence(family: Family, data: Observations, model: LowRankModel) -> float:
-    """Return a lower bound on the log-likelihood of the rows, for each entry: E log p(Y | w) - KL(beliefs ‖ prior)."""
-    own, table, total = model.side(ROWS), model.partners(ROWS), 0.0
-    for strip in data.strips(ROWS, float):
-        points = nodes(*table[strip.partners].signal(own.mean[strip.lines], own.covariance[strip.lines]))
-        theta = model.parameters_in(strip, ROWS)
-        terms = [family.log_likelihood(strip.values, w, theta) for w in points]
-        total += float(np.nansum(np.where(np.isinf(mean := averaged(terms)), terms[0], mean)))
-    if size := own.unknowns:
-        precision, count = scaled_inverse(own.prior[:size, :size]), len(own.mean)
-        log_ratios = np.linalg.slogdet(own.covariance[:, :size, :size] @ precision)[1]
-        total -= (count * (np.sum(precision * own.second_moment()[:size, :size]) - size) - log_ratios.sum()) / 2
-    return total / max(sum(data.counts), 1)
+    def mean_at(self, rows: Array, columns: Array) -> Array:
+        """Return the same for a list of entries."""
+        moments, theta = self.model.signal(rows, columns), self.model.parameters(rows, columns)
+        return self.units.restored(by_law(self.laws, self._mean_under, moments, theta), columns)
+
+    def _mean_under(self, law: ColumnLaw, mean: Array, variance: Array, theta: Parameters) -> Array:
+        if law.is_even:  # its centre is w, also where the tails that were learned are too heavy for a mean
+            law.family.mean(0.0, law.family.start)  # refuses if the law never has one
+            return mean
+        return averaged([law.family.mean(self.in_domain(law, w, theta), theta) for w in nodes(mean, variance)])
+
+    def in_domain(self, law: ColumnLaw, w: Array, theta: Parameters) -> Array:
+        """Return w, moved to the edge of the law's domain where it lies outside, as it can at an unobserved entry."""
+        if not (is_outside := ~law.family.admits(w, theta)).any():
+            return w
+        theta = {name: np.broadcast_to(value, w.shape)[is_outside] for name, value in theta.items()}
+        outer = w[is_outside]
+        inner = np.full_like(outer, self.levels[self.laws.index(law)])
+        for _ in range(_HALVINGS):
+            middle = (inner + outer) / 2
+            is_inside = law.family.admits(middle, theta)
+            inner, outer = np.where(is_inside, middle, inner), np.where(is_inside, outer, middle)
+        moved = w.copy()
+        moved[is_outside] = inner
+        return moved
+
+    def _log_likelihoods(self, y: Array, rows: Array, columns: Array, moments: Sequence[Array]) -> list[Array]:
+        """Return log p(y | w) at each node, in the units of the data."""
+        theta, y = self.model.parameters(rows, columns), self.units.restored(y, columns)
+        as_given = replace(self.model, theta=self.parameters()).parameters(rows, columns)
+        points = [by_law(self.laws, self.in_domain, [w], theta) for w in nodes(*moments)]
+        return [entry_law(self.laws).log_likelihood(y, self.units.restored(w, columns), as_given) for w in points]
+
+    def prediction_quality(self, hidden: Entries) -> tuple[float | None, float]:
+        """Return the root mean squared error, if Y has a mean, and the mean of log E p(y | w)."""
+        rows, columns, values, shares = hidden
+        terms = self._log_likelihoods(values, rows, columns, self.model.signal(rows, columns))
+        log_likelihood = float(np.logaddexp.reduce(np.log(WEIGHTS)[:, None] + terms) @ shares)
+        try:
+            errors = self.mean_at(rows, columns) - self.units.restored(values, columns)
+        except UndecidedError:
+            return None, log_likelihood
+        return float(errors**2 @ shares) ** 0.5, log_likelihood
+
+    def evidence(self, data: Observations) -> float:
+        """Return a lower bound on the rows' log-likelihood, for each entry: E log p(Y | w) - KL(beliefs ‖ prior)."""
+        own, table, total = self.model.side(ROWS), self.model.partners(ROWS), 0.0
+        for strip in data.strips(ROWS, float):
+            moments = table[strip.partners].signal(own.mean[strip.lines], own.covariance[strip.lines])
+            total += float(np.nansum(averaged(self._log_likelihoods(strip.values, *strip.places(), moments))))
+        if own.unknowns:
+            free, count = own.free, len(own.mean)
+            precision = scaled_inverse(own.prior[free, free])
+            log_ratios = np.linalg.slogdet(own.covariance[:, free, free] @ precision)[1]
+            spread = np.sum(precision * own.second_moment()[free, free])
+            total -= (count * (spread - own.unknowns) - log_ratios.sum()) / 2
+        return total / max(sum(data.counts), 1)

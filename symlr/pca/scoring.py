@@ -7,23 +7,28 @@ With t_j for a partner's vector, K for the prior's precision, and G and H as in 
 The second sum is the Onsager term of AMP, and the same equation maximises the variational bound. The line's
 covariance is AMP's, (K + Σ_j H_ij t_j t_jᵀ)⁻¹. The variational one has Cov(t_j) in it too, and wipes out components of
 up to 1.6 times the threshold's strength. See Lesieur, Krzakala and Zdeborová, "Constrained low-rank matrix estimation".
+AMP's holds where both sides are long. With a handful of columns it is too wide, and the variational one is taken.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from symlr.pca.averages import slope_and_information
+from symlr.pca.laws import EntryLaw
 from symlr.pca.model import LowRankModel, Partners, unpacked
 from symlr.pca.observations import Observations, Strip, inner, summed
-from symlr.protocols import Array, Family, Parameters
+from symlr.protocols import Array, Parameters
 
 _MOST_FALL = 1.5  # of the slope along a step, over the fall that the whole step assumed; at 2 it would gain nothing
 _CUT, _MOST_CUTS = 1 / 3, 30  # a step that fails that test is shortened by this factor, so many times at most
 _SAFE_STEP = 1.0  # in posterior standard deviations for each unknown: a shorter step is taken untested
 _SLOWEST, _FASTEST = 0.01, 1.6  # paces. Two sides that step in turn converge sooner if each goes too far.
 _FASTEST_TOGETHER = 0.8  # where both ends of an entry step at once, as in a symmetric matrix
+# A line keeps this share of its last information, up to so many times the present one. Where links are separable, the
+# information and the variance of w would otherwise drive each other to and fro.
+_LEAST_KEPT, _MOST_KEPT = 0.7, 4.0
 _MOST_SPEEDUP = 1.3  # of a pace from one step to the next
 
 
@@ -34,8 +39,10 @@ class Expansion(NamedTuple):
     partners: Partners
     theta: Parameters
     signal: Array  # the mean of w
+    variance: Array  # and its variance
     slope: Array  # G
     information: Array  # H
+    weight: Array | None = None  # one over the dispersion, if G and H were divided by one
 
 
 class Progress(NamedTuple):
@@ -46,44 +53,61 @@ class Progress(NamedTuple):
     sharpness: float  # the greatest |w| √H: how finely w must be resolved
 
 
-def expansions(family: Family, data: Observations, model: LowRankModel, side: int) -> Iterator[Expansion]:
+def expansions(family: EntryLaw, data: Observations, model: LowRankModel, side: int) -> Iterator[Expansion]:
     """Yield G and H for each strip of a side."""
     own, table = model.side(side), model.partners(side)
+    excess = model.excess.astype(model.dtype) if model.excess.any() else None
     for strip in data.strips(side, model.dtype):
         partners, theta = table[strip.partners], model.parameters_in(strip, side)
         signal, variance = partners.signal(own.mean[strip.lines], own.covariance[strip.lines])
         slope, information = slope_and_information(family, strip.values, signal, variance, theta)
-        yield Expansion(strip, partners, theta, signal, slope, information)
+        weight = None
+        if excess is not None:
+            weight = 1 / (1 + excess[strip.places()[1 - side]] * information)
+            slope, information = slope * weight, information * weight
+        yield Expansion(strip, partners, theta, signal, variance, slope, information, weight)
 
 
 def update_side(
-    family: Family, data: Observations, model: LowRankModel, side: int, fastest: float = _FASTEST
+    family: EntryLaw,
+    data: Observations,
+    model: LowRankModel,
+    side: int,
+    watchers: Sequence[Callable[[Expansion], None]] = (),
+    fastest: float = _FASTEST,
 ) -> Progress:
-    """Take one step for each line of a side, at most `fastest` times the full one."""
+    """Take one step for each line of a side, at most `fastest` times the full one. The watchers see every strip."""
     own = model.side(side)
-    if not (size := own.unknowns):
+    if not (own.unknowns or watchers):
         return Progress(0.0, 0.0, 0.0)
-    precision = scaled_inverse(own.prior[:size, :size])
+    free, precision = own.free, scaled_inverse(own.prior[own.free, own.free])
     fastest, movement, sharpness = _FASTEST_TOGETHER if model.symmetric else fastest, 0.0, 0.0
     for expansion in expansions(family, data, model, side):
+        for watch in watchers:
+            watch(expansion)
+        if not own.unknowns:
+            continue
         lines = expansion.strip.lines
-        gradient, curvature, onsager = _normal_equations(expansion, own.mean[lines], size)
-        gradient -= own.mean[lines, :size] @ precision
+        gradient, curvature, onsager = _normal_equations(expansion, own.mean[lines], free)
+        gradient -= own.mean[lines, free] @ precision
+        information = expansion.information.sum(axis=1, dtype=float)
+        kept = np.clip(_LEAST_KEPT * own.information[lines], information, _MOST_KEPT * information)
+        curvature *= np.where(information > np.finfo(np.float32).tiny, kept / information, 1)[:, None, None]
         stiffness = precision + curvature + onsager
         step = np.linalg.solve(stiffness, gradient[:, :, None])[:, :, 0]
 
-        pace = np.minimum(_adapted(own.pace[lines], step, own.last_step[lines, :size], stiffness), fastest)
+        pace = np.minimum(_adapted(own.pace[lines], step, own.last_step[lines, free], stiffness), fastest)
         lengths = np.einsum("ni,ni->n", step, gradient)
-        taken = pace * _trusted_share(family, expansion, pace[:, None] * step, pace**2 * lengths)
-        own.mean[lines, :size] += taken[:, None] * step
-        own.covariance[lines, :size, :size] = np.linalg.inv(precision + curvature)
-        own.pace[lines], own.last_step[lines, :size] = pace, step
-        own.information[lines] = expansion.information.sum(axis=1)
+        taken = pace * _trusted_share(family, expansion, free, pace[:, None] * step, pace**2 * lengths)
+        own.mean[lines, free] += taken[:, None] * step
+        own.covariance[lines, free, free] = np.linalg.inv(stiffness if model.is_variational else precision + curvature)
+        own.pace[lines], own.last_step[lines, free] = pace, step
+        own.information[lines] = kept
 
         movement += float(lengths @ np.minimum(pace, 1) ** 2)
         sharpness = max(sharpness, float(np.abs(expansion.signal).max()) * float(expansion.information.max()) ** 0.5)
-    undetermined = np.sum(precision * own.covariance.sum(axis=0, dtype=float)[:size, :size])
-    return Progress(movement, len(own.mean) * size - float(undetermined), sharpness)
+    undetermined = np.sum(precision * own.covariance.sum(axis=0, dtype=float)[free, free])
+    return Progress(movement, len(own.mean) * own.unknowns - float(undetermined), sharpness)
 
 
 def scaled_inverse(covariance: Array) -> Array:
@@ -92,14 +116,14 @@ def scaled_inverse(covariance: Array) -> Array:
     return np.linalg.inv(covariance / scales + np.finfo(np.float32).eps * 10 * np.eye(len(scales))) / scales
 
 
-def _normal_equations(expansion: Expansion, mean: Array, size: int) -> tuple[Array, Array, Array]:
-    """Return Σ G t - Σ H Cov(t, w), Σ H t tᵀ and Σ H Cov(t), in the first `size` coordinates."""
+def _normal_equations(expansion: Expansion, mean: Array, free: slice) -> tuple[Array, Array, Array]:
+    """Return Σ G t - Σ H Cov(t, w), Σ H t tᵀ and Σ H Cov(t), in the `free` coordinates."""
     partners, full = expansion.partners, mean.shape[1]
     spreads = summed(expansion.information, partners.spreads)
     onsager, with_offset = unpacked(spreads, full).astype(float), spreads[:, -1 - full : -1]
     gradient = summed(expansion.slope, partners.mean)[:, :full] - np.einsum("nij,nj->ni", onsager, mean) - with_offset
     curvature = unpacked(summed(expansion.information, partners.squares), full)
-    return gradient[:, :size], curvature[:, :size, :size], onsager[:, :size, :size]
+    return gradient[:, free], curvature[:, free, free], onsager[:, free, free]
 
 
 def _adapted(pace: Array, step: Array, last_step: Array, stiffness: Array) -> Array:
@@ -113,7 +137,7 @@ def _adapted(pace: Array, step: Array, last_step: Array, stiffness: Array) -> Ar
     return np.maximum(pace / (1 - ratio), _SLOWEST)
 
 
-def _trusted_share(family: Family, expansion: Expansion, step: Array, lengths: Array) -> Array:
+def _trusted_share(family: EntryLaw, expansion: Expansion, free: slice, step: Array, lengths: Array) -> Array:
     """Return how much of its step each line may take, so that the slope falls little further than was assumed.
 
     `lengths` is stepᵀ A step, for the assumed curvature A. The test needs no unit for w, and keeps w in its domain.
@@ -121,8 +145,9 @@ def _trusted_share(family: Family, expansion: Expansion, step: Array, lengths: A
     shares, suspects = np.ones(len(step)), np.flatnonzero(lengths > _SAFE_STEP**2 * step.shape[1])
     if not len(suspects):
         return shares
-    y, signal, vectors = expansion.strip.values, expansion.signal, expansion.partners.mean[..., : step.shape[1]]
+    y, signal, vectors = expansion.strip.values, expansion.signal, expansion.partners.mean[..., free]
     change = inner(step.astype(y.dtype), vectors)
+    weighted = change if expansion.weight is None else change * expansion.weight
 
     def slopes(share: Array | float) -> Array:
         theta = {name: value[suspects] if np.ndim(value) == 2 else value for name, value in expansion.theta.items()}  # type: ignore[index]
@@ -131,7 +156,7 @@ def _trusted_share(family: Family, expansion: Expansion, step: Array, lengths: A
     before = slopes(0.0)
     for cuts in range(1, _MOST_CUTS + 1):
         share = _CUT ** (cuts - 1)
-        falls = np.where(np.isfinite(before), (before - slopes(share)) * change[suspects], 0).sum(axis=1)
+        falls = np.where(np.isfinite(before), (before - slopes(share)) * weighted[suspects], 0).sum(axis=1)
         fails = ~(falls <= _MOST_FALL * lengths[suspects])  # nan fails
         suspects, before = suspects[fails], before[fails]
         shares[suspects] = _CUT**cuts

@@ -9,11 +9,12 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from symlr.pca.factors import learn_prior
+from symlr.pca.laws import EntryLaw
 from symlr.pca.model import LowRankModel
 from symlr.pca.observations import COLUMNS, ROWS, Observations, random_veil
 from symlr.pca.scoring import Progress
 from symlr.pca.spectrum import FisherOperator, as_sparse, quieten, regularised_roots
-from symlr.protocols import Array, Family
+from symlr.protocols import Array
 
 _LEVELS = 256  # over a range of 16 in w, the error in exp(w) is then a two-thousandth
 _LARGE, _SPARSE = 1 << 25, 0.01  # from so many entries, with less than this share stored, the zeros are not visited
@@ -38,7 +39,7 @@ def _hats(offsets: Array) -> tuple[Array, sparse.csr_array]:
 class Zeros:
     """G and H as they would be if every entry were zero."""
 
-    def __init__(self, family: Family, data: Observations, model: LowRankModel) -> None:
+    def __init__(self, family: EntryLaw, data: Observations, model: LowRankModel) -> None:
         self._family, self._data, self._model = family, data, model
         self._offsets = [model.side(side).mean[:, -1] for side in (ROWS, COLUMNS)]
         (of_rows, rows), (of_columns, columns) = map(_hats, self._offsets)
@@ -75,7 +76,7 @@ class Zeros:
         return as_sparse((s._replace(values=departure(*s.places(), s.values)) for s in strips), self._data.shape)
 
 
-def update_offsets(family: Family, data: Observations, model: LowRankModel, side: int, reach: float) -> Progress:
+def update_offsets(family: EntryLaw, data: Observations, model: LowRankModel, side: int, reach: float) -> Progress:
     """Take a step of Fisher scoring for the offsets of a side, of at most `reach`. Their variance is left out of w."""
     own = model.side(side)
     if not own.learns_offset:
@@ -92,7 +93,7 @@ def update_offsets(family: Family, data: Observations, model: LowRankModel, side
     return Progress(float(np.sum(step**2 / variance)), float(np.sum(1 - precision * variance)), 0.0)
 
 
-def sparse_fisher_matrix(family: Family, data: Observations, model: LowRankModel) -> FisherOperator:
+def sparse_fisher_matrix(family: EntryLaw, data: Observations, model: LowRankModel) -> FisherOperator:
     """Return J as sparse plus low rank. The zeros add next to no noise, so only the stored entries get random signs."""
     zeros = Zeros(family, data, model)
     roots = regularised_roots([zeros.information(side) for side in (ROWS, COLUMNS)], data.symmetric)

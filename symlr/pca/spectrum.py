@@ -15,15 +15,18 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from symlr.matrices.lanczos import Lanczos, Spectrum, top_by_blocks
+from symlr.pca.laws import EntryLaw
 from symlr.pca.model import LowRankModel
 from symlr.pca.observations import COLUMNS, ROWS, ListedLines, Observations, Strip, random_veil
 from symlr.pca.scoring import expansions
-from symlr.protocols import Array, Family
+from symlr.protocols import Array
 
 # Each r and c is raised by this share of their mean, or a few faint lines would own the spectrum.
 _RAISED, _RAISED_IN_A_GRAPH = 0.1, 1.0
+_SKEWED = 3  # times the median, which stands in for a mean that is greater
 _LOUDEST = 1.3  # a line's Σ J² over its mean. In a square matrix, one line makes an outlier from 2.
 _STORED = 1 << 24  # entries of a full matrix up to which J is kept, in 64 MiB; a larger one is computed at each product
+_SMALL = 200  # lines on each side, up to which a whole decomposition takes no longer than a step
 _FIRST_COUNT = 8  # values that are sought at first; the number doubles while all stand out
 _TOLERANCE = 0.01  # of the residuals: a value is then right to about its square
 _FLIPS = 2  # draws of the signs
@@ -57,8 +60,16 @@ class TopOfSpectrum(NamedTuple):
 
 def regularised_roots(sums: list[Array], symmetric: bool) -> list[Array]:
     """Return √r and √c from the sums of H along each side, in units for which J_ij ≈ √r_i δw_ij √c_j."""
-    raised = [total + (_RAISED_IN_A_GRAPH if symmetric else _RAISED) * total.mean() for total in sums]
+    if symmetric:
+        raised = [total + _RAISED_IN_A_GRAPH * total.mean() for total in sums]
+    else:  # one line with next to no noise can hold most of the information, and must not drown the others
+        raised = [total + _RAISED * min(total.mean(), _SKEWED * np.median(total[total > 0])) for total in sums]
     return [np.sqrt(total / np.sqrt(total.sum())) for total in raised]
+
+
+def loudest_power(powers: Array, weights: Array) -> float:
+    """Return the greatest Σ J² that a line may have, from those of all lines and their r or c."""
+    return _LOUDEST * float(np.average(powers, weights=weights))
 
 
 def quieten(roots: list[Array], powers: Callable[[], list[Array]], symmetric: bool) -> None:
@@ -68,8 +79,7 @@ def quieten(roots: list[Array], powers: Callable[[], list[Array]], symmetric: bo
     """
     for side in (ROWS,) if symmetric else (ROWS, COLUMNS, ROWS):
         power = powers()[side]
-        loudest = _LOUDEST * np.average(power, weights=roots[side] ** 2)
-        roots[side] *= np.sqrt(np.fmax(power / loudest, 1))
+        roots[side] *= np.sqrt(np.fmax(power / loudest_power(power, roots[side] ** 2), 1))
     if symmetric:
         roots[COLUMNS] = roots[ROWS]
 
@@ -83,7 +93,7 @@ def _add_to(sums: list[Array], strip: Strip) -> None:
         np.add.at(sums[COLUMNS], strip.partners, strip.values.astype(float))
 
 
-def fisher_matrix(family: Family, data: Observations, model: LowRankModel) -> FisherOperator:
+def fisher_matrix(family: EntryLaw, data: Observations, model: LowRankModel) -> FisherOperator:
     """Return J. It is sparse if the data are listed, and dense only if it is small."""
     is_listed = isinstance(data.storage, ListedLines)
     is_streamed = not is_listed and data.shape[0] * data.shape[1] > _STORED
@@ -160,6 +170,12 @@ def _tracy_widom_width(shape: tuple[int, int], symmetric: bool) -> float:
     return float(rows ** (-4 / 3) / 2 if symmetric else (1 / rows + 1 / columns) ** (1 / 3) / (2 * (rows + columns)))
 
 
+def _every_value(operator: LinearOperator) -> Callable[[int], Spectrum]:
+    """Decompose a small matrix whole. Lanczos misses copies of a repeated value, as equal cliques give."""
+    left, values, right = np.linalg.svd(operator.matmat(np.eye(operator.shape[1])), full_matrices=False)
+    return lambda count: Spectrum(values[:count], [left[:, :count], right[:count].T])
+
+
 def outliers(
     matrix: FisherOperator, model: LowRankModel, least: int, most: int, rng: np.random.Generator
 ) -> TopOfSpectrum:
@@ -174,7 +190,8 @@ def outliers(
     edge = float(np.mean([solver(matrix.flipped(rng))(1).values[0] for _ in range(_FLIPS)]))
     edge *= _unfitted_edge(matrix.scaled.shape, model.rank)
     threshold = edge * (1 + max(_MARGIN * _tracy_widom_width(matrix.scaled.shape, model.symmetric), _LEAST_MARGIN))
-    top, count = solver(matrix.scaled), max(least, _FIRST_COUNT)
+    top = _every_value(matrix.scaled) if max(matrix.scaled.shape) <= _SMALL else solver(matrix.scaled)
+    count = max(least, _FIRST_COUNT)
     while (found := top(min(count, most))).values[-1] > threshold and count < most:
         count *= 2
     if not model.symmetric:

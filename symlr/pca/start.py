@@ -1,10 +1,12 @@
-"""Before the fit: one w and one θ for all entries, and a look for entries that the channel cannot explain."""
+"""Before the fit: one w and one θ for all entries of a law, and a look for entries that it cannot give."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from symlr.errors import InputError
 from symlr.matrices.observed import Entries
-from symlr.pca.observations import COLUMNS, ROWS, Observations, Veil
+from symlr.pca.observations import ROWS, Observations
 from symlr.pca.parameters import LEVEL, GroupLikelihood, flat_prior, from_coordinates, to_coordinates
 from symlr.protocols import Array, Family, Parameters
 
@@ -16,12 +18,11 @@ _IMPOSSIBLE = -1e200  # stands for log 0, so that fewer impossible entries count
 _MOST_STEPS = 50
 _SETTLED = 0.01  # a gain in log-likelihood for each entry but the commonest value, on the grid; then its square
 _PROPORTIONAL = 1e-6  # the misfit within which two slopes are proportional
+_MOST_UNITS = 1e7  # of a value under a law with light tails
 _STEADY = 3.0  # the factor by which the information may change within one unit of w
-_WILD_RATIO = 10  # an entry's distance from the median, over that of every other in its row and in its column
-_WILD_SLOPE = 30  # its slope in w, in standard deviations
 
 
-def _quantiles(sample: Entries) -> tuple[Array, Array]:
+def quantiles(sample: Entries) -> tuple[Array, Array]:
     """Return a few values that stand for the sample, with their shares. Its least and its greatest are among them."""
     order = np.argsort(sample.values)
     ends = np.unique(np.linspace(0, len(order) - 1, _GRID_ENTRIES).round().astype(int))
@@ -35,10 +36,10 @@ def constant_fit(family: Family, sample: Entries, known: Array, has_level: bool)
     `known` is the known part of each w. The data may be of any scale, so a search over powers of two comes first.
     A parameter that only shifts w takes the level's place here, and is then held.
     """
-    y, shares = _quantiles(sample)
+    y, shares = quantiles(sample)
     shares = shares / (1 - shares.max() if len(y) > 1 else 1)  # in a sparse graph, only the links tell
     values = {LEVEL: 0.0, **family.start}
-    aliases = [name for name in family.names if _shifts_the_signal(family, name, y)]
+    aliases = [name for name in family.names if _shifts_the_signal(family, name)]
     names = [name for name in values if name != LEVEL or (has_level and not aliases)]
     typical = float(np.median(known))
 
@@ -69,9 +70,9 @@ def constant_fit(family: Family, sample: Entries, known: Array, has_level: bool)
     return values, [name for name in family.names if not (has_level and name in aliases)]
 
 
-def _shifts_the_signal(family: Family, name: str, y: Array) -> bool:
+def _shifts_the_signal(family: Family, name: str) -> bool:
     """Whether a parameter does just what a shift of w does, as m in ``poisson(m*exp(w))``."""
-    w = np.array([[-0.1], [0.0], [0.1]])
+    y, w = np.array(family.typical_outputs(family.start)), np.array([[-0.1], [0.0], [0.1]])
     slopes = np.array([family.slope(y, w, family.start, wrt).ravel() for wrt in (LEVEL, name)])
     in_w, in_name = slopes[:, np.isfinite(slopes).all(axis=0)] / np.abs(np.nan_to_num(slopes)).max(axis=1)[:, None]
     return len(in_w) > len(y) and bool(min(np.abs(in_w - s * in_name).max() for s in (1, -1)) < _PROPORTIONAL)
@@ -93,61 +94,31 @@ def _refined(
 
 def require_possible(family: Family, data: Observations, level: float, theta: Parameters) -> None:
     """Refuse data with an entry that the channel cannot give."""
-    if data.has_implicit_zeros and data.counts[0] and family.log_likelihood(np.zeros(1), level, theta)[0] == -np.inf:
+    _refuse(data, lambda y: family.log_likelihood(y, level, theta) == -np.inf)
+
+
+def require_inside(family: Family, data: Observations) -> None:
+    """Refuse data with an entry at an end of the support where the density is 0 or infinite."""
+    if ends := family.open_ends():
+        _refuse(data, lambda y: np.isin(y, ends))
+
+
+def require_moderate(data: Observations) -> None:
+    """Refuse data, in the fit's units, with values so great that all others would be lost in their rounding."""
+    _refuse(data, lambda y: np.abs(y) > _MOST_UNITS, ", which is over a million times as far out as the others are")
+
+
+def _refuse(data: Observations, is_impossible: Callable[[Array], Array], reason: str = "") -> None:
+    if data.has_implicit_zeros and data.counts[0] and is_impossible(np.zeros(1))[0]:
         raise InputError("The channel cannot give 0, which is the value of a sparse matrix's absent entries.")
     # In the data's own precision, so that 0.1 in float32 matches a point mass at 1/10.
     for strip in data.stored.strips(ROWS, np.float32 if data.storage.values.dtype == np.float32 else float):
-        if (wrong := family.log_likelihood(strip.values, level, theta) == -np.inf).any():
+        if (wrong := is_impossible(strip.values)).any():
             row, column, value = (part[wrong][0] for part in np.broadcast_arrays(*strip.places(), strip.values))
             raise InputError(
-                f"The channel cannot give the value {value:.6g}, at row {row + 1}, column {column + 1} (counting from "
-                "1). Check the channel, and mark a missing entry as NaN."
+                f"The channel cannot give the value {data.as_given(value, column):.6g}, at row {row + 1}, column "
+                f"{column + 1} (counting from 1){reason}. Check the channel, and mark a missing entry as NaN."
             )
-
-
-def _lone_extremes(data: Observations, sample: Entries) -> Entries:
-    """Return the entries that lie far beyond all others in their row and in their column."""
-    y, shares = _quantiles(sample)
-    median = y[np.searchsorted(np.cumsum(shares), 1 / 2).clip(max=len(y) - 1)]
-    typical = np.median(np.abs(y[y != median] - median)) if (y != median).any() else np.inf
-    runners_up = [np.empty(size) for size in data.shape]
-    columns, values = np.zeros(data.shape[ROWS], int), np.empty(data.shape[ROWS])  # of each row's farthest entry
-    for side in (ROWS, COLUMNS):
-        for strip in data.stored.strips(side, float):
-            distances = np.fmax(np.abs(strip.values - median), typical)
-            farthest = np.arange(len(distances)), distances.argmax(axis=1)
-            distances[farthest] = typical
-            runners_up[side][strip.lines] = distances.max(axis=1)
-            if side == ROWS:
-                columns[strip.lines] = np.broadcast_to(strip.places()[1], distances.shape)[farthest]
-                values[strip.lines] = strip.values[farthest]
-    rivals = np.maximum(runners_up[ROWS], runners_up[COLUMNS][columns])
-    rows = np.flatnonzero(np.abs(values - median) > _WILD_RATIO * rivals)
-    return Entries(rows, columns[rows], values[rows], np.ones(len(rows)))
-
-
-def wild_entries(family: Family, data: Observations, sample: Entries) -> Entries:
-    """Return the lone extremes that would pull on w far harder than the channel allows for. Under heavy tails none do.
-
-    The channel is taken at the best fit to the other entries, which such an entry would distort.
-    """
-    extremes = _lone_extremes(data, sample)
-    if not len(extremes.rows):
-        return extremes
-    others = ~veil_over(extremes, data.shape)(sample.rows, sample.columns)
-    calm = Entries(*(column[others] for column in sample))
-    theta, _ = constant_fit(family, calm, np.zeros(len(calm.rows)), has_level=True)
-    level = theta.pop(LEVEL)
-    pull = np.abs(family.slope(extremes.values, level, theta)) / np.sqrt(family.information(level, theta))
-    is_wild = (pull > _WILD_SLOPE) & np.isfinite(family.log_likelihood(extremes.values, level, theta))
-    return Entries(*(column[is_wild] for column in extremes))
-
-
-def veil_over(entries: Entries, shape: tuple[int, int]) -> Veil:
-    """Return a veil over some entries, of which no two share a row."""
-    column_of = np.full(shape[ROWS], -1)
-    column_of[entries.rows] = entries.columns
-    return lambda rows, columns: column_of[rows] == columns
 
 
 def unit_of_signal(family: Family, level: float, theta: Parameters) -> tuple[float, float]:

@@ -39,6 +39,8 @@ def test_the_command_writes_what_python_finds(counts):
         "parameters": {},
         "converged": True,
         "iterations": pca.n_iter_,
+        "explained_deviance_ratio": pytest.approx(list(pca.explained_deviance_ratio_)),
+        "dispersion": pytest.approx(list(pca.dispersion_)),
         "holdout": pytest.approx(dict(pca.holdout_)),
         "warnings": [],
     }
@@ -95,4 +97,44 @@ def test_outputs_are_checked_before_the_work():
 def test_the_default_channel_is_that_of_python(counts):
     np.save("y.npy", values := np.sqrt(counts.to_numpy()))
     found = json.loads(run("pca --data y.npy --format json").stdout)
-    assert found["parameters"] == pytest.approx(symlr.FisherPCA().fit(values).parameters_)
+    assert found["parameters"]["s"] == pytest.approx(symlr.FisherPCA().fit(values).parameters_["s"])
+
+
+@pytest.fixture
+def patients(counts):
+    rng = np.random.default_rng(1)
+    frame = counts.iloc[:, :6].assign(weight=70 + 3.0 * np.log1p(counts.gene0) + rng.normal(size=120))
+    return frame.assign(site=rng.choice(["north", "south", "west"], 120), age=rng.normal(50, 9, 120), kind="a")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_laws_covariates_and_colours_are_taken_from_the_file(patients, suffix):
+    if suffix != "csv":
+        pytest.importorskip({"parquet": "pyarrow", "xlsx": "python_calamine"}[suffix])
+        pytest.importorskip({"parquet": "pyarrow", "xlsx": "openpyxl"}[suffix])
+    getattr(patients, {"csv": "to_csv", "parquet": "to_parquet", "xlsx": "to_excel"}[suffix])(f"table.{suffix}")
+    genes, law = tuple(patients.columns[:6]), "negative_binomial(exp(w), r)"
+    laws = f"--column-likelihood '{','.join(genes)}={law}' --set r=20"
+    outputs = "--coef-out coef.csv --plot u.png --color kind --biplot --format json"
+    found = json.loads(run(f"pca --data table.{suffix} {laws} --covariates site,age {outputs}").stdout)
+    pca = symlr.FisherPCA(likelihood={genes: "negative_binomial(exp(w), 20)"})
+    pca.fit(patients.iloc[:, :7], covariates=patients[["site", "age"]])
+    assert found["covariates"] == ["site=south", "site=west", "age"]
+    assert found["coef"] == pytest.approx(pca.coef_, abs=1e-4)
+    written = pd.read_csv("coef.csv", index_col=0)
+    assert written.loc["weight", "stderr of age"] == pytest.approx(pca.coef_stderr_[6, 2], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--covariates sitte", "Did you mean 'site'"),
+        ("--covariates site,kind --column-likelihood 'wait=poisson(exp(w))'", "no column 'wait'"),
+        ("--column-likelihood weight", "A,B=LAW"),
+        ("--color site", "need --plot"),
+        ("--coef-out coef.csv", "needs --covariates"),
+    ],
+)
+def test_flags_that_name_columns_are_checked(patients, flags, cause):
+    patients.to_csv("table.csv")
+    assert cause in run(f"pca --data table.csv {flags}", 2).stderr

@@ -36,7 +36,7 @@ def agreement(a, b):
 
 
 CHANNELS = {
-    "normal": ({}, lambda rng, w: w + rng.normal(0, 0.7, w.shape), {"s": 0.7}),
+    "normal": ({"noise": "normal(0, s)"}, lambda rng, w: w + rng.normal(0, 0.7, w.shape), {"s": 0.7}),
     "censored": (
         {"channel": "max(z + w, 0)", "noise": "normal(0, s)"},
         lambda rng, w: np.maximum(w + rng.normal(0, 0.8, w.shape), 0),
@@ -97,8 +97,10 @@ def test_each_row_gets_its_own_scale():
 @pytest.mark.parametrize("per_row", [None, "s"])
 def test_noise_with_uneven_rows_has_no_component(per_row):
     rng = np.random.default_rng(3)
-    y = rng.normal(size=(300, 200)) * np.exp(rng.normal(0, 0.7, (300, 1))) + rng.normal(0, 2, (300, 1))
+    y = rng.normal(size=(300, 200)) * np.exp(rng.normal(0, 0.7, (300, 1))) * np.exp(rng.normal(0, 0.7, 200))
     assert FisherPCA(per_row=per_row).fit_transform(y).shape == (300, 0)
+    levelled = FisherPCA(noise="normal(0, s)", per_row=per_row)
+    assert levelled.fit_transform(y + rng.normal(0, 2, (300, 1))).shape == (300, 0)
 
 
 @pytest.mark.parametrize("is_large", [False, True])
@@ -120,6 +122,7 @@ def test_a_graph_has_components_only_if_it_has_communities(is_large, monkeypatch
     links, labels = graph(rng, 700, 14, groups=2, inside=0.7)
     assert fit(links).n_components_ == 1
     assert abs(agreement(pca.scores_ > 0, labels)) > 0.8
+    assert pca.transform(links) == pytest.approx(pca.scores_, abs=0.05 * np.abs(pca.scores_).max())
     assert (pca.score_variances_ is None) == is_large
     if is_large:
         with pytest.raises(symlr.InputError, match="no fitted means"):
@@ -199,9 +202,9 @@ def test_a_step_is_taken_where_the_information_understates_the_curvature():
     """At a value far inside the range, where the fit expects a censored one, I(w) is next to nothing."""
     family = symlr.derive("max(z + w, 0)").engine.family
     y, w, ones = np.ones((1, 10)), np.full((1, 10), -6.0), np.ones((10, 2))
-    expansion = Expansion(Strip(np.arange(1), slice(None), y), Partners(ones, ones, ones), {}, w, y - w, 0 * w)
+    expansion = Expansion(Strip(np.arange(1), slice(None), y), Partners(ones, ones, ones), {}, w, 0 * w, y - w, 0 * w)
     step = np.array([[70.0]])  # under a prior of precision 1, where the best is 70/11
-    assert 70 / 11 / 3 < 70 * _trusted_share(family, expansion, step, step[0] ** 2)[0] < 2 * 70 / 11
+    assert 70 / 11 / 3 < 70 * _trusted_share(family, expansion, slice(1), step, step[0] ** 2)[0] < 2 * 70 / 11
 
 
 def test_known_offsets_are_used_as_given():

@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -64,16 +64,10 @@ def test_a_networkx_graph_is_split_whether_like_or_unlike_nodes_link(inside, bet
     assert pca.transform(graph) == pytest.approx(pca.scores_, abs=0.05 * np.abs(pca.scores_).max())
 
 
-def test_the_plots_show_the_scores_and_the_outliers(cells):
-    pca = FisherPCA(likelihood=COUNTS).fit(cells[0])
-    left, right = Figure().subplots(1, 2)
-    assert sum(len(dots.get_offsets()) for dots in pca.plot(left, color=cells[1]).collections) == 240
-    assert np.sum(pca.plot_spectrum(right).lines[0].get_ydata() > 1.1) == 2
-
-
 def test_a_fit_that_is_cut_short_says_so(cells, capsys):
     with pytest.warns(symlr.ConvergenceWarning, match="had not settled after 2 steps"):
-        assert not FisherPCA(likelihood=COUNTS, max_iter=2, progress=True).fit(cells[0]).converged_
+        pca = FisherPCA(likelihood="negative_binomial(exp(w), r)", max_iter=2, progress=True).fit(cells[0])
+    assert (pca.converged_, pca.score_variances_, pca.parameters_) == (False, None, {"r": None})
     assert "steps" in capsys.readouterr().err
 
 
@@ -96,7 +90,17 @@ def test_bad_arguments_are_refused_with_the_cause(cells, arguments, cause):
         FisherPCA(**arguments).fit(cells[0])
 
 
-@pytest.mark.parametrize(("value", "cause"), [(np.nan, "missing"), (np.inf, "inf")])
+def test_a_refused_fit_leaves_no_half_of_an_earlier_one(cells):
+    pca = FisherPCA(likelihood=COUNTS).fit(cells[0])
+    with pytest.raises(symlr.InputError):
+        pca.fit(-cells[0][:, :10])
+    with pytest.raises(NotFittedError):
+        pca.transform(cells[0][:, :10])
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"), [(np.nan, "missing"), (np.inf, "inf"), (3, "constant"), (1e160, "larger unit")]
+)
 def test_data_with_nothing_to_fit_are_refused(value, cause):
     with pytest.raises(symlr.InputError, match=cause):
         FisherPCA().fit(np.full((9, 5), value))

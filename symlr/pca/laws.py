@@ -1,0 +1,133 @@
+"""The law of each column, and what its symmetries say about the origin and the unit of y.
+
+No law is known by its name. A symmetry is found by trying it on the law's own likelihood.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Protocol
+
+import numpy as np
+
+from symlr.protocols import Array, Averaging, Family, Parameters
+
+LAW = "law of the column"  # in θ, the number of each column's law. No parameter can have this name.
+
+_SIGNALS = np.array([[-0.3], [0.2]])  # at which a symmetry is tried
+_SHIFT, _STRETCH = 0.7310585, 1.6487213  # no lattice of outputs is left as it was by these
+_FAR = 10  # times the range of the typical outputs
+_POWERS = (0, 1, 2, -1, -2)  # of the unit of y, that a parameter may have: a scale, a variance, a rate, a precision
+_MOST_PARAMETERS = 5  # of which every choice of powers is tried
+
+
+class EntryLaw(Protocol):
+    """The part of a `Family` that Fisher scoring needs."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The keys of θ."""
+
+    @property
+    def averaging(self) -> Averaging | None:
+        """A compiled loop for G and H."""
+
+    def log_likelihood(self, y: Array, w: Array | float, theta: Parameters) -> Array:
+        """Return log p(y | w; θ)."""
+
+    def slope(self, y: Array, w: Array | float, theta: Parameters) -> Array:
+        """Return its derivative in w."""
+
+    def information(self, w: Array | float, theta: Parameters) -> Array:
+        """Return I(w; θ)."""
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnLaw:
+    """A family, the columns that follow it, and its symmetries."""
+
+    family: Family
+    columns: Array  # true for each of them
+    is_location: bool  # whether p(y + c | w + c) = p(y | w)
+    is_even: bool  # whether, besides, p(w + r | w) = p(w - r | w)
+    has_heavy_tails: bool  # whether, besides the first, a far value pulls on w less than a near one
+    powers: Mapping[str, int]  # k ≠ 0 for which y → a y, w → a w, θ → a^k θ leaves the law as it was; empty if none do
+
+    @classmethod
+    def of(cls, family: Family, columns: Array) -> "ColumnLaw":
+        """Find the symmetries of a family."""
+        y, theta = np.array(family.typical_outputs(family.start)), family.start
+        y = y[:: 1 + len(y) // 8]
+        at_rest = family.log_likelihood(y, _SIGNALS, theta)
+        is_location = bool(_agree(family.log_likelihood(y + _SHIFT, _SIGNALS + _SHIFT, theta), at_rest))
+        is_even = is_location and bool(_agree(family.log_likelihood(2 * _SIGNALS - y, _SIGNALS, theta), at_rest))
+        near, far = np.abs(family.slope(np.ptp(y) * np.array([1.0, _FAR]), 0.0, theta)) if is_location else (0, 0)
+        return cls(family, columns, is_location, is_even, bool(far < near / 2), _powers_of_the_unit(family, y))
+
+    @property
+    def scale(self) -> str | None:
+        """The parameter s of a law of the form y = w + s z, or a power of s."""
+        return next(iter(self.powers)) if self.is_location and len(self.powers) == 1 else None
+
+    def own(self, theta: Parameters) -> Parameters:
+        """Return this law's part of θ."""
+        return {name: theta[name] for name in self.family.names}
+
+
+def _agree(found: Array, wanted: Array) -> Array:
+    """Compare tables over the trial signals and outputs, which are the last two axes."""
+    return np.isclose(found, wanted, rtol=1e-6, atol=1e-9).all(axis=(-2, -1))
+
+
+def _powers_of_the_unit(family: Family, y: Array) -> dict[str, int]:
+    """Compare slopes, which unlike likelihoods change with the unit in the same way at an atom and in a density."""
+    if not 0 < len(family.names) <= _MOST_PARAMETERS:
+        return {}
+    if not np.isfinite(family.log_likelihood(_STRETCH * y, _STRETCH * _SIGNALS, family.start)).all():
+        return {}
+    choices = np.array(list(product(_POWERS, repeat=len(family.names))))
+    theta = {name: family.start[name] * _STRETCH ** choices[:, k, None, None] for k, name in enumerate(family.names)}
+    stretched = _STRETCH * family.slope(_STRETCH * y, _STRETCH * _SIGNALS, theta)
+    for choice in choices[_agree(stretched, family.slope(y, _SIGNALS, family.start))][:1]:
+        return {name: int(power) for name, power in zip(family.names, choice, strict=True) if power}
+    return {}
+
+
+def by_law(laws: Sequence[ColumnLaw], function: Callable[..., Array], arrays: Sequence, theta: Parameters) -> Array:
+    """Return ``function(law, *arrays, θ)`` at each entry, under the law of its column."""
+    if len(laws) == 1:
+        return function(laws[0], *arrays, laws[0].own(theta))
+    numbers, *arrays = np.broadcast_arrays(theta[LAW], *arrays)
+    result = np.empty(numbers.shape, np.result_type(*arrays))
+    for number, law in enumerate(laws):
+        if (here := numbers == number).any():
+            own = {name: np.broadcast_to(value, here.shape)[here] for name, value in law.own(theta).items()}
+            result[here] = function(law, *(array[here] for array in arrays), own)
+    return result
+
+
+class MixedFamily:
+    """Several laws as one `EntryLaw`. θ has a value for each column, and `LAW` among its keys."""
+
+    averaging = None
+
+    def __init__(self, laws: Sequence[ColumnLaw]) -> None:
+        self._laws = laws
+        self.names = (LAW, *dict.fromkeys(name for law in laws for name in law.family.names))
+
+    def log_likelihood(self, y: Array, w: Array | float, theta: Parameters) -> Array:
+        """Return log p(y | w; θ)."""
+        return by_law(self._laws, lambda law, *given: law.family.log_likelihood(*given), (y, w), theta)
+
+    def slope(self, y: Array, w: Array | float, theta: Parameters) -> Array:
+        """Return its derivative in w."""
+        return by_law(self._laws, lambda law, *given: law.family.slope(*given), (y, w), theta)
+
+    def information(self, w: Array | float, theta: Parameters) -> Array:
+        """Return I(w; θ)."""
+        return by_law(self._laws, lambda law, *given: law.family.information(*given), (w,), theta)
+
+
+def entry_law(laws: Sequence[ColumnLaw]) -> EntryLaw:
+    """Return the laws of all columns as one."""
+    return laws[0].family if len(laws) == 1 else MixedFamily(laws)
