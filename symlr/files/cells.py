@@ -66,6 +66,11 @@ def is_padded(cell: str) -> bool:
     return len(cell) > 1 and cell[0] == "0" and cell.isdecimal()
 
 
+def are_distinct_integers(cells: Sequence[str]) -> bool:
+    """Tell whether cells are written as different whole numbers; 1.0 is how data are written, and does not count."""
+    return all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+
+
 def counts(cells: Sequence[str]) -> bool:
     """Tell whether cells read 0, 1, 2, ... or 1, 2, 3, ..."""
     return bool(cells) and cells[0] in ("0", "1") and all(c == str(i) for i, c in enumerate(cells, int(cells[0])))

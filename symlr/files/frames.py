@@ -10,8 +10,8 @@ import numpy as np
 
 from symlr.errors import InputError
 from symlr.files.binary import decoding
+from symlr.files.headings import INDEX
 from symlr.files.labelled import Labelled
-from symlr.files.names import INDEX_HEADING
 from symlr.files.options import FileOptions
 from symlr.files.whole import PathLike
 
@@ -98,7 +98,7 @@ def read_parquet(path: PathLike, options: FileOptions) -> Labelled:
     chosen = options.pick(path, headings, len(headings))
     if is_unnamed := isinstance(frame.index, pd.RangeIndex) and frame.index.start == 0:
         texts = [at for at in range(len(headings)) if is_worded(frame.iloc[:, at]) and (at == 0 or at in chosen)]
-        is_index = INDEX_HEADING.fullmatch(headings[0]) and frame.dtypes.iloc[0].kind in "iu"
+        is_index = INDEX.fullmatch(headings[0]) and frame.dtypes.iloc[0].kind in "iu"
         naming = 0 if is_index else min(texts, default=None)
         if naming is not None and frame.iloc[:, naming].is_unique and (naming == 0 or texts == [naming]):
             frame.index, is_unnamed = frame.iloc[:, naming], False

@@ -1,10 +1,15 @@
-"""Where a table or a list starts, below its titles and comments."""
+"""Where a table or a list lies among its titles, comments and footnotes.
+
+Each line is compared with the sample, which comes from the end of the file. A line that has its shape is data.
+"""
 
 from itertools import takewhile
 from typing import NamedTuple
 
 from symlr.files.cells import filled_width, is_text
+from symlr.files.headings import paired
 from symlr.files.text import SAMPLE, SPACES, Sheet, split_cells
+from symlr.protocols import Array
 
 
 class Beginning(NamedTuple):
@@ -22,6 +27,7 @@ class LineShape(NamedTuple):
     filled: int  # cells that are not empty
     numbers: int  # of those below which the sample has numbers, the ones that are numbers or missing
     texts: int  # and the others
+    fits: bool  # whether it has the sheet's width, or one cell less as R's headers have
 
 
 def shape_of(sheet: Sheet, cells: list[str]) -> LineShape:
@@ -29,7 +35,8 @@ def shape_of(sheet: Sheet, cells: list[str]) -> LineShape:
     columns = [at for at in sheet.probed[sheet.used > 1 :] if at not in sheet.worded]
     values = [cells[at] for at in columns if at < len(cells) and cells[at]]
     texts = sum(map(is_text, values))
-    return LineShape(cells, sum(map(bool, cells)), len(values) - texts, texts)
+    fits = len(cells) >= sheet.width - 1 and not any(cells[sheet.width :])
+    return LineShape(cells, sum(map(bool, cells)), len(values) - texts, texts, fits)
 
 
 def find_start(sheet: Sheet) -> Beginning:
@@ -40,7 +47,7 @@ def find_start(sheet: Sheet) -> Beginning:
         line = shape_of(sheet, sheet.cells(row))
         if not enough:  # a list of names
             return len(line.cells) == sheet.width and line.filled >= min(2, sheet.used)
-        return _fits(sheet, line) and line.numbers >= enough and line.numbers > line.texts
+        return line.fits and line.numbers >= enough and line.numbers > line.texts
 
     rows = sheet.rows[_count_details(sheet) :]
     above = list(takewhile(lambda row: row in sheet.marked or not is_data(row), map(int, rows)))
@@ -56,11 +63,7 @@ def find_start(sheet: Sheet) -> Beginning:
         raise sheet.refusal(above[-1], None, "the file is empty but for titles and comments: it holds no numbers.")
     top = next((row for row in lead if is_data(row) and sheet.first(rest[0])), rest[0])
     lead = [row for row in lead if row < top]
-    while (
-        0 in sheet.worded
-        and len(lead) > 1
-        and filled_width(sheet.cells(lead[0])) == filled_width(sheet.cells(lead[1])) == 1
-    ):
+    while 0 in sheet.worded and len(lead) > 1 and all(is_phrase(sheet, row) for row in lead[:2]):
         del lead[0]  # a title above the tip of a triangle
     return Beginning(top, lead, False)
 
@@ -70,27 +73,15 @@ def _count_details(sheet: Sheet) -> int:
     rows = sheet.rows[:SAMPLE].tolist()
     count = next((at + 1 for at, row in enumerate(rows) if sheet.is_above_gap(row)), 0)
     lines = [sheet.cells(row) for row in rows[:count]]
-    if count < 2 or not all(is_text(cells[0]) and filled_width(cells) <= 2 for cells in lines):
+    if not count or not all(is_text(cells[0]) for cells in lines):
         return 0
-    # In a narrow file such lines could be the header and some data, unless another header follows.
     below = shape_of(sheet, sheet.cells(sheet.rows[count]))
+    if paired(below.cells) and not any(map(paired, lines)):
+        return count
+    # In a narrow file such lines could be the header and some data, unless another header follows.
     is_narrow = sheet.used < 3 or (sheet.used == 3 and len(sheet.worded) > 1)
-    has_words = any(is_text(cell) for cells in lines for cell in cells[1:])
-    return count if has_words and (not is_narrow or below.texts or not below.cells[0]) else 0
-
-
-def is_comment(sheet: Sheet, row: int) -> bool:
-    """Tell a comment from a row of data whose name starts like one, as #1 and % urban do."""
-    if row not in sheet.marked:
-        return False
-    line = shape_of(sheet, sheet.cells(row))
-    is_name = len(line.cells[0]) > 1 and (0 in sheet.worded or line.cells[0][1] != " ")
-    return not (is_name and len(line.cells) == sheet.width and line.numbers > 0 and not line.texts)
-
-
-def _fits(sheet: Sheet, line: LineShape) -> bool:
-    """Tell whether a line has the sheet's width, or one cell less as R's headers have."""
-    return len(line.cells) >= sheet.width - 1 and not any(line.cells[sheet.width :])
+    are_details = count > 1 and max(map(filled_width, lines)) == 2 and any(is_text(c) for x in lines for c in x[1:])
+    return count if are_details and (not is_narrow or below.texts or not below.cells[0]) else 0
 
 
 def _may_be_row(sheet: Sheet, row: int) -> bool:
@@ -105,7 +96,7 @@ def _may_be_row(sheet: Sheet, row: int) -> bool:
 def _may_be_header(sheet: Sheet, row: int) -> bool:
     line = shape_of(sheet, sheet.cells(row))
     corner, is_short = line.cells[0], len(line.cells) < sheet.width
-    if not _fits(sheet, line):
+    if not line.fits:
         return False
     if line.filled == sheet.width - 1 and (not corner or (is_short and not is_text(corner))):
         return True  # the corner is empty or left out, and the names may be numbers
@@ -116,6 +107,28 @@ def _may_be_header(sheet: Sheet, row: int) -> bool:
     has_names = 0 in sheet.worded or is_quoted or (is_short and sheet.sample[0][0].isdecimal())
     is_full = 2 * line.filled > sheet.used or (line.filled == sheet.used - 1 and has_names)
     return is_full and not _may_be_row(sheet, row)
+
+
+def is_phrase(sheet: Sheet, row: int) -> bool:
+    """Tell whether a line of a wider table holds text in its first cell, and nothing else."""
+    cells = sheet.cells(row)
+    return filled_width(cells) == 1 < sheet.width and is_text(cells[0])
+
+
+def is_comment(sheet: Sheet, row: int) -> bool:
+    """Tell a comment from a row of data whose name starts like one, as #1 and % urban do."""
+    line = shape_of(sheet, sheet.cells(row))
+    is_name = len(line.cells[0]) > 1 and (0 in sheet.worded or line.cells[0][1] != " ")
+    return not (is_name and len(line.cells) == sheet.width and line.numbers > 0 and not line.texts)
+
+
+def without_footnotes(sheet: Sheet, rows: Array) -> Array:
+    """Leave out the lone phrases that a gap parts from the last row, if one of them has several words."""
+    end = len(rows)
+    while end > 2 and is_phrase(sheet, rows[end - 1]):
+        end -= 1
+    end = next((at for at in range(end, len(rows)) if rows[at] > rows[at - 1] + 1), len(rows))
+    return rows[:end] if any(" " in sheet.first(row) for row in rows[end:]) else rows
 
 
 def commented_header(sheet: Sheet, first: int) -> list[str] | None:

@@ -9,8 +9,9 @@ import numpy as np
 from symlr.errors import InputError, warn
 from symlr.files.body import joined, parse, read_body
 from symlr.files.cells import is_padded, is_text, name, node_number, plain, shown
+from symlr.files.headings import VALUES, headed
 from symlr.files.labelled import Labelled
-from symlr.files.lists import TWO_KINDS, find_listing, is_value_heading
+from symlr.files.lists import AS_TRIPLES, find_listing
 from symlr.files.options import FileOptions
 from symlr.files.text import Sheet
 from symlr.matrices.listed import ListedEntries
@@ -48,7 +49,7 @@ class Links:
         )
         self.values = values[:, 0] if values.size else None
         if self.values is not None and np.isnan(self.values).all() and not sheet.sample[0][self.columns[2]]:
-            if headings and is_value_heading(heading := headings[self.columns[2]]):
+            if headings and headed(VALUES, [heading := headings[self.columns[2]]], -1):
                 raise InputError(
                     f"The column {shown(heading)} of {sheet.path} is empty. For ones, pass --drop {heading}."
                 )
@@ -160,7 +161,7 @@ class Links:
         if not self.options.edges:
             return self.refusal(second, 2, f"row {one}, column {other} has the value {values}. {advice}")
         if self.cell(first, 0) != one:
-            advice = f"Links are undirected, so these must agree, unless you pass --directed. {advice} {TWO_KINDS}"
+            advice = f"Links are undirected, so these must agree, unless you pass --directed. {advice} {AS_TRIPLES}"
         return self.refusal(second, 2, f"the link between {one} and {other} has weight {values}. {advice}")
 
 

@@ -9,18 +9,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from symlr.errors import InputError
-from symlr.files.cells import counts, filled_width, is_number, is_padded, is_text, number, shown
+from symlr.files.cells import are_distinct_integers, counts, filled_width, is_number, is_padded, is_text, number, shown
+from symlr.files.headings import CORNER, INDEX
 from symlr.files.text import SAMPLE, Sheet
 from symlr.protocols import Array
 
-INDEX_HEADING = re.compile(r"(.*[ _.])?(id|index)|idx|name|row|row\.?names|node|gene|sample|unnamed: 0", re.IGNORECASE)
 _QUOTED = re.compile(r'"[^"]*"')
 _GAPS = " \t;|,"
 _CHOICES = "--names none, rows, columns or both"
 _SIDE = 1000  # cells of the first column that are looked at, unless the table is wider
-_FAR = 10  # times the largest of the data below it: whole numbers so large are likely identifiers
+_FAR = 10  # times the largest of the data: numbers so large are likely identifiers
 _YEARS = range(1800, 2101)
-_LONG, _VERY_LONG = 5, 8  # so many numbers are seldom evenly spaced by chance, and so many seldom in order
+_LONG, _VERY_LONG = 5, 8  # so many numbers are seldom in order by chance, and so many hardly ever
 
 
 class Margins:
@@ -58,12 +58,10 @@ class Margins:
         side = self.side[header:]
         if (header and not self.top[0]) or self._has_written_row_names(header):
             return True
-        are_identifiers = any(map(is_padded, side)) or (header and INDEX_HEADING.fullmatch(self.top[0]))
-        if are_distinct_integers(side) and (are_identifiers or (header and side == self.top[1:])):
+        is_headed = header and (INDEX.fullmatch(self.top[0]) or side == self.top[1:])
+        if are_distinct_integers(side) and (is_headed or any(map(is_padded, side))):
             return True
-        is_grid = header and not self._is_quoted_header() and len(side) >= _LONG and _is_even(_values(side))
-        is_grid = is_grid and not any(map(_is_even, self.inner.T[1:]))
-        if not (is_grid or self._stands_out(side, self.inner.T[1:], self.width)):
+        if not self._are_identifiers(side, self.inner.T[1:], self.width):
             return False
         if not header and self._is_pandas_index(side, self.width):
             return True
@@ -91,14 +89,28 @@ class Margins:
         if not texts:
             return not columns and is_text(corner) and (not rest or 0 not in self.worded or all(map(is_text, rest)))
         # One word repeated along a line is more likely a mark for missing values than a set of names.
-        is_repeated = len(rest) > 1 and len(set(rest)) == 1
-        if not is_repeated and not any(map(is_number, self.top)):
+        numbers = list(filter(is_number, self.top))
+        are_years = len(numbers) > 2 and _are_years(numbers)
+        if (len(rest) == 1 or len(set(rest)) > 1) and (are_years or not numbers):
             return True
-        is_corner = not corner or INDEX_HEADING.fullmatch(corner)
-        if is_corner and (self.side[1:] == rest or all(map(is_text, self.side[1:]))):
+        if (not corner or CORNER.fullmatch(corner)) and (self.side[1:] == rest or all(map(is_text, self.side[1:]))):
             return True
         advice = "If this line holds column names, pass --names columns, or --names both if the rows have names too."
         raise self._doubt(0, texts[0], f"{shown(self.top[texts[0]])} is not a number. {advice}")
+
+    def _has_written_row_names(self, header: bool) -> bool:
+        """Tell whether the first column holds names that are text, or that are quoted when the data are not."""
+        if self._is_quoted_side(header):
+            return True
+        side = self.side[header:]
+        texts = [cell for cell in side if is_text(cell)]
+        if not texts or self.width == 1:
+            return False
+        numbers, distinct = sum(map(is_number, side)), len(set(texts))
+        if (not numbers and (distinct > 1 or len(side) == 1)) or numbers < distinct == len(texts):
+            return True
+        advice = "If the first column holds row names, pass --names rows, or --names both if there is a header too."
+        raise self._doubt(header + side.index(texts[0]), 0, f"{shown(texts[0])} is not a number. {advice}")
 
     def _is_framed_by_numbers(self) -> bool:
         """Tell whether numbers after an empty or worded corner name the columns, as pandas writes them."""
@@ -107,7 +119,7 @@ class Margins:
             return False
         if corner:
             # The first row and column of any symmetric matrix agree too, so they must also look like names.
-            are_names = _are_labels(top) and (top == side or bool(INDEX_HEADING.fullmatch(corner)) or _are_years(top))
+            are_names = _are_labels(top) and (top == side or bool(CORNER.fullmatch(corner)) or _are_years(top))
             return is_text(corner) and all(map(is_number, side)) and (are_names or (counts(top) and counts(side)))
         if all(map(is_text, side)) or any(map(is_padded, side)):
             return True
@@ -133,58 +145,20 @@ class Margins:
         if not all(map(is_number, top)) or not np.isfinite(below).any() or self._is_quoted_side(0):
             return False
         is_dated = len(top) > 1 and _are_years(top) and not np.isin(below, _YEARS).all()
-        is_headed = named and bool(INDEX_HEADING.fullmatch(self.top[0].lstrip("#")))
-        is_headed = is_headed and (are_distinct_integers(top) or _is_ordered(_values(top)))
-        if is_dated and len(top) >= (3 if named else _LONG):
+        is_headed = named and CORNER.fullmatch(self.top[0]) and len(set(top)) == len(top)
+        if is_headed or (is_dated and len(top) >= (3 if named else _LONG)):
             return True
-        if is_headed and not self.top[0].lower().endswith(" index"):  # a price index is a row of data
-            return True
-        if not (
-            is_dated or is_headed or self._is_axis(top, below, named) or self._stands_out(top, below, len(self.rows))
-        ):
+        # Above names such as r1 or 2024-05-01, a word with no digit is likely a heading.
+        has_digit = [any(map(str.isdigit, cell)) for cell in self.side]
+        has_corner = named and not has_digit[0] and all(has_digit[1:])
+        if not (is_dated or is_axis(top, below, has_corner) or self._are_identifiers(top, below, len(self.rows))):
             return False
         if self._is_pandas_index(top, len(self.rows)):
             return True
         choices = "--names both or --names rows" if named else _CHOICES
         raise self._doubt(0, None, f"the numbers on this line could be column names or data. Pass {choices}.")
 
-    def _is_axis(self, top: list[str], below: Array, named: bool) -> bool:
-        """Tell whether numbers look like wavelengths or codes: they lie beyond the data, or are more regular."""
-        values, seen = _values(top), below[np.isfinite(below)]
-        if top == ["0"]:  # as pandas heads a series
-            return not named and seen.size > 2 and bool((seen != np.floor(seen)).all())
-        is_tall = len(below) >= _LONG  # above fewer rows, any line may lie beyond them or be the only regular one
-        is_apart = is_tall and (values.min() > seen.max() or values.max() < seen.min())
-        is_far = seen.size >= SAMPLE // 2 and values.min() > _FAR * np.abs(seen).max()
-        is_even = _is_even(values) and 2 * sum(map(_is_even, below)) < len(below)
-        is_ordered = (
-            len(top) > 1 and _is_ordered(values) and (len(top) < 3 or 2 * sum(map(_is_ordered, below)) < len(below))
-        )
-        # Above names such as r1 or 2024-05-01, a word with no digit is likely a heading.
-        has_digit = [any(map(str.isdigit, cell)) for cell in self.side]
-        has_corner = named and is_tall and not has_digit[0] and all(has_digit[1:])
-        if is_far and ((len(top) > 1 and _is_ordered(values)) or are_distinct_integers(top)):
-            return True
-        if has_corner and (is_even or (is_ordered and (is_apart or counts(top)))):
-            return True
-        is_regular = (is_even and len(top) >= _LONG) or (is_ordered and len(top) >= _VERY_LONG)
-        return (named and is_regular) or (is_apart and (is_even or (is_ordered and len(top) >= _LONG)))
-
-    def _has_written_row_names(self, header: bool) -> bool:
-        """Tell whether the first column holds names that are text, or that are quoted when the data are not."""
-        if self._is_quoted_side(header):
-            return True
-        side = self.side[header:]
-        texts = [cell for cell in side if is_text(cell)]
-        if not texts or self.width == 1:
-            return False
-        numbers, distinct = sum(map(is_number, side)), len(set(texts))
-        if (not numbers and (distinct > 1 or len(side) == 1)) or numbers < distinct == len(texts):
-            return True
-        advice = "If the first column holds row names, pass --names rows, or --names both if there is a header too."
-        raise self._doubt(header + side.index(texts[0]), 0, f"{shown(texts[0])} is not a number. {advice}")
-
-    def _stands_out(self, cells: Sequence[str], beside: Array, across: int) -> bool:
+    def _are_identifiers(self, cells: Sequence[str], beside: Array, across: int) -> bool:
         """Tell whether distinct whole numbers are unlike the lines `beside` them; the table has `across` such lines."""
         size = len(cells)
         if across < 2 or size < 2 or not len(beside) or not are_distinct_integers(cells):
@@ -219,17 +193,30 @@ class Margins:
 
     def _are_quoted_by_choice(self, cells: Sequence[str]) -> bool:
         """Tell whether the quotes do more than protect decimal commas."""
-        if self.sheet.separator != "," or re.search(r"\.|NaN|e", _QUOTED.sub("", self.sheet.lines[self.rows[-1]])):
-            return bool(cells)
-        return any(cell and not ("," in cell and is_number(cell)) for cell in cells)
+        return self.sheet.separator != "," or any(cell and not ("," in cell and is_number(cell)) for cell in cells)
 
     def _doubt(self, at: int, column: int | None, cause: str) -> InputError:
         return self.sheet.refusal(self.rows[at], column, cause)
 
 
-def are_distinct_integers(cells: Sequence[str]) -> bool:
-    """Tell whether cells are written as different whole numbers; 1.0 is how data are written, and does not count."""
-    return all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+def is_axis(top: Sequence[str], below: Array, has_corner: bool = False) -> bool:
+    """Tell whether a first line looks like wavelengths or codes. One sign of that may be chance, so two must show."""
+    values, seen = _values(top), below[np.isfinite(below)]
+    if seen.size >= SAMPLE // 2 and values.min() > _FAR * np.abs(seen).max():
+        return are_distinct_integers(top) or (len(top) > 1 and _is_ordered(values))
+    if top == ["0"]:  # as pandas heads a series
+        return seen.size > 2 and bool((seen != np.floor(seen)).all())
+    if len(top) < 2 or len(below) < _LONG or not seen.size or not _is_ordered(values):
+        return False
+    is_rare = 2 * sum(map(_is_ordered, below)) < len(below)
+    signs = [
+        has_corner,
+        values.min() > seen.max() or values.max() < seen.min(),
+        _is_even(values) and 2 * sum(map(_is_even, below)) < len(below),
+        is_rare and len(top) >= _LONG,
+        is_rare and len(top) >= _VERY_LONG,
+    ]
+    return sum(signs) > 1
 
 
 def _values(cells: Sequence[str]) -> Array:

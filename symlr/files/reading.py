@@ -11,7 +11,7 @@ from symlr.errors import InputError
 from symlr.files import binary, frames
 from symlr.files.labelled import Labelled
 from symlr.files.links import read_list
-from symlr.files.lists import looks_like_edges
+from symlr.files.lists import looks_like_list
 from symlr.files.market import read_market
 from symlr.files.options import FileOptions
 from symlr.files.tables import read_table
@@ -39,6 +39,7 @@ _TEXT_FORMATS = {
 }
 _SIGNATURES = {b"\x89HDF": "HDF5", b"PK\3\4": "zip or .xlsx", b"PAR1": ".parquet", b"\xd0\xcf\x11\xe0": ".xls"}
 _OPENING = 200  # characters of a line that are enough to know its format
+_KONECT = re.compile(r"%\s*(a?sym|bip)\b")  # its files mix tabs with spaces
 _NETWORKX_DATA = re.compile(r"\{(?:'weight': ([^,{}]*))?\}\s*$")  # how networkx ends a line
 
 
@@ -134,11 +135,13 @@ def _read_sheet(path: PathLike, lines: list[str], separator: str | None, options
     lines[:skipped] = [""] * skipped
     if options.is_list and any(map(_NETWORKX_DATA.search, lines[-SAMPLE:])):
         lines = [_NETWORKX_DATA.sub(r"\1", line).rstrip(" ") for line in lines]
+    if options.is_list and _KONECT.match(lines[0]) and any("\t" in line and " " in line for line in lines[-SAMPLE:]):
+        lines = [line.replace("\t", " ") for line in lines]
     sheet = Sheet(path, lines, separator)
     if options.is_list:
         return read_list(sheet, options)
     advice = "is a list of edges, pass --edges; if of rows, columns and values, --triples."
-    if options.names is options.columns is options.drop is None and looks_like_edges(sheet):
+    if options.names is options.columns is options.drop is None and looks_like_list(sheet):
         raise InputError(f"{path} looks like a list. If it {advice} If it is a matrix, pass --names none or columns.")
     try:
         return read_table(sheet, options)

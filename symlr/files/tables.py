@@ -4,15 +4,15 @@ import re
 
 import numpy as np
 
-from symlr.errors import InputError
+from symlr.errors import InputError, warn
 from symlr.files.body import read_body
-from symlr.files.cells import filled_width, is_text, name
+from symlr.files.cells import are_distinct_integers, is_text, name
 from symlr.files.labelled import Labelled
-from symlr.files.layout import commented_header, find_start, is_comment, shape_of
-from symlr.files.names import Margins, are_distinct_integers
+from symlr.files.layout import commented_header, find_start, is_comment, is_phrase, shape_of, without_footnotes
+from symlr.files.names import Margins, is_axis
 from symlr.files.options import FileOptions
 from symlr.files.padding import without_padding
-from symlr.files.text import SPACES, Sheet
+from symlr.files.text import SAMPLE, Sheet
 from symlr.files.totals import without_totals
 from symlr.protocols import Array
 
@@ -30,14 +30,22 @@ def read_table(sheet: Sheet, options: FileOptions) -> Labelled:
     values, texts = read_body(sheet, rows, chosen, naming, headings)
     names = [name(cell) for cell in texts[0]] if texts else []
     table = Labelled(values, names if any(names) else None, headings and [headings[at] for at in chosen])
-    return without_totals(sheet.path, without_padding(sheet, table, rows, chosen), options.totals)
+    if sheet.stored and not (headings or options.names) and is_axis(list(map(str, values[0])), values[1:SAMPLE]):
+        advice = f"If it names the columns, pass --names {'both' if is_named else 'columns'}."
+        warn(f"The first line of {sheet.path} is unlike the others. It is read as data. {advice}")
+    return without_totals(sheet.path, without_padding(sheet, table, rows, chosen), options.totals, bool(sheet.stored))
 
 
 def table_layout(sheet: Sheet, options: FileOptions) -> tuple[list[str] | None, Array, bool]:
     """Return each column's heading, the rows of data, and whether the first column names them."""
+    if sheet.stored and options.names is None:
+        is_named, has_header = sheet.stored
+        headings = list(map(name, sheet.cells(0))) if has_header else None
+        return headings, sheet.rows[sheet.rows >= has_header], is_named
     top, lead, is_worded = find_start(sheet)
-    cells, rows = sheet.cells(top), _without_notes(sheet, sheet.rows[sheet.rows >= top])
-    is_commented = False
+    comments = [row for row in sheet.marked if is_comment(sheet, row)]
+    rows = without_footnotes(sheet, np.setdiff1d(sheet.rows[sheet.rows >= top], comments, assume_unique=True))
+    cells, is_commented = sheet.cells(top), False
     if not is_worded and options.names not in ("none", "rows"):
         first = min([top, *lead])
         if comment := commented_header(sheet, first):
@@ -45,13 +53,15 @@ def table_layout(sheet: Sheet, options: FileOptions) -> tuple[list[str] | None, 
     if len(cells) < sheet.width - 1 or any(cells[sheet.width :]):
         raise sheet.ragged(top)
 
+    is_stacked = is_worded and top > 0 and len(above := sheet.cells(top - 1)) == len(cells) and all(above[1:])
+    if is_stacked and len(rows) > 2 and not cells[0] and not above[0] and is_phrase(sheet, rows[1]):
+        rows = np.delete(rows, 1)  # under two lines of headings, pandas gives the name of the index a line of its own
     if is_worded and len(rows) > 2:
         _refuse_second_header(sheet, rows[1:], 0 in sheet.worded and options.names is None)
     if options.names is not None:
         is_named, has_header = options.names in ("rows", "both"), options.names in ("columns", "both")
     else:
         is_named, has_header = _named_sides(Margins(sheet, cells, rows), cells, is_commented, options)
-        _refuse_title_as_header(sheet, rows, has_header and not is_commented)
     if not has_header:
         return None, np.r_[lead, rows].astype(int), is_named
     if len(cells) < sheet.width:
@@ -78,14 +88,6 @@ def _named_sides(margins: Margins, top: list[str], is_commented: bool, options: 
         raise
 
 
-def _refuse_title_as_header(sheet: Sheet, rows: Array, has_header: bool) -> None:
-    """Between spaces, a title may have a word for each column. A gap under it alone raises that doubt."""
-    is_spaced = sheet.separator == SPACES and sheet.width > 1 and '"' not in sheet.lines[rows[0]]
-    if has_header and is_spaced and rows[0] == sheet.rows[0] and sheet.is_above_gap(rows[0]):
-        advice = f"Pass --skip {rows[0] + 1} for a title, or --names columns or both for a header."
-        raise sheet.refusal(rows[0], None, f"this could be a title or a header. {advice}")
-
-
 def _refuse_second_header(sheet: Sheet, rows: Array, needs_name: bool) -> None:
     """Refuse a line under the header that holds units, or that has no name while the rows have."""
     line = shape_of(sheet, sheet.cells(rows[0]))
@@ -95,16 +97,6 @@ def _refuse_second_header(sheet: Sheet, rows: Array, needs_name: bool) -> None:
     if needs_name and not line.cells[0] and sheet.first(rows[1]) and sheet.first(rows[-1]):
         cause = "this could be a second header, or a row with no name."
         raise sheet.refusal(rows[0], None, f"{cause} {advice} If it is a row, pass --names both.")
-
-
-def _without_notes(sheet: Sheet, rows: Array) -> Array:
-    """Leave out comments, and footnotes: lone phrases that a gap parts from the last row."""
-    rows = np.setdiff1d(rows, [row for row in sheet.marked if is_comment(sheet, row)], assume_unique=True)
-    end = len(rows)
-    while end > 2 and filled_width(cells := sheet.cells(rows[end - 1])) == 1 < sheet.width and " " in cells[0]:
-        end -= 1
-    is_set_apart = end < len(rows) and rows[end] > rows[end - 1] + 1
-    return rows[:end] if is_set_apart and is_text(sheet.first(rows[end])) else rows
 
 
 def _later_names(

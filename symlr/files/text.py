@@ -11,12 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from symlr.errors import InputError
-from symlr.files.cells import filled_width, is_number, is_text
+from symlr.files.cells import filled_width, is_number, is_text, number
 from symlr.files.whole import PathLike
 from symlr.protocols import Array
 
 SAMPLE = 25  # lines that show the layout; taken from the end, away from any title
 SPACES = " "  # as a separator, any run of white space
+WRITTEN_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+_QUOTED = '"(?:[^"]|"")*"'
 _PROBED = 50  # columns at either end of a line that show its layout
 _BLOCK, _SHORT = 4096, 80  # lines that are searched at once, if the first has fewer characters than this
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
@@ -64,6 +66,8 @@ class Sheet:
         The cells of some last lines of that width.
     probed : list of int
         The columns that show the layout. Those in the set `worded` hold mostly text in the sample.
+    stored : tuple of bool, or None
+        If the file has exactly the form that `write_matrix` gives, whether its rows have names, and its columns.
     """
 
     def __init__(self, path: PathLike, lines: list[str], separator: str | None = None) -> None:
@@ -79,7 +83,10 @@ class Sheet:
         last = last or sorted(self.marked, reverse=True)[:SAMPLE]
         if not last:
             raise InputError(f"{path} is empty: it holds no numbers.")
-        self.separator = separator or _separator([lines[row] for row in last])
+        written = None if self.marked else WRITTEN_SEPARATORS.get(Path(path).suffix.lower())
+        ends = [lines[row] for row in {*range(min(SAMPLE, len(lines))), *last} - hollow - {0}]
+        self.stored = _stored_sides(lines[0], ends, written) if written else None
+        self.separator = (self.stored and written) or separator or _separator([lines[row] for row in last])
         if not any(map(is_number, self.cells(last[0]))):  # a header, perhaps of rows that are all named like #1
             below = [row for row in sorted(self.marked, reverse=True)[:SAMPLE] if row > last[0]]
             last = [row for row in below if len(self.first(row)) > 1 and is_number(self.cells(row)[-1])] + last
@@ -93,7 +100,7 @@ class Sheet:
         self.worded = {at for at in self.probed if _is_worded([cells[at] for cells in self.sample])}
         # pandas writes "" for the missing entry of a single column.
         blank = [row for row in sorted(hollow) if not any(self.cells(row)) and (lines[row], self.width) != ('""', 1)]
-        self.bare = [row for row in blank if self.separator != SPACES and len(self.cells(row)) == self.width]
+        self.bare = [row for row in blank if self.separator != SPACES and len(self.cells(row)) == self.width > 1]
         self.rows = np.delete(np.arange(len(lines)), blank) if blank else np.arange(len(lines))
 
     def unmarked(self) -> Array:
@@ -187,6 +194,20 @@ def _unusual_rows(lines: list[str]) -> list[int]:
                 continue
         found += [row for row, line in enumerate(block, start) if not line[:1].isalnum() or '"' in line]
     return found
+
+
+def _stored_sides(top: str, below: list[str], separator: str) -> tuple[bool, bool] | None:
+    """Return which sides have names, if every name is quoted and every number is as Python prints a float."""
+    has_header = re.fullmatch(f"{_QUOTED}({separator}{_QUOTED})*", top) is not None
+    rows = below if has_header else [top, *below]
+    names = [re.match(_QUOTED + separator, line) for line in rows]
+    if not rows or any(names) != all(names) or (has_header and all(names) != top.startswith(f'""{separator}')):
+        return None
+    for line, name in zip(rows, names, strict=True):
+        cells = line[name.end() if name else 0 :].split(separator, _PROBED)[:_PROBED]
+        if not all(cell == "NaN" or (is_number(cell) and cell == repr(number(cell))) for cell in cells):
+            return None
+    return all(names), has_header
 
 
 def _is_worded(cells: list[str]) -> bool:

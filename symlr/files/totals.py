@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from symlr.errors import InputError
+from symlr.errors import InputError, warn
 from symlr.files.cells import shown
 from symlr.files.labelled import Labelled
 from symlr.files.whole import PathLike
@@ -17,22 +17,36 @@ _ROUNDING = 1e-3  # the share by which a printed total may miss the sum
 _TELLING = 3  # with fewer terms or fewer sums, small numbers add up by chance
 
 
-def without_totals(path: PathLike, table: Labelled, choice: str | None) -> Labelled:
-    """Refuse totals, or leave them out if the `choice` is "drop". A table with no names is not asked unless it is."""
+def without_totals(path: PathLike, table: Labelled, choice: str | None, is_stored: bool = False) -> Labelled:
+    """Refuse totals, or leave them out if the `choice` is "drop". A table with no names is not asked unless it is.
+
+    What `write_matrix` may have stored opens whole, unless it has margins on both sides, as a cross-tabulation has.
+    """
     if choice == "keep" or not (choice or table.rows or table.columns):
         return table
     with np.errstate(all="ignore"):
         rows, columns = _totals(table.values, table.rows), _totals(table.values.T, table.columns)
-    for side, found, names in ("row", rows, table.rows), ("column", columns, table.columns):
-        if found.any() and choice is None:
-            at = int(np.argmax(found))
-            advice = "Pass --totals drop to leave out such rows and columns, or --totals keep if they are data."
-            raise InputError(f"{path}: {side} {shown(names[at]) if names else at + 1} looks like a total. {advice}")
+    row_is_named, column_is_named = (bool(names and _TOTAL.fullmatch(names[-1])) for names in table[1:])
+    if is_stored and choice is None and not (row_is_named and column_is_named and rows[-1] and columns[-1]):
+        rows[:], columns[:] = False, False
+    else:
+        # A last row of that name may hold means or rounded sums. But a column is often a measurement of its own.
+        rows[-1] |= row_is_named and len(rows) >= _TELLING
+        columns[-1] |= column_is_named and len(columns) >= _TELLING and (rows[-1] or choice == "drop")
+    sides = ("row", rows, table.rows, row_is_named), ("column", columns, table.columns, column_is_named)
+    for side, found, names, is_named in sides if choice is None else ():
+        at = int(np.argmax(found)) if found.any() else -1
+        place = f"{path}: {side} {shown(names[at]) if names else at + 1}"
+        advice = "Pass --totals drop to leave out such rows and columns, or --totals keep if they are data."
+        if found.any():
+            raise InputError(f"{place} looks like a total. {advice}")
+        if is_named and len(found) >= _TELLING:
+            warn(f"{place} is read as data. {advice}")
     return table.part(~rows, ~columns) if rows.any() or columns.any() else table
 
 
 def _totals(values: Array, names: list[str] | None) -> Array:
-    """Return which rows are totals: those that are named so and add up. For the last row, either is enough."""
+    """Return which rows are totals: those that are named so and add up. The last needs no such name."""
     found, part = np.zeros(len(values), bool), np.nan_to_num(values[:, :_COMPARED])
     if len(values) < _TELLING:
         return found
@@ -44,7 +58,7 @@ def _totals(values: Array, names: list[str] | None) -> Array:
     for at, name in enumerate(names or ()):
         if _TOTAL.fullmatch(name):
             sums = part[start:at].sum(axis=0), part[~found].sum(axis=0) - part[at]
-            found[at], start = at == len(values) - 1 or any(agrees(at, each) for each in sums), at + 1
+            found[at], start = any(agrees(at, each) for each in sums), at + 1
         elif _MEAN.fullmatch(name) and at:
             found[at] = agrees(at, part[:at][~found[:at]].mean(axis=0))
     others = part[:-1][~found[:-1]]

@@ -13,11 +13,11 @@ from symlr.files.binary import NPY_START
 from symlr.files.cells import inert
 from symlr.files.labelled import Labelled
 from symlr.files.reading import NOT_READ, READ_BY_SUFFIX
+from symlr.files.text import WRITTEN_SEPARATORS
 from symlr.files.whole import PathLike, regular_file, whole_file, writing
 from symlr.protocols import Array
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-SUFFIXES = (".npy", ".npz", ".mat", ".mtx", *_SEPARATORS)
+SUFFIXES = (".npy", ".npz", ".mat", ".mtx", *WRITTEN_SEPARATORS)
 _OTHER_FORMATS = (
     *READ_BY_SUFFIX,
     *NOT_READ,
@@ -62,14 +62,17 @@ def write_matrix(
     table = Labelled(
         matrix, _names(path, rows, matrix.shape[0], "row"), _names(path, columns, matrix.shape[1], "column")
     )
-    if suffix in (*_SEPARATORS, ".mtx") and np.isinf(matrix if isinstance(matrix, np.ndarray) else matrix.data).any():
+    if (
+        suffix in (*WRITTEN_SEPARATORS, ".mtx")
+        and np.isinf(matrix if isinstance(matrix, np.ndarray) else matrix.data).any()
+    ):
         raise InputError(f"Cannot write {path}: a text file cannot hold infinite values. Write a .npy file instead.")
-    if suffix in _SEPARATORS and table.rows is None and table.columns and not table.columns[0].strip():
+    if suffix in WRITTEN_SEPARATORS and table.rows is None and table.columns and not table.columns[0].strip():
         raise InputError(f"Cannot write {path}: an empty first name would turn the first column into row names.")
 
     with whole_file(path) as draft, draft.open("w+b") as file:
-        if suffix in _SEPARATORS:
-            _write_text(file, table, _SEPARATORS[suffix])
+        if suffix in WRITTEN_SEPARATORS:
+            _write_text(file, table, WRITTEN_SEPARATORS[suffix])
         elif suffix == ".npz":
             _write_npz(file, table._replace(values=values))
         elif suffix == ".mat":

@@ -88,7 +88,7 @@ def test_a_cell_given_twice_is_refused_until_repeats_settles_it(read):
 
 def test_columns_of_a_list_are_chosen_by_name_or_number(read):
     stamped = "".join(f"{line},{'time' if at == 0 else 900 + at}\n" for at, line in enumerate(RATINGS.split()))
-    with pytest.raises(InputError, match=r"this file has 4\. Choose them with --columns"):
+    with pytest.raises(InputError, match=r"this file has 4\. Choose .* with --columns"):
         read(stamped.partition("\n")[2], triples=True)
     assert_table(read(stamped, triples=True), STARS, "1234", "123")
     assert_table(read(stamped, triples=True, drop="time"), STARS, "1234", "123")

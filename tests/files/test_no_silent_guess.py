@@ -66,6 +66,9 @@ def test_a_row_whose_name_starts_like_a_comment_is_kept(read, header, names):
         ("Survey,,,\n,id,a,b\n,7,4.5,0\n,3,1,9\n", ["7", "3"]),
         ("```\na,b\n4.5,0\n1,9\n```\n", None),
         ("a,b\n4.5,0\n1,9\n\nSource: our survey\n", None),
+        ("a b\n\n4.5 0\n1 9\n", None),
+        (",a,b\np,4.5,0\nq,1,9\n,,\nNotes,,\n* an estimate,,\n", ["p", "q"]),
+        (",x,x\n,a,b\nid,,\np,4.5,0\nq,1,9\n", ["p", "q"]),
         ("a,b,name\n4.5,0,p\n1,9,q\n", ["p", "q"]),
         ("a,b,id\n4.5,0,7\n1,9,3\n", ["7", "3"]),
         ("zip,a,b\n007,4.5,0\n7,1,9\n", ["007", "7"]),
@@ -78,7 +81,14 @@ def test_the_header_and_the_names_are_found_among_notes(read, text, rows):
 
 
 @pytest.mark.parametrize(
-    ("corner", "top"), [("country", range(2000, 2012)), ("sample", 400.5 + 10 * np.arange(12)), ("#OTU ID", range(12))]
+    ("corner", "top"),
+    [
+        ("nation", range(2000, 2012)),
+        ("nation", ["area", *range(2000, 2011)]),
+        ("sample", 400.5 + 10 * np.arange(12)),
+        ("#OTU ID", range(12)),
+        ("#OTU ID", [f"10317.{5 * at % 12:04}" for at in range(12)]),
+    ],
 )
 def test_numbers_after_a_heading_name_the_columns(read, corner, top):
     values = np.random.default_rng(0).poisson(2000, (9, 12))
@@ -106,7 +116,6 @@ def test_ordinary_tables_raise_no_doubt(read):
 @pytest.mark.parametrize(
     ("text", "message", "options"),
     [
-        ("My results\n\n1.5 2\n3 5\n", "title or a header.*--skip 1", {"skip": 1}),
         ("a,b\nkg,cm\n1.5,2\n3,5\n", "units.*--skip 1", {"skip": 1}),
         ("a,b,day\n1.5,2,2024-05-01\n3,5,2024-05-02\n", "'day' holds text.*--drop day", {"drop": "day"}),
         ("a,b,share\n1.5,2,5%\n3,5,7%\n", "'share' holds text.*--drop share", {"drop": "share"}),
@@ -236,3 +245,28 @@ def test_a_stated_size_past_the_limit_is_refused(read):
 def test_a_format_that_is_not_read_is_named(read, text, form):
     with pytest.raises(InputError, match=f"is a {form}.* file, which symlr does not read"):
         read(text, "table.biom")
+
+
+def test_a_pivot_of_numbered_users_and_items_has_names_on_both_sides(read):
+    check(read("userId,1,3,47\n1,4.5,,2\n5,3,1,\n"), [[4.5, NAN, 2], [3, 1, NAN]], ["1", "5"], ["1", "3", "47"])
+
+
+def test_headed_columns_of_times_and_of_pairs_are_data(read):
+    times = [[1960 + at / 4, 7 * at % 11] for at in range(30)]
+    check(read(csv(["time", "value"], *times)), times, None, ["time", "value"])
+    grid = [[x, y, x * y + 0.5] for x in range(60) for y in range(50)]
+    check(read(csv("xyz", *grid)), grid, None, list("xyz"))
+    with pytest.raises(InputError, match=r"looks like a list.*--triples"):
+        read(csv(["userId", "movieId", "rating", "timestamp"], *([*line, 1700000000] for line in grid)))
+
+
+def test_a_column_named_total_that_does_not_add_up_the_others_is_data(read):
+    text = csv(["heat", "a", "b", "Total"], [53, 3, 2, 5], [57, 1, 0, 1], [57, 0, 4, 4])
+    with pytest.warns(SymlrWarning, match="'Total' is read as data"):
+        assert read(text).values.shape == (3, 4)
+    assert read(text, totals="drop").columns == ["heat", "a", "b"]
+
+
+@pytest.mark.parametrize("text", ["% sym posweighted\n1 2\t5\n2 3\t2\n", "1,2,5\n2,3,2\n\nSource: our survey\n"])
+def test_mixed_white_space_and_a_footnote_do_not_change_a_list(read, text):
+    check(read(text, edges=True), [[0, 5, 0], [5, 0, 2], [0, 2, 0]], list("123"), list("123"))
