@@ -108,13 +108,14 @@ class EnsembleTrial:
         return TrainedTeam(scores.T, np.diag(v), train_loss, nonzero)
 
     @property
-    def _signs(self) -> bool:
+    def has_signs(self) -> bool:
+        """Whether the labels are -1 and 1, so that an error is a rate of misclassification."""
         return self.model.teacher.labels.tolist() == [-1, 1]
 
     def _error(self, labels: Array, scores: Array) -> Array:
         """Return the test error of each column. A score of zero is wrong half the time."""
         labels = labels[:, None]
-        return ((1 - labels * np.sign(scores)) / 2 if self._signs else (labels - scores) ** 2).mean(0)
+        return ((1 - labels * np.sign(scores)) / 2 if self.has_signs else (labels - scores) ** 2).mean(0)
 
     def _team(self, fit: TrainedTeam, labels: Array, m: Array, q: Array) -> EnsembleRow:
         coupled, count = self.model.coupled is not None, self.model.count
@@ -133,7 +134,7 @@ class EnsembleTrial:
             "learner_error": numbered(self._error(labels, fit.scores)),
             "test_error": {str(count): float(self._error(labels, fit.scores.mean(1, keepdims=True))[0])},
         }
-        if self._signs and count > 1:
+        if self.has_signs and count > 1:
             row["disagreement"] = paired(_disagreement(fit.scores), diagonal=False)
         return row
 
@@ -141,7 +142,7 @@ class EnsembleTrial:
         apart = ~np.eye(m.size, dtype=bool)
         q0, q1 = float(q.diagonal().mean()), float(q[apart].mean())
         shared = max(q1 - m.mean() ** 2 / self.rho, 0.0)
-        if self._signs:  # infinitely many cannot be trained, so this one error is inferred from m and q1
+        if self.has_signs:  # infinitely many cannot be trained, so this one error is inferred from m and q1
             limit = score_error(labels_of(self.model.teacher, self.rho), float(m.mean()), shared)
         else:
             misses = labels[:, None] - fit.scores
@@ -166,7 +167,7 @@ class EnsembleTrial:
         row["test_loss"] = {name_of(count): test_loss(count) for count in self.counts}
         row |= {"test_error": test_error, "fluctuation_free": limit}
         row["fluctuation"] = {name: error - limit for name, error in test_error.items()}
-        if self._signs:
+        if self.has_signs:
             row["majority_error"] = errors(np.sign(fit.scores))
             row["disagreement"] = float(_disagreement(fit.scores)[apart].mean())
         return row

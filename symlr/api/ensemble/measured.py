@@ -116,7 +116,7 @@ def _miss(trial: EnsembleTrial, setting: Setting, predicted: Mapping[str, float]
     """Train a few instances, and a few more unless they bear out the test error. Return the miss in words."""
     name, rng = f"test_error.{trial.model.count}", np.random.default_rng(0)
     expected, errors = predicted[name], []
-    floor = _FLOOR if trial.model.teacher.labels.tolist() == [-1, 1] else 0.0
+    floor = _FLOOR if trial.has_signs else 0.0
     for count in _INSTANCES:
         errors += [trial(setting, rng)[name] for _ in range(count)]
         found = float(np.mean(errors))

@@ -117,7 +117,7 @@ class Theory:
             freedoms.append(self._solver.freedom if isinstance(self._solver, Team) else 0.0)
         if self.model.rows is None:
             return rows
-        solved = dict(zip(tuned, rows, strict=True))
+        solved = dict(zip(tuned, rows, strict=True))  # a setting with too many samples is checked at a smaller n
         void = overfitted(freedoms, len(self.model.rows[1]))
         others = {place: setting for place, setting in enumerate(tuned) if place not in void}
         void |= contradicted(

@@ -177,54 +177,84 @@ class Estimate:
         return pictures.spectrum(values, shares, self.eigenvalues[: self.outliers], data.shape, data.symmetric, ax)
 
 
-def estimate(
-    named: NamedData, fisher: Fisher, request: Request, method: str, transform: Formula, progress: bool
-) -> Estimate:
-    """Fit the model, check it against the data, and issue the warnings. `method` is the name of the request's."""
-    data, joint = named.data, None
+class _Found(NamedTuple):
+    """A fit, before it is checked against the data."""
+
+    spike: Spike
+    fisher: Fisher  # at the learned parameters
+    parameters: dict[str, float]
+    joint: JointFit | None  # if parameters were learned
+    transform: Transform | None
+    p_value: float
+
+
+def _is_blind(transform: Transform | None) -> bool:
+    """Return whether PCA after the transform fails, whatever the signal."""
+    return transform is not None and not (transform.has_fourth_moment and transform.statistic.gain)
+
+
+def _fit(data: Data, fisher: Fisher, request: Request, formula: Formula) -> _Found:
+    """Learn the channel's free parameters, and fit the spike in the matrix of the score or of a formula in y."""
+    joint = None
     parameters: dict[str, float] = {}
-    # The number of steps is not known beforehand, so the bar counts them.
-    with tqdm(desc="AMP", unit=" steps", disable=not progress, leave=False) as bar:
-        request = replace(request, options=replace(request.options, on_step=bar.update))
-        if fisher.parameters:
-            if whole := sorted(fisher.engine.family.whole):
-                raise InputError(f"{whole[0]} is a whole number, which symlr does not fit. Give it with --set.")
-            joint = fit_jointly(data, fisher.engine.family, request)
-            fisher, parameters = _derived_at(fisher, joint.parameters, data.shape[0] * data.shape[1])
-        typed = None if transform is None else Transform(fisher, transform)
-        statistic = typed.statistic if typed else fisher.engine.score
-        # The parameters were learned with the family's score. It is the derived one, unless that is clipped, which
-        # draws a warning, or the values are special enough to change the index.
-        if joint and not (typed or fisher.warnings) and statistic.index == joint.spike.statistic.index:
-            spike = replace(joint.spike, statistic=statistic)
-        else:
-            spike = fit_spike(data, statistic, fisher.index, joint.request if joint else request)
-    channel = _DerivedChannel(fisher)
-    is_blind = bool(typed and not (typed.has_fourth_moment and statistic.gain))
-    if request.gamma is None and not is_blind:
-        spike = beyond_leading_order(spike, channel)
+    if fisher.parameters:
+        if whole := sorted(fisher.engine.family.whole):
+            raise InputError(f"{whole[0]} is a whole number, which symlr does not fit. Give it with --set.")
+        joint = fit_jointly(data, fisher.engine.family, request)
+        fisher, parameters = _derived_at(fisher, joint.parameters, data.shape[0] * data.shape[1])
+    transform = None if formula is None else Transform(fisher, formula)
+    statistic = transform.statistic if transform else fisher.engine.score
+    # The parameters were learned with the family's score. It is the derived one, unless that is clipped, which
+    # draws a warning, or the values are special enough to change the index.
+    if joint and not (transform or fisher.warnings) and statistic.index == joint.spike.statistic.index:
+        spike = replace(joint.spike, statistic=statistic)
+    else:
+        spike = fit_spike(data, statistic, fisher.index, joint.request if joint else request)
+    if request.gamma is None and not _is_blind(transform):
+        spike = beyond_leading_order(spike, _DerivedChannel(fisher))
     p_value = joint.p_value if joint else spike.p_value
     if joint and p_value <= request.level and not (spike.outliers or spike.fit.amplitude):
         # The means of the rows gave that p-value, and no spike accounts for them.
         p_value, spike = spike.p_value, replace(spike, only_main_effects=True)
+    return _Found(spike, fisher, parameters, joint, transform, p_value)
 
-    diagnosis = Diagnosis(data, spike, channel, request, statistic.index == fisher.index, bool(joint))
-    if typed and is_blind:
-        faults = [Fault(reason, EVERYTHING - PARAMETERS) for reason in typed.warnings]
+
+def _check(data: Data, found: _Found, request: Request) -> tuple[frozenset[str], list[str]]:
+    """Hold a fit against the data. Return the names of the void results, and the warnings, which are issued here."""
+    spike, fisher, _, joint, transform, _ = found
+    index = spike.statistic.index
+    diagnosis = Diagnosis(data, spike, _DerivedChannel(fisher), request, index == fisher.index, bool(joint))
+    of_transform = transform.warnings if transform else []
+    if _is_blind(transform):
+        faults = [Fault(reason, EVERYTHING - PARAMETERS) for reason in of_transform]
     else:
-        faults = diagnosis.faults() + [Fault(reason, frozenset()) for reason in (typed.warnings if typed else [])]
+        faults = diagnosis.faults() + [Fault(reason, frozenset()) for reason in of_transform]
     unsettled = _unsettled(diagnosis, joint)
-    given = {"gamma"} if request.gamma is not None else set()
-    results = EVERYTHING - given - (set() if joint else PARAMETERS)
-    void = results & set().union(*(fault.voids for fault in faults + unsettled))
 
-    notes = [_in_words(fault, results, statistic.index) for fault in faults] + (fisher.warnings if joint else [])
+    results = EVERYTHING if joint else EVERYTHING - PARAMETERS
+    if request.gamma is not None:
+        results -= {"gamma"}
+    notes = [_in_words(fault, results, index) for fault in faults] + (fisher.warnings if joint else [])
     for note in notes:
         warn(note)
     for fault in unsettled:
-        notes.append(_in_words(fault, results, statistic.index))
+        notes.append(_in_words(fault, results, index))
         warn(notes[-1], ConvergenceWarning)
+    return results & set().union(*(fault.voids for fault in faults + unsettled)), notes
 
+
+def estimate(
+    named: NamedData, fisher: Fisher, request: Request, method: str, transform: Formula, progress: bool
+) -> Estimate:
+    """Fit the model, check it against the data, and report what holds. `method` is the name of the request's."""
+    data = named.data
+    # The number of steps is not known beforehand, so the bar counts them.
+    with tqdm(desc="AMP", unit=" steps", disable=not progress, leave=False) as bar:
+        request = replace(request, options=replace(request.options, on_step=bar.update))
+        found = _fit(data, fisher, request, transform)
+    void, notes = _check(data, found, request)
+
+    spike, fisher, parameters, joint, _, p_value = found
     detected = None if "detected" in void else p_value <= request.level
     rows, columns = _side(spike, 0), None if data.symmetric else _side(spike, 1)
     return Estimate(
@@ -244,14 +274,14 @@ def estimate(
         outliers=spike.outliers,
         detected=detected,
         p_value=None if "p_value" in void else p_value,
-        converged=not unsettled,
+        converged=spike.fit.converged and (joint is None or joint.has_settled),
         iterations=spike.fit.iterations,
         predicted_mse=None if "predicted_mse" in void else spike.fit.error,
         method=method,
         summary=summary(spike, detected, is_sound="predicted_mse" not in void),
         withheld=sorted(void),
         warnings=notes,
-        _fitted=_Fitted(data, channel, statistic, spike.low_rank),
+        _fitted=_Fitted(data, _DerivedChannel(fisher), spike.statistic, spike.low_rank),
     )
 
 
