@@ -169,7 +169,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         Text and categories become indicators. `row_offset` and `column_offset` are known offsets, such as log size
         factors, and are then not learned. Whatever has names is matched with the data by them. `y` is ignored.
         """
-        vars(self).pop("_fitted", None)  # a fit that is refused must not leave half of an earlier one
+        self.__dict__.pop("_fitted", None)  # a fit that is refused must not leave half of an earlier one
         share = 0.0 if self.holdout is None else real(self.holdout, "holdout", 0)
         if share >= 1:
             raise InputError("holdout is a share of the entries, and must be below 1.")
@@ -197,7 +197,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             )
             fitting, self.holdout_ = run(laws, data, settings, share)
             fitted, self._axes = FittedModel.of(fitting.prepared), principal_axes(fitting.model)
-            vars(self).update(attributes(fitting, fitted, self._axes, self._coding))
+            self.__dict__.update(attributes(fitting, fitted, self._axes, self._coding))
         self.row_names_, self.column_names_, self.covariate_names_ = rows, columns, self._coding.names
         self._needs_row_offset, self._looks, self._embedding = row_offset is not None, fitting.looks, fitting.embedding
         self._fitted, self._n_features_out = fitted, self.n_components_

@@ -106,7 +106,8 @@ def _take_laws(options: dict[str, Any]) -> tuple["Fisher | None", dict[str, "Fis
     from symlr.api.fisher import derive
     from symlr.api.pca_laws import DEFAULT_CHANNEL, DEFAULT_NOISE
 
-    values, texts = assignments(options.pop("values")), {}
+    values = assignments(options.pop("values"))
+    texts: dict[str, str] = {}
     for given in options.pop("column_likelihood"):
         columns, _, law = given.partition("=")
         if not (columns.strip() and law.strip()) or texts.setdefault(columns, law) != law:
@@ -149,7 +150,7 @@ def _write(found: "FisherPCA", name: str, path: str) -> None:
     from symlr.files import write_matrix
     from symlr.files.whole import remove_file
 
-    needed = {"variance_out": found.score_variances_, "coef_out": found.coef_stderr_}
+    needed: dict[str, Any] = {"variance_out": found.score_variances_, "coef_out": found.coef_stderr_}
     if name in needed and needed[name] is None:
         raise InputError(f"{path} is not written. {found.warnings_[-1]}")
     if name == "fitted":
@@ -178,7 +179,11 @@ def _in_brief(name: str, value: Any) -> str:
 
 
 def _report(found: "FisherPCA", style: str) -> None:
-    report = {"components": found.n_components_, "converged": found.converged_, "iterations": found.n_iter_}
+    report: dict[str, Any] = {
+        "components": found.n_components_,
+        "converged": found.converged_,
+        "iterations": found.n_iter_,
+    }
     shares, dispersion = found.explained_deviance_ratio_, found.dispersion_
     if style == "json":
         report |= {"parameters": found.parameters_, "explained_deviance_ratio": shares, "dispersion": dispersion}

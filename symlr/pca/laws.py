@@ -76,7 +76,7 @@ class ColumnLaw:
 
 def _agree(found: Array, wanted: Array) -> Array:
     """Compare tables over the trial signals and outputs, which are the last two axes."""
-    return np.isclose(found, wanted, rtol=1e-6, atol=1e-9).all(axis=(-2, -1))
+    return np.asarray(np.isclose(found, wanted, rtol=1e-6, atol=1e-9).all(axis=(-2, -1)))
 
 
 def _powers_of_the_unit(family: Family, y: Array) -> dict[str, int]:

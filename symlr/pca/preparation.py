@@ -152,7 +152,8 @@ class Preparation:
         """Rounding to a step δ is a noise of variance δ²/12, and s may not fall below that."""
         ((name, power),) = law.powers.items()
         owner, steps = self.model.owners.get(name), self._resolution[seen]
-        steps = steps if owner == COLUMNS else np.min(steps, where=steps > 0, initial=steps.max())
+        if owner != COLUMNS:
+            steps = np.asarray(np.min(steps, where=steps > 0, initial=steps.max()))
         least = np.clip(steps * (first.information / 12) ** 0.5, _LEAST_NOISE, _MOST_ROUNDING)
         variance = abs(first.theta[name]) ** (2 / power)
         side, lines = (ROWS, np.ones(self.data.shape[ROWS], bool)) if owner == ROWS else (COLUMNS, seen)

@@ -27,7 +27,7 @@ _ROUNDING = 4 * np.finfo(float).eps  # a spread of this share of the values is t
 class ColumnSummary(NamedTuple):
     """What each column's values look like. A lone extreme changes little here."""
 
-    count: Array
+    entries: Array  # how many are observed
     centre: Array
     spread: Array  # the standard deviation
     step: Array  # the least distance between two values: the resolution, if they were rounded
@@ -53,7 +53,7 @@ def summarise(data: Observations, has_heavy_tails: Array) -> ColumnSummary:
         mean = np.nansum(clipped, axis=1, keepdims=True) / np.maximum(count, 1)[:, None]
         variance = np.nansum((clipped - mean) ** 2, axis=1) / np.maximum(count, 1)
         steps = np.diff(values, axis=1)
-        found.count[lines], found.centre[lines] = count, (median + bulk * mean)[:, 0]
+        found.entries[lines], found.centre[lines] = count, (median + bulk * mean)[:, 0]
         found.spread[lines] = bulk[:, 0] * np.sqrt(variance)
         found.pile[lines] = _piles(values, count) if has_heavy_tails.any() else np.nan
         found.step[lines] = np.min(steps, axis=1, where=steps > 0, initial=np.inf)
@@ -82,10 +82,10 @@ def is_one_variable(data: Observations) -> bool:
     if sum(data.counts) > data.shape[ROWS] * data.shape[COLUMNS] / 2:
         return False
     summary = summarise(data, np.zeros(data.shape[COLUMNS], bool))
-    is_thin = summary.count < _FEW
+    is_thin = summary.entries < _FEW
     if is_thin.mean() < _THIN_SHARE:
         return False
-    shown = (summary.count >= min(_FEW, np.median(summary.count))) & (summary.spread > 0)
+    shown = (summary.entries >= min(_FEW, np.median(summary.entries))) & (summary.spread > 0)
     if not shown.any():
         return True
     centre, spread = summary.centre[shown], summary.spread[shown]
@@ -107,14 +107,14 @@ def choose_units(
     symmetric: bool,
 ) -> Units:
     """Return the origins and the units. A constant column gets the unit 0, which takes it out of the fit."""
-    origin, unit, common = np.zeros(len(summary.count)), np.ones(len(summary.count)), 1.0
+    origin, unit, common = np.zeros(len(summary.entries)), np.ones(len(summary.entries)), 1.0
     of_rows, of_columns = known_offsets
     # Known offsets of the rows are added to every column, so the user has put all columns in one unit.
     is_tied = of_rows is not None and bool(of_rows.any())
     for law in laws:
-        if not (here := law.columns & (summary.count > 0)).any():
+        if not (here := law.columns & (summary.entries > 0)).any():
             continue
-        count, centre, spread = summary.count[here], summary.centre[here], summary.spread[here]
+        count, centre, spread = summary.entries[here], summary.centre[here], summary.spread[here]
         moves = law.is_location and of_columns is None
         if not moves:
             spread = np.hypot(spread, centre - (0 if of_columns is None else of_columns[here]))
@@ -131,7 +131,7 @@ def choose_units(
                 is_constant = (spread == 0) & (count >= _FEW) & spread.any() & bool(law.powers) & (not is_tied)
                 origin[here] = np.where(is_constant | (np.abs(centre - middle) > _FAR * typical), centre, middle)
                 unit[here] *= ~is_constant
-    if not unit[summary.count > 0].any() and summary.count.any():
+    if not unit[summary.entries > 0].any() and summary.entries.any():
         raise InputError("Every column of the data is constant, so there is nothing to fit.")
     return Units(origin, unit, common)
 

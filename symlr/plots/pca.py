@@ -113,7 +113,7 @@ def draw_loadings(scores: Array, loadings: Array, names: Sequence[str] | None, a
     has_two = scores.shape[1] > 1
     arrows = loadings[:2].T if has_two else np.column_stack([np.zeros(loadings.shape[1]), loadings[0]])
     chosen = np.argsort(-np.hypot(*arrows.T))[:_MOST_ARROWS]
-    tips = arrows[chosen] * 0.8 * np.abs(scores[:, :2]).max() / np.abs(arrows).max()
+    tips = arrows[chosen] * np.min(np.abs(scores[:, :2]).max(axis=0) / np.abs(loadings[:2]).max(axis=1))
     # With one score the arrows stand side by side, to the right of the rows.
     feet = (
         np.zeros_like(tips)
@@ -153,6 +153,8 @@ def draw_looks(looks: Sequence[Look], rank: int, is_chosen: bool, ax: "Axes | No
         ax.plot(look.rank + 1 + np.arange(len(values)), values, "o-", color=colour, linewidth=0.8, label=name)
     ax.axhline(1, color="0.4", linestyle="--", linewidth=1, label="the threshold, which noise seldom passes")
     ax.axvline(rank + 1 / 2, color="0.4", linestyle=":", label=f"{rank} {'kept' if is_chosen else 'asked for'}")
+    if is_chosen and (reached := max(look.rank + np.sum(look.values > 1) for look in looks)) > rank:
+        ax.axvspan(rank + 1 / 2, reached + 1 / 2, color="0.92", zorder=0, label="stood out, but faded or had no room")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="component", ylabel="singular value of the Fisher matrix / threshold")
     ax.legend(fontsize="small")
