@@ -208,7 +208,12 @@ class Doubles:
         is_sum = isinstance(e, sp.Sum)
         parts = [(e.function, e.limits[0])] if is_sum else _from_singular_ends(e)
         peaks = () if is_sum else self._peaks
-        return _total([self.totals(f, [sp.S.One], limits, is_sum, peaks)[0] for f, limits in parts], _NOISE)
+        terms = []
+        for f, limits in parts:
+            # Left inside, a factor such as exp(-exp(-y)) would drown the differences between the logarithms there.
+            outside, inside = f.as_independent(limits[0], as_Add=False)
+            terms.append(_product([self._of(outside), *self.totals(inside, [sp.S.One], limits, is_sum, peaks)]))
+        return _total(terms, _NOISE)
 
 
 def is_singular_at(f: sp.Expr, x: sp.Symbol, end: sp.Expr) -> bool:

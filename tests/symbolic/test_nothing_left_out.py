@@ -130,6 +130,7 @@ def test_a_delta_function_that_cannot_be_worked_out_is_not_reported_as_absent():
         ({"likelihood": "gumbel(0, 1)/2 + cauchy(w, 1)/2"}, {}, 0.12373337),
         ({"likelihood": "beta_binomial(5, exp(w), a)", "assume": "a > 0"}, {"a": 1.2}, 0.60916249),
         ({"channel": "exp((z + w)/2)*gamma(1/2, 1)"}, {}, 0.09596527),
+        ({"likelihood": "binomial(3, sigmoid(z + w))", "noise": "logistic"}, {}, 1 / 5),  # uniform on 0 to 3 at w = 0
         # The zero of this density lies within exp(-a) of its edge, which no precision sees at a large a.
         (
             {"likelihood": "(1 + (1 - exp(-a*exp(w)))*y)/2", "support": "-1,1", "assume": "a > 0"},
@@ -146,3 +147,15 @@ def test_a_typed_noise_is_drawn_right_next_to_a_strong_pole():
     """Of the law 0.05*z**(-0.95) on (0, 1), a tenth lies below 1e-20."""
     sample = draws(derived("z**exp(w)", noise="z**(-19/20)", noise_support="0,1"), 0, 20_000)
     assert stats.kstest(sample**0.05, "uniform").pvalue > 0.01
+
+
+def test_the_least_of_a_heavy_tail_and_a_steep_one():
+    def density(value, signal):
+        heavy, steep = stats.t(3, scale=np.exp(signal)), stats.gumbel_r(-1, 3)
+        return heavy.pdf(value) * steep.sf(value) + steep.pdf(value) * heavy.sf(value)
+
+    def term(value):
+        return ((density(value, 1e-5) - density(value, -1e-5)) / 2e-5) ** 2 / density(value, 0)
+
+    expected = integrate.quad(term, -1500, 60, points=[-100, -10, 0, 10])[0]
+    assert derived("min(student(3, 0, exp(w)), gumbel(-1, 3))").information_value == pytest.approx(expected, rel=1e-6)

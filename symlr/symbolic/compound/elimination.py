@@ -24,7 +24,7 @@ from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced, tidy
 from symlr.symbolic.channel.law import Atom, Cases, Lattice
 from symlr.symbolic.closed.integrals import Interval
-from symlr.symbolic.compound.joint import Joint, Range
+from symlr.symbolic.compound.joint import SIGNAL, Joint, Range
 from symlr.symbolic.compound.marginal import MarginalSum, closed_integral, marginal
 from symlr.symbolic.compound.regions import Held, inside, regions
 from symlr.symbolic.maps.copies import ONCE, Copies, MapPart, n
@@ -125,7 +125,14 @@ def _integral(f: sp.Expr, noise: Range, probe: Probe, cell: Interval | None = No
     """Integrate over the noise. The result is a constant, or else it must hold for every y in the `cell`."""
     f, x = replace_free(f, {noise.variable: noise.bound}), noise.bound
     closed = closed_integral(f, x, noise.lo, noise.hi, probe, cell)
-    return marginal(f, x, noise.lo, noise.hi) if closed is None else closed
+    # Partial fractions can give a form that is 0/0 at w = 0, just where the derivatives are taken.
+    if closed is None or (_has_gap(closed) and not _has_gap(f)):
+        return marginal(f, x, noise.lo, noise.hi)
+    return closed
+
+
+def _has_gap(e: sp.Expr) -> bool:
+    return replace_free(e, {SIGNAL: sp.S.Zero}).has(sp.nan, sp.zoo)
 
 
 def _partition(formula: sp.Expr, noise: Range, probe: Probe) -> Partition:
