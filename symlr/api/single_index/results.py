@@ -75,8 +75,8 @@ class IndexPredictor:
         overlaps = spectral_overlap(self.teacher, ratios) if self.teacher.exponent > 1 else ratios * math.nan
         columns = {"n_over_d": ratios, "amp": lowest.error, "mmse": best.error, "spectral_overlap": overlaps}
         columns["test_error"] = np.array(self._on_fresh_inputs(best.error))
+        columns["phase"] = np.where(best.overlap == 0, "impossible", np.where(is_hard, "hard", "easy"))
         differs = lowest.error != best.error
         columns["amp_test_error"] = columns["test_error"].copy()
         columns["amp_test_error"][differs] = self._on_fresh_inputs(lowest.error[differs])
-        columns["phase"] = np.where(best.overlap == 0, "impossible", np.where(is_hard, "hard", "easy"))
         return IndexTable(table_rows(columns), thresholds=thresholds, transitions=thresholds.transitions)
