@@ -57,13 +57,20 @@ def read_input(source: Any, what: str = "the data", **file_options: Any) -> Labe
         raise InputError(f"{given[0]} describes a file, and {what} came from none.")
     if is_graph(source):
         return _from_graph(source)
+    if isinstance(source, list | tuple) and source and all(map(_is_series, source)):
+        rows = [read_vector(row, f"a row of {what}", list(map(str, source[0].index)), "the first") for row in source]
+        return Labelled(np.array(rows), None, list(map(str, source[0].index)))
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         return from_frame(source, what)
-    if hasattr(source, "iloc") and hasattr(source, "to_frame"):
+    if _is_series(source):
         values, rows, _ = from_frame(source.to_frame(), what, "Give numbers")
         return Labelled(values[:, 0], rows, None)
     table = source if isinstance(source, Labelled) else Labelled(source, None, None)
     return table._replace(values=_real(table.values, what))
+
+
+def _is_series(source: object) -> bool:
+    return hasattr(source, "iloc") and getattr(source, "ndim", None) == 1
 
 
 def read_array(source: Any, what: str, **file_options: Any) -> Labelled:
@@ -118,7 +125,8 @@ def matching(given: Names, wanted: Names, what: str, owner: str) -> Array | slic
     """
     if given is None or wanted is None or given == wanted:
         return slice(None)
-    given, wanted = list(map(plain, given)), list(map(plain, wanted))
+    # pandas prints a day with its midnight, and saves it without.
+    given, wanted = ([plain(name).removesuffix(" 00:00:00") for name in names] for names in (given, wanted))
     if given == wanted:
         return slice(None)
     if set(given) == set(wanted):
@@ -234,7 +242,7 @@ def _real(values: Any, what: str) -> "Array | sparse.sparray | ListedEntries":
     if sparse.issparse(values):
         real_array(np.zeros(0, values.dtype), what)
         return sparse.csr_array(values) if values.ndim == 2 else values
-    if isinstance(values, list | tuple) and values and np.ma.isMaskedArray(values[0]):
+    if isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
         values = np.ma.stack(values)
     return real_array(values, what)
 

@@ -14,7 +14,7 @@ from symlr.files.body import read_body
 from symlr.files.cells import MISSING, is_text, name, plain
 from symlr.files.labelled import Labelled
 from symlr.files.options import ColumnNames, FileOptions, column_labels, find_columns
-from symlr.files.reading import opened, read_matrix
+from symlr.files.reading import SHEETS, opened, read_matrix
 from symlr.files.tables import table_layout
 from symlr.files.text import Sheet
 from symlr.files.whole import PathLike
@@ -58,11 +58,8 @@ def read_annotations(
         return _from_frame(path, frames.h5ad_annotations(path), named), options
     if kind == ".parquet":
         return _from_frame(path, frames.parquet_frame(path), named), rest
-    if kind == "text" or kind in frames.WORKBOOKS:
-        lines = lines if kind == "text" else frames.workbook_lines(path, given.variable)
-        skipped = min(given.skip or 0, len(lines))
-        sheet = Sheet(path, [""] * skipped + lines[skipped:], None if kind == "text" else ",")
-        return _from_sheet(sheet, named, replace(given, drop=labels)), rest
+    if kind in SHEETS:
+        return _from_sheet(Sheet(path, lines, SHEETS[kind]), named, replace(given, drop=labels)), rest
     table = read_matrix(path, variable=given.variable)
     by_flag = {}
     for flag, places in _places(path, named, table.columns, table.values.shape[1]).items():

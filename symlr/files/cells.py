@@ -12,19 +12,19 @@ _WORDS = (
     | dict.fromkeys(("TRUE", "True", "true"), "1")
     | dict.fromkeys(("FALSE", "False", "false"), "0")
 )
-_FORMULA_STARTS = tuple("=+-@\t\r")
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")  # a name that starts with an apostrophe of its own gets another
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.'’\s]\d{3})+([.,]\d+)?")
 
 
 def inert(value: Cell) -> Cell | str:
     """Keep a spreadsheet from running text as a formula."""
-    return "'" + value if isinstance(value, str) and value[:1] in _FORMULA_STARTS else value
+    return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def name(cell: str) -> str:
     """Return the name in a cell, without the apostrophe that `inert` adds."""
     cell = cell.strip()
-    return cell[1:] if cell[:1] == "'" and cell[1:2] in _FORMULA_STARTS else cell
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
 def plain(name: str) -> str:

@@ -96,7 +96,7 @@ def read_parquet(path: PathLike, options: FileOptions) -> Labelled:
     frame = parquet_frame(path)
     headings = list(map(str, frame.columns))
     chosen = options.pick(path, headings, len(headings))
-    if is_unnamed := isinstance(frame.index, pd.RangeIndex) and frame.index.start == 0:
+    if is_unnamed := isinstance(frame.index, pd.RangeIndex) and frame.index.equals(pd.RangeIndex(len(frame))):
         texts = [at for at in range(len(headings)) if is_worded(frame.iloc[:, at]) and (at == 0 or at in chosen)]
         is_index = INDEX.fullmatch(headings[0]) and frame.dtypes.iloc[0].kind in "iu"
         naming = 0 if is_index else min(texts, default=None)

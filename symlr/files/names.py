@@ -123,16 +123,12 @@ class Margins:
             return is_text(corner) and all(map(is_number, side)) and (are_names or (counts(top) and counts(side)))
         if all(map(is_text, side)) or any(map(is_padded, side)):
             return True
-        # With an empty diagonal, a named matrix looks like an unnamed one that is larger by one.
-        is_hollow = len(self.rows) == self.width and np.isnan(self.inner.diagonal(1)).all()
-        if counts(top) and counts(side) and (top[0] == "0" or self.is_fractional or not is_hollow):
+        # With an empty diagonal, a named matrix of whole numbers looks like an unnamed one that is larger by one.
+        is_hollow = len(self.rows) == self.width and np.isnan(self.inner.diagonal(1)).all() and not self.is_fractional
+        indices = [line for line in (top, side) if counts(line) and not (is_hollow and line[0] == "1")]
+        is_telling = len(indices) == 2 or any(len(line) > 1 + int(line[0]) for line in indices)
+        if is_telling and all(top + side):
             return True
-        if is_hollow and not self.is_fractional and len(top) < 3:
-            return False
-        for one, other in (top, side), (side, top):
-            is_index = counts(one) and (len(one) > 1 if one[0] == "0" else len(one) > 2 and not is_hollow)
-            if is_index and all(other):
-                return True
         if _are_labels(top) and _are_labels(side):
             cause = "the empty cell could be a missing value, or the corner between names that are numbers."
             raise self._doubt(0, 0, f"{cause} Pass --names none or --names both.")
@@ -211,8 +207,9 @@ def is_axis(top: Sequence[str], below: Array, has_corner: bool = False) -> bool:
     is_rare = 2 * sum(map(_is_ordered, below)) < len(below)
     signs = [
         has_corner,
-        values.min() > seen.max() or values.max() < seen.min(),
+        values.min() > seen.max() or values.max() < seen.min(),  # beyond the data
         _is_even(values) and 2 * sum(map(_is_even, below)) < len(below),
+        is_rare and np.mean(values % 1 == 0) > 0.5 > np.mean(seen % 1 == 0),  # round, as doses are
         is_rare and len(top) >= _LONG,
         is_rare and len(top) >= _VERY_LONG,
     ]

@@ -20,6 +20,7 @@ from symlr.files.totals import without_totals
 from symlr.files.whole import PathLike
 
 READ_BY_SUFFIX = (".npy", ".npz", ".mat", ".mtx", ".h5ad", ".parquet", *frames.WORKBOOKS)
+SHEETS: dict[str, str | None] = {"text": None} | dict.fromkeys(frames.WORKBOOKS, ",")  # and their separators
 NOT_READ = (
     *(".h5", ".hdf5", ".loom", ".zarr", ".nc", ".feather", ".arrow", ".rds", ".rda", ".rdata", ".sav", ".dta"),
     *(".sas7bdat", ".json", ".jsonl", ".db", ".sqlite", ".zip", ".bz2", ".xz", ".7z", ".tar", ".pdf", ".docx"),
@@ -87,15 +88,13 @@ def read_matrix(path: PathLike, **options: Any) -> Labelled:
     kind, lines = opened(path, given)
     if given.variable is not None and kind in ("text", ".mtx", ".npy", ".parquet"):
         raise InputError(f"--variable chooses an array, a sheet or a layer, and {path} has none. Leave it out.")
-    if kind == "text":
-        return _read_sheet(path, lines, None, given)
-    if kind in frames.WORKBOOKS:
-        return _read_sheet(path, frames.workbook_lines(path, given.variable), ",", given)
+    if kind in SHEETS:
+        return _read_sheet(Sheet(path, lines, SHEETS[kind]), given)
     if kind == ".parquet" and given.is_list:
         frame = frames.parquet_frame(path)
         frame = frame.reset_index() if all(frame.index.names) else frame
         headed = replace(given, names="both" if given.names in ("rows", "both") else "columns")
-        return _read_sheet(path, frame.to_csv(index=False, lineterminator="\n").split("\n"), ",", headed)
+        return _read_sheet(Sheet(path, frame.to_csv(index=False, lineterminator="\n").split("\n"), ","), headed)
 
     if flag := next((flag for flag in ("edges", "triples", "names", "skip") if getattr(given, flag)), None):
         raise InputError(f"--{flag} is for delimited text and workbooks, but {path} is a {kind} file. Leave it out.")
@@ -111,13 +110,23 @@ def read_matrix(path: PathLike, **options: Any) -> Labelled:
 
 
 def opened(path: PathLike, options: FileOptions) -> tuple[str, list[str]]:
-    """Return the suffix of a file's format, or "text", and its lines if it has any."""
+    """Return the suffix of a file's format, or "text", and its lines if it has any. Those to skip are left empty."""
     try:
         kind = _kind(path)
         lines = read_lines(path, options.encoding) if kind in ("text", ".mtx") else []
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    return _kind_of_text(path, lines[options.skip :] if options.skip else lines) or kind, lines
+    if kind in frames.WORKBOOKS:
+        lines = frames.workbook_lines(path, options.variable)
+    skipped = min(options.skip or 0, len(lines))
+    lines[:skipped] = [""] * skipped
+    if kind in frames.WORKBOOKS:
+        return kind, lines
+    if options.is_list and any(map(_NETWORKX_DATA.search, lines[-SAMPLE:])):
+        lines = [_NETWORKX_DATA.sub(r"\1", line).rstrip(" ") for line in lines]
+    if any("\t" in line and " " in line for line in lines[-SAMPLE:]) and _KONECT.match(lines[0]):
+        lines = [line.replace("\t", " ") for line in lines]
+    return _kind_of_text(path, lines) or kind, lines
 
 
 def _read_binary(path: PathLike, kind: str, variable: str | None) -> Labelled:
@@ -129,20 +138,14 @@ def _read_binary(path: PathLike, kind: str, variable: str | None) -> Labelled:
     return binary.read_npz(path, variable) if kind == ".npz" else binary.read_mat(path, variable)
 
 
-def _read_sheet(path: PathLike, lines: list[str], separator: str | None, options: FileOptions) -> Labelled:
+def _read_sheet(sheet: Sheet, options: FileOptions) -> Labelled:
     """Read a list or a table, and point to --edges where a table looks like a list."""
-    skipped = min(options.skip or 0, len(lines))
-    lines[:skipped] = [""] * skipped
-    if options.is_list and any(map(_NETWORKX_DATA.search, lines[-SAMPLE:])):
-        lines = [_NETWORKX_DATA.sub(r"\1", line).rstrip(" ") for line in lines]
-    if options.is_list and _KONECT.match(lines[0]) and any("\t" in line and " " in line for line in lines[-SAMPLE:]):
-        lines = [line.replace("\t", " ") for line in lines]
-    sheet = Sheet(path, lines, separator)
     if options.is_list:
         return read_list(sheet, options)
     advice = "is a list of edges, pass --edges; if of rows, columns and values, --triples."
     if options.names is options.columns is options.drop is None and looks_like_list(sheet):
-        raise InputError(f"{path} looks like a list. If it {advice} If it is a matrix, pass --names none or columns.")
+        as_table = "If it is a matrix, pass --names none or columns."
+        raise InputError(f"{sheet.path} looks like a list. If it {advice} {as_table}")
     try:
         return read_table(sheet, options)
     except InputError as error:

@@ -27,7 +27,8 @@ def without_totals(path: PathLike, table: Labelled, choice: str | None, is_store
     with np.errstate(all="ignore"):
         rows, columns = _totals(table.values, table.rows), _totals(table.values.T, table.columns)
     row_is_named, column_is_named = (bool(names and _TOTAL.fullmatch(names[-1])) for names in table[1:])
-    if is_stored and choice is None and not (row_is_named and column_is_named and rows[-1] and columns[-1]):
+    has_margins = row_is_named and column_is_named and rows[-1] and columns[-1] and abs(table.values[-1, -1]) > 0
+    if is_stored and choice is None and not has_margins:
         rows[:], columns[:] = False, False
     else:
         # A last row of that name may hold means or rounded sums. But a column is often a measurement of its own.

@@ -29,7 +29,7 @@ _OTHER_FORMATS = (
 def require_format(path: PathLike) -> None:
     """Refuse a name that promises another format, and a file of unknown kind that ``.npy`` bytes would replace."""
     suffix = Path(path).suffix.lower()
-    if suffix in ("", *SUFFIXES):
+    if suffix in SUFFIXES:
         return
     advice = f"End the name in one of {', '.join(SUFFIXES)}."
     if suffix in _OTHER_FORMATS:

@@ -45,12 +45,17 @@ def given(request, tmp_path):
     [
         np.ma.masked_array([[1, -9], [3, 4]], [[0, 1], [0, 0]]),
         [np.ma.masked_equal([1, -9], -9), np.ma.masked_equal([3, 4], -9)],
+        [pd.Series({"a": 1, "b": None}), pd.Series({"b": 4, "a": 3})],
         pd.DataFrame({"a": [1, 3], "b": pd.array([None, 4], "Int64")}),
         pd.DataFrame({"a": pd.Categorical([1, 3]), "b": np.array([None, 4], object)}),
     ],
 )
 def test_every_kind_of_gap_is_nan(source):
     assert_array_equal(read_input(source).values, [[1, np.nan], [3, 4]])
+
+
+def test_a_mask_on_a_later_row_of_a_list_is_a_gap():
+    assert_array_equal(read_input([[3, 4], np.ma.masked_equal([1, -9], -9)]).values, [[3, 4], [1, np.nan]])
 
 
 @pytest.mark.parametrize(("column", "kind"), [(["007", "7"], "text"), (pd.date_range("2024", periods=2), "dates")])
@@ -68,6 +73,7 @@ def test_a_column_of_text_or_dates_is_refused_by_name(column, kind):
         (None, "258", [1, 2, 3]),
         (list("aab"), "aab", [1, 2, 3]),
         (["b", "e\u0301", "a"], "aéb", [3, 2, 1]),
+        (pd.date_range("2024-05-01", periods=3), ["2024-05-03", "2024-05-01", "2024-05-02"], [3, 1, 2]),
         (list("abd"), "abc", "'c' is not among the names of y"),
         (list("abc"), "ab", "'c' is not among those of the rows"),
         (list("aba"), "aab", "'a' is a name twice"),

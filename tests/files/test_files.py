@@ -89,7 +89,6 @@ def test_every_layout_reads_alike_however_it_is_saved(read, layout, change):
         (",7,7\n0,1,2\n1,3,4\n", ([[1, 2], [3, 4]], ["0", "1"], ["7", "7"])),
         ("True,False\nFALSE,−1\n", ([[1, 0], [0, -1]],)),
         ("1,,NA\n#N/A,NaN,2\n", ([[1, nan, nan], [nan, nan, 2]],)),
-        (",1,2\n1,,1\n2,1,\n", ([[nan, 1, 2], [1, nan, 1], [2, 1, nan]],)),
         (",0.3,0.1\n0.7,1,2\n0.2,3,4\n", ([[nan, 0.3, 0.1], [0.7, 1, 2], [0.2, 3, 4]],)),
         (",0,1\n0,,5\n1,5,\n", ([[nan, 5], [5, nan]], ["0", "1"], ["0", "1"])),
         ("Title,,,\na,,,\nb,1,,\nc,2,3,\n", ([[nan, nan, nan], [1, nan, nan], [2, 3, nan]], C)),
@@ -125,6 +124,7 @@ def test_an_empty_triangle_is_missing(read, lower, diagonal, names):
         (",10,30\n7,1,2\n5,3,4\n", "none", ([[nan, 10, 30], [7, 1, 2], [5, 3, 4]],)),
         ("400,500,600\n0.5,-1.25,2\n3.5,4,-0.75\n", "columns", (M, None, ["400", "500", "600"])),
         ("t,x\n1,0.5\n2,0.7\n3,0.1\n", "both", ([[0.5], [0.7], [0.1]], ["1", "2", "3"], ["x"])),
+        (",1,2\n1,,1\n2,1,\n", "none", ([[nan, 1, 2], [1, nan, 1], [2, 1, nan]],)),
         ("1,5,6\nX,7,8\n", "rows", ([[5, 6], [7, 8]], ["1", "X"])),
         ("a b\n7 1 2\n5 3 4\n", "both", ([[1, 2], [3, 4]], ["7", "5"], ["a", "b"])),
         (
@@ -412,7 +412,7 @@ def test_wrong_paths_and_options_are_refused(read, tmp_path):
 def awkward_name(rng):
     if rng.random() < 0.5:
         return rng.choice(["0", "1", "2", "1.5", "1,5", "NA", "inf", "id", "-1"])
-    return "".join(rng.choices('ab12 ,;|\t"#%=@é_', k=rng.randint(1, 5))).strip() or awkward_name(rng)
+    return "".join(rng.choices("ab12 ,;|\t\"'#%=@é_", k=rng.randint(1, 5))).strip() or awkward_name(rng)
 
 
 def awkward_entry(rng):

@@ -95,7 +95,9 @@ def test_numbers_after_a_heading_name_the_columns(read, corner, top):
     check(read(csv([corner, *top], *named(values))), values, [f"r{at}" for at in range(9)], list(map(str, top)))
 
 
-@pytest.mark.parametrize("top", [[0.1, 0.2, 0.3, 0.4, 0.5], [400.5, 417.25, 480.75], 1.5 ** np.arange(9), [2019, 2020]])
+@pytest.mark.parametrize(
+    "top", [[0.1, 0.2, 0.3, 0.4, 0.5], [400.5, 417.25, 480.75], 1.5 ** np.arange(9), [0, 0.1, 1, 10, 100], [2019, 2020]]
+)
 def test_other_numbers_that_could_be_a_header_are_refused(read, top):
     values = np.random.default_rng(0).normal(size=(20, len(top)))
     with pytest.raises(InputError, match=r"line 1: .* names or data. Pass --names both or --names rows"):
