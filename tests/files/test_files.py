@@ -497,3 +497,11 @@ def test_a_list_of_edges_read_as_a_table_is_refused_with_the_flag(read):
         read("".join(f"n{i},n{j},1.5\n" for i, j in links[:7]))
     counts = np.random.default_rng(0).poisson(20, (40, 3))
     check(read(saved(np.savetxt, counts, "%d")), counts)
+
+
+@pytest.mark.parametrize("name", ["notes", "notes.dat", "book.xlsx"])
+def test_a_file_of_another_kind_is_never_replaced_by_npy_bytes(tmp_path, name):
+    (path := tmp_path / name).write_text("kept")
+    with pytest.raises(InputError, match="End the name in"):
+        write_matrix(path, M)
+    assert path.read_text() == "kept"
