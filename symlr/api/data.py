@@ -6,6 +6,7 @@
 import os
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -58,8 +59,9 @@ def read_input(source: Any, what: str = "the data", **file_options: Any) -> Labe
     if is_graph(source):
         return _from_graph(source)
     if isinstance(source, list | tuple) and source and all(map(_is_series, source)):
-        rows = [read_vector(row, f"a row of {what}", list(map(str, source[0].index)), "the first") for row in source]
-        return Labelled(np.array(rows), None, list(map(str, source[0].index)))
+        names = list(map(str, source[0].index))
+        vectors = [read_vector(row, f"a row of {what}", names, "the first") for row in source]
+        return Labelled(np.array(vectors), None, names)
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         return from_frame(source, what)
     if _is_series(source):
@@ -243,7 +245,8 @@ def _real(values: Any, what: str) -> "Array | sparse.sparray | ListedEntries":
         real_array(np.zeros(0, values.dtype), what)
         return sparse.csr_array(values) if values.ndim == 2 else values
     if isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
-        values = np.ma.stack(values)
+        with suppress(ValueError):  # ragged rows, which real_array refuses
+            values = np.ma.stack(values)
     return real_array(values, what)
 
 

@@ -12,6 +12,7 @@ from symlr.protocols import Array
 
 _TOTAL = re.compile(r"(?i:(grand |sub-?|row |column )?totals?|sum)[:.]?|All|all")  # ALL is a disease, and a share
 _MEAN = re.compile(r"mean|average", re.IGNORECASE)
+_ADVICE = "Pass --totals drop to leave out such rows and columns, or --totals keep if they are data."
 _COMPARED = 200  # entries of a line that are compared with the sums of the other lines
 _ROUNDING = 1e-3  # the share by which a printed total may miss the sum
 _TELLING = 3  # with fewer terms or fewer sums, small numbers add up by chance
@@ -26,24 +27,29 @@ def without_totals(path: PathLike, table: Labelled, choice: str | None, is_store
         return table
     with np.errstate(all="ignore"):
         rows, columns = _totals(table.values, table.rows), _totals(table.values.T, table.columns)
-    row_is_named, column_is_named = (bool(names and _TOTAL.fullmatch(names[-1])) for names in table[1:])
-    has_margins = row_is_named and column_is_named and rows[-1] and columns[-1] and abs(table.values[-1, -1]) > 0
+    last_row, last_column = _named_last(table.rows), _named_last(table.columns)
+    has_margins = last_row and last_column and rows[-1] and columns[-1] and abs(table.values[-1, -1]) > 0
     if is_stored and choice is None and not has_margins:
         rows[:], columns[:] = False, False
     else:
         # A last row of that name may hold means or rounded sums. But a column is often a measurement of its own.
-        rows[-1] |= row_is_named and len(rows) >= _TELLING
-        columns[-1] |= column_is_named and len(columns) >= _TELLING and (rows[-1] or choice == "drop")
-    sides = ("row", rows, table.rows, row_is_named), ("column", columns, table.columns, column_is_named)
-    for side, found, names, is_named in sides if choice is None else ():
-        at = int(np.argmax(found)) if found.any() else -1
-        place = f"{path}: {side} {shown(names[at]) if names else at + 1}"
-        advice = "Pass --totals drop to leave out such rows and columns, or --totals keep if they are data."
+        rows[-1] |= bool(last_row)
+        columns[-1] |= bool(last_column) and (rows[-1] or choice == "drop")
+    if choice == "drop":
+        return table.part(~rows, ~columns)
+    for side, found, names in ("row", rows, table.rows), ("column", columns, table.columns):
         if found.any():
-            raise InputError(f"{place} looks like a total. {advice}")
-        if is_named and len(found) >= _TELLING:
-            warn(f"{place} is read as data. {advice}")
-    return table.part(~rows, ~columns) if rows.any() or columns.any() else table
+            at = int(np.argmax(found))
+            raise InputError(f"{path}: {side} {shown(names[at]) if names else at + 1} looks like a total. {_ADVICE}")
+    for side, name in ("row", last_row), ("column", last_column):
+        if name:
+            warn(f"{path}: {side} {shown(name)} is read as data. {_ADVICE}")
+    return table
+
+
+def _named_last(names: list[str] | None) -> str | None:
+    """Return the last name if it is one such as Total."""
+    return names[-1] if names and len(names) >= _TELLING and _TOTAL.fullmatch(names[-1]) else None
 
 
 def _totals(values: Array, names: list[str] | None) -> Array:
