@@ -39,3 +39,7 @@ def test_a_moving_jump_is_seen_in_any_units(channel):
     """The two jumps leave the score's mean at zero, so no other check would notice them."""
     with pytest.raises(symlr.IrregularChannelError, match="moves with w"):
         derived(channel, noise="normal(0, 1)/2 + uniform(-1, 1)/2")
+
+
+def test_a_count_that_is_almost_always_zero_has_a_finite_information():
+    assert derived(likelihood="poisson(1e-60*exp(w))").information_value == pytest.approx(1e-60, abs=0)

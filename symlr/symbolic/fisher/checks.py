@@ -53,7 +53,8 @@ def divergences(stratum: Stratum, expressions: Sequence[sp.Expr], probe: Probe) 
     whole = (lambda t: f(mp.nint(t))) if stratum.discrete else f
     for exact, inward in stratum.open_ends if start != end else ():  # at some parameters a stratum is empty
         value = probe.value(exact)
-        exponents = end_exponents(whole, value, inward, end_scale(value, end - start, stratum.peaks))
+        scale = end_scale(value, end - start, stratum.peaks)
+        exponents = end_exponents(whole, value, inward, max(scale, 1) if stratum.discrete else scale)  # a step or more
         found = [exact if a < DIVERGENT else known for a, known in zip(exponents, found, strict=True)]
     return found
 
