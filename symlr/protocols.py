@@ -58,7 +58,7 @@ class Statistic:
 
 
 class Averaging(Protocol):
-    """A compiled loop for the slope and the information, averaged over a normal belief about w."""
+    """A quick way, such as a compiled loop, to the slope and the information, averaged over a normal belief about w."""
 
     def __call__(self, *arrays: Array) -> tuple[list[Array], int]:
         """Take y, the mean and variance of w, and each parameter. Also count the entries that are left as nan."""
@@ -79,7 +79,7 @@ class Family(Protocol):
     placing: frozenset[str]  # those that move an atom or an end of the support, as a censoring point does
     start: Mapping[str, float]  # an admissible θ, with nothing special about it
     index: int  # the Fisher index at w = 0, for all but special values of θ
-    averaging: Averaging | None  # only in the copy that a large `FisherPCA` works with
+    averaging: Averaging | None  # only in the copy that a `FisherPCA` works with
 
     def admits(self, w: Array | float, theta: Parameters) -> Array:
         """Return whether p(· | w; θ) is a law, and θ meets the user's assumptions."""

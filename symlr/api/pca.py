@@ -25,6 +25,7 @@ from symlr.language.assumptions import Assumptions
 from symlr.language.reading import Formula, LawSource, NoiseSource, Support
 from symlr.machine import require_memory
 from symlr.pca import remarks
+from symlr.pca.deviance import explained_deviance
 from symlr.pca.fit import MAX_COMPONENTS
 from symlr.pca.observations import COLUMNS, ROWS, Observations
 from symlr.pca.preparation import Settings
@@ -107,7 +108,6 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     components_: Array
     scale_: Array
     n_components_: int
-    explained_deviance_ratio_: Array | None
     coef_: Array
     coef_stderr_: Array | None
     dispersion_: Array | None
@@ -200,6 +200,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self.__dict__.update(attributes(fitting, fitted, self._axes, self._coding))
         self.row_names_, self.column_names_, self.covariate_names_ = rows, columns, self._coding.names
         self._needs_row_offset, self._looks, self._embedding = row_offset is not None, fitting.looks, fitting.embedding
+        self._null, self._sample = fitting.null, fitting.sample
         self._fitted, self._n_features_out = fitted, self.n_components_
         self.warnings_ = remarks.on_the_fit(fitting, is_rank_chosen=self.n_components is None)
         for message in self.warnings_:
@@ -208,6 +209,17 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self.warnings_.append(remarks.on_convergence(fitting))
             warn(self.warnings_[-1], ConvergenceWarning)
         return self
+
+    @property
+    def explained_deviance_ratio_(self) -> Array | None:
+        """Each component's share of the deviance. It costs as much as a small fit, so it is found on demand."""
+        check_is_fitted(self)
+        if self._embedding is not None:
+            return None
+        if not self.n_components_:
+            return np.zeros(0)
+        with _numerics():
+            return explained_deviance(self._fitted, self._null, self._axes, self._sample)
 
     def fit_transform(self, X: MatrixLike, y: object = None, **known: Any) -> Array:
         """Fit, and return the scores of the rows. The keywords are those of `fit`."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from symlr.api.pca_covariates import CovariateCoding
 from symlr.api.table import Fields
 from symlr.errors import InputError
 from symlr.kernels.switch import repays
-from symlr.pca.averages import NODES, WEIGHTS
-from symlr.pca.deviance import dispersions, explained_deviance
+from symlr.pca.averages import NODES, WEIGHTS, linear_averages
+from symlr.pca.deviance import dispersions
 from symlr.pca.fit import Fitting
 from symlr.pca.laws import LAW, ColumnLaw
 from symlr.pca.observations import COLUMNS, ROWS, Observations, random_veil
@@ -25,11 +26,15 @@ _EVALUATIONS = 150  # of each entry in a fit: three nodes, two sides and about 2
 _HIDDEN_SAMPLE = 1_000_000  # hidden entries that are scored
 
 
-def _with_loop(law: ColumnLaw) -> ColumnLaw:
-    from symlr.compiled.fused.family import averaging_kernel
-
+def _with_averaging(law: ColumnLaw, data: Observations) -> ColumnLaw:
+    """Give a law a quicker way to G and H, if there is one that repays."""
     family = copy(law.family)
-    family.averaging = averaging_kernel(family, list(zip(NODES, WEIGHTS, strict=True)))
+    if law.is_linear:
+        family.averaging = partial(linear_averages, law.family)
+    elif repays(_EVALUATIONS * sum(data.counts)):
+        from symlr.compiled.fused.family import averaging_kernel
+
+        family.averaging = averaging_kernel(family, list(zip(NODES, WEIGHTS, strict=True)))
     return replace(law, family=family)
 
 
@@ -40,8 +45,8 @@ def run(
     if is_large_and_sparse(data):
         if share:
             raise InputError("A sparse matrix this large is only embedded, which predicts no entry: leave out holdout.")
-    elif len(laws) == 1 and repays(_EVALUATIONS * sum(data.counts)):
-        laws = [_with_loop(laws[0])]
+    elif len(laws) == 1:
+        laws = [_with_averaging(laws[0], data)]
     if not share:
         fitting = Fitting(laws, data, settings)
         fitting.fit_offsets()
@@ -92,16 +97,10 @@ def attributes(fitting: Fitting, fitted: FittedModel, axes: Axes, coding: Covari
         "coef_stderr_": np.sqrt(variances) * to_data,
         "parameters_": parameters,
         "dispersion_": dispersions(fitted, fitting.data),
-        "explained_deviance_ratio_": np.zeros(0),
         "converged_": fitting.converged,
         "n_iter_": fitting.steps,
     }
     if fitting.embedding is not None or is_adrift(fitting):
         found |= dict.fromkeys(("score_variances_", "component_variances_", "coef_stderr_", "dispersion_"))
         found["parameters_"] = dict.fromkeys(parameters)
-    if fitting.embedding is not None:
-        found["explained_deviance_ratio_"] = None
-    elif model.rank:
-        shares = explained_deviance(fitted, fitting.null, scores, components, fitting.sample)
-        found["explained_deviance_ratio_"] = shares
     return found

@@ -6,7 +6,7 @@ from symlr.matrices.observed import Entries
 from symlr.numerics.entrywise import chosen
 from symlr.pca.laws import EntryLaw
 from symlr.pca.model import LowRankModel
-from symlr.protocols import Array, Parameters
+from symlr.protocols import Array, Family, Parameters
 
 # The Gauss-Hermite rule of three nodes, which is exact up to the fifth degree.
 NODES = (0.0, 3**0.5, -(3**0.5))
@@ -48,6 +48,15 @@ def slope_and_information(
         found = _by_arrays(family, y, mean, variance, dict(zip(family.names, values, strict=True)))
         slope.flat[places], information.flat[places] = found
     return slope, information
+
+
+def linear_averages(family: Family, y: Array, mean: Array, _: Array, *theta: Array) -> tuple[list[Array], int]:
+    """Return G and H as an `Averaging` does, for a law with the slope I (y - w). Its averages need no nodes."""
+    information = np.asarray(family.information(0.0, dict(zip(family.names, theta, strict=True))), mean.dtype)
+    slope = y - mean
+    is_seen = ~np.isnan(slope)
+    slope[~is_seen] = 0
+    return [information * slope, information * is_seen], 0
 
 
 def _by_arrays(family: EntryLaw, y: Array, mean: Array, variance: Array, theta: Parameters) -> tuple[Array, Array]:

@@ -7,8 +7,8 @@ import numpy as np
 from symlr.matrices.observed import Entries
 from symlr.pca.laws import EntryLaw, by_law, entry_law
 from symlr.pca.model import LowRankModel
-from symlr.pca.observations import COLUMNS, Observations
-from symlr.pca.results import FittedModel
+from symlr.pca.observations import COLUMNS, ROWS, Observations
+from symlr.pca.results import Axes, FittedModel
 from symlr.pca.scoring import expansions
 from symlr.protocols import Array, Parameters
 
@@ -32,9 +32,7 @@ def _saturated(family: EntryLaw, y: Array, w: Array, theta: Parameters) -> Array
     return best
 
 
-def explained_deviance(
-    fitted: FittedModel, null: LowRankModel, scores: Array, components: Array, sample: Entries
-) -> Array:
+def explained_deviance(fitted: FittedModel, null: LowRankModel, axes: Axes, sample: Entries) -> Array:
     """Return each component's part of 1 - D/D_0, over a sample of the entries.
 
     D is the deviance of the fit, and D_0 that of the `null` fit, with the offsets and covariates alone. On the straight
@@ -47,6 +45,8 @@ def explained_deviance(
     scales = {name: null.theta[name] for law in fitted.laws for name in law.powers}
     theta = replace(model, theta=model.theta | scales).parameters(rows, columns)
     first, last = null.signal(rows, columns)[0], model.signal(rows, columns)[0]
+    scores = model.side(ROWS).along(axes.to_scores)[0]
+    components = model.side(COLUMNS).along(axes.to_components)[0].T
     parts = scores[rows] * components.T[columns]
     variances = components.T**2 * np.sum(scores**2, axis=0) + np.finfo(float).tiny
     parts += (last - first - parts.sum(axis=1))[:, None] * (variances / variances.sum(axis=1, keepdims=True))[columns]

@@ -18,7 +18,7 @@ from symlr.pca import factors, narrow, sparse
 from symlr.pca.averages import expected_log_likelihood
 from symlr.pca.embedding import Embedding
 from symlr.pca.laws import ColumnLaw, entry_law
-from symlr.pca.noise import ExcessLearner, ScaleLearner
+from symlr.pca.noise import ExcessLearner, Pace, ScaleLearner
 from symlr.pca.observations import COLUMNS, ROWS, Observations
 from symlr.pca.preparation import SAMPLE, Preparation, Settings
 from symlr.pca.scoring import Progress, update_side
@@ -37,6 +37,7 @@ _NARROW_START = 0.7  # the same among few lines, where the edge is high because 
 _HELD_STEPS, _LEAST_NOISE_LEFT = 3, 0.05  # see `_make_room`
 _RESTED = 4  # θ moves at every such step only, once its steps are within the tolerance
 _WINDOW = 30  # steps over which a fit that only trembles, as it does against the edge of a domain, is averaged
+_THETA_SLACK = 10  # θ has settled at steps of a tenth of a standard error, where the lines need a thirtieth
 _SHARPEST_SINGLE = 1e4  # |w| over the noise's scale, from which float32 is too coarse
 
 
@@ -132,6 +133,8 @@ class Fitting:
         if not (model.symmetric or self.prepared.is_spectral):
             means[COLUMNS][:] = 0  # their first step is then a tested one, and no w leaves the channel's domain
         factors.add_factors(model, means, variances, found.signs[:count])
+        for learner in self._noise:
+            learner.pace = Pace()  # the noise has a long way to go again
         if model.symmetric and not self.prepared.is_spectral:
             self._shorten(count)
         if model.is_variational:
@@ -175,9 +178,10 @@ class Fitting:
             if max(p.sharpness for p in passes) > _SHARPEST_SINGLE:
                 model.use(np.float64)
             has_dropped = self._tidy()
+            of_noise /= _THETA_SLACK
             is_still = max(movement, of_noise) < tolerance
             if of_theta >= tolerance or is_still or step % _RESTED == 0:
-                of_theta = self._update_parameters()
+                of_theta = self._update_parameters() / _THETA_SLACK
             self.unrest = np.inf if has_dropped else float(np.max([movement, of_noise, of_theta]))
             unrests.append(self.unrest)
             if len(unrests) % _WINDOW == 0:

@@ -30,7 +30,7 @@ class EntryLaw(Protocol):
 
     @property
     def averaging(self) -> Averaging | None:
-        """A compiled loop for G and H."""
+        """A quick way to G and H."""
 
     def log_likelihood(self, y: Array, w: Array | float, theta: Parameters) -> Array:
         """Return log p(y | w; θ)."""
@@ -50,6 +50,7 @@ class ColumnLaw:
     columns: Array  # true for each of them
     is_location: bool  # whether p(y + c | w + c) = p(y | w)
     is_even: bool  # whether, besides, p(w + r | w) = p(w - r | w)
+    is_linear: bool  # whether, besides the first, the slope is proportional to y - w, as under normal noise
     has_heavy_tails: bool  # whether, besides the first, a far value pulls on w less than a near one
     powers: Mapping[str, int]  # k ≠ 0 for which y → a y, w → a w, θ → a^k θ leaves the law as it was; empty if none do
 
@@ -62,7 +63,11 @@ class ColumnLaw:
         is_location = bool(_agree(family.log_likelihood(y + _SHIFT, _SIGNALS + _SHIFT, theta), at_rest))
         is_even = is_location and bool(_agree(family.log_likelihood(2 * _SIGNALS - y, _SIGNALS, theta), at_rest))
         near, far = np.abs(family.slope(np.ptp(y) * np.array([1.0, _FAR]), 0.0, theta)) if is_location else (0, 0)
-        return cls(family, columns, is_location, is_even, bool(far < near / 2), _powers_of_the_unit(family, y))
+        is_linear = is_location and bool(
+            _agree(family.slope(y, _SIGNALS, theta), family.information(0.0, theta) * (y - _SIGNALS))
+        )
+        powers = _powers_of_the_unit(family, y)
+        return cls(family, columns, is_location, is_even, is_linear, bool(far < near / 2), powers)
 
     @property
     def scale(self) -> str | None:

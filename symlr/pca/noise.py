@@ -20,6 +20,7 @@ _MOST_CHANGE = 4.0  # the factor by which a variance may change in one step
 _MOST_LEVERAGE = 0.98  # of a line's entries on average: Var(w) is approximate, and may put it past 1
 _SIGNIFICANT = 2.5  # standard errors, within which an excess is taken for chance
 _LEAST_ERROR = 0.005  # of the mean squared score over the information, whose normal averages are not exact
+_DISPERSION_ERROR = 0.1  # a dispersion is only a weight, so a smaller standard error does not make it settle longer
 _SLOWEST, _SPEEDUP = 0.05, 1.2  # see `Pace`
 
 
@@ -57,7 +58,7 @@ class ScaleLearner:
     piles: Array | None  # for each column, a value that is left out
     pooled: float | None = None  # the lines' mean s², where it is held
     _sums: Array = field(init=False)
-    _pace: Pace = field(init=False, default_factory=Pace)
+    pace: Pace = field(init=False, default_factory=Pace)
 
     def __post_init__(self) -> None:
         self._sums = np.zeros((3, len(self.lines)))
@@ -99,7 +100,7 @@ class ScaleLearner:
         freedom, extra = count - np.minimum(leverage, _MOST_LEVERAGE * count), _PRIOR_ENTRIES * is_own
         new = (old * pull + extra * self.mean_variance(model)) / (freedom + extra)
         new = np.fmax(np.clip(new, old / _MOST_CHANGE, old * _MOST_CHANGE), self.floor)
-        step = self._pace.taken(np.log(new / old))
+        step = self.pace.taken(np.log(new / old))
         self.multiply(model, np.exp(step))
         return float(np.mean(step**2 * np.minimum(freedom, ENOUGH_ENTRIES) / 2))
 
@@ -120,7 +121,7 @@ class ExcessLearner:
     lines: Array  # the columns that follow the law
     side: int = COLUMNS
     _sums: Array = field(init=False)
-    _pace: Pace = field(init=False, default_factory=Pace)
+    pace: Pace = field(init=False, default_factory=Pace)
 
     def __post_init__(self) -> None:
         self._sums = np.zeros((5, len(self.lines)))
@@ -129,13 +130,13 @@ class ExcessLearner:
         """Take the sums of a strip."""
         information = expansion.information
         expected = information * np.maximum(1 - information * expansion.variance, 1 - _MOST_LEVERAGE)
-        misfit = (expansion.slope**2 - expected).astype(float)
+        misfit = expansion.slope**2 - expected
         self._sums[:, expansion.strip.lines] = (
             misfit.sum(axis=1),
             expected.sum(axis=1),
-            np.einsum("ij,ij->i", misfit, misfit),
-            np.einsum("ij,ij->i", expected, expected, dtype=float),
-            np.einsum("ij,ij->i", expected, information, dtype=float),
+            np.einsum("ij,ij->i", misfit, misfit, dtype=float),
+            np.einsum("ij,ij->i", expected, expected),
+            np.einsum("ij,ij->i", expected, information),
         )
 
     def update(self, model: LowRankModel) -> float:
@@ -151,10 +152,10 @@ class ExcessLearner:
         centre, between = _population(estimates, variances, least_error, may_differ=not model.symmetric)
         new = np.full(len(old), centre)
         new[is_seen] += between / (between + variances) * (estimates - centre)
-        step = self._pace.taken(np.maximum(new, 0) - old)
+        step = self.pace.taken(np.maximum(new, 0) - old)
         model.excess[self.lines] = old + step
         change = (step * rate / expected)[is_seen]  # of the dispersion, relative to itself
-        return float(np.mean(change**2 * np.minimum(expected**2 / scatter, ENOUGH_ENTRIES / 2)[is_seen]))
+        return float(np.mean(change**2 * np.minimum(expected**2 / scatter, _DISPERSION_ERROR**-2)[is_seen]))
 
 
 def _population(estimates: Array, variances: Array, least_error: float, may_differ: bool) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from symlr.protocols import Array
 
 ROWS, COLUMNS = 0, 1  # the two sides; a "line" is a row or a column
 
-_STRIP = 1 << 16  # entries in a strip of full lines: its temporaries stay in the cache
+_STRIP = 1 << 18  # entries in a strip of full lines: enough for quick matrix products, with temporaries of 1 MiB
 _LISTED_STRIP = 1 << 13  # and of listed ones, where each entry gathers a row of moments
 _FEWEST_LINES, _MOST_LINES = 16, 2048  # with fewer, matrix products are slow; each line holds several small matrices
 _MOST_PADDING = 1.25  # the longest list in a strip, over the shortest

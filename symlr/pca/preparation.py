@@ -109,6 +109,7 @@ class Preparation:
         theta, free = start.constant_fit(family, sample, known, has_level=any(k is None for k in self._known))
         level = theta.pop(LEVEL)
         typical = level + float(sum(np.median(given) for given in self._known if given is not None))
+        rule.calm = rule.calm or {LEVEL: typical, **theta}
         start.require_possible(family, data, typical, theta)
         reach, information = start.unit_of_signal(family, typical, theta)
         return LawStart(level, typical, theta, free, reach, information, len(np.unique(sample.values)) <= 2)

@@ -26,7 +26,7 @@ class WildRule:
     median: float
     typical: float  # distance from it
     runners_up: Array = field(init=False)  # the second greatest distance in each column
-    calm: dict[str, float] = field(init=False)  # the level and θ, which the extremes would distort
+    calm: dict[str, float] = field(default_factory=dict)  # the level and θ that suit all entries but the extremes
 
     @classmethod
     def learned(
@@ -40,9 +40,10 @@ class WildRule:
         if has_own_units:  # a column that is constant but for one value has its unit from that value
             rule.runners_up[rule.runners_up <= rule.typical] = np.inf
         extremes = rule._lone_extremes(data)
-        others = ~veil_over(extremes, data.shape)(sample.rows, sample.columns)
-        calm = Entries(*(column[others] for column in sample))
-        rule.calm = constant_fit(law.family, calm, np.zeros(len(calm.rows)), has_level=True)[0]
+        if len(extremes.rows):
+            others = ~veil_over(extremes, data.shape)(sample.rows, sample.columns)
+            calm = Entries(*(column[others] for column in sample))
+            rule.calm = constant_fit(law.family, calm, np.zeros(len(calm.rows)), has_level=True)[0]
         return rule, rule._pulling(extremes)
 
     def find(self, data: Observations) -> Entries:
