@@ -1,6 +1,7 @@
 """Covariates of the rows, as the columns of a design matrix. Text and categories become indicators."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +30,8 @@ def _frame(given: Any, names: Names, count: int) -> pd.DataFrame:
         raise InputError(f"The covariates must be a table, or one value for each row: {error}") from None
     if len(frame) != count:
         raise InputError(f"The covariates need a row for each of the data's {count}, and have {len(frame)}.")
-    has_names = isinstance(given, pd.DataFrame | pd.Series)
+    parts = given.values() if isinstance(given, Mapping) else [given]
+    has_names = any(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
     frame = frame.iloc[
         matching(list(map(str, frame.index)) if has_names else None, names, "the covariates", "the data")
     ]
@@ -103,13 +105,13 @@ class CovariateCoding:
 
     def design(self, given: Any, names: Names, count: int) -> Array:
         """Return z for new rows."""
-        if (given is None) == bool(self.categories):
+        frame = pd.DataFrame(index=range(count)) if given is None else _frame(given, names, count)
+        wanted = list(self.categories)
+        if bool(frame.shape[1]) != bool(wanted):
             raise InputError("covariates must be given here if, and only if, they were given to fit.")
-        if given is None:
-            return np.zeros((count, 0))
-        frame, wanted = _frame(given, names, count), list(self.categories)
         if set(frame.columns) != set(wanted):
-            is_named = isinstance(given, pd.DataFrame) and wanted != [f"x{place}" for place in range(len(wanted))]
+            unnamed = [f"x{place}" for place in range(len(wanted))]
+            is_named = isinstance(given, pd.DataFrame | Mapping) and wanted != unnamed
             if is_named or frame.shape[1] != len(wanted):
                 raise InputError(f"The covariates must be {', '.join(wanted)}, and are {', '.join(frame.columns)}.")
             frame = frame.set_axis(wanted, axis=1)

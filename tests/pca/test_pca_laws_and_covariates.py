@@ -143,3 +143,21 @@ def test_the_coefficients_and_their_errors_are_those_of_least_squares():
 def test_bad_covariates_are_refused(covariates, cause):
     with pytest.raises(symlr.InputError, match=cause):
         FisherPCA().fit(np.random.default_rng(0).normal(size=(20, 5)), covariates=covariates)
+
+
+def test_covariates_in_a_dictionary_are_matched_by_the_names_of_their_rows_and_their_own():
+    rng = np.random.default_rng(0)
+    dose = pd.Series(rng.normal(size=60), [f"patient {row}" for row in range(60)])
+    table = pd.DataFrame(rng.normal(size=(60, 4)), dose.index).add(3 * dose, axis=0)
+    pca = FisherPCA().fit(table, covariates={"dose": dose[::-1]})
+    assert pca.coef_ == pytest.approx(3, abs=0.4)
+    assert pca.score(table, covariates={"dose": dose[::-1]}) == pca.score(table, covariates=dose.to_numpy())
+    with pytest.raises(symlr.InputError, match="must be dose, and are age"):
+        pca.transform(table, covariates={"age": dose})
+
+
+def test_an_empty_selection_of_covariates_is_none():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(60, 4)) + 2 * rng.normal(size=(60, 1)))
+    pca = FisherPCA().fit(table, covariates=table[[]])
+    assert pca.transform(table, covariates=table[[]]) == pytest.approx(pca.scores_, abs=0.05)
