@@ -22,6 +22,8 @@ _MOST_ARROWS = 15
 _LINE = 0.04  # the height of a line of text, as a share of the axes'
 _MOST_VALUES, _VALUES_BELOW = 30, 3  # drawn of a look: at most so many, and so many past the last that stands out
 _GREY = "0.75"
+_ARROW = {"arrowstyle": "->", "color": "0.2", "shrinkA": 0, "shrinkB": 0}
+_LANE = 0.07  # the room for an upright arrow and its name, as a share of the rows' width
 
 
 def _text(label: object) -> str:
@@ -108,27 +110,37 @@ def _apart(heights: Array, gap: float) -> Array:
     return (isotonic_regression(heights[order] - ladder).x + ladder)[np.argsort(order)]
 
 
+def _draw_upright(heights: Array, labels: Sequence[str], rows: int, ax: "Axes") -> None:
+    """Stand arrows side by side, to the right of the rows. Each has its name across the axis from it."""
+    places = rows * (1 + _LANE * np.arange(1, len(heights) + 1))
+    for place, height, label in zip(places, heights, labels, strict=True):
+        ax.annotate("", (place, height), (place, 0), arrowprops=_ARROW)
+        shift, end = (-3, "top") if height > 0 else (3, "bottom")
+        ax.annotate(
+            label, (place, 0), (0, shift), textcoords="offset points", rotation=90, ha="center", va=end, size="small"
+        )
+    ax.update_datalim(np.column_stack([places, heights]))
+    ax.autoscale_view()
+    ax.set_xticks([tick for tick in ax.get_xticks() if 0 <= tick <= rows])
+
+
 def draw_loadings(scores: Array, loadings: Array, names: Sequence[str] | None, ax: "Axes") -> None:
     """Add an arrow for each of the columns with the greatest loadings. All are stretched alike, to the scores' size."""
     has_two = scores.shape[1] > 1
     arrows = loadings[:2].T if has_two else np.column_stack([np.zeros(loadings.shape[1]), loadings[0]])
     chosen = np.argsort(-np.hypot(*arrows.T))[:_MOST_ARROWS]
     tips = arrows[chosen] * np.min(np.abs(scores[:, :2]).max(axis=0) / np.abs(loadings[:2]).max(axis=1))
-    # With one score the arrows stand side by side, to the right of the rows.
-    feet = (
-        np.zeros_like(tips)
-        if has_two
-        else np.outer(len(scores) * (1.15 - 0.1 * np.arange(len(tips)) / len(tips)), [1, 0])
-    )
-    tips += feet
-    ax.update_datalim(np.vstack([tips * [1.45, 1.1], feet]))  # with room for the names
+    if not has_two:
+        _draw_upright(tips[:, 1], [_text(names[column] if names else column) for column in chosen], len(scores), ax)
+        return
+    ax.update_datalim(np.vstack([tips * [1.45, 1.1], [0, 0]]))  # with room for the names
     ax.autoscale_view()
     for is_right in (True, False):
         if not (here := (tips[:, 0] >= 0) == is_right).any():
             continue
         heights = _apart(tips[here, 1], _LINE * float(np.ptp(ax.get_ylim())))
-        for column, foot, tip, height in zip(chosen[here], feet[here], tips[here], heights, strict=True):
-            ax.annotate("", tip, foot, arrowprops={"arrowstyle": "->", "color": "0.2", "shrinkA": 0, "shrinkB": 0})
+        for column, tip, height in zip(chosen[here], tips[here], heights, strict=True):
+            ax.annotate("", tip, (0, 0), arrowprops=_ARROW)
             ax.annotate(
                 _text(names[column] if names else column),
                 (tip[0], height),

@@ -79,3 +79,12 @@ def test_the_spectrum_shows_what_stood_out_and_that_nothing_is_left(counts):
     assert np.sum(first.get_ydata() > 1.1 * threshold.get_ydata()[0]) == 2
     assert (last.get_xdata()[0], rank.get_xdata()[0]) == (3, 2.5)
     assert last.get_ydata().max() < threshold.get_ydata()[0]
+
+
+def test_the_names_in_a_biplot_of_one_score_do_not_overlap():
+    rng = np.random.default_rng(0)
+    pca = FisherPCA(n_components=1).fit(rng.normal(size=(80, 15)) + 2 * rng.normal(size=(80, 1)))
+    ax = pca.plot(Figure().subplots(), biplot=True)
+    boxes = [text.get_window_extent() for text in ax.texts if text.get_text()]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 15
+    assert ax.get_xticks().max() <= 80
