@@ -132,13 +132,16 @@ def _take_laws(options: dict[str, Any]) -> tuple["Fisher | None", dict[str, "Fis
     return fisher, {columns: derived[law] for columns, law in texts.items()}
 
 
-def _places(columns: str, table: "Labelled", path: str) -> tuple[str | int, ...]:
-    """Return a key of `FisherPCA`'s dictionary, for names or for numbers from 1."""
+def _places(columns: str, table: "Labelled", path: str) -> str | tuple[str | int, ...]:
+    """Return a key of `FisherPCA`'s dictionary, for names, for numbers from 1, or for all the other columns."""
+    from symlr.api.pca_laws import OTHERS
     from symlr.files.cells import plain
     from symlr.files.options import column_labels, find_columns
 
     known, width = list(map(plain, table.columns or ())), table.values.shape[1]
     labels = column_labels(columns)
+    if labels == (OTHERS,) and OTHERS not in known:
+        return OTHERS
     places = [at for label in labels for at in find_columns(path, label, known, width, "--column-likelihood")]
     return tuple(table.columns[at] if table.columns else at for at in places)
 

@@ -138,3 +138,10 @@ def test_laws_covariates_and_colours_are_taken_from_the_file(patients, suffix):
 def test_flags_that_name_columns_are_checked(patients, flags, cause):
     patients.to_csv("table.csv")
     assert cause in run(f"pca --data table.csv {flags}", 2).stderr
+
+
+def test_a_star_stands_for_the_other_columns(patients):
+    patients.iloc[:, :7].to_csv("table.csv")
+    laws = "--column-likelihood 'weight=normal(w, s)' --column-likelihood '*=poisson(exp(w))'"
+    found = json.loads(run(f"pca --data table.csv {laws} --format json").stdout)
+    assert [scale is None for scale in found["parameters"]["s"]] == [True] * 6 + [False]
