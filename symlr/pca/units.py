@@ -119,6 +119,8 @@ def choose_units(
         if not moves:
             spread = np.hypot(spread, centre - (0 if of_columns is None else of_columns[here]))
         if has_own_units(law, owners) and not is_tied:
+            # A column with no entry can only be taken for a typical one.
+            origin[law.columns], unit[law.columns] = np.median(centre) * moves, np.median(spread) or 1.0
             origin[here], unit[here] = centre * moves, spread
             continue
         typical = float(np.median(spread[spread > 0])) if spread.any() else float(centre.std())

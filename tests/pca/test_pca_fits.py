@@ -240,3 +240,10 @@ def test_a_fit_with_known_size_factors_converges(side):
     y = rng.poisson(np.exp(sizes[:, None] + 0.4 * rng.normal(size=(300, 2)) @ rng.normal(size=(2, 100))))
     pca = symlr.FisherPCA(likelihood="poisson(exp(w))").fit(y if side == "row_offset" else y.T, **{side: sizes})
     assert (pca.converged_, pca.n_components_) == (True, 2)
+
+
+def test_a_column_with_no_entry_is_taken_for_a_typical_one():
+    rng = np.random.default_rng(0)
+    table = 5000 + 100 * (rng.normal(size=(60, 1)) + rng.normal(size=(60, 6)) / 2)
+    table[:, -1] = np.nan
+    assert symlr.FisherPCA().fit(table).fitted_mean()[:, -1] == pytest.approx(5000, abs=100)

@@ -34,8 +34,10 @@ def test_a_zero_found_in_numbers_gets_its_formula(slope, when):
 
 @pytest.mark.parametrize(("inner", "when"), [("a*b**2", "a = b**(-2)"), ("a + 2*b", "a = 1 - 2*b")])
 def test_a_zero_that_moves_with_another_parameter(inner, when):
-    """Normal noise shows a signal to second order, except in u**2*exp(-u**2), where the two branches cancel."""
-    assert when in whens(f"(z + w)**2*exp(-({inner})*(z + w)**2)", assume="a > 0, b > 0", max_order=2)
+    """The mean and the scale both stand still where `inner` is 1, though their slopes share no factor."""
+    law = f"normal(w*(factorial({inner} + 2) - 6) + w**2, exp(w*log({inner})))"
+    found = whens(None, likelihood=law, assume="a > 0, b > 0")
+    assert found[when] == "the index is 2"
 
 
 def test_a_zero_with_no_formula_is_given_as_a_decimal():

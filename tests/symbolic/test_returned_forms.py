@@ -120,7 +120,9 @@ def test_code_or_a_density_that_confuses_strata_is_not_returned(monkeypatch):
         fisher.g(2)
 
 
-@pytest.mark.parametrize("channel", [count_or_normal(), {"channel": "where(bernoulli(1/2), 0, tanh(z + w) + gumbel)"}])
+@pytest.mark.parametrize(
+    "channel", [count_or_normal(), {"channel": "where(bernoulli(1/2), 0, exp(z + w)*gamma(2, 1))"}]
+)
 def test_an_array_function_that_confuses_strata_is_not_returned(channel, monkeypatch):
     fisher = quietly(**channel)
     monkeypatch.setattr(OutputFunction, "_block", lambda self, values, rounding: self.cells[0](values))
