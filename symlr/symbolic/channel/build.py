@@ -27,7 +27,7 @@ from symlr.symbolic.channel.pushforward import (
     require_defined,
 )
 from symlr.symbolic.channel.strata import Stratum, from_ratios
-from symlr.symbolic.channel.taylor import TINY, Taylor, as_affine, at_zero, beside_zero
+from symlr.symbolic.channel.taylor import TINY, Taylor, as_affine, at_zero, beside_zero, has_gap
 from symlr.symbolic.channel.winding import Winding
 from symlr.symbolic.maps.partition import partition
 from symlr.symbolic.maps.smooth import SWITCHES, Piece
@@ -126,7 +126,7 @@ def _from_affine(
     law = _law(pushed_cases(parts, noise, moved, probe), formula, noise)
     smooth = not moved.has(*SWITCHES, sp.Mod) and not (noise.breaks and (parts.flats or parts.stairs))
     null = law
-    if replace_free(moved, {w: sp.S.Zero}).has(sp.nan, sp.zoo):  # as for sin(w)/w
+    if has_gap(moved):
         null = _law(pushed_cases(parts, noise, z, probe), h, noise)
     affine = MapOfNoise(h, noise, moved, shifts)
     return ChannelModel(probe, strata, lambda signal: law if signal else null, law, noise, smooth, parts.period, affine)
@@ -197,20 +197,16 @@ def _from_likelihood(law: Distribution, probe: Probe, side: int) -> ChannelModel
 
     @cache
     def law_at(signal: sp.Expr) -> Law:
-        there = replace(law, density=at_zero(law.density, beside)) if not signal and _has_gap(law.density) else law
+        there = replace(law, density=at_zero(law.density, beside)) if not signal and has_gap(law.density) else law
         parts = positive_pieces(there, probe.extended({w: signal}), f"At w = {float(signal):.3g} the likelihood", w)
         return Law(cases, tuple(end for part in parts for end in part[:2] if not end.is_infinite))
 
     return ChannelModel(probe, strata, law_at, Law(cases, ()), smooth=smooth)
 
 
-def _has_gap(density: sp.Expr) -> bool:
-    return replace_free(density, {w: sp.S.Zero}).has(sp.nan, sp.zoo)
-
-
 def through_zero(density: sp.Expr, beside: Probe) -> sp.Expr:
     """Give a likelihood that is 0/0 at w = 0, as ``w*exp(w*y)/(exp(w) - 1)`` is, its limit there."""
-    return sp.Piecewise((at_zero(density, beside), sp.Eq(w, 0)), (density, True)) if _has_gap(density) else density
+    return sp.Piecewise((at_zero(density, beside), sp.Eq(w, 0)), (density, True)) if has_gap(density) else density
 
 
 def _orders(density: sp.Expr, beside: Probe) -> Callable[[int], sp.Expr]:

@@ -43,6 +43,11 @@ def at_zero(expression: sp.Expr, probe: Probe) -> sp.Expr:
     return limit(expression, w, sp.S.Zero, probe.sign(probe.values[w]), probe)
 
 
+def has_gap(expression: sp.Expr, signal: sp.Symbol = w) -> bool:
+    """Whether the expression has no value as written where the signal is zero, as sin(w)/w has none."""
+    return replace_free(expression, {signal: sp.S.Zero}).has(sp.nan, sp.zoo)
+
+
 class Taylor:
     """The derivatives at w = 0 of an expression, on the probe's side, found as they are asked for."""
 

@@ -23,6 +23,7 @@ from symlr.language.symbols import y, z
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced, tidy
 from symlr.symbolic.channel.law import Atom, Cases, Lattice
+from symlr.symbolic.channel.taylor import has_gap
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.compound.joint import SIGNAL, Joint, Range
 from symlr.symbolic.compound.marginal import MarginalSum, closed_integral, marginal
@@ -126,13 +127,9 @@ def _integral(f: sp.Expr, noise: Range, probe: Probe, cell: Interval | None = No
     f, x = replace_free(f, {noise.variable: noise.bound}), noise.bound
     closed = closed_integral(f, x, noise.lo, noise.hi, probe, cell)
     # Partial fractions can give a form that is 0/0 at w = 0, just where the derivatives are taken.
-    if closed is None or (_has_gap(closed) and not _has_gap(f)):
+    if closed is None or (has_gap(closed, SIGNAL) and not has_gap(f, SIGNAL)):
         return marginal(f, x, noise.lo, noise.hi)
     return closed
-
-
-def _has_gap(e: sp.Expr) -> bool:
-    return replace_free(e, {SIGNAL: sp.S.Zero}).has(sp.nan, sp.zoo)
 
 
 def _partition(formula: sp.Expr, noise: Range, probe: Probe) -> Partition:

@@ -226,9 +226,8 @@ class Hellinger:
         scale = max([1, *map(self._spread, self._model.strata)])
         if moved.cases.pieces and null.cases.pieces:
             for lo, hi in pairwise(sorted(point for point in points if mp.isfinite(point))):
-                if 2**30 * mp.eps**2 * abs(lo) < hi - lo < 1e-3 * (scale + abs(lo)) and not (
-                    lo in rests and hi in rests
-                ):
+                is_short = 2**30 * mp.eps**2 * abs(lo) < hi - lo < 1e-3 * (scale + abs(lo))
+                if is_short and not (lo in rests and hi in rests):
                     yield lo, hi, lo if lo in rests else hi
 
     def reachable_pole(self, stratum: Stratum, score: sp.Expr) -> sp.Expr | None:
