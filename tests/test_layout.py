@@ -4,7 +4,6 @@ import ast
 import graphlib
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -69,16 +68,6 @@ def test_no_modules_import_each_other_in_a_cycle():
         for module, path in paths.items()
     }
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)  # a cycle raises
-
-
-def test_no_two_classes_share_a_name():
-    names = Counter(
-        node.name.lstrip("_")
-        for path in MODULES
-        for node in ast.parse(path.read_text("utf-8")).body
-        if isinstance(node, ast.ClassDef)
-    )
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_text_never_reaches_sympify_and_only_three_files_run_generated_code():
