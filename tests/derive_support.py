@@ -35,6 +35,13 @@ def reference(name):
     return quietly(channel_of(name).subs(CASES[name]["params"]))
 
 
+@cache
+def exported_score(fisher):
+    space = {}
+    exec(fisher.export("python"), space)
+    return space["score"]
+
+
 def columns(pairs):
     return np.array(pairs, float).T
 

@@ -9,7 +9,8 @@ import subprocess
 import numpy as np
 import pytest
 import sympy as sp
-from derive_support import CASES, REGULAR, channel_of, columns, draws, parsed, quietly, reference, w, y
+from derive_support import CASES, REGULAR, channel_of, columns, draws, exported_score, parsed, quietly, reference, w, y
+from recorded.record import differences
 
 import symlr
 from symlr.compiled.sampling.samplers import float32_is_safe
@@ -120,11 +121,15 @@ def test_float32_is_unsafe_where_tanh_saturates():
 
 @every_channel
 def test_exported_python(name):
-    space = {}
-    exec(reference(name).export("python"), space)
+    score = exported_score(reference(name))
     points, values = columns(CASES[name]["score_at"])
-    np.testing.assert_allclose(space["score"](points), values, rtol=1e-9)
-    assert space["score"](points[0]) == pytest.approx(values[0], rel=1e-9)
+    np.testing.assert_allclose(score(points), values, rtol=1e-9)
+    assert score(points[0]) == pytest.approx(values[0], rel=1e-9)
+
+
+@every_channel
+def test_formulas_tails_and_draws_are_as_recorded(name):
+    assert not differences(f"channel {name}")
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
