@@ -137,7 +137,7 @@ def _split(
     if isinstance(node, sp.floor):
         parts = _floor_pieces(piece, node, u, probe)
     else:
-        points = [root for f in _watched(node) if f.has(u) for root in zeros(f, u, piece.lo, piece.hi, probe)]
+        points = [root for f in break_functions(node) if f.has(u) for root in zeros(f, u, piece.lo, piece.hi, probe)]
         parts = cut(piece, probe.ordered(points))
         if isinstance(node, SWITCHES):
             parts = [_replaced(part, node, _resolve(node, part, u, probe)) for part in parts]
@@ -158,15 +158,15 @@ def _rough_nodes(e: sp.Basic, variables: tuple[sp.Symbol, ...], done: frozenset[
     for argument in deciding:
         yield from _rough_nodes(argument, variables, done)
     holds_stair = any(floor in done for argument in deciding for floor in argument.atoms(sp.floor))
-    if not holds_stair and (isinstance(e, SWITCHES) or (e not in done and _watched(e))):
+    if not holds_stair and (isinstance(e, SWITCHES) or (e not in done and break_functions(e))):
         yield e
 
 
 def _follows_a_wave(node: sp.Basic, u: sp.Symbol) -> bool:
-    return any(call.has(u) for f in _watched(node) or [node] for call in f.atoms(*REPEATING))
+    return any(call.has(u) for f in break_functions(node) or [node] for call in f.atoms(*REPEATING))
 
 
-def _watched(node: sp.Basic) -> list[sp.Expr]:
+def break_functions(node: sp.Basic) -> list[sp.Expr]:
     """Return the functions at whose zeros the node stops being smooth."""
     if isinstance(node, sp.Abs | sp.sign | sp.Heaviside | sp.log | sp.gamma):
         return [node.args[0]]

@@ -1,138 +1,140 @@
-"""All the zeros of a smooth function on an interval, as exact expressions."""
+"""All the zeros of a smooth function on an interval, as exact expressions in the parameters.
+
+Every cut of a map is a zero of something: a kink of abs(f) is a zero of f, and a turning point is one of the
+derivative. sympy's ``solve`` loses roots and returns complex ones, so `zeros` takes these steps:
+
+1. If the parameters only shift and scale the variable, take them out, and solve once for all their values.
+2. Split f into factors. Solve those of degree 1 or 2 by formula.
+3. Find the zeros of any other factor as numbers (`search`). Give each a formula if it has one, and otherwise write it
+   as a `Preimage`: "the root of f between these two bounds".
+
+>>> u, a = sp.Symbol("u", real=True), sp.Symbol("a", positive=True)
+>>> zeros((u - 1) * (sp.exp(u) - a), u, -sp.oo, sp.oo, Probe({a: sp.Integer(5)}))
+[1, log(a)]
+
+The number of the zeros and their order can change with the parameters, as this order does at a = e. Whatever they
+rest on is written to the probe's log of decisions.
+"""
 
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise, takewhile
+from typing import NamedTuple
 
-import numpy as np
 import sympy as sp
-from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from symlr.errors import UndecidedError
 from symlr.language.symbols import parameters_of
-from symlr.precise.context import Real, between, mp
-from symlr.precise.roots import solve_monotone
+from symlr.precise.context import Real, mp
 from symlr.symbolic.algebra.implicit import Preimage, replace_free
 from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced, size, tidy
 from symlr.symbolic.maps.inverse import explicit_inverse
 from symlr.symbolic.maps.limits import small_fraction
+from symlr.symbolic.maps.linear import degree_bound, linear_form, linear_parts, substituted
+from symlr.symbolic.maps.search import EndlessError as EndlessError  # OLD NAME
+from symlr.symbolic.maps.search import LocatedZero, located_zeros, search_grid
 from symlr.symbolic.probe import Probe
 
-MAX_ZEROS = 64
-_PERIODS = 16  # searched on each side for a function that oscillates
-_OFFSETS = [0.0131, *(0.3 * j for j in range(1, 11)), *(3 * 1.5**j for j in range(1, 8)), 200, 1e3, 1e4, 1e6]
-_FAR_OFFSETS = (1e15, 1e60, 1e300)  # a moderate parameter sends the zero of u**a - 2 or log(u) - a this far
 _SMOOTH_EVERYWHERE = (sp.exp, sp.sinh, sp.cosh, sp.tanh, sp.erf, sp.erfc, sp.atan, sp.asinh)
+_SIGN_PRESERVING = (sp.sinh, sp.tanh, sp.erf, sp.atan, sp.asinh, sp.atanh, sp.asin)  # each has its argument's sign
 _MAX_FACTORED = 12  # the degree up to which factoring is quick
 _MAX_NESTED_SIZE = 25  # the derivatives of a longer transcendental function only swell
 _MAX_DEPTH = 4  # derivatives taken to bracket a zero; each can double the length of its formula
 
 
-class EndlessError(UndecidedError):
-    """A function has infinitely many pieces that do not repeat."""
-
-
 def zeros(
     f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe, touching: bool = True, depth: int = 0
 ) -> list[sp.Expr]:
-    """Return the zeros strictly between `lo` and `hi`. Without `touching`, those with no sign change may be missing.
+    """Return the zeros strictly between `lo` and `hi`, in rising order.
 
-    `depth` counts the derivatives that were taken to bracket the zeros of another function.
+    Without `touching`, those at which f keeps its sign may be missing. `depth` is for this module's own recursion: it
+    counts the derivatives that were taken to bracket the zeros of another function.
     """
-    found = _placed(f, u, lo, hi, probe, touching)
+    found = _without_shift_and_scale(f, u, lo, hi, probe, touching)
     if found is None:
         found = []
-        for factor, crosses in _factors(f, u, probe):
-            if crosses or touching:
-                roots = _low_degree(factor, u, probe)
-                if roots is None:
-                    roots = _scan(factor, u, *_to_search(factor, u, lo, hi), probe, touching, depth)
-                found += roots
-    return probe.ordered([r for r in found if probe.compare(r, lo) > 0 and probe.compare(r, hi) < 0])
+        for factor, changes_sign in _factors(f, u, probe):
+            if not (changes_sign or touching):
+                continue
+            roots = _low_degree_roots(factor, u, probe)
+            if roots is None:
+                start, stop = _interval_to_search(factor, u, lo, hi)
+                roots = _Search(factor, u, start, stop, probe, depth).exact_zeros(touching)
+            found += roots
+    return probe.decide_sorted([root for root in found if probe.decide_inside(root, lo, hi)])
 
 
-def _placed(f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe, touching: bool) -> list[sp.Expr] | None:
-    """Return the zeros if the parameters only shift and scale u: they are then found once, for all values."""
-    if f.is_polynomial(u) and degree_bound(f, u) <= 2:
+def _without_shift_and_scale(
+    f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe, touching: bool
+) -> list[sp.Expr] | None:
+    """Return the zeros if f is c*g(a*u + b) with no parameter in g, and None otherwise.
+
+    They are (t - b)/a for each zero t of g, so one search holds at all values of the parameters.
+    """
+    if _is_low_degree(f, u):
         return None
-    for rate, shift in dict.fromkeys(_placements(f, u)):
-        rate, shift = (rate, shift) if rate.is_positive else (-rate, -shift)
+    for rate, shift in dict.fromkeys(linear_parts(f, u)):
+        if not parameters_of(rate, shift):
+            continue
+        if not rate.is_positive:  # the change of variable must keep the order of the zeros
+            rate, shift = -rate, -shift
         if not rate.is_positive:
             continue
-        constant, plain = sp.factor_terms(substituted(f, u, (u - shift) / rate)).as_independent(u, as_Add=False)
-        start, stop = (end if end.is_infinite else multiply_out(rate * end + shift) for end in (lo, hi))
-        start, stop = _to_search(plain, u, start, stop)
-        if not parameters_of(plain, start, stop):
-            probe.decisions.rest_on_sign(constant)
-            return [(root - shift) / rate for root in zeros(plain, u, start, stop, probe, touching)]
+        constant, g = sp.factor_terms(substituted(f, u, (u - shift) / rate)).as_independent(u, as_Add=False)
+        ends = [end if end.is_infinite else multiply_out(rate * end + shift) for end in (lo, hi)]
+        start, stop = _interval_to_search(g, u, *ends)
+        if not parameters_of(g, start, stop):
+            probe.decisions.rest_on_sign(constant)  # it moves no zero, but gives f its sign between them
+            return [(root - shift) / rate for root in zeros(g, u, start, stop, probe, touching)]
     return None
 
 
-def _to_search(f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    """Return the whole line, if parameters could bring a zero into the interval and f is smooth everywhere."""
-    powers = (p for p in f.atoms(sp.Pow) if p.base.has(u) and not p.base.is_positive)
-    is_smooth = all(p.exp.is_Integer and p.exp > 0 for p in powers) and all(
-        isinstance(call, _SMOOTH_EVERYWHERE) for call in f.atoms(sp.Function) if call.has(u)
-    )
-    return (-sp.oo, sp.oo) if is_smooth and parameters_of(f, lo, hi) else (lo, hi)
+def _interval_to_search(f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """Widen the interval to the whole line, if other values of the parameters could bring a zero into it.
+
+    That zero is then found too, and the decision that it lies outside is logged. f must be smooth everywhere for this.
+    """
+    powers = [power for power in f.atoms(sp.Pow) if power.base.has(u) and not power.base.is_positive]
+    has_smooth_powers = all(power.exp.is_Integer and power.exp > 0 for power in powers)
+    has_smooth_calls = all(isinstance(call, _SMOOTH_EVERYWHERE) for call in f.atoms(sp.Function) if call.has(u))
+    if has_smooth_powers and has_smooth_calls and parameters_of(f, lo, hi):
+        return -sp.oo, sp.oo
+    return lo, hi
 
 
-def linear_form(e: sp.Expr, u: sp.Symbol) -> tuple[sp.Expr, sp.Expr] | None:
-    """Return (a, b) if e is a*u + b as written."""
-    if e == u:
-        return sp.S.One, sp.S.Zero
-    if not e.has(u):
-        return sp.S.Zero, e
-    if e.is_Add:
-        forms = [linear_form(term, u) for term in e.args]
-        return (sp.Add(*(f[0] for f in forms if f)), sp.Add(*(f[1] for f in forms if f))) if all(forms) else None
-    if e.is_Mul:
-        scale, rest = e.as_independent(u)
-        form = None if rest.is_Mul else linear_form(rest, u)
-        return form and (scale * form[0], scale * form[1])
-    return None
+class _Factor(NamedTuple):
+    """A function whose zeros are zeros of f."""
+
+    formula: sp.Expr
+    changes_sign: bool  # whether f changes sign where it does: not so under an even power
 
 
-def linear_parts(e: sp.Basic, u: sp.Symbol) -> Iterator[tuple[sp.Expr, sp.Expr]]:
-    """Yield (a, b) for each largest part of e that is a*u + b."""
-    if e.has(u):
-        if isinstance(e, sp.Expr) and (form := linear_form(e, u)):
-            yield form
-        else:
-            for argument in e.args:
-                yield from linear_parts(argument, u)
-
-
-def _placements(f: sp.Expr, u: sp.Symbol) -> list[tuple[sp.Expr, sp.Expr]]:
-    return [form for form in linear_parts(f, u) if parameters_of(*form)]
-
-
-def substituted(e: sp.Expr, u: sp.Symbol, value: sp.Expr) -> sp.Expr:
-    """Substitute, multiplying out each linear part so that shifts and scales cancel."""
-    if not e.has(u):
-        return e
-    if isinstance(e, sp.Expr) and (form := linear_form(e, u)):
-        return multiply_out(form[0] * value + form[1])
-    return e.func(*(substituted(argument, u, value) for argument in e.args))
-
-
-def _factors(f: sp.Expr, u: sp.Symbol, probe: Probe, split: bool = True) -> Iterator[tuple[sp.Expr, bool]]:
-    """Yield the factors that can vanish, and whether each passes its sign on to f."""
+def _factors(f: sp.Expr, u: sp.Symbol, probe: Probe, split_sums: bool = True) -> Iterator[_Factor]:
+    """Yield the factors of f that can vanish: for ``exp(u)*tanh(u - 1)*u**2`` they are u - 1 and u."""
     for factor in sp.Mul.make_args(f):
         base, exponent = factor.as_base_exp()
         if not factor.has(u):
             probe.decisions.rest_on_sign(factor)  # it moves no zero, but gives f its sign between them
         if not base.has(u) or exponent.is_negative or base.is_positive or base.is_negative:
             continue
-        if base.is_Add and split and not linear_form(base, u):
-            pieces = list(_factors(_in_factors(base, u), u, probe, split=False))
-            keep = len(pieces) == 1 and pieces[0][1] and pieces[0][0].is_Add and _is_best_as_written(base, u)
-            parts = iter([(base, True)] if keep and not pieces[0][0].is_polynomial(u) else pieces)
-        elif isinstance(base, sp.sinh | sp.tanh | sp.erf | sp.atan | sp.asinh | sp.atanh | sp.asin):
-            parts = _factors(base.args[0], u, probe)
+        if base.is_Add and split_sums and not linear_form(base, u):
+            parts = _factors_of_sum(base, u, probe)
+        elif isinstance(base, _SIGN_PRESERVING):
+            parts = list(_factors(base.args[0], u, probe))
         else:
-            parts = iter([(base, True)])
-        yield from ((part, crosses and not exponent.is_even) for part, crosses in parts)
+            parts = [_Factor(base, True)]
+        for part in parts:
+            yield _Factor(part.formula, part.changes_sign and not exponent.is_even)
+
+
+def _factors_of_sum(total: sp.Expr, u: sp.Symbol, probe: Probe) -> list[_Factor]:
+    """Return the factors of a sum, or the sum as written if factoring does no more than clear its denominators."""
+    parts = list(_factors(_factored(total, u), u, probe, split_sums=False))
+    if len(parts) == 1:
+        formula, changes_sign = parts[0]
+        if changes_sign and formula.is_Add and _is_best_as_written(total, u) and not formula.is_polynomial(u):
+            return [_Factor(total, True)]
+    return parts
 
 
 def _is_best_as_written(total: sp.Expr, u: sp.Symbol) -> bool:
@@ -145,186 +147,144 @@ def _is_best_as_written(total: sp.Expr, u: sp.Symbol) -> bool:
     return bool(total.has(sp.erf, sp.erfc, sp.tanh) or is_level_set)
 
 
-def _in_factors(f: sp.Expr, u: sp.Symbol) -> sp.Expr:
+def _factored(f: sp.Expr, u: sp.Symbol) -> sp.Expr:
     """Factor f. In a polynomial of high degree the inner polynomials stay whole, as the chain rule leaves them."""
     if degree_bound(f, u) <= _MAX_FACTORED:
         return factored(f)
-    names = {p.base: sp.Dummy(real=True) for p in sp.ordered(f.atoms(sp.Pow)) if p.base.is_Add and p.base.has(u)}
+    inner = [power.base for power in sp.ordered(f.atoms(sp.Pow)) if power.base.is_Add and power.base.has(u)]
+    names = {base: sp.Dummy(real=True) for base in inner}
     outer = f.xreplace(names)
-    if max(degree_bound(outer, v) for v in (u, *names.values())) > _MAX_FACTORED:
+    if max(degree_bound(outer, variable) for variable in (u, *names.values())) > _MAX_FACTORED:
         return f
     return factored(outer).xreplace({name: base for base, name in names.items()})
 
 
-def degree_bound(f: sp.Expr, u: sp.Symbol) -> float:
-    """Return a bound on the degree in u without expanding; 0 for what is not a polynomial."""
-    if f.is_Add or f.is_Mul:
-        return (max if f.is_Add else sum)(degree_bound(argument, u) for argument in f.args)
-    return degree_bound(f.base, u) * abs(int(f.exp)) if f.is_Pow and f.exp.is_Integer else int(f == u)
+def _is_low_degree(f: sp.Expr, u: sp.Symbol) -> bool:
+    return bool(f.is_polynomial(u)) and degree_bound(f, u) <= 2
 
 
-def _low_degree(f: sp.Expr, u: sp.Symbol, probe: Probe) -> list[sp.Expr] | None:
+def _low_degree_roots(f: sp.Expr, u: sp.Symbol, probe: Probe) -> list[sp.Expr] | None:
+    """Return the real roots of a polynomial of degree 1 or 2, and None for any other function."""
     if form := linear_form(f, u):
-        return [multiply_out(-form[1] / form[0])] if probe.sign(form[0]) else []
-    if not f.is_polynomial(u) or degree_bound(f, u) > 2:
+        rate, shift = form
+        return [multiply_out(-shift / rate)] if probe.decide_sign(rate) else []
+    if not _is_low_degree(f, u):
         return None
-    a, b, c = [0, 0, *sp.Poly(f, u).all_coeffs()][-3:]
-    if not probe.sign(sp.S(a)):
-        return [-c / b] if probe.sign(sp.S(b)) else []
+    a, b, c = [sp.S.Zero, sp.S.Zero, *sp.Poly(f, u).all_coeffs()][-3:]
+    if not probe.decide_sign(a):
+        return [-c / b] if probe.decide_sign(b) else []
     discriminant = tidy(b**2 - 4 * a * c)
-    if probe.sign(discriminant) < 0:
+    if probe.decide_sign(discriminant) < 0:
         return []
     return [tidy((-b + sign * sp.sqrt(discriminant)) / (2 * a)) for sign in (-1, 1)]
 
 
-def _scan(
-    f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe, touching: bool, depth: int
-) -> list[sp.Expr]:
-    """Find the zeros numerically, and give each a formula or a bracket."""
-    found = located_zeros(f, u, lo, hi, probe, touching)
-    stretches = cache(lambda: _monotone_stretches(f, u, lo, hi, probe, depth))
-    # The signs of a polynomial at its turning points settle the number of its zeros.
-    if parameters_of(f, lo, hi) and not (f.is_polynomial(u) and stretches()):
-        probe.decisions.searched.append(sp.Tuple(f, u, lo, hi))
+class _Search:
+    """The zeros of a factor that no formula solves outright: found as numbers, and then written exactly."""
 
-    def moving(g: sp.Expr, root: Real, a: Real, b: Real) -> sp.Expr:
-        for start, stop in stretches():
-            if g == f and probe.value(start) < root < probe.value(stop):
-                return Preimage.of(f, u, sp.S.Zero, start, stop)
-            if g != f and a <= probe.value(stop) <= b:  # where f only touches zero, it turns
+    def __init__(self, f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe, depth: int) -> None:
+        self._f, self._u, self._lo, self._hi = f, u, lo, hi
+        self._probe, self._depth = probe, depth
+        self._monotone_intervals = cache(self._decide_monotone_intervals)  # costly, and not always needed
+
+    def exact_zeros(self, touching: bool) -> list[sp.Expr]:
+        """Return each zero as a formula, or as a root in a bracket."""
+        f, u, lo, hi = self._f, self._u, self._lo, self._hi
+        found = located_zeros(f, u, lo, hi, self._probe, touching)
+        if parameters_of(f, lo, hi):
+            # The logged signs of a polynomial at its turning points settle the number of its zeros. Any other
+            # function must be searched again at other values of the parameters.
+            is_settled = f.is_polynomial(u) and self._monotone_intervals()
+            if not is_settled:
+                self._probe.decisions.searched.append(sp.Tuple(f, u, lo, hi))
+        return [self._exact(zero) for zero in found]
+
+    def _exact(self, zero: LocatedZero) -> sp.Expr:
+        """Write one zero in the best form that it has."""
+        u, probe = self._u, self._probe
+        formula = _closed_form(zero, u, probe)
+        if formula is not None:
+            return formula
+        if not parameters_of(zero.function):  # it never moves, so any two numbers around it will do
+            return Preimage.of(zero.function, u, sp.S.Zero, *_close_bracket(zero))
+        is_double = zero.function != self._f
+        for start, stop in self._monotone_intervals():
+            if is_double and zero.below <= probe.value(stop) <= zero.above:  # where f only touches zero, it turns
                 return stop
-        return Preimage.of(g, u, sp.S.Zero, *_wide_bracket(g, u, root, lo, hi, probe))
+            if not is_double and probe.value(start) < zero.point < probe.value(stop):
+                return Preimage.of(self._f, u, sp.S.Zero, start, stop)
+        return Preimage.of(zero.function, u, sp.S.Zero, *self._decide_wide_bracket(zero))
 
-    exact = []
-    for g, root, a, b in found:
-        formula = _explicit(g, u, root, a, b, probe)
-        if formula is None and parameters_of(g):
-            formula = moving(g, root, a, b)
-        exact.append(Preimage.of(g, u, sp.S.Zero, *_close_bracket(root, a, b)) if formula is None else formula)
-    return exact
+    def _decide_monotone_intervals(self) -> list[tuple[sp.Expr, sp.Expr]]:
+        """Return the intervals between the turning points of f, or none if those have no formula in the parameters.
 
+        By Rolle's theorem each holds at most one zero, so they bracket the zeros wherever the parameters move them.
+        Whether it holds one rests on the signs of f at its ends, which are logged.
+        """
+        f, u, probe, depth = self._f, self._u, self._probe, self._depth
+        is_too_long = depth > 0 and size(f) > _MAX_NESTED_SIZE and not f.is_polynomial(u)
+        if depth >= _MAX_DEPTH or is_too_long:
+            return []
+        trial = Probe(probe.values)
+        try:
+            turns = zeros(f.diff(u), u, self._lo, self._hi, trial, touching=False, depth=depth + 1)
+        except UndecidedError:
+            return []
+        if trial.decisions.has_fixed_bracket:
+            return []
+        probe.decisions.absorb(trial.decisions)
+        for turn in turns:
+            probe.decisions.rest_on_sign(replace_free(f, {u: turn}))
+        return list(pairwise([self._lo, *turns, self._hi]))
 
-def located_zeros(
-    f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe, touching: bool
-) -> list[tuple[sp.Expr, Real, Real, Real]]:
-    """Return, for each zero: f or its slope, whichever changes sign there; the zero; and a number on each side.
+    def _decide_wide_bracket(self, zero: LocatedZero) -> list[sp.Expr]:
+        """Return two numbers, far apart, between which the function is monotone and has this zero: the last resort.
 
-    The zeros are bracketed on a grid. The turning points join the grid, so that two zeros close together are seen.
-    """
-    slope = f.diff(u)
-    first = probe.function([f, slope], u)
-    grid, horizon = search_grid(f, u, probe.value(lo), probe.value(hi), probe)
-    samples = [(point, *first(point)) for point in grid]
-    samples = [sample for sample in samples if not mp.isnan(sample[1])]
-    values, found = {point: value for point, value, _ in samples}, []
-    second = None
-    for (a, fa, da), (b, fb, db) in pairwise(samples):
-        if da * db < 0 and fa * fb > 0 and fa * da < 0:  # f turns back towards zero in between
-            second = second or probe.function([slope, slope.diff(u)], u)
-            turn = solve_monotone(second, mp.zero, a, b, db > 0)[0]
-            values[turn] = first(turn)[0]
-            if abs(values[turn]) < 1e-36 * min(abs(fa), abs(fb)):
-                del values[turn]
-                if touching:
-                    found.append((slope, turn, a, b))
-    for (a, fa), (b, fb) in pairwise(sorted(item for item in values.items() if item[1])):
-        if fa * fb < 0:
-            found.append((f, solve_monotone(first, mp.zero, a, b, fb > 0)[0], a, b))
-    if len(found) > MAX_ZEROS or any(abs(root - horizon[0]) > horizon[1] for _, root, _, _ in found):
-        raise EndlessError(
-            f"{f} changes sign more than {MAX_ZEROS} times or without end, and the channel is not periodic. "
-            "symlr cannot list its preimages; bounding the noise with noise_support may help."
-        )
-    return found
-
-
-def search_grid(f: sp.Expr, u: sp.Symbol, lo: Real, hi: Real, probe: Probe) -> tuple[list[Real], tuple[Real, Real]]:
-    """Return points that resolve each scale in f, and the centre and radius beyond which a zero has endless company."""
-    anchors = [(mp.zero, mp.one)]
-    for a, b in linear_parts(f, u):
-        if rate := probe.value(a):
-            centre, width = -probe.value(b) / rate, 1 / abs(rate)
-            if all(abs(centre - c) > s or not s / 3 < width < 3 * s for c, s in anchors):
-                anchors.append((centre, width))
-    points = [centre + sign * width * offset for centre, width in anchors for sign in (-1, 1) for offset in _OFFSETS]
-    if parameters_of(f) and all(isinstance(call, sp.log) for call in f.atoms(sp.Function) if call.has(u)):
-        points += [sign * mp.mpf(far) for sign in (-1, 1) for far in _FAR_OFFSETS]
-    span = hi - lo if mp.isfinite(hi - lo) else 1
-    points += [end + sign * span * mp.mpf(10) ** -j for end, sign in ((lo, 1), (hi, -1)) for j in (1, 2, 4, 8, 14)]
-    points += [between(lo, hi, (j + 0.37) / 24) for j in range(24)]
-    if f.is_polynomial(u) and degree_bound(f, u) <= 40:
-        coefficients = [float(probe.value(c)) for c in sp.Poly(f, u).all_coeffs()]
-        points += [mp.mpf(root.real * shift) for root in np.roots(coefficients) for shift in (0.999, 1.001)]
-    horizon = mp.zero, mp.inf
-    middle = between(lo, hi)
-    waves = [probe.at(wave.args[0].diff(u), u, middle) for wave in f.atoms(TrigonometricFunction) if wave.has(u)]
-    if waves := [abs(rate) for rate in waves if rate and mp.isfinite(rate)]:
-        reach = min(span if mp.isfinite(hi - lo) else mp.inf, _PERIODS * 2 * mp.pi / min(waves))
-        count = int(reach * max(waves) * 1.3) + 1
-        if count > 20 * MAX_ZEROS:
-            raise EndlessError(f"{f} oscillates on scales too far apart for symlr to list its zeros.")
-        points += [middle + reach * j / count for j in range(-count, count + 1)]
-        horizon = middle, (reach if reach == hi - lo else reach / 2)
-    return sorted({point for point in points if lo < point < hi}), horizon
+        They serve only while the parameters keep the zero between them, so the signs that say so are logged.
+        """
+        f, u, root, probe = zero.function, self._u, zero.point, self._probe
+        probe.decisions.has_fixed_bracket = True
+        slope = probe.function([f.diff(u)], u)
+        slope_at_root = slope(root)[0]
+        grid = search_grid(f, u, probe.value(self._lo), probe.value(self._hi), probe).points
+        downwards = [point for point in reversed(grid) if point < root]
+        upwards = [point for point in grid if point > root]
+        ends = []
+        for side in (downwards, upwards):
+            monotone = list(takewhile(lambda point: slope(point)[0] * slope_at_root > 0, side))
+            farthest = monotone[-1] if monotone else root + (side[0] - root) / 64
+            edge = root + (farthest - root) * 0.9  # a margin for the rounding to a short fraction
+            end = sp.Rational(float(edge)).limit_denominator(int(40 / abs(edge - root)) + 1)
+            probe.decisions.rest_on_sign(replace_free(f, {u: end}))
+            probe.decisions.rest_on_sign(replace_free(f.diff(u), {u: end}))
+            ends.append(end)
+        return ends
 
 
-def _explicit(f: sp.Expr, u: sp.Symbol, root: Real, a: Real, b: Real, probe: Probe) -> sp.Expr | None:
-    """Return a formula for the zero that was found at `root`, between a and b, if it has one."""
+def _closed_form(zero: LocatedZero, u: sp.Symbol, probe: Probe) -> sp.Expr | None:
+    """Return a formula for a zero: a small fraction or multiple of π that provably is one, or else f⁻¹(0)."""
+    f, root = zero.function, zero.point
+    is_origin = abs(root) < 1e-20 * (zero.above - zero.below)
     for unit in (sp.S.One, sp.pi):
-        ratio = root / probe.value(unit)
-        guess = sp.S.Zero if abs(root) < 1e-20 * (b - a) else small_fraction(ratio)
+        guess = sp.S.Zero if is_origin else small_fraction(root / probe.value(unit))
         if guess is not None and reduced(replace_free(f, {u: guess * unit})) == 0:
             return guess * unit
-    gap = _gap(root, a, b)
+    gap = _clearance(zero)
     formula = explicit_inverse(f, u, sp.S.Zero, [root + gap, root - gap], probe)
-    return formula if formula is not None and abs(probe.value(formula) - root) < gap * 1e-9 else None
+    if formula is not None and abs(probe.value(formula) - root) < gap * 1e-9:
+        return formula
+    return None
 
 
-def _gap(root: Real, a: Real, b: Real) -> Real:
-    return min(root - a, b - root) / 64 or (b - a) * 1e-6
+def _clearance(zero: LocatedZero) -> Real:
+    """Return a distance from the zero that stays well inside its bracket."""
+    room = min(zero.point - zero.below, zero.above - zero.point)
+    return room / 64 if room else (zero.above - zero.below) * 1e-6
 
 
-def _close_bracket(root: Real, a: Real, b: Real) -> tuple[sp.Expr, sp.Expr]:
-    """Return short decimals on the two sides of a zero that lies between a and b."""
-    digits = int(mp.floor(mp.log10(_gap(root, a, b) * 16)))
-    unit, cell = sp.Integer(10) ** digits, int(mp.nint(root / mp.mpf(10) ** digits))
-    return (cell - 1) * unit, (cell + 1) * unit
-
-
-def _monotone_stretches(
-    f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe, depth: int
-) -> list[tuple[sp.Expr, sp.Expr]]:
-    """Return the intervals between the turning points of f, or none if those have no formula in the parameters.
-
-    By Rolle's theorem each holds at most one zero, so they bracket the zeros wherever the parameters move them.
-    """
-    if depth >= _MAX_DEPTH or (depth and size(f) > _MAX_NESTED_SIZE and not f.is_polynomial(u)):
-        return []
-    trial = Probe(probe.values)
-    try:
-        turns = zeros(f.diff(u), u, lo, hi, trial, touching=False, depth=depth + 1)
-    except UndecidedError:
-        return []
-    if trial.decisions.has_fixed_bracket:
-        return []
-    for quantity in (*trial.decisions.open_signs, *(replace_free(f, {u: turn}) for turn in turns)):
-        probe.decisions.rest_on_sign(quantity)
-    probe.decisions.searched += trial.decisions.searched
-    return list(pairwise([lo, *turns, hi]))
-
-
-def _wide_bracket(f: sp.Expr, u: sp.Symbol, root: Real, lo: sp.Expr, hi: sp.Expr, probe: Probe) -> list[sp.Expr]:
-    """Return two numbers, far apart, between which f is monotone and has this zero.
-
-    They serve only while the parameters keep the zero between them, so the signs that say so are noted.
-    """
-    probe.decisions.has_fixed_bracket = True
-    slope, ends = probe.function([f.diff(u)], u), []
-    rising, (grid, _) = slope(root)[0], search_grid(f, u, probe.value(lo), probe.value(hi), probe)
-    for side in ([p for p in reversed(grid) if p < root], [p for p in grid if p > root]):
-        monotone = list(takewhile(lambda point: slope(point)[0] * rising > 0, side)) or [root + (side[0] - root) / 64]
-        edge = root + (monotone[-1] - root) * 0.9
-        ends.append(sp.Rational(float(edge)).limit_denominator(int(40 / abs(edge - root)) + 1))
-        probe.decisions.rest_on_sign(replace_free(f, {u: ends[-1]}))
-        probe.decisions.rest_on_sign(replace_free(f.diff(u), {u: ends[-1]}))
-    return ends
+def _close_bracket(zero: LocatedZero) -> tuple[sp.Expr, sp.Expr]:
+    """Return short decimals on the two sides of a zero, within its bracket."""
+    exponent = int(mp.floor(mp.log10(_clearance(zero) * 16)))
+    unit = sp.Integer(10) ** exponent
+    nearest = int(mp.nint(zero.point / mp.mpf(10) ** exponent))
+    return (nearest - 1) * unit, (nearest + 1) * unit
