@@ -58,7 +58,7 @@ def circular_moment(f: sp.Expr, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr) -> sp.Ex
 
     The range is whole turns of θ, or half turns between the extremes of cos θ where the integrand is even about them.
     """
-    angles = {wave.args[0] for e in f.atoms(sp.exp) for wave in e.atoms(sp.sin, sp.cos) if wave.has(x)}
+    angles = {part.args[0] for e in f.atoms(sp.exp) for part in e.atoms(sp.sin, sp.cos) if part.has(x)}
     if len(angles) != 1 or not (form := linear_form(angles.pop(), x)) or lo.is_infinite or hi.is_infinite:
         return None
     slope, shift = form
@@ -66,12 +66,12 @@ def circular_moment(f: sp.Expr, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr) -> sp.Ex
     if not half_turns.is_Integer:
         return None
     theta, cosine, sine = sp.Dummy(real=True), sp.Dummy(real=True), sp.Dummy(real=True)
-    waves = {
-        wave: sp.expand_trig(wave.func(multiply_out(wave.args[0].xreplace({x: (theta - shift) / slope}))))
-        for wave in f.atoms(sp.sin, sp.cos)
-        if wave.has(x)
+    sinusoids = {
+        part: sp.expand_trig(part.func(multiply_out(part.args[0].xreplace({x: (theta - shift) / slope}))))
+        for part in f.atoms(sp.sin, sp.cos)
+        if part.has(x)
     }
-    f = f.xreplace(waves).xreplace({sp.cos(theta): cosine, sp.sin(theta): sine})
+    f = f.xreplace(sinusoids).xreplace({sp.cos(theta): cosine, sp.sin(theta): sine})
     total = sp.S.Zero
     for term in sp.Add.make_args(multiply_out(f)):
         is_even = start.is_Integer and term.xreplace({sine: -sine}) == term
@@ -89,7 +89,7 @@ def _mean_on_circle(term: sp.Expr, cosine: sp.Symbol, sine: sp.Symbol) -> sp.Exp
     a, b = exponent.diff(cosine), exponent.diff(sine)
     if sp.Tuple(a, b).has(cosine, sine) or a == b == 0 or not polynomial.is_polynomial(cosine, sine):
         return None
-    kappa = a if b == 0 else b if a == 0 else sp.sqrt(a**2 + b**2)
+    kappa = a + b if a == 0 or b == 0 else sp.sqrt(a**2 + b**2)  # its sign is free, which spares an absolute value
     # Turn the circle so that the exponent is κ cos θ.
     turned = polynomial.xreplace({cosine: (a * cosine - b * sine) / kappa, sine: (b * cosine + a * sine) / kappa})
     terms = sp.Poly(turned, cosine, sine).terms()

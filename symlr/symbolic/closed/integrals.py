@@ -1,7 +1,15 @@
-"""Definite integrals in closed form, by changes of variable that reduce them to known moments."""
+"""Definite integrals in closed form, by rules that reduce them to the known moments of `moments.py` and `bessel.py`.
+
+`definite` tries each of `_RULES` in turn. The information of logistic noise, ∫ tanh²(z/2) e^z/(1 + e^z)² dz, is passed
+over by all but the last, which puts v = e^z; `_term_by_term` then finds Beta integrals in v.
+
+To add a family of closed forms, write a function from an `_Integration` to its value or None, and list it in `_RULES`.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
@@ -15,14 +23,53 @@ from symlr.symbolic.maps.zeros import linear_form, linear_parts, substituted
 from symlr.symbolic.probe import Probe
 
 Interval = tuple[sp.Expr, sp.Expr]
-Map = Callable[[sp.Expr], sp.Expr]
 _ODD = (sp.erf, sp.erfc, sp.atan)  # erfc is one less an odd function
+_MAX_CHANGES = 2  # of variable, one after the other; each multiplies the number of attempts
+_MAX_LOG_POWER = 4  # of a logarithm: each power is one more derivative of a ratio of gamma functions
+_GIVE_UP = sp.nan  # a rule's answer when it fails on a kind of integrand that no later rule can close
+
+
+@dataclass(frozen=True)
+class _Integration:
+    """The problem of integrating f over x."""
+
+    f: sp.Expr
+    x: sp.Symbol
+    limits: Interval  # they may hold symbols that have no value, as those of a distribution function do
+    domain: Interval  # constants between which the limits stay
+    probe: Probe
+    changes: int  # how many more changes of variable may be tried
+
+    @cached_property
+    def even_part(self) -> sp.Expr:
+        """f, less the odd terms if the limits are symmetric: the factor that skews a law adds no even moment."""
+        if self.limits[0] == -self.limits[1] and self.f.has(*_ODD):
+            return _without_odd_terms(self.f, self.x)
+        return self.f
+
+    @cached_property
+    def in_factors(self) -> sp.Expr:
+        """`even_part`, factored unless it is a sum. This is the form in which the moments are recognised."""
+        return self.even_part if self.even_part.is_Add else _in_factors(self.even_part)
+
+
+class _Substitution(NamedTuple):
+    """A change of variable from x to v."""
+
+    integrand: sp.Expr  # in v, with the Jacobian
+    v: sp.Symbol
+    image: Callable[[sp.Expr], sp.Expr]  # takes a value of x to that of v
 
 
 def definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, probe: Probe) -> sp.Expr | None:
     """Return the integral of f between `limits`, or None. The limits may hold symbols, but stay within `domain`.
 
     Moment formulas run on past the point where an integral diverges, so convergence is the caller's to check.
+
+    >>> x = sp.Symbol("x", real=True)
+    >>> line = -sp.oo, sp.oo
+    >>> definite(x**2 * sp.exp(-(x**2) / 2), x, line, line, Probe())
+    sqrt(2)*sqrt(pi)
     """
     constant, f = f.as_independent(x, as_Add=False)
     if is_hopeless(f, x):
@@ -30,7 +77,7 @@ def definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, probe
     if domain[1] == 0 and f.has(-x):  # powers and logarithms of -x are those of a positive variable
         v = sp.Dummy(positive=True)
         f, x, limits, domain = f.xreplace({x: -v}), v, (-limits[1], -limits[0]), (-domain[1], -domain[0])
-    result = _definite(f, x, limits, domain, probe, changes=2)
+    result = _by_rules(_Integration(f, x, limits, domain, probe, _MAX_CHANGES))
     return constant * result if _is_found(result) else None
 
 
@@ -62,40 +109,102 @@ def is_hopeless(f: sp.Expr, x: sp.Symbol) -> bool:
     return mixed and not all(linear_form(exponent, x) for exponent in exponents)
 
 
-def _definite(
-    f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, probe: Probe, changes: int
-) -> sp.Expr | None:
-    if logs := [g for g in sp.ordered(f.atoms(sp.log)) if g.has(x) and g.args[0].is_Add]:
-        return _by_differentiating(f, logs[0], x, limits, domain, probe)
-    waves = [wave for wave in f.atoms(sp.sin, sp.cos) if wave.has(x)]
-    if waves and limits == (-sp.oo, sp.oo):  # a Gaussian moment with a complex centre
-        terms = terms_of(f.xreplace({wave: wave.rewrite(sp.exp) for wave in waves}), x)
-        parts = [gaussian_moment(term, x, *limits, probe) for term in terms or ()]
-        return sp.expand_complex(sp.Add(*parts)) if parts and all(part is not None for part in parts) else None
-    if waves and (result := circular_moment(f, x, *limits)) is not None:
-        return result
-    if limits[0] == -limits[1] and f.has(*_ODD):  # the factor that skews a law adds nothing to its even moments
-        f = _without_odd_terms(f, x)
-    typed, f = f, _in_factors(f) if not f.is_Add else f
-    terms = terms_of(f, x)
-    if terms is not None and (total := _total(_one_term(t, x, limits, domain, probe) for t in terms)) is not None:
-        return total
-    if len(fractions := _partial_fractions(f, x)) > 1:
-        total = _total(_definite(fraction, x, limits, domain, probe, 0) for fraction in fractions)
-        if total is not None:
-            return total
-    candidates = chain(_changes_of_variable(f, x, domain, probe), _hyperbolic_tangent(typed, x))
-    for g, v, forward in candidates if changes else ():
-        new_limits, new_domain = (tuple(forward(end) for end in ends) for ends in (limits, domain))
+def _by_rules(problem: _Integration) -> sp.Expr | None:
+    """Return the answer of the first rule that has one."""
+    for rule in _RULES:
+        result = rule(problem)
+        if result is _GIVE_UP:
+            return None
+        if result is not None:
+            return result
+    return None
+
+
+def _by_differentiating(problem: _Integration) -> sp.Expr | None:
+    """Integrate a polynomial in log(b), where b is a sum, by ∫ g logⁿ(b) = ∂ⁿ/∂sⁿ ∫ g bˢ at s = 0."""
+    logs = [g for g in sp.ordered(problem.f.atoms(sp.log)) if g.has(problem.x) and g.args[0].is_Add]
+    if not logs:
+        return None
+    log, s = logs[0], sp.Dummy(real=True)
+    coefficients: dict[sp.Expr, sp.Expr] = {}  # of each power of the logarithm
+    for term in sp.Add.make_args(multiply_out(problem.f)):
+        g, power = term.as_coeff_exponent(log)
+        coefficients[power] = coefficients.get(power, 0) + g
+    total = sp.S.Zero
+    for power, g in coefficients.items():
+        if g.has(log) or power not in range(_MAX_LOG_POWER + 1):
+            return _GIVE_UP
+        integrand = g * log.args[0] ** s if power else g
+        moment = _by_rules(replace(problem, f=integrand, probe=problem.probe.extended({s: sp.S.Zero}), changes=1))
+        if moment is None or moment.has(sp.hyper, sp.uppergamma):  # these have no closed derivative in s
+            return _GIVE_UP
+        total += moment.diff(s, power).xreplace({s: 0})
+    return total
+
+
+def _as_fourier_transform(problem: _Integration) -> sp.Expr | None:
+    """Integrate sines and cosines against a Gaussian over the whole line, as moments with a complex centre."""
+    f, x = problem.f, problem.x
+    sinusoids = [part for part in f.atoms(sp.sin, sp.cos) if part.has(x)]
+    if not sinusoids or problem.limits != (-sp.oo, sp.oo):
+        return None
+    terms = terms_of(f.xreplace({part: part.rewrite(sp.exp) for part in sinusoids}), x)
+    moments = [gaussian_moment(term, x, *problem.limits, problem.probe) for term in terms or ()]
+    if not moments or any(moment is None for moment in moments):
+        return _GIVE_UP
+    return sp.expand_complex(sp.Add(*moments))
+
+
+def _on_the_circle(problem: _Integration) -> sp.Expr | None:
+    """Integrate a moment of a von Mises law."""
+    return circular_moment(problem.f, problem.x, *problem.limits)
+
+
+def _term_by_term(problem: _Integration) -> sp.Expr | None:
+    """Multiply the integrand out, and integrate each term as a known moment."""
+    terms = terms_of(problem.in_factors, problem.x)
+    if terms is None:
+        return None
+    return _total(_one_term(term, problem.x, problem.limits, problem.domain, problem.probe) for term in terms)
+
+
+def _by_partial_fractions(problem: _Integration) -> sp.Expr | None:
+    """Integrate a ratio of polynomials one partial fraction at a time."""
+    fractions = _partial_fractions(problem.in_factors, problem.x)
+    if len(fractions) < 2:
+        return None
+    return _total(_by_rules(replace(problem, f=fraction, changes=0)) for fraction in fractions)
+
+
+def _by_substitution(problem: _Integration) -> sp.Expr | None:
+    """Change the variable, and try all the rules again."""
+    if not problem.changes:
+        return None
+    for integrand, v, image in _substitutions(problem):
+        limits = image(problem.limits[0]), image(problem.limits[1])
+        domain = image(problem.domain[0]), image(problem.domain[1])
         sign = 1
-        if probe.compare(*new_domain) > 0:
-            sign, new_limits, new_domain = -1, new_limits[::-1], new_domain[::-1]
-        if (result := _definite(g, v, new_limits, new_domain, probe, changes - 1)) is not None:
+        if problem.probe.compare(*domain) > 0:  # v falls as x rises
+            sign, limits, domain = -1, limits[::-1], domain[::-1]
+        result = _by_rules(_Integration(integrand, v, limits, domain, problem.probe, problem.changes - 1))
+        if result is not None:
             return sign * result
     return None
 
 
+# The special kinds come first, since they need no factoring. The last two are the dearest: they try the rules again.
+_RULES: tuple[Callable[[_Integration], sp.Expr | None], ...] = (
+    _by_differentiating,
+    _as_fourier_transform,
+    _on_the_circle,
+    _term_by_term,
+    _by_partial_fractions,
+    _by_substitution,
+)
+
+
 def _without_odd_terms(f: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    """Drop the odd terms of f, if that rids it of erf and atan."""
     terms = sp.Add.make_args(multiply_out(f.replace(sp.erfc, lambda a: 1 - sp.erf(a))))
     kept = [term for term in terms if term.xreplace({x: -x}) != -term]
     return f if any(part.has(x) for term in kept for part in term.atoms(*_ODD)) else sp.Add(*kept)
@@ -107,26 +216,6 @@ def _in_factors(f: sp.Expr) -> sp.Expr:
         return whole
     powers = (factor.as_base_exp() for factor in sp.Mul.make_args(f))
     return min(whole, sp.Mul(*(factored(base) ** exponent for base, exponent in powers)), key=size)
-
-
-def _by_differentiating(
-    f: sp.Expr, log: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, probe: Probe
-) -> sp.Expr | None:
-    """Integrate a polynomial in log(b), whose powers are derivatives of b**s in s."""
-    s, total = sp.Dummy(real=True), sp.S.Zero
-    groups: dict[sp.Expr, sp.Expr] = {}
-    for term in sp.Add.make_args(multiply_out(f)):
-        rest, power = term.as_coeff_exponent(log)
-        groups[power] = groups.get(power, 0) + rest
-    for power, rest in groups.items():
-        if rest.has(log) or power not in range(5):
-            return None
-        integrand = rest * log.args[0] ** s if power else rest
-        moment = _definite(integrand, x, limits, domain, probe.extended({s: sp.S.Zero}), 1)
-        if moment is None or moment.has(sp.hyper, sp.uppergamma):
-            return None
-        total += moment.diff(s, power).xreplace({s: 0})
-    return total
 
 
 def _partial_fractions(f: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, ...]:
@@ -143,6 +232,7 @@ def _partial_fractions(f: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, ...]:
 
 
 def _one_term(term: Term, x: sp.Symbol, limits: Interval, domain: Interval, probe: Probe) -> sp.Expr | None:
+    """Integrate a term as a moment of a law on the line, or else in the distance from a zero of a linear part."""
     for moment in (gaussian_moment, quadratic_moment, inverse_gaussian_moment):
         if (result := moment(term, x, *limits, probe)) is not None:
             return result
@@ -181,10 +271,9 @@ def _across(centre: sp.Expr, lo: sp.Expr, hi: sp.Expr, half: Callable[..., sp.Ex
     return sp.Piecewise(*((value(), condition) for condition, value in cases if condition is not sp.false))
 
 
-def _changes_of_variable(
-    f: sp.Expr, x: sp.Symbol, domain: Interval, probe: Probe
-) -> Iterator[tuple[sp.Expr, sp.Symbol, Map]]:
-    """Yield the integrand in a new variable, that variable, and the map from x to it."""
+def _substitutions(problem: _Integration) -> Iterator[_Substitution]:
+    """Yield the changes of variable that suit the integrand, the likeliest first."""
+    f, x, domain, probe = problem.in_factors, problem.x, problem.domain, problem.probe
     if any(e.has(HyperbolicFunction) for e in f.atoms(sp.exp)):
         f = f.rewrite((sp.sinh, sp.cosh), sp.exp)
     nested = [e for holder in f.atoms(sp.Add, sp.exp) for e in holder.atoms(sp.exp) if e != holder]
@@ -197,18 +286,19 @@ def _changes_of_variable(
         def exponential(end: sp.Expr) -> sp.Expr:
             return sp.exp(slope * end if end.is_infinite else multiply_out(rate * end + shift))
 
-        yield substituted(f, x, (sp.log(v) - shift) / rate) / (rate * v), v, exponential
+        yield _Substitution(substituted(f, x, (sp.log(v) - shift) / rate) / (rate * v), v, exponential)
     if any(e.has(sp.log(x)) for e in f.atoms(sp.exp)) and probe.compare(domain[0], sp.S.Zero) >= 0:
-        v = sp.Dummy(real=True)
-        yield f.xreplace({x: sp.exp(v)}) * sp.exp(v), v, lambda end: -sp.oo if end == 0 else sp.log(end)
+        v = sp.Dummy(real=True)  # a log-normal law is normal in log(x)
+        yield _Substitution(f.xreplace({x: sp.exp(v)}) * sp.exp(v), v, lambda end: -sp.oo if end == 0 else sp.log(end))
     yield from _half_angle(f, x, domain, probe)
     if domain[1] == sp.oo and domain[0].is_nonnegative and f.is_rational_function(x):
         # Partial fractions have logarithms that diverge one by one at infinity, so bring that end in.
         v = sp.Dummy(positive=True)
-        yield reduced(-f.xreplace({x: 1 / v - 1}) / v**2), v, lambda end: 1 / (1 + end)
+        yield _Substitution(reduced(-f.xreplace({x: 1 / v - 1}) / v**2), v, lambda end: 1 / (1 + end))
+    yield from _hyperbolic_tangent(problem.even_part, x)  # factoring would have put exponentials for its cosh
 
 
-def _hyperbolic_tangent(f: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr, sp.Symbol, Map]]:
+def _hyperbolic_tangent(f: sp.Expr, x: sp.Symbol) -> Iterator[_Substitution]:
     """Turn any power of cosh into a Beta law in tanh."""
     angles = {part.args[0] for part in f.atoms(HyperbolicFunction) if part.has(x)}
     if len(angles) != 1 or not (form := linear_form(angle := angles.pop(), x)):
@@ -219,12 +309,12 @@ def _hyperbolic_tangent(f: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr, sp.
         g = sp.powsimp(g / (form[0] * root**2)).replace(
             lambda e: e.is_Pow and e.base == root, lambda e: (1 - v**2) ** (e.exp / 2)
         )
-        yield g.xreplace({root: sp.sqrt(1 - v**2)}), v, lambda end: sp.tanh(angle.xreplace({x: end}))
+        yield _Substitution(g.xreplace({root: sp.sqrt(1 - v**2)}), v, lambda end: sp.tanh(angle.xreplace({x: end})))
 
 
-def _half_angle(f: sp.Expr, x: sp.Symbol, domain: Interval, probe: Probe) -> Iterator[tuple[sp.Expr, sp.Symbol, Map]]:
+def _half_angle(f: sp.Expr, x: sp.Symbol, domain: Interval, probe: Probe) -> Iterator[_Substitution]:
     """Turn a ratio of sines and cosines, over a whole or a half turn, into a ratio of polynomials."""
-    angles = {wave.args[0] for wave in f.atoms(TrigonometricFunction) if wave.has(x)}
+    angles = {part.args[0] for part in f.atoms(TrigonometricFunction) if part.has(x)}
     form = linear_form(next(iter(angles)), x) if len(angles) == 1 else None
     if not form or domain[0].is_infinite or domain[1].is_infinite:
         return
@@ -240,4 +330,4 @@ def _half_angle(f: sp.Expr, x: sp.Symbol, domain: Interval, probe: Probe) -> Ite
     else:
         return
     images = dict(zip(domain, ends, strict=True))
-    yield 2 * g / (form[0] * (1 + v**2)), v, lambda end: images.get(end, sp.nan)
+    yield _Substitution(2 * g / (form[0] * (1 + v**2)), v, lambda end: images.get(end, sp.nan))

@@ -144,13 +144,17 @@ def _student(m: int, r: sp.Expr, v: sp.Expr) -> sp.Expr:
     """Return a primitive of ``v**m * (1 + v**2)**r``, or its limit at an infinite v."""
     r = multiply_out(r)
     if r == 0:
-        return sp.S.Zero if v.is_infinite else sp.log(v) if m == -1 else v ** (m + 1) / (m + 1)
+        if v.is_infinite:  # an infinite term cancels against another, or else the integral diverges
+            return sp.S.Zero
+        return sp.log(v) if m == -1 else v ** (m + 1) / (m + 1)
     if m < 0:
         return _student(m, r + 1, v) - _student(m + 2, r, v)
     if m > 1:
         return _student(m - 2, r + 1, v) - _student(m - 2, r, v)
     if m == 1:
-        return sp.log(1 + v**2) / 2 if r == -1 else sp.S.Zero if v.is_infinite else (1 + v**2) ** (r + 1) / (2 * r + 2)
+        if r == -1:
+            return sp.log(1 + v**2) / 2
+        return sp.S.Zero if v.is_infinite else (1 + v**2) ** (r + 1) / (2 * r + 2)
     if v.is_infinite:
         return sp.sign(v) * sp.sqrt(sp.pi) * sp.gamma(-r - sp.S.Half) / (2 * sp.gamma(-r))
     if not ((2 * r).is_Integer and -_MAX_STEPS < r < 0):

@@ -1,6 +1,12 @@
-"""E[f(Y)] with no signal as an exact expression: closed where a rule applies, else an integral or a sum."""
+"""E[f(Y)] with no signal as an exact expression: closed where a rule applies, else an integral or a sum.
 
-from collections.abc import Iterator, Sequence
+The expectation is a sum of one share for each stratum. For max(z + w, 0) with normal noise, the atom at 0 has the
+share P(Y = 0) f(0), and the half line has ∫ p(z) f(z) dz over z > 0. Integrals go to `closed/integrals.py`, and sums to
+the `_SUM_RULES` of this module. Every closed form is a proposal, which `Derivation.exact_mean` checks by quadrature.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -16,7 +22,7 @@ from symlr.symbolic.limits import worker
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.probe import Probe
 
-_LAST_RESORT_SECONDS = 4
+_LAST_RESORT_SECONDS = 4  # given to sympy's own integrate or summation, which may never return
 _MAX_GROWTH = 12  # a result so many times longer than its integrand says less than the integral does
 
 
@@ -81,6 +87,7 @@ def _joined(pieces: list[Piece], probe: Probe) -> list[Piece]:
 
 
 def _integral(piece: Piece, x: sp.Symbol, probe: Probe) -> sp.Expr | None:
+    """Integrate a piece by symlr's own rules, and then by sympy if it has a chance."""
     ends = piece.lo, piece.hi
     closed = definite(piece.formula, x, ends, ends, probe)
     constant, f = piece.formula.as_independent(x, as_Add=False)
@@ -98,28 +105,82 @@ def _is_promising(f: sp.Expr, x: sp.Symbol) -> bool:
     return not below or (f.is_rational_function(x) and all(sp.degree(base, x) <= 2 for base in below))
 
 
+class _Summation(NamedTuple):
+    """The problem of summing ``mass * f`` over the whole numbers n from `first` to `last`."""
+
+    f: sp.Expr
+    mass: sp.Expr
+    n: sp.Symbol
+    first: sp.Expr
+    last: sp.Expr
+    law: Distribution  # the likelihood; or the noise, if the lattice comes from rounding as in floor(z + w)
+    probe: Probe
+
+
 def _lattice_sum(stratum: Stratum, f: sp.Expr, law: Distribution, probe: Probe) -> sp.Expr | None:
-    x = stratum.coordinate
-    if law.discrete and law.name:
-        null = law.subs({w: sp.S.Zero})
-        if (mean := polynomial_mean(f, null)) is not None:
-            return mean
-    if (
-        law.discrete
-        and (total := hypergeometric_sum(stratum.weight * f, x, stratum.start, stratum.end, probe)) is not None
-    ):
-        return total
-    if law.discrete and (mean := recurrent_mean(f, stratum.weight, x, stratum.start)) is not None:
-        return mean
-    if (stratum.end - stratum.start).is_Integer and stratum.end - stratum.start < MAX_WRITTEN_OUT:
-        steps = [stratum.start + j for j in range(stratum.end - stratum.start + 1)]
-        return sp.Add(*(_at_step(stratum.weight, x, step) * _at_step(f, x, step) for step in steps))
-    total = summed(stratum.weight * f, x, stratum.start, stratum.end, probe)
-    if law.discrete and total.has(sp.Sum) and f.is_polynomial(x):
-        count = sp.Dummy(integer=True, nonnegative=stratum.start.is_nonnegative or None)
-        term = (stratum.weight * sp.expand(f)).xreplace({x: count}).replace(sp.gamma, lambda a: sp.factorial(a - 1))
-        return _last_resort("summation", sp.expand_mul(term), (count, stratum.start, stratum.end))
+    """Return a lattice's share of the expectation of f, by the first rule that finds it."""
+    problem = _Summation(f, stratum.weight, stratum.coordinate, stratum.start, stratum.end, law, probe)
+    for rule in _SUM_RULES:
+        if (total := rule(problem)) is not None:
+            return total
+    return None
+
+
+def _by_factorial_moments(problem: _Summation) -> sp.Expr | None:
+    """Average a polynomial under a named law. No other rule does so for a beta-binomial law."""
+    if not (problem.law.discrete and problem.law.name):
+        return None
+    return polynomial_mean(problem.f, problem.law.subs({w: sp.S.Zero}))
+
+
+def _as_hypergeometric_series(problem: _Summation) -> sp.Expr | None:
+    """Sum a series that is known by the ratio of its terms. It may be a part of a law, as above an inflated zero."""
+    if not problem.law.discrete:
+        return None
+    return hypergeometric_sum(problem.mass * problem.f, problem.n, problem.first, problem.last, problem.probe)
+
+
+def _by_recurrence(problem: _Summation) -> sp.Expr | None:
+    """Average a polynomial under a whole law whose series has no name, as a Poisson law kept from 20 on."""
+    if not problem.law.discrete:
+        return None
+    return recurrent_mean(problem.f, problem.mass, problem.n, problem.first)
+
+
+def _written_out(problem: _Summation) -> sp.Expr | None:
+    """Add up a few terms one by one."""
+    count = problem.last - problem.first + 1
+    if not count.is_Integer or count > MAX_WRITTEN_OUT:
+        return None
+    points = [problem.first + j for j in range(count)]
+    return sp.Add(*(_at_step(problem.mass, problem.n, k) * _at_step(problem.f, problem.n, k) for k in points))
+
+
+def _as_elementary_series(problem: _Summation) -> sp.Expr | None:
+    """Sum a geometric or a rational series, such as rounded Laplace noise gives."""
+    total = summed(problem.mass * problem.f, problem.n, problem.first, problem.last, problem.probe)
     return None if total.has(sp.Sum) else total
+
+
+def _by_sympy(problem: _Summation) -> sp.Expr | None:
+    """Leave the mean of a polynomial to sympy, in the form that it does best: with factorials, over an integer."""
+    if not (problem.law.discrete and problem.f.is_polynomial(problem.n)):
+        return None
+    count = sp.Dummy(integer=True, nonnegative=problem.first.is_nonnegative or None)
+    term = (problem.mass * sp.expand(problem.f)).xreplace({problem.n: count})
+    term = term.replace(sp.gamma, lambda a: sp.factorial(a - 1))
+    return _last_resort("summation", sp.expand_mul(term), (count, problem.first, problem.last))
+
+
+# Where several apply, the earlier gives the shorter form. To add a family of sums, list its rule before the last.
+_SUM_RULES: tuple[Callable[[_Summation], sp.Expr | None], ...] = (
+    _by_factorial_moments,
+    _as_hypergeometric_series,
+    _by_recurrence,
+    _written_out,
+    _as_elementary_series,
+    _by_sympy,
+)
 
 
 def _at_step(f: sp.Expr, x: sp.Symbol, step: sp.Expr) -> sp.Expr:
@@ -129,6 +190,7 @@ def _at_step(f: sp.Expr, x: sp.Symbol, step: sp.Expr) -> sp.Expr:
 
 
 def _last_resort(routine: str, f: sp.Expr, limits: tuple[sp.Expr, ...]) -> sp.Expr | None:
+    """Call a routine of sympy's in the second process, and keep the result if it is real, closed and short."""
     result = worker.attempt(routine, f, limits, seconds=_LAST_RESORT_SECONDS)
     unusable = (sp.Piecewise, sp.I, sp.nan, sp.zoo, sp.oo, sp.meijerg, sp.exp_polar, sp.RootSum, sp.Limit)
     if result is None or not is_closed(result) or result.has(*unusable):
