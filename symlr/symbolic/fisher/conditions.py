@@ -73,7 +73,9 @@ def divergence_conditions(derivation: Derivation, functions: Sequence[sp.Expr]) 
             moved = {s: v * _NUDGE for s, v in values.items() if s != symbol}
             alone = not moved or abs(boundary(symbol, good, far, moved) - edge) <= slack
             if alone and abs(simple - edge) <= slack:
-                relation = ("<" if far < good else ">") + ("=" if diverges({symbol: simple}) else "")
+                relation = "<" if far < good else ">"
+                if diverges({symbol: simple}):  # the boundary itself is on the infinite side
+                    relation += "="
                 found.append(sp.Rel(symbol, simple, relation, evaluate=False))
             else:
                 where = ", ".join(f"{s} = {float(far if s == symbol else v):.3g}" for s, v in values.items())
@@ -247,10 +249,8 @@ def _constant_parts(e: sp.Basic) -> Iterator[sp.Expr]:
     """Yield, from each sum inside the expression, the terms that hold parameters alone."""
     parameters = set(parameters_of(e))
     if isinstance(e, sp.Add) and parameters:
-        constant = (
-            e.as_independent(*(e.free_symbols - parameters), as_Add=True)[0] if e.free_symbols - parameters else e
-        )
-        yield constant
+        variables = e.free_symbols - parameters
+        yield e.as_independent(*variables, as_Add=True)[0] if variables else e
     for argument in e.args if parameters else ():
         yield from _constant_parts(argument)
 
