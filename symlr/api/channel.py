@@ -1,26 +1,30 @@
-"""A channel as the user states it."""
+"""A channel as the user states it, and the one way in which every model takes its channel and its time limit."""
 
+import math
 from collections.abc import Collection, Mapping
 from copy import copy
-from typing import Any
+from typing import Any, Protocol, Self, TypeAlias, Unpack, runtime_checkable
 
 import sympy as sp
 
+from symlr.api.arguments import real
+from symlr.api.parametric import Parametric, Values
 from symlr.api.symbols import handed_over, own_symbols
 from symlr.errors import InputError
 from symlr.language.ambiguity import undeclared
-from symlr.language.assumptions import Assumptions
-from symlr.language.channel import read_channel
+from symlr.language.channel import ChannelKeywords, read_channel
 from symlr.language.distribution import Distribution
-from symlr.language.reading import Formula, LawSource, NoiseSource, Support, read_values
+from symlr.language.reading import Formula, read_values
 from symlr.language.symbols import y
 from symlr.printing.text import text
 from symlr.symbolic.limits.deadline import time_limit
 
-READING_SECONDS = 10
+DEFAULT_SECONDS = 60  # for each step of symbolic work
+READING_SECONDS = 10  # for reading text, which takes longer only if it asks for huge exact numbers
+CHANNEL_KEYWORDS = tuple(ChannelKeywords.__annotations__)
 
 
-class Channel:
+class Channel(Parametric):
     """The law of an observation Y given a signal w. Give exactly one of `formula`, `h` and `likelihood`.
 
     Parameters
@@ -49,30 +53,11 @@ class Channel:
     Channel(Y = Abs(z + w), z ~ student(41/10))
     """
 
-    def __init__(
-        self,
-        formula: Formula = None,
-        *,
-        h: Formula = None,
-        likelihood: LawSource = None,
-        noise: NoiseSource = None,
-        noise_support: Support = None,
-        support: Support = None,
-        discrete: bool = False,
-        assume: Assumptions = None,
-    ) -> None:
-        self.symbols = own_symbols([formula, h, likelihood, noise, noise_support, support, assume])
+    def __init__(self, formula: Formula = None, **keywords: Unpack[ChannelKeywords]) -> None:
+        given = stated(keywords)
+        self.symbols = own_symbols([formula, *given.values()])
         with time_limit(READING_SECONDS, "reading the channel"):
-            self.statement = read_channel(
-                formula,
-                h=h,
-                likelihood=likelihood,
-                noise=noise,
-                noise_support=noise_support,
-                support=support,
-                discrete=discrete,
-                assume=assume,
-            )
+            self.statement = read_channel(formula, **given)
 
     def handed_over(self, expression: sp.Expr) -> sp.Expr:
         """Return one of symlr's own expressions in the user's symbols."""
@@ -97,14 +82,11 @@ class Channel:
             f"(assume='{name} > 0')."
         )
 
-    def subs(self, values: Mapping[Any, Formula] | None = None, /, **named: Formula) -> "Channel":
-        """Return the channel with values for some parameters. Decimals are taken exactly."""
-        if not isinstance(values, Mapping | None):
-            raise InputError(f"subs takes names with their values, as in subs(nu=4), not {values!r}.")
-        given, channel = {**(values or {}), **named}, copy(self)
+    def _with_values(self, values: Values) -> Self:
+        channel = copy(self)
         with time_limit(READING_SECONDS, "reading the values"):
-            channel.statement = self.statement.subs(read_values(given, self.statement.parameters))
-        channel.symbols = own_symbols(given.values()) | self.symbols
+            channel.statement = self.statement.subs(read_values(values, self.statement.parameters))
+        channel.symbols = own_symbols(values.values()) | self.symbols
         return channel
 
     def __str__(self) -> str:
@@ -118,6 +100,53 @@ class Channel:
         from symlr.printing.latex.results import channel_equations
 
         return f"$${channel_equations(self.statement, 'aligned')}$$"
+
+
+@runtime_checkable
+class Derived(Protocol):
+    """A `Fisher`, as far as this module knows it."""
+
+    channel: Channel
+
+    @property
+    def time_limit(self) -> float:
+        """Seconds for each step of symbolic work."""
+
+
+ChannelSource: TypeAlias = Formula | Channel | Derived
+
+
+def stated(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of a channel's keywords that say something. None, and ``discrete=False``, leave one out."""
+    for name in keywords:
+        if name not in CHANNEL_KEYWORDS:
+            raise TypeError(f"Unexpected keyword argument {name!r}. A channel takes {', '.join(CHANNEL_KEYWORDS)}.")
+    given = {name: value for name, value in keywords.items() if value is not None}
+    if not given.get("discrete"):
+        given.pop("discrete", None)
+    return given
+
+
+def read_time_limit(seconds: float | None, source: ChannelSource = None) -> float:
+    """Return the time limit that the user gave; or else that of a derived channel, or the default."""
+    if seconds is None:
+        return source.time_limit if isinstance(source, Derived) else DEFAULT_SECONDS
+    return seconds if seconds == math.inf else real(seconds, "time_limit", 0, strict=True)
+
+
+def as_channel(source: ChannelSource, seconds: float, **keywords: Any) -> Channel:
+    """Return the channel that a model was given: as text with the keywords of `Channel`, as a `Channel`, or derived.
+
+    >>> as_channel(None, 60, h="abs(z)", noise="cauchy")
+    Channel(Y = Abs(z + w), z ~ cauchy(0, 1))
+    """
+    if not isinstance(source, Channel | Derived):
+        with time_limit(seconds, "reading the channel"):
+            return Channel(source, **keywords)
+    if given := stated(keywords):
+        state = "a Channel" if isinstance(source, Channel) else "derived"
+        raise InputError(f"The channel is already {state}, so it takes no {', '.join(given)}.")
+    return source if isinstance(source, Channel) else source.channel
 
 
 def _in_words(law: Distribution) -> str:

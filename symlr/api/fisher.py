@@ -2,21 +2,23 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike, DTypeLike
 
-from symlr.api.arguments import real, whole
-from symlr.api.channel import Channel
+from symlr.api.arguments import whole
+from symlr.api.channel import DEFAULT_SECONDS, Channel, ChannelSource, as_channel, read_time_limit
 from symlr.api.engine import Engine
+from symlr.api.parametric import Parametric, Values
 from symlr.api.symbols import with_roots_named
 from symlr.api.table import Fields
 from symlr.compiled.formula import constant
 from symlr.compiled.score.function import OutputFunction, real_array
 from symlr.errors import InputError, warn
-from symlr.language.reading import Formula, LawSource, NoiseSource, read_expression
+from symlr.language.channel import ChannelKeywords
+from symlr.language.reading import Formula, read_expression
 from symlr.precise.context import mp
 from symlr.printing.text import readable
 from symlr.protocols import Array, ArrayFunction
@@ -24,45 +26,44 @@ from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.fisher import conditional
 from symlr.symbolic.fisher.coefficients import coefficient
 from symlr.symbolic.fisher.kinks import delta_places
-from symlr.symbolic.limits import deadline
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from symlr.api.design import Sweep
 
+DEFAULT_ORDER = 12  # up to which the index is sought
 MAX_ORDER = 32
 MAX_DIGITS = 1000
 FORMATS = ("latex", "tex", "python", "c", "julia", "matlab")
 
 
 def derive(
-    channel: Channel | Formula = None,
+    channel: ChannelSource = None,
     *,
-    noise: NoiseSource = None,
-    likelihood: LawSource = None,
-    time_limit: float = 60,
-    max_order: int = 12,
-    **arguments: Any,
+    time_limit: float | None = None,
+    max_order: int | None = None,
+    **keywords: Unpack[ChannelKeywords],
 ) -> "Fisher":
     """Derive the Fisher index, score and information of a channel, and check them by a second route.
 
     Parameters
     ----------
     channel
-        Y in terms of the noise ``z`` and the signal ``w``, as in ``"abs(z + w)"``; or a `Channel`.
+        Y in terms of the noise ``z`` and the signal ``w``, as in ``"abs(z + w)"``; or a `Channel`. A `Fisher` is
+        returned as it is, unless it was derived under other limits than those given here.
     noise
         The law of ``z``, by default ``"normal"``: a named law such as ``"student(nu)"``, or a density in ``z``.
         Several noises are declared as in ``"z ~ student(3), u ~ normal(0, s)"``.
     likelihood
         In place of `channel`, the law of Y: a named one such as ``"poisson(exp(w))"``, a weighted sum of those, or a
         density in ``y`` and ``w``.
-    **arguments
-        The other arguments of `Channel`: ``h``, ``noise_support``, ``support``, ``discrete`` and ``assume``.
+    h, noise_support, support, discrete, assume
+        As for `Channel`.
     time_limit
-        Seconds for this call, and for each later symbolic request to its result.
+        Seconds for this call, and for each later symbolic request to its result; by default 60.
     max_order
-        The highest order at which the index is sought.
+        The highest order at which the index is sought; by default 12.
 
     Examples
     --------
@@ -70,23 +71,19 @@ def derive(
     >>> fisher.index, fisher.information
     (3, (nu + 1)/(9*(nu + 3)))
     """
-    arguments |= {name: law for name, law in (("noise", noise), ("likelihood", likelihood)) if law is not None}
-    if not isinstance(channel, Channel):
-        with deadline.time_limit(_seconds(time_limit), "reading the channel"):
-            channel = Channel(channel, **arguments)
-    elif arguments:
-        raise InputError(f"The channel is already a Channel, so it takes no {', '.join(arguments)}.")
-    fisher = Fisher(channel, time_limit=time_limit, max_order=max_order)
+    seconds = read_time_limit(time_limit, channel)
+    stated = as_channel(channel, seconds, **keywords)
+    if max_order is None:
+        max_order = channel.engine.max_order if isinstance(channel, Fisher) else DEFAULT_ORDER
+    if isinstance(channel, Fisher) and (seconds, max_order) == (channel.time_limit, channel.engine.max_order):
+        return channel
+    fisher = Fisher(stated, time_limit=seconds, max_order=max_order)
     for message in fisher.warnings:
         warn(message)
     return fisher
 
 
-def _seconds(time_limit: float) -> float:
-    return time_limit if time_limit == np.inf else real(time_limit, "time_limit", 0, strict=True)
-
-
-class Fisher:
+class Fisher(Parametric):
     """The Fisher quantities of a channel, as `derive` returns them. Formulas are sympy expressions in ``y``.
 
     Their symbols are plain, as ``sympy.Symbol("nu")`` is, unless the channel was given in symbols of your own.
@@ -113,10 +110,14 @@ class Fisher:
         What to know about the score before it is used.
     """
 
-    def __init__(self, channel: Channel, *, time_limit: float = 60, max_order: int = 12) -> None:
+    def __init__(
+        self, channel: Channel, *, time_limit: float = DEFAULT_SECONDS, max_order: int = DEFAULT_ORDER
+    ) -> None:
         channel.require_declared()
         self.channel = channel
-        self.engine = Engine(channel.statement, _seconds(time_limit), whole(max_order, "max_order", 1, MAX_ORDER))
+        self.engine = Engine(
+            channel.statement, read_time_limit(time_limit), whole(max_order, "max_order", 1, MAX_ORDER)
+        )
         analysis, derivation = self.engine.analysis, self.engine.derivation
         with self.engine.working("deriving the channel"):
             self.score: sp.Expr = channel.handed_over(analysis.score)
@@ -139,10 +140,14 @@ class Fisher:
         """The free parameters by name, as the formulas hold them."""
         return self.channel.parameters
 
-    def subs(self, values: Mapping[Any, Formula] | None = None, /, **named: Formula) -> "Fisher":
-        """Return the result at values of the parameters. It is derived again, since a value can change the index."""
-        return derive(
-            self.channel.subs(values, **named), time_limit=self.engine.time_limit, max_order=self.engine.max_order
+    @property
+    def time_limit(self) -> float:
+        """Seconds for each symbolic request."""
+        return self.engine.time_limit
+
+    def _with_values(self, values: Values) -> Self:
+        return cast(
+            Self, derive(self.channel.subs(values), time_limit=self.time_limit, max_order=self.engine.max_order)
         )
 
     def vary(

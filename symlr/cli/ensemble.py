@@ -11,13 +11,15 @@ from symlr.cli.options import (
     TABLE_FORMATS,
     TABLE_OPTIONS,
     assignments,
-    assume_option,
     format_option,
+    law_options,
     plot_option,
     read_beside,
     set_option,
     sweep_options,
     table_options,
+    take_keywords,
+    time_limit_option,
 )
 from symlr.cli.output import deliver, echo, print_fields, print_json, print_table, require_outputs
 from symlr.errors import InputError, SymlrError, warn
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from symlr.api.ensemble.ensemble import Ensemble
     from symlr.api.ensemble.table import EnsembleTable
 
-_MODEL = ("loss", "activation", "teacher", "noise", "noise_support", "likelihood", "widths", "assume", "time_limit")
+_MODEL = ("loss", "activation", "teacher", "widths", "time_limit")
 _BAGGING = ("subsample", "bootstrap")
 _FEATURES = ("covariance", "field_covariance", "features", "field")
 _SETTING = ("penalty", "n_over_d", "p_over_n", "n", "rho", "learners", "l1", "penalties", "best_for")
@@ -38,13 +40,10 @@ _WIDTH = 110  # of a block of columns, in characters
 @click.option("--loss", multiple=True, metavar="LOSS", help="square, logistic, hinge, huber(c), or a formula.")
 @click.option("--activation", multiple=True, metavar="FORMULA", help="A function of z.  [default: erf(z)]")
 @click.option("--teacher", metavar="FORMULA", help="The label, in the field w and the noise z, or a law that holds w.")
-@click.option("--noise", metavar="LAW", help="The law of the teacher's z.  [default: normal]")
-@click.option("--noise-support", metavar="LO,HI", help="The ends of a typed noise.")
-@click.option("--likelihood", metavar="LAW", help="The teacher as a law; bernoulli(p) gives the labels 1 and -1.")
+@law_options
 @click.option("--subsample", metavar="SHARE", help="The share of the samples that each learner draws.  [default: 1]")
 @click.option("--bootstrap", is_flag=True, help="Each learner draws its samples with replacement.")
 @set_option
-@assume_option
 @click.option("--penalty", metavar="GRID", help="The ridge penalty on the summed loss, or 'best'.")
 @click.option("--n-over-d", metavar="GRID", help="Samples per input.")
 @click.option("--p-over-n", metavar="GRID", help="Features per sample; inf is the kernel limit.")
@@ -66,14 +65,14 @@ _WIDTH = 110  # of a block of columns, in characters
 @click.option("--samples", type=int, help="Random instances to train at each setting.  [default: 10]")
 @click.option("--test-size", type=int, help="Fresh inputs on which each is measured.  [default: 2000]")
 @sweep_options
-@click.option("--time-limit", type=float, default=60, show_default=True, help="Seconds for symbolic work.")
+@time_limit_option
 @format_option(*TABLE_FORMATS)
 @plot_option
 def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | None, **options: Any) -> None:
     """Predict the errors of an ensemble of learners, and train one.
 
     A typed loss is convex and written in the label y and the score h. Repeat --loss to give each learner its own, or
-    write one in y, h1, h2, ... to train them together.
+    write one in y, h1, h2, ... to train them together. A bernoulli teacher gives the labels 1 and -1.
 
     --columns and --drop select among the columns of each --features file.
 
@@ -84,6 +83,7 @@ def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | 
     from symlr.api.ensemble.measured import UnsuitedRowsError
     from symlr.plots.canvas import save
 
+    channel = take_keywords(options)
     options = {name: value for name, value in options.items() if value is not None and value != ()}
     stated, files, reading, setting, theory = (
         {name: options.pop(name) for name in names if name in options}
@@ -100,7 +100,7 @@ def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | 
     require_outputs(plot=plot, checkpoint=options.get("checkpoint"), inputs=inputs)
     if style == "csv" and not (setting or theory or trains or plot):
         raise InputError("--format csv needs a table: give --penalty and the sizes.")
-    model = Ensemble(**stated, **_arrays(files, reading)).subs(assignments(values))
+    model = Ensemble(**stated, **channel, **_arrays(files, reading)).subs(assignments(values))
     if not (setting or theory or trains or plot):
         return _describe(model, style)
     if trains:

@@ -32,10 +32,11 @@ def dtype_option(default: str | None) -> Callable[[F], F]:
 def take_model(options: Flags) -> "SpikedModel":
     """Remove the options that state the model, and return it. The channel's values go in before it is derived."""
     from symlr.api.fisher import derive
+    from symlr.api.parametric import among
     from symlr.api.spiked.model import SpikedModel
 
     channel, values = take_channel(options), assignments(options.pop("values"))
-    own = {name: value for name, value in values.items() if name in channel.parameters}
+    own = among(values, channel.parameters)
     names = ("prior", "prior_support", "rank", "column_prior", "column_prior_support", "aspect", "missing")
     arguments = {name: options.pop(name) for name in names if name in options}
     model = SpikedModel(derive(channel.subs(own), **take_limits(options)), **arguments)

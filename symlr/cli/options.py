@@ -1,6 +1,5 @@
 """Options that several commands share, and the objects that they describe."""
 
-import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -94,8 +93,7 @@ data_options = together(
     click.option("--repeats", metavar="sum|once", help="What to do with a link or a cell that is listed again."),
     table_options,
 )
-channel_options = together(
-    click.argument("formula", required=False),
+law_options = together(  # a flag for each keyword of a channel
     click.option("--h", metavar="FORMULA", help="A function of z alone, for Y = h(Z + w)."),
     click.option("--likelihood", metavar="LAW", help="A named law that holds w, or a density in y and w."),
     click.option("--noise", metavar="LAW", help="A named law, or a density in z.  [default: normal]"),
@@ -103,9 +101,14 @@ channel_options = together(
     click.option("--support", metavar="LO,HI", help="The ends of a typed likelihood."),
     click.option("--discrete", is_flag=True, help="The typed likelihood is a mass on the integers."),
     assume_option,
+)
+time_limit_option = click.option("--time-limit", type=float, help="Seconds for symbolic work.  [default: 60]")
+channel_options = together(
+    click.argument("formula", required=False),
+    law_options,
     set_option,
-    click.option("--time-limit", type=float, default=60, show_default=True, help="Seconds for symbolic work."),
-    click.option("--max-order", type=int, default=12, show_default=True, help="The highest index to look for."),
+    time_limit_option,
+    click.option("--max-order", type=int, help="The highest index to look for.  [default: 12]"),
 )
 
 
@@ -140,15 +143,19 @@ def read_beside(path: str, reading: Flags) -> "Labelled":
         return read_input(path, **{name: value for name, value in reading.items() if name not in ("columns", "drop")})
 
 
+def take_keywords(options: Flags) -> Flags:
+    """Remove the `law_options`, and return them as the keywords of a channel."""
+    from symlr.api.channel import CHANNEL_KEYWORDS
+
+    keywords = {name: options.pop(name) for name in CHANNEL_KEYWORDS}
+    return keywords | {"assume": list(keywords["assume"]) or None}
+
+
 def take_channel(options: Flags) -> "Channel":
     """Remove the options that state the channel, and return it with its parameters still free."""
-    from symlr.api.channel import Channel
-    from symlr.symbolic.limits.deadline import time_limit
+    from symlr.api.channel import as_channel, read_time_limit
 
-    names = ("formula", "h", "likelihood", "noise", "noise_support", "support", "discrete")
-    seconds = options["time_limit"] if options["time_limit"] > 0 else math.inf  # the derivation refuses any other
-    with time_limit(seconds, "reading the channel"):
-        return Channel(**{name: options.pop(name) for name in names}, assume=list(options.pop("assume")) or None)
+    return as_channel(options.pop("formula"), read_time_limit(options["time_limit"]), **take_keywords(options))
 
 
 def take_limits(options: Flags) -> Flags:

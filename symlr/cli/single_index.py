@@ -12,13 +12,15 @@ from symlr.cli.options import (
     TABLE_OPTIONS,
     FormulaCommand,
     assignments,
-    assume_option,
     format_option,
+    law_options,
     plot_option,
     read_beside,
     set_option,
     sweep_options,
     table_options,
+    take_keywords,
+    time_limit_option,
 )
 from symlr.cli.output import deliver, echo, print_fields, print_json, print_table, require_outputs
 from symlr.errors import InputError, SymlrError, UndecidedError, warn
@@ -29,19 +31,16 @@ if TYPE_CHECKING:
     from symlr.api.single_index.model import SingleIndexModel
     from symlr.api.single_index.results import IndexTable
 
-_MODEL = ("teacher", "prior", "prior_support", "noise", "noise_support", "likelihood", "assume", "time_limit")
+_MODEL = ("teacher", "prior", "prior_support", "time_limit")
 _FILES = ("data", "labels", "out", *TABLE_OPTIONS)
 _LONGEST = 200  # characters of a formula that is printed as text
 
 
 @click.command("single-index", cls=FormulaCommand)
 @click.argument("teacher", required=False)
-@click.option("--likelihood", metavar="LAW", help="The teacher as a law; bernoulli(p) gives the labels 1 and -1.")
-@click.option("--noise", metavar="LAW", help="The law of the teacher's z.  [default: normal]")
-@click.option("--noise-support", metavar="LO,HI", help="The ends of a typed noise.")
+@law_options
 @click.option("--prior", metavar="PRIOR", help="The law of each entry of theta.  [default: normal]")
 @click.option("--prior-support", metavar="LO,HI", help="The ends of a typed prior.")
-@assume_option
 @set_option
 @click.option("--n-over-d", metavar="GRID", help="Samples per input, at which to predict the errors.")
 @click.option("--d", type=SIZE, help="Also simulate, with this many inputs.")
@@ -51,17 +50,18 @@ _LONGEST = 200  # characters of a formula that is printed as text
 @click.option("--labels", metavar="FILE", help="Their labels.")
 @table_options
 @click.option("--out", metavar="FILE", help="Where to write the estimate of theta.")
-@click.option("--time-limit", type=float, default=60, show_default=True, help="Seconds for symbolic work.")
+@time_limit_option
 @format_option(*TABLE_FORMATS)
 @plot_option
 def single_index(values: tuple[str, ...], n_over_d: str | None, style: str, plot: str | None, **options: Any) -> None:
     """Find how many samples it takes to learn theta from labels of w = theta.x/sqrt(d).
 
-    TEACHER is the label, in the field w and the noise z, or a law that holds w.
+    TEACHER is the label, in the field w and the noise z, or a law that holds w. A bernoulli gives 1 and -1.
     """
     from symlr.api.single_index.model import SingleIndexModel
     from symlr.plots.canvas import save
 
+    channel = take_keywords(options)
     options = {name: value for name, value in options.items() if value is not None and value != ()}
     stated, files = ({name: options.pop(name) for name in names if name in options} for names in (_MODEL, _FILES))
     seed = options.pop("seed", None)
@@ -71,7 +71,7 @@ def single_index(values: tuple[str, ...], n_over_d: str | None, style: str, plot
         raise InputError("A simulation needs --d and --n-over-d, and --plot needs --n-over-d.")
     inputs = [files[name] for name in ("data", "labels") if name in files]
     require_outputs([files.get("out")], plot=plot, checkpoint=options.get("checkpoint"), inputs=inputs)
-    model = SingleIndexModel(**stated).subs(assignments(values))
+    model = SingleIndexModel(**stated, **channel).subs(assignments(values))
     if files:
         return _estimate(model, seed or 0, style, **files)
     if n_over_d is None:

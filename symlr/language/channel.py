@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import TypedDict, Unpack
 
 import sympy as sp
 
@@ -107,18 +108,23 @@ class Statement:
         return ", ".join(laws if self.formula is None else [f"Y = {self.formula}", *laws])
 
 
-def read_channel(
-    formula: Formula = None,
-    *,
-    h: Formula = None,
-    likelihood: LawSource = None,
-    noise: NoiseSource = None,
-    noise_support: Support = None,
-    support: Support = None,
-    discrete: bool = False,
-    assume: Assumptions = None,
-) -> Statement:
+class ChannelKeywords(TypedDict, total=False):
+    """What may be said of a channel besides its formula. `symlr.Channel` explains each, and every model takes them."""
+
+    h: Formula
+    likelihood: LawSource
+    noise: NoiseSource
+    noise_support: Support
+    support: Support
+    discrete: bool
+    assume: Assumptions
+
+
+def read_channel(formula: Formula = None, **keywords: Unpack[ChannelKeywords]) -> Statement:
     """Read the arguments of `symlr.Channel`."""
+    h, likelihood = keywords.get("h"), keywords.get("likelihood")
+    noise, noise_support = keywords.get("noise"), keywords.get("noise_support")
+    support, discrete = keywords.get("support"), keywords.get("discrete", False)
     if sum(source is not None for source in (formula, h, likelihood)) != 1:
         raise InputError("Give the channel in exactly one way: a formula in z and w, h, or a likelihood.")
     if likelihood is None and (support is not None or discrete):
@@ -146,7 +152,7 @@ def read_channel(
     if statement.formula is not None:
         moduli = [modulo.args[1] for modulo in statement.formula.atoms(sp.Mod) if not modulo.args[1].has(z)]
         positive += sure_factors(moduli, [statement.law, *statement.others])
-    return _with_assumptions(statement, positive, read_assumptions(assume))
+    return _with_assumptions(statement, positive, read_assumptions(keywords.get("assume")))
 
 
 def _with_assumptions(statement: Statement, positive: list[sp.Expr], stated: list[sp.Basic]) -> Statement:

@@ -5,7 +5,7 @@ import numbers
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import sympy as sp
 
@@ -25,6 +25,7 @@ Formula: TypeAlias = str | float | Fraction | sp.Expr | None
 Support: TypeAlias = str | Sequence[Formula] | sp.Interval | None
 LawSource: TypeAlias = Formula | FrozenLaw
 NoiseSource: TypeAlias = LawSource | Mapping[str | sp.Symbol, LawSource]
+_Value = TypeVar("_Value")
 
 _DECLARATION = re.compile(r"(?:^|[,;]|\band\b)\s*([^\W\d]\w*)\s*[~∼]")
 
@@ -144,14 +145,20 @@ def _noise_named(name: str) -> sp.Symbol:
     return z if word.text == z.name else NoiseSymbol(word.text, real=True)
 
 
+def by_parameter(values: Mapping[Any, _Value], names: Collection[str]) -> dict[str, _Value]:
+    """Return the values under the `names` of their parameters. A key may also be a symbol, or a Greek letter."""
+    named = {plain_name(str(key).strip()): value for key, value in values.items()}
+    for name in named:
+        if name not in names:
+            listing = f"The parameters are {', '.join(names)}." if names else "There are no free parameters."
+            raise InputError(f"There is no parameter {name!r}. {listing}")
+    return named
+
+
 def read_values(values: Mapping[str | sp.Symbol, Formula], parameters: Iterable[sp.Symbol]) -> dict[sp.Symbol, sp.Expr]:
     """Match names to `parameters` and read their values."""
     known, result = {symbol.name: symbol for symbol in parameters}, {}
-    for key, source in values.items():
-        name = plain_name(str(key).strip())
-        if name not in known:
-            listing = f"The parameters are {', '.join(known)}." if known else "There are no free parameters."
-            raise InputError(f"There is no parameter {name!r}. {listing}")
+    for name, source in by_parameter(values, known).items():
         value = read_expression(source, f"The value of {name}")
         if value.has(sp.oo, -sp.oo):
             raise InputError(f"The value of {name} must be finite.")

@@ -15,6 +15,7 @@ from click.testing import CliRunner
 
 import symlr
 from symlr import Ensemble
+from symlr.api.channel import CHANNEL_KEYWORDS
 from symlr.cli import main
 from symlr.cli.ensemble import ensemble as command
 
@@ -82,7 +83,9 @@ def test_every_keyword_is_a_flag():
     keywords = {
         name for f in (Ensemble, Ensemble.predict, Ensemble.simulate) for name in inspect.signature(f).parameters
     }
-    assert {"--" + name.replace("_", "-") for name in keywords - {"self", "progress"}} <= flags
+    assert {
+        "--" + name.replace("_", "-") for name in {*keywords, *CHANNEL_KEYWORDS} - {"self", "progress", "channel"}
+    } <= flags
 
 
 @pytest.mark.parametrize(
@@ -118,7 +121,7 @@ def test_the_command_refuses_with_a_status(arguments, status, message):
         ({"activation": "log(z)"}, "not a real number"),
         ({"teacher": "z"}, "does not depend on w"),
         ({"teacher": "w", "noise": "laplace"}, "does not hold"),
-        ({"teacher": "w", "likelihood": "normal(w, 1)"}, "not as both"),
+        ({"teacher": "w", "likelihood": "normal(w, 1)"}, "exactly one way"),
         ({"widths": [1, 0]}, "above 0"),
         ({"covariance": np.eye(4)}, "with field_covariance"),
         (WHITE | {"activation": "erf"}, "take the place"),

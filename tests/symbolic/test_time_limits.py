@@ -29,7 +29,7 @@ def run_python(code):
 
 
 def test_a_prior_keeps_its_time_limit_through_subs_and_pickling():
-    priors = read_priors([(WILD_PRIOR, None)]).subs({"a": 1})
+    priors = read_priors([(WILD_PRIOR, None)]).at({"a": 1})
     hurried = pickle.loads(pickle.dumps(type(priors)(priors.statements, 0.05)))
     for step in (lambda: hurried.signal(1, 1, 1.0), lambda: hurried.strongest(1, 1), lambda: hurried.warnings(1, 2)):
         with pytest.raises(symlr.UndecidedError, match=r"0\.05 s ran out while integrating the prior"):

@@ -4,15 +4,14 @@ The theory is that of Loureiro, Gerbelot, Refinetti, Sicuro and Krzakala, "Fluct
 Learners: Exact Asymptotics for Convex Losses in High-Dimension".
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import sympy as sp
 
-from symlr.api.arguments import grid, grid_items, real, whole
-from symlr.api.channel import Channel
+from symlr.api.arguments import grid, grid_items, whole
+from symlr.api.channel import ChannelSource, read_time_limit
 from symlr.api.ensemble.exact import Symbolic
 from symlr.api.ensemble.features import ArrayOrFile, FeatureRows, read_given
 from symlr.api.ensemble.floor import bayes_errors
@@ -26,17 +25,20 @@ from symlr.api.ensemble.model import (
     team_size,
     warn_of_surprises,
 )
-from symlr.api.ensemble.parts import Parts, read_activation, read_losses, read_teacher, several
+from symlr.api.ensemble.parts import Parts, read_activation, read_losses, several
 from symlr.api.ensemble.runs import Theory, experiment_of, read_trial, simulated_row
 from symlr.api.ensemble.table import EnsembleTable
+from symlr.api.parametric import Parametric, Values
 from symlr.api.stored import stored_name
 from symlr.api.symbols import own_symbols
 from symlr.api.table import keeps_warnings
+from symlr.api.teacher import is_given, read_teacher
 from symlr.errors import InputError
 from symlr.files import PathLike
 from symlr.language.reading import Formula
 from symlr.machine import require_memory
 from symlr.sweeps.sweep import MAX_INSTANCES, generator, sweep
+from symlr.symbolic.learning.loss import is_residual
 from symlr.symbolic.limits import deadline
 
 if TYPE_CHECKING:
@@ -46,7 +48,7 @@ TEST_SIZE = 2000  # measures a rate of misclassification to about 0.01 in each i
 REPEATS = 8  # of sampled equations: enough for a standard error
 
 
-class Ensemble(Symbolic):
+class Ensemble(Symbolic, Parametric):
     """Learners on one set of data. Each minimises Σ ℓ(y, h) + penalty·|W|²/2 + l1·|W|₁, with h = W·u/√p.
 
     One loss in h on one activation describes any number of independent learners of one kind. Lists, `widths`, a
@@ -59,11 +61,10 @@ class Ensemble(Symbolic):
         each learner; or one formula in ``y`` and the scores ``h1``, ``h2``, ..., which trains them together.
     activation
         The formula φ in ``z`` of the random features u = φ(Fx/√d) − κ0, or a list. The default is ``erf(z)``.
-    teacher
-        The label, as a formula in the field ``w`` and the noise ``z``, a named law that holds ``w``, or a `Channel`.
-        ``bernoulli(p)`` gives the labels 1 and -1. The default is ``w`` for a loss in y − h, and else ``sign(w)``.
-    noise, noise_support, likelihood
-        As for `Channel`.
+    teacher, **channel
+        The label: a formula in the field ``w`` and the noise ``z``, or a law that holds ``w``, with the keywords of
+        `Channel`, such as `noise` and `likelihood`; or a `Channel`, or the result of `derive`. ``bernoulli(p)`` gives
+        the labels 1 and -1. The default is ``w`` for a loss in y − h, and else ``sign(w)``.
     widths
         Each learner's number of features: as a multiple of p for random features, and as a count for given ones.
     covariance, field_covariance
@@ -75,7 +76,7 @@ class Ensemble(Symbolic):
     assume
         Inequalities on the parameters, such as ``"epsilon > 0"``, for exact results that depend on a sign.
     time_limit
-        Seconds for each step of symbolic work.
+        Seconds for each step of symbolic work; by default 60.
 
     Examples
     --------
@@ -91,10 +92,7 @@ class Ensemble(Symbolic):
         loss: Formula | Sequence[Formula] = "square",
         *,
         activation: Formula | Sequence[Formula] = None,
-        teacher: Formula | Channel = None,
-        noise: Formula = None,
-        noise_support: Formula = None,
-        likelihood: Formula = None,
+        teacher: ChannelSource = None,
         widths: Numbers | None = None,
         covariance: ArrayOrFile | None = None,
         field_covariance: ArrayOrFile | None = None,
@@ -103,18 +101,20 @@ class Ensemble(Symbolic):
         subsample: Number = 1,
         bootstrap: bool = False,
         assume: Formula = None,
-        time_limit: float = 60,
+        time_limit: float | None = None,
+        **channel: Any,
     ) -> None:
-        seconds = time_limit if time_limit == np.inf else real(time_limit, "time_limit", 0, strict=True)
+        seconds = read_time_limit(time_limit, teacher)
         self._given = read_given(covariance, field_covariance, features, field, widths)
         if self._given is not None and activation is not None:
             raise InputError("Given features take the place of the activation, so leave it out.")
         sources = [] if self._given else several("erf(z)" if activation is None else activation, "activation")
         with deadline.time_limit(seconds, "reading the formulas"):
             losses, activations = read_losses(loss), tuple(map(read_activation, sources))
-            channel = read_teacher(teacher, losses, noise, noise_support, likelihood)
-            parts = Parts(losses, activations, channel, seconds).assuming(assume)
-        self._symbols = own_symbols([loss, activation, assume]) | channel.symbols
+            if not is_given(teacher, channel):
+                teacher = "w" if all(map(is_residual, losses)) else "sign(w)"
+            parts = Parts(losses, activations, read_teacher(teacher, seconds, **channel), seconds).assuming(assume)
+        self._symbols = own_symbols([loss, activation, assume]) | parts.channel.symbols
         self._widths: Sequence[float] = []
         if self._given is not None:
             self._widths = self._given.widths
@@ -133,13 +133,10 @@ class Ensemble(Symbolic):
             if parts.stated_losses[0].coupled:
                 require_convex_team(parts)
 
-    def subs(self, values: Mapping[str | sp.Symbol, Formula] | None = None, /, **named: Formula) -> "Ensemble":
-        """Return the ensemble with values for some parameters. Decimals are taken exactly."""
-        if not isinstance(values, Mapping | None):
-            raise InputError(f"subs takes names with their values, as in subs(c=0.5), not {values!r}.")
-        given, ensemble = {**(values or {}), **named}, copy(self)
-        ensemble._symbols = own_symbols(given.values()) | self._symbols
-        ensemble._adopt(self._parts.subs(given) if given else self._parts)
+    def _with_values(self, values: Values) -> Self:
+        ensemble: Self = copy(self)
+        ensemble._symbols = own_symbols(values.values()) | self._symbols
+        ensemble._adopt(self._parts.subs(values))
         return ensemble
 
     def __repr__(self) -> str:

@@ -1,22 +1,20 @@
 """Single-index models: labels that depend on the inputs through one direction."""
 
-import math
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self, Unpack
 
 import numpy as np
 import sympy as sp
 
 from symlr.api.arguments import grid, real, whole
-from symlr.api.channel import Channel
+from symlr.api.channel import ChannelSource, read_time_limit
 from symlr.api.engine import Engine
-from symlr.api.ensemble.parts import read_teacher
 from symlr.api.fisher import MAX_ORDER
+from symlr.api.parametric import Parametric, Values, among
 from symlr.api.single_index.estimate import IndexEstimate, estimated
 from symlr.api.single_index.results import IndexPredictor, IndexTable
 from symlr.api.single_index.teacher import StandardTeacher, standard_teacher
@@ -25,14 +23,14 @@ from symlr.api.spiked.predictions import Thresholds
 from symlr.api.spiked.priors import read_priors
 from symlr.api.stored import stored_name
 from symlr.api.table import keeps_warnings
+from symlr.api.teacher import is_given, read_teacher
 from symlr.compiled.learning.teacher import CompiledTeacher
 from symlr.errors import InputError, SymlrError, UndecidedError, listening, warn
 from symlr.files import PathLike
+from symlr.language.channel import ChannelKeywords
 from symlr.language.reading import Formula, Support
 from symlr.language.symbols import y as label
-from symlr.language.tokens import plain_name
 from symlr.machine import require_memory
-from symlr.precise.context import precision
 from symlr.printing.latex.single_index import teacher_equations
 from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
@@ -44,7 +42,7 @@ from symlr.sweeps.sweep import generator, summarise, sweep
 from symlr.symbolic.channel.cases import Shown, as_expression
 from symlr.symbolic.fisher.transform import TransformMoments
 from symlr.symbolic.learning import smoothing
-from symlr.symbolic.limits import deadline
+from symlr.symbolic.limits.deadline import working
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -57,17 +55,18 @@ _RECHECKED = 2  # orders from the generative exponent on, at which a zero in flo
 _STATED = ("teacher", "_priors", "_seconds")  # the attributes that the user gave; the rest are derived from them
 
 
-class SingleIndexModel:
+class SingleIndexModel(Parametric):
     """n inputs x ~ N(0, I_d), each with a label from a teacher at the field w = θ·x/√d.
 
     Parameters
     ----------
-    teacher, noise, noise_support, likelihood, assume
-        The label, as for `Ensemble`: a formula in ``w`` and the noise ``z``, a law that holds ``w``, or a `Channel`.
+    teacher, **channel
+        The label: a formula in ``w`` and the noise ``z``, or a law that holds ``w``, with the keywords of `Channel`,
+        such as `noise` and `likelihood`; or a `Channel`, or the result of `derive`.
     prior, prior_support
         The law of each entry of θ, as for `SpikedModel`. Its second moment m₂ is the variance of w.
     time_limit
-        Seconds for each step of symbolic work.
+        Seconds for each step of symbolic work; by default 60.
 
     Examples
     --------
@@ -80,21 +79,17 @@ class SingleIndexModel:
 
     def __init__(
         self,
-        teacher: Formula | Channel = None,
+        teacher: ChannelSource = None,
         *,
         prior: Formula = "normal",
         prior_support: Support = None,
-        noise: Formula = None,
-        noise_support: Formula = None,
-        likelihood: Formula = None,
-        assume: Formula = None,
-        time_limit: float = 60,
+        time_limit: float | None = None,
+        **channel: Unpack[ChannelKeywords],
     ) -> None:
-        self._seconds = time_limit if time_limit == math.inf else real(time_limit, "time_limit", 0, strict=True)
-        if teacher is None and likelihood is None:
+        self._seconds = read_time_limit(time_limit, teacher)
+        if not is_given(teacher, channel):
             raise InputError("Give the teacher, as a formula such as sign(w) or as a likelihood.")
-        with self._working("reading the teacher"):
-            self.teacher = read_teacher(teacher, (), noise, noise_support, likelihood, assume)
+        self.teacher = read_teacher(teacher, self._seconds, **channel)
         self._priors = read_priors([(prior, prior_support)], self._seconds)
         if self._priors.statements[0].communities:
             raise InputError("θ is one vector, so its prior cannot be communities.")
@@ -105,26 +100,15 @@ class SingleIndexModel:
     def __repr__(self) -> str:
         return f"SingleIndexModel({self.teacher}; prior {self._priors.statements[0]})"
 
-    @contextmanager
-    def _working(self, task: str) -> Iterator[None]:
-        with deadline.time_limit(self._seconds, task), precision():
-            yield
-
     @property
     def parameters(self) -> dict[str, sp.Symbol]:
         """The free parameters of the teacher and of the prior, by name. One name is one parameter."""
         return {name: sp.Symbol(name) for name in self._priors.parameters} | self.teacher.parameters
 
-    def subs(self, values: Mapping[Any, Formula] | None = None, /, **named: Formula) -> "SingleIndexModel":
-        """Return the model at values of some parameters."""
-        given = {plain_name(str(key).strip()): value for key, value in {**(values or {}), **named}.items()}
-        for name in given.keys() - self.parameters:
-            raise InputError(
-                f"There is no parameter {name!r}. The free ones are: {', '.join(self.parameters) or 'none'}."
-            )
-        model = copy(self)
-        model.teacher = self.teacher.subs({name: given[name] for name in given.keys() & self.teacher.parameters})
-        model._priors = self._priors.subs({name: given[name] for name in given.keys() & self._priors.parameters})
+    def _with_values(self, values: Values) -> Self:
+        model: Self = copy(self)  # which keeps only what was stated
+        model.teacher = self.teacher.subs(among(values, self.teacher.parameters))
+        model._priors = self._priors.at(values)
         return model
 
     @cached_property
@@ -133,7 +117,7 @@ class SingleIndexModel:
         self.teacher.require_declared()
         statement = self.teacher.statement
         m2, constraints = self._priors.second_moment(statement.parameters)
-        with self._working("smoothing the teacher"):
+        with working(self._seconds, "smoothing the teacher"):
             channel = smoothing.smoothed(statement, m2, constraints)
         return Engine(channel, self._seconds, MAX_EXPONENT), m2
 
@@ -158,7 +142,7 @@ class SingleIndexModel:
             engine, exact = self._exact
             probe = engine.derivation.probe
             teacher = self.teacher.statement.subs({s: probe.values[s] for s in self.teacher.statement.parameters})
-            with self._working("analysing the teacher"):
+            with working(self._seconds, "analysing the teacher"):
                 m2 = float(probe.value(exact))
                 standard = standard_teacher(teacher, m2)
         try:
@@ -171,7 +155,7 @@ class SingleIndexModel:
         """Return an order at which E[y He_k] is too small for floats, but is not zero at full precision."""
         with suppress(SymlrError):
             derivation = self._exact[0].derivation
-            with self._working("checking the information exponent"):
+            with working(self._seconds, "checking the information exponent"):
                 moments, orders = TransformMoments(derivation, label), range(derivation.index, below)[:_RECHECKED]
                 return next((order for order in orders if moments.variance and moments.gain(order)), None)
         return None
@@ -189,7 +173,7 @@ class SingleIndexModel:
 
     def _zeta(self, order: int) -> Shown:
         engine, m2 = self._exact
-        with self._working(f"deriving zeta_{order}"):
+        with working(self._seconds, f"deriving zeta_{order}"):
             return smoothing.zeta(engine.analysis, m2, order)
 
     def zeta(self, order: int) -> sp.Expr:
@@ -199,7 +183,7 @@ class SingleIndexModel:
     @cached_property
     def _preprocessing(self) -> Shown:
         zeta = self._zeta(2)
-        with self._working("writing the preprocessing"):
+        with working(self._seconds, "writing the preprocessing"):
             return smoothing.preprocessing(zeta)
 
     @property
@@ -210,7 +194,7 @@ class SingleIndexModel:
     @cached_property
     def _spectral_ratio(self) -> sp.Expr | None:
         engine, m2 = self._exact
-        with self._working("writing the threshold"):
+        with working(self._seconds, "writing the threshold"):
             return smoothing.spectral_ratio(engine.analysis, m2) if engine.derivation.index == 2 else None
 
     @property
@@ -226,7 +210,7 @@ class SingleIndexModel:
         if self._spectral_ratio is not None:
             value = None if self.parameters else 1 / (4 * self._prior.m2**2 * float(derivation.information))
             spectral = self._preprocessing, self._spectral_ratio, value
-        with self._working("writing latex"):
+        with working(self._seconds, "writing latex"):
             return teacher_equations(derivation, exponents, zeta, spectral)
 
     @property
@@ -238,7 +222,7 @@ class SingleIndexModel:
     @cached_property
     def _standard(self) -> StandardTeacher:
         m2 = self._prior.m2
-        with self._working("analysing the teacher"):
+        with working(self._seconds, "analysing the teacher"):
             return standard_teacher(self.teacher.statement, m2)
 
     @cached_property
@@ -248,7 +232,7 @@ class SingleIndexModel:
     @cached_property
     def _solver(self) -> IndexSolver:
         exponent = self._predictor.teacher.exponent
-        with self._working("compiling the teacher"):
+        with working(self._seconds, "compiling the teacher"):
             return IndexSolver(CompiledTeacher(self._standard.exact), self._standard.law, self._prior, exponent)
 
     def _remarks(self) -> None:

@@ -1,17 +1,18 @@
 """The spiked matrix model: a channel together with a prior."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import sympy as sp
 from numpy.typing import DTypeLike
 
 from symlr.api.arguments import grid, real, whole
-from symlr.api.channel import Channel
-from symlr.api.fisher import Fisher, derive
+from symlr.api.channel import ChannelSource
+from symlr.api.fisher import derive
+from symlr.api.parametric import Parametric, Values, among
 from symlr.api.spiked.predictions import Predictions, Predictor, Thresholds
 from symlr.api.spiked.priors import Priors, read_priors
 from symlr.api.spiked.statistics import Transform, solvers_information
@@ -22,7 +23,6 @@ from symlr.files import PathLike
 from symlr.files.options import ColumnNames
 from symlr.language.prior import MAX_RANK
 from symlr.language.reading import Formula
-from symlr.language.tokens import plain_name
 from symlr.printing.latex.displays import displayed
 from symlr.protocols import Array
 from symlr.spiked.theory.signal import Signal
@@ -45,7 +45,7 @@ MAX_STEPS = 100_000
 _CLIPPED_DIGITS = 8  # of a clipped score's information, which comes from quadrature in floats
 
 
-class SpikedModel:
+class SpikedModel(Parametric):
     """Y_ij drawn from a channel at w = γ n^(-1/(2k)) ⟨x_i, x_j⟩, where k is the channel's index.
 
     Parameters
@@ -71,7 +71,7 @@ class SpikedModel:
 
     def __init__(
         self,
-        fisher: Fisher | Channel | Formula = None,
+        fisher: ChannelSource = None,
         *,
         prior: Formula = None,
         prior_support: Formula = None,
@@ -82,9 +82,7 @@ class SpikedModel:
         missing: float = 0.0,
         **channel: Any,
     ) -> None:
-        if isinstance(fisher, Fisher) and channel:
-            raise InputError(f"The channel is already derived, so it takes no {', '.join(channel)}.")
-        self.fisher = fisher if isinstance(fisher, Fisher) else derive(fisher, **channel)
+        self.fisher = derive(fisher, **channel)
         self.aspect, self.missing = _shape(aspect, missing)
         if prior is None and not (prior_support is None and column_prior is None):
             raise InputError("prior_support and column_prior need a prior. To learn the priors, leave all of them out.")
@@ -117,27 +115,18 @@ class SpikedModel:
             name: sp.Symbol(name) for name in (self._priors.parameters if self._priors else ())
         } | self.fisher.parameters
 
-    def subs(
-        self, values: Mapping[str, Formula] | Mapping[sp.Symbol, Formula] | None = None, /, **named: Formula
-    ) -> "SpikedModel":
-        """Return the model at values of some parameters."""
-        given = {plain_name(str(key).strip()): value for key, value in {**(values or {}), **named}.items()}
-        if unknown := [name for name in given if name not in self.parameters]:
-            listing = f"The parameters are {', '.join(self.parameters)}." if self.parameters else "None is free."
-            raise InputError(f"There is no parameter {unknown[0]!r}. {listing}")
-        model = copy(self)
+    def _with_values(self, values: Values) -> Self:
+        model: Self = copy(self)
         vars(model).pop("spectral_formula", None)
-        if own := {name: value for name, value in given.items() if name in self.fisher.parameters}:
-            model.fisher = self.fisher.subs(own)
-        if self._priors:
-            model._priors = self._priors.subs({k: v for k, v in given.items() if k in self._priors.parameters})
-        if given:
-            model._take_rank_of_priors()
-            model._warn_of_priors()
+        model.fisher = self.fisher.subs(among(values, self.fisher.parameters))
+        model._priors = self._priors and self._priors.at(values)
+        model._take_rank_of_priors()
+        model._warn_of_priors()
         return model
 
     def _reshaped(self, aspect: float | None, missing: float) -> "SpikedModel":
-        model = self.subs()
+        model: Self = copy(self)
+        vars(model).pop("spectral_formula", None)
         model.aspect, model.missing = _shape(aspect, missing)
         if model.aspect and self._priors and not self._is_rectangle:
             model._is_rectangle, model._priors = True, self._priors.on_both_sides()

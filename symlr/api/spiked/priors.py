@@ -1,25 +1,25 @@
 """The priors of a model as the user stated them, and the numerical signals that follow at each rank and index."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import sympy as sp
 
-from symlr.api.channel import READING_SECONDS
+from symlr.api.channel import DEFAULT_SECONDS, READING_SECONDS
+from symlr.api.parametric import Values, among
 from symlr.compiled.prior import compile_prior
 from symlr.errors import InputError, UndecidedError
 from symlr.language.prior import PriorSource, PriorStatement, read_prior
-from symlr.language.reading import Formula, Support, read_values
-from symlr.precise.context import precision
+from symlr.language.reading import Support, read_values
 from symlr.priors.communities import Communities
 from symlr.priors.scalar import ScalarPrior
 from symlr.priors.vectors import Independent, nearest_atom, tensor_power
 from symlr.spiked.theory.signal import AnyPrior, Signal
-from symlr.symbolic.limits.deadline import time_limit
+from symlr.symbolic.limits.deadline import time_limit, working
 from symlr.symbolic.prior import ExactPrior
 
 
-def read_priors(pairs: Sequence[tuple[PriorSource, Support]], seconds: float = 60) -> "Priors":
+def read_priors(pairs: Sequence[tuple[PriorSource, Support]], seconds: float = DEFAULT_SECONDS) -> "Priors":
     """Read a prior and its support for each side. `seconds` bounds this, and each later step of symbolic work."""
     with time_limit(min(seconds, READING_SECONDS), "reading the prior"):
         return Priors([read_prior(prior, support) for prior, support in pairs], seconds)
@@ -28,7 +28,7 @@ def read_priors(pairs: Sequence[tuple[PriorSource, Support]], seconds: float = 6
 class Priors:
     """One statement for each side. `rank` is the rank that they fix, if they do."""
 
-    def __init__(self, statements: Sequence[PriorStatement], seconds: float = 60) -> None:
+    def __init__(self, statements: Sequence[PriorStatement], seconds: float = DEFAULT_SECONDS) -> None:
         self.statements, self._seconds = list(statements), seconds
         self.parameters = {symbol.name: symbol for statement in statements for symbol in statement.parameters}
         counts = {statement.communities for statement in statements} - {None}
@@ -45,14 +45,14 @@ class Priors:
         """Return the priors of a rectangle whose columns are drawn as the rows are."""
         return Priors(self.statements[:1] * 2, self._seconds)
 
-    def subs(self, values: Mapping[str, Formula]) -> "Priors":
-        """Return the priors at values of some parameters."""
-        if not values:
+    def at(self, values: Values) -> "Priors":
+        """Return the priors with those of a model's `values` that concern them."""
+        if not among(values, self.parameters):
             return self
+        statements = []
         with time_limit(min(self._seconds, READING_SECONDS), "reading the values"):
-            statements = []
             for statement in self.statements:
-                own = {symbol.name: values[symbol.name] for symbol in statement.parameters if symbol.name in values}
+                own = among(values, [symbol.name for symbol in statement.parameters])
                 statements.append(statement.subs(read_values(own, statement.parameters)))
         return Priors(statements, self._seconds)
 
@@ -64,7 +64,7 @@ class Priors:
         if statement.communities:
             return Communities(rank, index)
         if (statement, index) not in self._scalars:
-            with time_limit(self._seconds, "integrating the prior"), precision():
+            with working(self._seconds, "integrating the prior"):
                 self._scalars[statement, index] = ScalarPrior(compile_prior(self._exact[statement], index))
         scalar = self._scalars[statement, index]
         return scalar if rank == 1 else Independent(scalar, rank)
@@ -88,7 +88,7 @@ class Priors:
     def warnings(self, rank: int, index: int) -> list[str]:
         """Return what makes the problem trivial, or takes it outside the theory."""
         found, power = [], "x" if index == 1 else f"x**{index}"
-        with time_limit(self._seconds, "integrating the prior"), precision():
+        with working(self._seconds, "integrating the prior"):
             exact = list(self._exact.values())
             if rank == 1 and all(prior.is_constant(index) for prior in exact):
                 found.append(
@@ -105,7 +105,7 @@ class Priors:
     def second_moment(self, symbols: Sequence[sp.Symbol]) -> tuple[sp.Expr, list[sp.Basic]]:
         """Return the rows' E x² exactly, and what binds its parameters. A name among `symbols` takes that one."""
         statement, named = self.statements[0], self.parameters | {symbol.name: symbol for symbol in symbols}
-        with time_limit(self._seconds, "integrating the prior"), precision():
+        with working(self._seconds, "integrating the prior"):
             moment = self._exact[statement].moment(2)
         moment, *constraints = (
             e.xreplace({s: named[s.name] for s in e.free_symbols}) for e in (moment, *statement.constraints)
@@ -131,6 +131,6 @@ class Priors:
                 return moment(2 * index)
             return moment(2 * index) + (-1 if has_communities else rank - 1) * moment(index) ** 2
 
-        with time_limit(self._seconds, "integrating the prior"), precision():
+        with working(self._seconds, "integrating the prior"):
             product = greatest(self.statements[0]) * greatest(self.statements[-1])
         return product.xreplace({symbol: self.parameters[symbol.name] for symbol in product.free_symbols})

@@ -20,6 +20,7 @@ import mpmath
 from sympy.core.parameters import global_parameters
 
 from symlr.errors import UndecidedError
+from symlr.precise.context import precision
 
 _REPEAT = 0.25  # seconds between interruptions, in case a bare `except` swallowed one
 _MOMENT = 0.001  # seconds for the working thread to move on from a place where it must not be interrupted
@@ -137,3 +138,13 @@ def time_limit(seconds: float, task: str) -> Iterator[None]:
         raise UndecidedError(
             f"The time limit of {seconds:g} s ran out while {task}. Raise time_limit, or give the parameters values."
         ) from None
+
+
+@contextmanager
+def working(seconds: float, task: str) -> Iterator[None]:
+    """Do one step of symbolic work: within the time limit, at mpmath's working precision, in turn with other threads.
+
+    `task` completes the message "The time limit ran out while ...".
+    """
+    with time_limit(seconds, task), precision():
+        yield
