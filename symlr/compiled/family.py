@@ -8,11 +8,10 @@ import numpy as np
 import sympy as sp
 
 from symlr.compiled.channel import reachable_outputs
-from symlr.compiled.closed_moments import of_exponential_family, of_location_family
-from symlr.compiled.domain import Domain
 from symlr.compiled.expectation import ACCURACY, Expectation, Functions, moments
 from symlr.compiled.formula import constant
-from symlr.compiled.likelihood import AtomCase, Case, Likelihood
+from symlr.compiled.information import of_exponential_family, of_location_family
+from symlr.compiled.likelihood import AtomCase, Case, Domain, Likelihood
 from symlr.compiled.score.function import OutputFunction
 from symlr.compiled.stable.function import Stable
 from symlr.compiled.statistic import clipped

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import sympy as sp
 
-from symlr.compiled.domain import Domain
 from symlr.compiled.family import ChannelFamily
+from symlr.compiled.likelihood import Domain
 from symlr.compiled.stable.function import Logarithm
 from symlr.compiled.stable.steps import Steps
 from symlr.precise.evaluate import Scope

@@ -12,10 +12,10 @@ from symlr.compiled.export.panels import interpolant
 from symlr.compiled.export.parameters import Case, ParameterTrial
 from symlr.compiled.export.program import Instruction, Nested, Program, Return, Routine
 from symlr.compiled.formula import constant
-from symlr.compiled.lattice import CANCELLATION
 from symlr.compiled.score.function import typical_outputs
 from symlr.compiled.score.parts import CompiledCell
 from symlr.compiled.score.trust import EMPTY, trusted_range
+from symlr.compiled.support import CANCELLATION
 from symlr.errors import InputError, UndecidedError
 from symlr.language.symbols import y
 from symlr.precise.context import mp

@@ -7,10 +7,10 @@ import numpy as np
 import sympy as sp
 from numpy.typing import DTypeLike
 
-from symlr.compiled.formula import ArrayFormula, Exact
+from symlr.compiled.formula import ArrayFormula, Exact, constant
 from symlr.compiled.sampling.noises import Noise, Requirements, draw_named, is_drawn_by_parts
-from symlr.compiled.sampling.snapping import Snapped, cancelling_terms
 from symlr.compiled.sampling.tables import Tabulator, TypedDraws
+from symlr.compiled.support import StepFinder
 from symlr.errors import InputError
 from symlr.language.channel import Statement
 from symlr.language.laws import Distribution
@@ -164,3 +164,35 @@ def float32_is_safe(sampler: Sampler, score: ArrayFunction, information: float) 
         return False
     # A draw within rounding of a jump lands on its other side now and then, which is harmless.
     return bool(np.sort(gaps)[-3] < 1e-3 * np.sqrt(information))
+
+
+_ROUNDING = 8  # units in the last place of the terms that cancel
+
+
+def cancelling_terms(formula: sp.Expr, noises: Sequence[sp.Symbol]) -> list[sp.Expr]:
+    """Return the terms of each sum in which noise occurs more than once."""
+    sums = (total for total in formula.atoms(sp.Add) if sum(term.has(*noises) for term in total.args) > 1)
+    return [term for total in sp.ordered(sums) for term in total.args]
+
+
+class Snapped:
+    """A formula whose values go to the nearest atom if they are within the rounding of these terms of it."""
+
+    def __init__(
+        self, formula: sp.Expr, terms: Sequence[sp.Expr], variables: list[sp.Symbol], cases: Cases, scope: Scope
+    ) -> None:
+        size = sp.Add(*(sp.Abs(term, evaluate=False) for term in terms))
+        self._formula = ArrayFormula([formula, size], variables, scope)
+        self._atoms = [constant(atom.value, scope) for atom in cases.atoms]
+        self._lattices = [StepFinder(lattice, scope) for lattice in cases.lattices]
+
+    def __call__(self, *arrays: Array) -> Array:
+        """Return the outputs."""
+        values, size = self._formula(*arrays)
+        slack = size * (_ROUNDING * np.finfo(values.dtype).eps)
+        steps = [lattice.nearest(values)[1] for lattice in self._lattices]
+        atoms: list[Array | float] = [*steps, *self._atoms]
+        with np.errstate(invalid="ignore"):
+            for atom in atoms:
+                values = np.where(np.abs(values - atom) <= slack, atom, values)
+        return values

@@ -9,8 +9,8 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from symlr.compiled.formula import Exact, constant
-from symlr.compiled.lattice import CANCELLATION, is_rounded
 from symlr.compiled.score.parts import CompiledCell, LatticeValues
+from symlr.compiled.support import CANCELLATION, is_rounded
 from symlr.errors import InputError, UndecidedError, warn
 from symlr.language.symbols import y
 from symlr.precise.context import precision

@@ -8,9 +8,9 @@ import sympy as sp
 from numpy.typing import DTypeLike
 
 from symlr.compiled.formula import ArrayFormula, Exact, NotVectorisableError
-from symlr.compiled.lattice import StepFinder
 from symlr.compiled.score.table import Axis, Interpolant
 from symlr.compiled.score.trust import EMPTY, Reference, probes, trusted_range
+from symlr.compiled.support import StepFinder
 from symlr.language.symbols import y
 from symlr.precise.context import mp, precision
 from symlr.precise.evaluate import PreciseFunction, Scope
