@@ -35,11 +35,11 @@ class Accumulated:
         self._terms, self._hints, self._discrete = terms, hints, discrete
         self._reach = int(max((abs(centre) + 3 * width for centre, width in terms.scope.steps), default=1)) + 2
 
-    def __call__(self, lo: Array, hi: Array, *others: Array) -> tuple[Array, Array]:
-        """Return the factor and the exponent. `others` are the terms' arguments after the first."""
+    def __call__(self, lo: Array, hi: Array, *others: Array) -> tuple[Array, Array, Array]:
+        """Return the factor, the exponent and the cancellation. `others` are the terms' arguments after the first."""
         shape = np.broadcast_shapes(*(array.shape for array in (lo, hi, *others)))
         lo, hi, *rest = (np.broadcast_to(array, shape).astype(float).ravel() for array in (lo, hi, *others))
-        result = np.full((2, lo.size), np.nan)
+        result = np.full((3, lo.size), np.nan)
         if self._discrete and np.isinf([lo, hi]).all():
             for reach in (self._reach, 3 * self._reach):
                 left = np.flatnonzero(np.isnan(result[0]))
@@ -48,20 +48,22 @@ class Accumulated:
         for start in range(0, left.size, BATCH):
             batch = left[start : start + BATCH]
             result[:, batch] = self._adaptively(lo[batch], hi[batch], [array[batch] for array in rest])
-        return result[0].reshape(shape), result[1].reshape(shape)
+        return result[0].reshape(shape), result[1].reshape(shape), result[2].reshape(shape)
 
-    def _over_few(self, reach: int, others: list[Array]) -> tuple[Array, Array]:
+    def _over_few(self, reach: int, others: list[Array]) -> tuple[Array, Array, Array]:
         """Add the copies of a period near zero, which mostly suffice. It is nan where the outermost still count."""
         total, top, outermost = np.zeros(1), np.full(1, np.finfo(float).min), np.full(1, -np.inf)
+        size = np.zeros(1)
         for n in range(-reach, reach + 1):
             factor, exponent = self._terms(np.array(float(n)), *others)
             former, top = top, np.maximum(top, exponent)
-            total = total * np.exp(former - top) + factor * np.exp(exponent - top)
+            shrink, term = np.exp(former - top), factor * np.exp(exponent - top)
+            total, size = total * shrink + term, size * shrink + np.abs(term)
             if abs(n) >= reach - 1:
                 outermost = np.maximum(outermost, exponent + np.log(np.abs(factor)))
-        return np.where(outermost < top + np.log(np.abs(total)) - _NEGLIGIBLE, total, np.nan), top
+        return np.where(outermost < top + np.log(np.abs(total)) - _NEGLIGIBLE, total, np.nan), top, size / np.abs(total)
 
-    def _adaptively(self, lo: Array, hi: Array, others: list[Array]) -> tuple[Array, Array]:
+    def _adaptively(self, lo: Array, hi: Array, others: list[Array]) -> tuple[Array, Array, Array]:
         def weight(x: Array, which: Array) -> tuple[Array, Array]:
             factor, exponent, _ = np.broadcast_arrays(*self._terms(x, *(array[which] for array in others)), x)
             return exponent + np.log(np.abs(factor)), np.sign(factor)
@@ -72,4 +74,4 @@ class Accumulated:
         log_unit, (total,), (size,), (error,) = integrate(
             weight, lambda signs, _: signs[None], lo, hi, _TOLERANCE, discrete=self._discrete, hints=hints
         )
-        return np.where(error <= _WORST_ERROR * size, sense * total, np.nan), log_unit
+        return np.where(error <= _WORST_ERROR * size, sense * total, np.nan), log_unit, size / np.abs(total)

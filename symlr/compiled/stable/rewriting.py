@@ -200,7 +200,9 @@ class Rewriter:
         rewriter = Rewriter(Steps([x, *others], self.steps.scope))
         terms = rewriter.steps.finish(rewriter.scaled(summand))
         total = Accumulated(terms, landmarks([summand], x, others, self.steps.scope), isinstance(e, sp.Sum))
-        return Exponential(*self.steps.call_for(2, total, lo, hi, *others))
+        factor, exponent, cancellation = self.steps.call_for(3, total, lo, hi, *others)
+        self.cancellations.append(cancellation)
+        return Exponential(factor, exponent)
 
 
 def _scaled_constant(e: sp.Expr) -> Exponential:
