@@ -107,13 +107,14 @@ class Proximal:
         cell = np.searchsorted(self._omegas[1:-1], omega)
         lo, hi = table.scores[cell], table.scores[cell + 1]
         start = self._guess(omega, cell, lo, hi)
-        found = bracketed_newton(self._omega_of, omega, lo, hi, start, atol=_CELL_TOLERANCE * (hi - lo))
+        at_kink = table.holds_kink[cell]  # such a cell is as narrow as rounding, so any point of it will do
+        tolerance = np.where(at_kink, 1.0, _CELL_TOLERANCE) * (hi - lo)
+        found = bracketed_newton(self._omega_of, omega, lo, hi, start, atol=tolerance)
         _, omega_slope, h, slope, curvature = found.evaluated
         dh_domega = 1 / omega_slope
         stiffness = curvature * dh_domega
         if table.kinks.size:
-            held = table.holds_kink[cell]
-            dh_domega[held], stiffness[held] = 0, 1 / v
+            dh_domega[at_kink], stiffness[at_kink] = 0, 1 / v
         # Of the two formulas for the force, −ℓ' and (h − ω)/v, this weighs each where it keeps its digits.
         return found.points, stiffness * (h - omega) - dh_domega * slope, stiffness
 
