@@ -13,7 +13,7 @@ import sympy as sp
 from symlr.language.laws import Distribution
 from symlr.language.symbols import w, z
 from symlr.symbolic.algebra.implicit import Integral, Sum, is_closed, replace_free
-from symlr.symbolic.algebra.tidy import factored, reduced, size, tidy
+from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced, size, tidy
 from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.closed.integrals import definite, is_hopeless
 from symlr.symbolic.closed.series import hypergeometric_sum
@@ -99,10 +99,21 @@ def _integral(piece: Piece, x: sp.Symbol, probe: Probe) -> sp.Expr | None:
 
 def _is_promising(f: sp.Expr, x: sp.Symbol) -> bool:
     """Whether sympy has enough of a chance to be worth a second process. It has none with a sum below the line."""
-    if size(f) > 40 or not is_closed(f) or is_hopeless(f, x):
+    if size(f) > 40 or not is_closed(f) or is_hopeless(f, x) or _is_incomplete_bessel(f, x):
         return False
     below = [p.base for p in factored(f).atoms(sp.Pow) if p.exp.is_negative and p.base.is_Add and p.base.has(x)]
     return not below or (f.is_rational_function(x) and all(sp.degree(base, x) <= 2 for base in below))
+
+
+def _is_incomplete_bessel(f: sp.Expr, x: sp.Symbol) -> bool:
+    """Whether f holds a fractional power of x times exp(a x + b/x), as a censored inverse Gaussian law does.
+
+    Over the whole half line symlr's own rule closes that. Over a part of it sympy has no rule, and uses up its time.
+    """
+    if not any(power.base == x and not power.exp.is_Integer for power in f.atoms(sp.Pow)):
+        return False
+    exponent = multiply_out(sp.Add(*(part.args[0] for part in f.atoms(sp.exp))))
+    return {1, -1} <= {term.as_coeff_exponent(x)[1] for term in sp.Add.make_args(exponent)}
 
 
 class _Summation(NamedTuple):
