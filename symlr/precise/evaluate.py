@@ -30,7 +30,7 @@ from symlr.precise.operations import (
     log1p,
     real_part,
 )
-from symlr.precise.peaks import guessed_peaks
+from symlr.precise.scope import guessed_peaks
 from symlr.precise.quadrature import Peak, integrate
 from symlr.precise.roots import solve_monotone
 from symlr.precise.series import add_up
