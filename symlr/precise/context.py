@@ -1,4 +1,11 @@
-"""symlr's own mpmath context, so that it never touches the precision the user has set."""
+"""symlr's own mpmath context `mp`, so that it never touches the precision that the user has set.
+
+>>> with precision(30):
+...     print(mp.pi)
+3.14159265358979323846264338328
+
+There is one context for all threads, so they take turns: a turn is one `with precision()` block.
+"""
 
 import os
 import sys
@@ -50,11 +57,13 @@ def _wait_to_fork() -> None:
 
 
 def _resume_in_parent() -> None:
+    """Give back the turn that was taken for the fork."""
     with suppress(RuntimeError):  # the turn never came
         _LOCK.release()
 
 
 def _resume_in_child() -> None:
+    """Start afresh, since the threads that held locks in the parent do not exist here."""
     global _LOCK
     _LOCK, mp.dps = threading.RLock(), DIGITS
     if sys.version_info < (3, 12):
@@ -65,9 +74,10 @@ def _unlock_cached_properties() -> None:
     """In Python 3.11 each has one lock for all instances, which a thread that the child lacks may be holding."""
     modules = [module for name, module in sys.modules.copy().items() if name.startswith("symlr.")]
     classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
-    for member in (member for kind in classes for member in vars(kind).values()):
-        if isinstance(member, cached_property):
-            vars(member)["lock"] = threading.RLock()
+    for kind in classes:
+        for member in vars(kind).values():
+            if isinstance(member, cached_property):
+                vars(member)["lock"] = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -75,16 +85,26 @@ if hasattr(os, "register_at_fork"):
 
 
 def magnitude(value: Real) -> float:
-    """Return about log2 of the absolute value; minus infinity for zero and for what is not finite."""
+    """Return about log2 |value|, at no cost; minus infinity for zero and for what is not finite.
+
+    >>> magnitude(mp.mpf(1000)), magnitude(mp.mpf(0.001))
+    (10, -9)
+    """
     _, mantissa, exponent, bits = value._mpf_
     return exponent + bits if mantissa else -float("inf")
 
 
 def between(lo: Real, hi: Real, fraction: float = 0.4142135623) -> Real:
-    """Return an unremarkable point of the interval, whose ends may be infinite."""
+    """Return a point inside an interval, whose ends may be infinite. It rises with `fraction`, from 0 to 1.
+
+    The default, √2 - 1, avoids the middle and round numbers, where a formula is apt to be 0/0 or to vanish by symmetry.
+    """
     if mp.isfinite(lo) and mp.isfinite(hi):
         return lo + (hi - lo) * fraction
     odds = mp.mpf(fraction) / (1 - fraction)
+    # Beside a large end, a step of 1 would be lost in rounding.
     if mp.isfinite(lo):
         return lo + odds * max(1, abs(lo) / 1000)
-    return hi - max(1, abs(hi) / 1000) / odds if mp.isfinite(hi) else odds - 1 / odds
+    if mp.isfinite(hi):
+        return hi - max(1, abs(hi) / 1000) / odds
+    return odds - 1 / odds

@@ -1,90 +1,75 @@
 """Evaluate sympy expressions in mpmath, many times over, raising the precision where terms cancel.
 
-``evalf`` is too slow inside a quadrature, and ``lambdify`` neither notices cancellation nor knows implicit roots.
+>>> y = sp.Symbol("y")
+>>> f = PreciseFunction([(sp.exp(y) - 1 - y) / y**2], [y])
+>>> mp.nstr(f(mp.mpf(1e-30))[0], 20)
+'0.5'
+
+``evalf`` is too slow inside a quadrature, and ``lambdify`` neither notices cancellation nor knows implicit roots. So an
+expression is compiled once into *nodes*, one small function for each distinct subexpression. A call runs them, counts
+the bits that they lose (`rounding`), and runs them again with more if too few are left. Above, the numerator cancels
+200 bits.
 """
 
 import operator
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import sympy as sp
 from mpmath.libmp import NoConvergence, dps_to_prec
 
 from symlr.errors import UndecidedError
 from symlr.language.large import LargeNumber
-from symlr.precise.context import DIGITS, NoConvergenceError, Real, between, magnitude, mp
+from symlr.precise import nested
+from symlr.precise.caching import once_per_outer_point, once_per_point, once_per_precision
+from symlr.precise.context import DIGITS, Real, magnitude, mp
 from symlr.precise.doubles import Doubles, LogScaled
 from symlr.precise.nodes import BOUND, MarginalNode, RootNode, RootSumNode
-from symlr.precise.operations import (
-    CONSTANTS,
-    GUARD,
-    MAX_EXTRA,
-    PLAIN,
-    SENSITIVE,
-    Evaluation,
-    cancelled,
-    equal,
-    levels_off,
-    log1p,
-    real_part,
-)
-from symlr.precise.scope import guessed_peaks
-from symlr.precise.quadrature import Peak, integrate
-from symlr.precise.roots import solve_monotone
-from symlr.precise.series import add_up
-from symlr.precise.tails import FAR, in_tails, levelling
-from symlr.precise.turning import Stretches, over_preimages
+from symlr.precise.operations import CONSTANTS, PLAIN, SENSITIVE, log1p, real_part
+from symlr.precise.quadrature import Peak
+from symlr.precise.rounding import GUARD, MAX_EXTRA, NOISY_BITS, Evaluation, Node, cancelled, equal, variable_key
+from symlr.precise.scope import Scope
+from symlr.precise.tails import FAR, in_tails, levelling, splitter
+from symlr.precise.turning import Stretches
 
-_MAX_EXTRA_NESTED = 300  # the same around an integral or a slow sum, whose cost grows fast with precision
-_LIGHT_TAILS = (sp.exp, sp.erf, sp.erfc, sp.cosh, sp.tanh, sp.gamma, sp.factorial)
-
-
-@dataclass(frozen=True, eq=False)
-class Scope:
-    """The parameters' values, and where nested integrals and sums have their mass."""
-
-    values: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
-    peaks: Sequence[Peak] = ()
-    steps: Sequence[Peak] = ()
-    costly: dict[Any, "Known"] = field(default_factory=dict)  # constant sums and integrals met so far
-
-    @classmethod
-    def guessed(cls, expression: sp.Expr) -> "Scope":
-        """Return the scope that an expression with no parameters suggests by itself."""
-        peaks, steps = guessed_peaks(expression)
-        return cls(peaks=peaks, steps=steps)
-
-
-Node = Callable[[Evaluation], Real]
-Known = dict[int, tuple[Real, float]]  # a constant and the bits that it lost, by precision
+# The most bits that are added around an integral or a slow sum, whose cost grows fast with precision.
+_MAX_EXTRA_NESTED = 300
+_LIGHT_TAILS = (sp.exp, sp.erf, sp.erfc, sp.cosh, sp.tanh, sp.gamma, sp.factorial)  # a sum of these ends soon
+_MARGIN = 24  # bits added beyond those that were lost, since the count is rough
+_TOO_FEW_LEFT = 12  # bits; with fewer left than this, the true loss may be far greater than the count
+_WORD = 64  # precisions rise in whole multiples of this, so that remembered constants serve again
 
 
 class PreciseFunction:
-    """Expressions as a function of `variables`. What is undefined or complex comes back as nan."""
+    """Expressions as a function of `variables`. What is undefined or complex comes back as nan.
+
+    Parameters
+    ----------
+    scope
+        The parameters' values, and where sums and integrals have their mass.
+    is_body
+        Whether the first variable runs while the others stand still, as under an integral sign.
+    max_extra
+        The most bits that are added where terms cancel.
+    """
 
     def __init__(
         self,
         expressions: Sequence[sp.Basic],
         variables: Sequence[sp.Symbol] = (),
         scope: Scope | None = None,
-        nested: bool = False,
+        is_body: bool = False,
         max_extra: int = MAX_EXTRA,
     ) -> None:
-        """If `nested`, the first variable runs while the others stand still, so parts without it are remembered.
-
-        `max_extra` bounds the bits that are added where terms cancel.
-        """
-        self._is_nested = nested
-        self._scope = scope or Scope()
-        self._variables = tuple(variables)
-        self._nodes: dict[sp.Basic, Node] = {v: operator.itemgetter(-1 - i) for i, v in enumerate(variables)}
+        expressions = [sp.S(expression) for expression in expressions]
+        self._variables, self._scope, self._is_body = tuple(variables), scope or Scope(), is_body
+        self._max_extra = max_extra  # compiling an integral or a slow sum changes it
+        self._asked_bits = mp.prec  # the precision of the current call, without the extra bits
+        self._nodes: dict[sp.Basic, Node] = {v: operator.itemgetter(variable_key(i)) for i, v in enumerate(variables)}
         self._varying: dict[sp.Basic, bool] = dict.fromkeys(variables, True)
-        self._max_extra, self._asked_bits = max_extra, mp.prec
-        self._sums = [total for e in expressions for total in _needed_sums(sp.S(e)) if self._varies(total)]
+        self._sums = [total for e in expressions for total in _needed_sums(e) if self._varies(total)]
         self._added_together: dict[tuple[sp.Sum, ...], Node] = {}
-        self._outputs = [self._node(sp.S(expression)) for expression in expressions]
+        self._outputs = [self._node(expression) for expression in expressions]
 
     def __call__(self, *point: Real) -> list[Real]:
         """Return the values at the working precision."""
@@ -96,14 +81,14 @@ class PreciseFunction:
                 values, lost = self._once(point)
                 if lost <= extra or extra >= self._max_extra:
                     return values
-                # After a total cancellation the true loss is unknown.
-                wanted = lost + 24 if lost < bits + extra - 12 else 4 * extra + bits
-                extra = min(self._max_extra, 64 * int(min(wanted, MAX_EXTRA) // 64 + 1))
+                extra = min(self._max_extra, _next_extra(bits, extra, lost))
         finally:
             mp.prec = bits
 
     def _once(self, point: Sequence[Real]) -> tuple[list[Real], float]:
-        run, values = Evaluation({-1 - i: value for i, value in enumerate(point)}), []
+        """Return the values at the current precision, and the bits that they lost."""
+        run = Evaluation({variable_key(i): value for i, value in enumerate(point)})
+        values = []
         for output in self._outputs:
             try:
                 values.append(output(run))
@@ -111,41 +96,36 @@ class PreciseFunction:
                 values.append(mp.nan)
         return values, run.lost
 
-    def _node(self, expression: sp.Basic) -> Node:
-        if expression not in self._nodes:
-            compute = self._compile(expression)
-            if self._varies(expression):
-                if self._is_nested and self._variables[0] not in expression.free_symbols:
-                    compute = _per_outer_point(compute, len(self._variables))
-                self._nodes[expression] = _per_run(compute, len(self._nodes))
-            else:
-                self._nodes[expression] = _per_precision(compute, self._known(expression))
-        return self._nodes[expression]
-
-    def _known(self, constant: sp.Basic) -> Known:
-        if not isinstance(constant, sp.Sum | sp.Integral):
-            return {}
-        scope = self._scope
-        values = frozenset(scope.values.items()) if constant.free_symbols else None
-        return scope.costly.setdefault((constant, values, tuple(scope.peaks), tuple(scope.steps)), {})
+    def _node(self, e: sp.Basic) -> Node:
+        """Return the node of a subexpression, which is compiled once and computed no more often than it changes."""
+        if e in self._nodes:
+            return self._nodes[e]
+        node = self._compile(e)
+        if isinstance(e, sp.Add | sp.Sum | sp.Integral) and e.has(MarginalNode):
+            node = self._or_in_doubles(e, node)
+        if self._varies(e):
+            if self._is_body and self._variables[0] not in e.free_symbols:
+                node = once_per_outer_point(node, len(self._variables))
+            node = once_per_point(node, key=len(self._nodes))
+        elif isinstance(e, sp.Sum | sp.Integral):
+            node = once_per_precision(node, self._scope.known(e))
+        else:
+            node = once_per_precision(node, {})
+        self._nodes[e] = node
+        return node
 
     def _varies(self, e: sp.Basic) -> bool:
+        """Whether e depends on a variable. The same symbol as the index of a sum, say, does not count."""
         if e not in self._varying:
             binds = isinstance(e, sp.Sum | sp.Integral | RootNode | RootSumNode)
             self._varying[e] = any(map(self._varies, e.free_symbols if binds else e.args))
         return self._varying[e]
 
-    def _compile(self, e: sp.Basic) -> Node:
-        node = self._in_mpmath(e)
-        # Terms that cancel are added in doubles too, where the rounding of their integrals is known.
-        return (
-            self._or_in_doubles(e, node)
-            if isinstance(e, sp.Add | sp.Sum | sp.Integral) and e.has(MarginalNode)
-            else node
-        )
-
     def _or_in_doubles(self, e: sp.Expr, precise: Node) -> Node:
-        """Return a node that turns to mpmath only where more digits are asked for than the working precision has."""
+        """Return a node that uses doubles, unless more digits are asked for than the working precision has.
+
+        A sum of such integrals is taken there as a whole, since their rounding is known there.
+        """
         variables = {v: self._nodes[v] for v in self._variables if v in e.free_symbols}
 
         @lru_cache(maxsize=1)  # a cancellation elsewhere asks for the same point again
@@ -159,11 +139,12 @@ class PreciseFunction:
 
         return node
 
-    def _in_mpmath(self, e: sp.Basic) -> Node:
+    def _compile(self, e: sp.Basic) -> Node:
+        """Return a node for e, by its kind."""
         if e.is_Rational:
             return lambda run: mp.mpf(e.p) / e.q
         if e.is_Float:
-            return lambda run: mp.mpf(e._mpf_)
+            return lambda run: mp.mpf(e)
         if e.is_Symbol:
             if e not in self._scope.values:
                 raise KeyError(f"{e} has no value")
@@ -173,14 +154,13 @@ class PreciseFunction:
         if e in CONSTANTS:
             return lambda run: CONSTANTS[e]()
         if e.is_Add:
-            return self._by_tail(e, self._add(e))
+            return self._add_by_tail(e)
         if e.is_Mul:
             return _product([self._node(factor) for factor in e.args])
         if e.is_Pow:
             return self._power(e)
         if isinstance(e, sp.Piecewise):
-            cases = [(self._node(value), self._node(condition)) for value, condition in e.args]
-            return lambda run: next((value(run) for value, holds in cases if holds(run)), mp.nan)
+            return _first_case([(self._node(value), self._node(condition)) for value, condition in e.args])
         if isinstance(e, sp.Eq | sp.Ne):
             # A point is known only to the precision asked for, however far cancellation has raised the working one.
             left, right = map(self._node, e.args)
@@ -192,36 +172,44 @@ class PreciseFunction:
         if isinstance(e, RootNode):
             return self._root(e)
         if isinstance(e, RootSumNode):
-            return self._over_preimages(e)
+            return self._sum_over_roots(e)
+        return self._function(e)
+
+    def _function(self, e: sp.Basic) -> Node:
+        """Return the node of a named function, a comparison or a logical operation."""
         if isinstance(e, sp.log) and e.args[0].is_Add and 1 in e.args[0].args:
             small = self._node(e.args[0] - 1)
-            return lambda run: log1p(small(run), run)
+            return lambda run: log1p(run, small(run))
         if isinstance(e, sp.hyper):
-            upper, lower, argument = [list(map(self._node, group)) for group in (e.ap, e.bq, [e.argument])]
-            return lambda run: real_part(mp.hyper([a(run) for a in upper], [b(run) for b in lower], argument[0](run)))
+            upper, lower, x = list(map(self._node, e.ap)), list(map(self._node, e.bq)), self._node(e.argument)
+            return lambda run: real_part(mp.hyper([a(run) for a in upper], [b(run) for b in lower], x(run)))
         if isinstance(e, sp.Subs | sp.Derivative):
             function = e.atoms(sp.Derivative).pop().expr.func
             raise UndecidedError(f"symlr has no formula for the derivative of {function} that this channel needs.")
         name = type(e).__name__
         arguments = [self._node(argument) for argument in e.args]
         if name in SENSITIVE:
-            sensitive, (first, *others) = SENSITIVE[name], arguments
-            return lambda run: sensitive(run, first(run), *(other(run) for other in others))
-        function = PLAIN.get(name) or (getattr(mp, name, None) if isinstance(e, sp.Function) else None)
-        if function is None:
+            sensitive = SENSITIVE[name]
+            return lambda run: sensitive(run, *[argument(run) for argument in arguments])
+        plain = PLAIN.get(name)
+        if plain is None and isinstance(e, sp.Function):
+            plain = getattr(mp, name, None)  # one that only a closed form brings in, under mpmath's own name
+        if plain is None:
             raise UndecidedError(f"symlr cannot evaluate {name} numerically.")
-        return lambda run: real_part(function(*[argument(run) for argument in arguments]))
+        return lambda run: real_part(plain(*[argument(run) for argument in arguments]))
 
-    def _by_tail(self, e: sp.Add, plain: Node) -> Node:
-        """Return a node that turns to another form of the sum where an erf or a tanh in it has levelled off."""
-        if not any(levelling(term) for term in e.args if not levels_off(term.as_coeff_Mul()[1])):
-            return plain
+    def _add_by_tail(self, e: sp.Add) -> Node:
+        """Return the node of a sum of terms. One with products of erf or tanh has a form for each tail: see `tails`."""
+        as_written = self._add(e)
+        not_split = [term for term in e.args if not splitter(term.as_coeff_Mul()[1])]
+        if not any(map(levelling, not_split)):
+            return as_written
         functions = list(levelling(e))
         arguments = [(self._node(function.args[0]), FAR[type(function)]) for function in functions]
-        forms = {(0,) * len(functions): plain}
+        forms = {(0,) * len(functions): as_written}  # by the side on which each function has levelled off
 
         def by_tail(run: Evaluation) -> Real:
-            sides = tuple((argument(run) > far) - (argument(run) < -far) for argument, far in arguments)
+            sides = tuple(_side(argument(run), far) for argument, far in arguments)
             if sides not in forms:
                 form = in_tails(e, dict(zip(functions, sides, strict=True)))
                 forms[sides] = self._add(form) if form.is_Add else self._node(form)
@@ -230,33 +218,37 @@ class PreciseFunction:
         return by_tail
 
     def _add(self, e: sp.Add) -> Node:
-        # erf and tanh are split into the ±1 they tend to and a small rest, so that 1 + erf(-40) keeps its digits.
-        plain, saturating = [], []
+        """Return the node of a sum of terms, in which the levels of erf and tanh are added apart from the rests."""
+        splits, others = [], []
         for term in e.args:
-            number, rest = term.as_coeff_Mul()
-            if found := levels_off(rest):
-                saturating.append((self._node(number), found[0], self._node(found[1])))
+            coefficient, function = term.as_coeff_Mul()
+            if found := splitter(function):
+                split, argument = found
+                splits.append((self._node(coefficient), split, self._node(argument)))
             else:
-                plain.append((term.is_Rational, self._node(term)))
-        constants = [node for is_constant, node in plain if is_constant and saturating]
-        others = [node for is_constant, node in plain if not (is_constant and saturating)]
+                others.append(term)
+        # A rational number goes with the levels, which it may cancel, as in 1 + erf(-40).
+        numbers = [self._node(term) for term in others if splits and term.is_Rational]
+        ordinary = [self._node(term) for term in others if not (splits and term.is_Rational)]
 
         def add(run: Evaluation) -> Real:
-            terms = [node(run) for node in others]
-            if saturating:
-                levels = [node(run) for node in constants]
-                for number, split, argument in saturating:
+            terms = [node(run) for node in ordinary]
+            if splits:
+                levels = [node(run) for node in numbers]
+                for coefficient, split, argument in splits:
                     level, rest = split(argument(run))
-                    levels.append(number(run) * level)
-                    terms.append(number(run) * rest)
+                    levels.append(coefficient(run) * level)
+                    terms.append(coefficient(run) * rest)
                 level = mp.fsum(levels)
-                if magnitude(level) > max(map(magnitude, levels)) - mp.prec + 8:
+                # The levels are rational, so a total that is lost in their rounding is exactly zero.
+                if magnitude(level) > max(map(magnitude, levels)) - mp.prec + NOISY_BITS:
                     terms.append(level)
             return cancelled(mp.fsum(terms), max(map(magnitude, terms)), run)
 
         return add
 
     def _power(self, e: sp.Pow) -> Node:
+        """Return the node of a power. Whole powers of square roots are much quicker than exp(b log a)."""
         base, exponent = self._node(e.base), self._node(e.exp)
         if e.exp.is_Integer:
             whole = int(e.exp)
@@ -279,159 +271,98 @@ class PreciseFunction:
 
         return power
 
-    def _nested(self, expressions: Sequence[sp.Expr], bound: sp.Symbol) -> tuple["PreciseFunction", list[Node]]:
-        """Return a function of `bound` and of the outer variables that it needs, with those variables' nodes."""
+    def _body(self, expressions: Sequence[sp.Expr], bound: sp.Symbol) -> nested.Body:
+        """Compile what stands under a sum, an integral or a root."""
         outer = [v for v in self._variables if v != bound and any(v in e.free_symbols for e in expressions)]
-        return PreciseFunction(expressions, [bound, *outer], self._scope, nested=True), [self._nodes[v] for v in outer]
+        function = PreciseFunction(expressions, [bound, *outer], self._scope, is_body=True)
+        return nested.Body(function, [self._nodes[v] for v in outer])
 
     def _sum(self, e: sp.Sum) -> Node:
-        """Sums over one range are added in one pass, since those above and below a line share most of their terms."""
-        group = tuple(dict.fromkeys(s for s in self._sums if s.limits == e.limits)) if e in self._sums else (e,)
+        """Sums over one range are added in one pass, since a numerator and a denominator share most of their work."""
+        group: tuple[sp.Sum, ...] = (e,)
+        if e in self._sums:
+            group = tuple(dict.fromkeys(total for total in self._sums if total.limits == e.limits))
         if group not in self._added_together:
-            self._added_together[group] = _per_run(self._totals(group), group)
+            index, first, last = e.limits[-1]
+            terms = self._body([_inside_last_limit(total) for total in group], index)
+            totals = nested.sums(terms, self._node(first), self._node(last), self._scope.steps)
+            self._added_together[group] = once_per_point(totals, key=group)
+            if not all(_ends_soon(total.function, index) for total in group):
+                self._max_extra = _MAX_EXTRA_NESTED
         totals, place = self._added_together[group], group.index(e)
         return lambda run: totals(run)[place]
 
-    def _totals(self, sums: Sequence[sp.Sum]) -> Node:
-        *inside, (bound, lo, hi) = sums[0].limits
-        inner, outer = self._nested([e.func(e.function, *inside) if inside else e.function for e in sums], bound)
-        start, stop = self._node(lo), self._node(hi)
-        if not all(any(part.has(bound) for part in e.function.atoms(*_LIGHT_TAILS)) for e in sums):
-            self._max_extra = _MAX_EXTRA_NESTED
-
-        def totals(run: Evaluation) -> list[Real]:
-            a, b, rest = start(run), stop(run), [node(run) for node in outer]
-            found = zip(*add_up(lambda n: inner(n, *rest), a, b, self._scope.steps), strict=True)
-            return [cancelled(total, magnitude(size) + 24, run, floor=24) for total, size in found]
-
-        return totals
-
     def _integral(self, e: sp.Integral) -> Node:
-        *inside, (bound, lo, hi) = e.limits
-        inner, outer = self._nested([e.func(e.function, *inside) if inside else e.function], bound)
-        start, stop, self._max_extra = self._node(lo), self._node(hi), _MAX_EXTRA_NESTED
-
-        def integral(run: Evaluation) -> Real:
-            a, b, rest = start(run), stop(run), [node(run) for node in outer]
-            if a == b:
-                return mp.zero
-            digits = max(15, mp.dps - 12)
-            try:
-                total = integrate(lambda t: inner(t, *rest), min(a, b), max(a, b), self._scope.peaks, digits)[0]
-            except NoConvergenceError:
-                return mp.nan
-            return total if a < b else -total
-
-        return integral
+        variable, lo, hi = e.limits[-1]
+        integrand = self._body([_inside_last_limit(e)], variable)
+        node = nested.integral(integrand, self._node(lo), self._node(hi), self._scope.peaks)
+        self._max_extra = _MAX_EXTRA_NESTED
+        return node
 
     def _root(self, e: RootNode) -> Node:
-        (bound,), h = e.args[0].args
-        inner, outer = self._nested([h, h.diff(bound)], bound)
-        target, start, stop = map(self._node, e.args[1:])
-        latest: list[Real] = [None, None]  # the last root, as a first guess, and the direction
+        (u,), h = e.args[0].args
+        target, lo, hi = map(self._node, e.args[1:])
+        return nested.root(self._body([h, h.diff(u)], u), target, lo, hi)
 
-        def root(run: Evaluation) -> Real:
-            value, lo, hi, rest = target(run), start(run), stop(run), [node(run) for node in outer]
-            if latest[1] is None or rest:
-                latest[1] = inner(between(lo, hi, 0.3), *rest)[0] < inner(between(lo, hi, 0.7), *rest)[0]
-            point, slope = solve_monotone(lambda t: inner(t, *rest), value, lo, hi, latest[1], latest[0])
-            if value and point and mp.isfinite(point):
-                # Next to a turning point the root moves like a square root, and the slope there cancels again.
-                run.lose(2 * (magnitude(value) - magnitude(slope * point)) if slope else mp.prec)
-            latest[0] = point if mp.isfinite(point) and abs(magnitude(point)) < 30 else None
-            return point
-
-        return root
-
-    def _over_preimages(self, e: RootSumNode) -> Node:
-        h, f, value, lo = e.args
-        stretches = stretches_of(h.expr, h.variables[0], lo, self._scope)
-        (term, outer), target = self._nested([f.expr], *f.variables), self._node(value)
+    def _sum_over_roots(self, e: RootSumNode) -> Node:
+        h, term, target, lo = e.args
+        pieces = stretches_of(h.expr, h.variables[0], lo, self._scope)
         peaks = self._scope.peaks or [Peak(mp.zero, mp.one)]
-        peaks = peaks if lo.is_infinite else [Peak(abs(centre), width) for centre, width in peaks]
-        self._max_extra = 2 * _MAX_EXTRA_NESTED
-
-        def total(run: Evaluation) -> Real:
-            level, rest, terms = target(run), [node(run) for node in outer], []
-            try:
-                for point, slope, size in over_preimages(stretches, level, lambda u: term(u, *rest)[0], peaks):
-                    terms.append(size)
-                    run.lose(2 * (magnitude(level) - magnitude(slope * point)) if slope and point else mp.prec)
-            except NoConvergenceError:
-                return mp.nan
-            return cancelled(mp.fsum(terms), max(map(magnitude, terms)) + 24, run, floor=24)
-
-        return total
+        if lo.is_finite:  # h is even, and the negative half of the line has been folded over
+            peaks = [Peak(abs(centre), width) for centre, width in peaks]
+        node = nested.sum_over_roots(self._body([term.expr], *term.variables), pieces, self._node(target), peaks)
+        self._max_extra = 2 * _MAX_EXTRA_NESTED  # a root next to a turning point loses its bits twice
+        return node
 
 
 def stretches_of(h: sp.Expr, u: sp.Symbol, lo: sp.Expr, scope: Scope) -> Stretches:
-    """Return the monotone stretches of h above `lo`. They are shared, since every sum over them needs the same."""
-    values = tuple((s, value) for s, value in scope.values.items() if h.has(s))
-    peak = min(scope.peaks, key=lambda peak: peak.width, default=Peak(mp.zero, mp.one))
-    return _stretches(h.xreplace({u: BOUND}), lo, values, Peak(mp.mpf(float(peak.centre)), mp.mpf(float(peak.width))))
+    """Return the monotone pieces of h(u) above `lo`. They are shared, since every sum over its roots needs the same."""
+    values = tuple((symbol, value) for symbol, value in scope.values.items() if h.has(symbol))
+    narrowest = min(scope.peaks, key=lambda peak: peak.width, default=Peak(mp.zero, mp.one))
+    rounded = Peak(mp.mpf(float(narrowest.centre)), mp.mpf(float(narrowest.width)))  # the same at every precision
+    return _shared_pieces(h.xreplace({u: BOUND}), lo, values, rounded)
 
 
 @lru_cache(maxsize=16)
-def _stretches(h: sp.Expr, lo: sp.Expr, values: tuple[tuple[sp.Symbol, sp.Expr], ...], peak: Peak) -> Stretches:
+def _shared_pieces(h: sp.Expr, lo: sp.Expr, values: tuple[tuple[sp.Symbol, sp.Expr], ...], peak: Peak) -> Stretches:
+    def function(*expressions: sp.Expr) -> PreciseFunction:
+        return PreciseFunction(expressions, [BOUND], Scope(dict(values)))
+
     slope = h.diff(BOUND)
-    rates = [wave.args[0].diff(BOUND) for wave in h.atoms(sp.sin, sp.cos)]
-    f, g, waves = (
-        PreciseFunction(es, [BOUND], Scope(dict(values))) for es in ([h, slope], [slope, slope.diff(BOUND)], rates)
-    )
-    return Stretches(f, g, waves, mp.mpf(float(lo)), peak)
+    frequencies = [sinusoid.args[0].diff(BOUND) for sinusoid in h.atoms(sp.sin, sp.cos)]
+    curvature = slope.diff(BOUND)
+    return Stretches(function(h, slope), function(slope, curvature), function(*frequencies), mp.mpf(float(lo)), peak)
+
+
+def _next_extra(bits: int, extra: int, lost: float) -> int:
+    """Return the extra bits for the next pass, after one with `bits + extra` has lost `lost`."""
+    is_loss_known = lost < bits + extra - _TOO_FEW_LEFT
+    wanted = lost + _MARGIN if is_loss_known else 4 * extra + bits
+    return _WORD * int(min(wanted, MAX_EXTRA) // _WORD + 1)
+
+
+def _side(value: Real, far: float) -> int:
+    """Return +1 above `far`, -1 below `-far`, and 0 in between."""
+    return int(value > far) - int(value < -far)
+
+
+def _inside_last_limit(e: sp.Sum | sp.Integral) -> sp.Expr:
+    """Return what the outermost variable ranges over: for a double integral, the inner one."""
+    inner_limits = e.limits[:-1]
+    return e.func(e.function, *inner_limits) if inner_limits else e.function
+
+
+def _ends_soon(term: sp.Expr, index: sp.Symbol) -> bool:
+    return any(part.has(index) for part in term.atoms(*_LIGHT_TAILS))
 
 
 def _needed_sums(e: sp.Basic) -> list[sp.Sum]:
-    """Return the sums that every evaluation of e goes through. Those that doubles evaluate are left out."""
+    """Return the sums that every evaluation of e goes through: not those in a case, nor those left to doubles."""
     if isinstance(e, sp.Sum):
         return [] if e.has(MarginalNode) else [e]
-    return [total for part in e.args for total in _needed_sums(part)] if e.is_Add or e.is_Mul or e.is_Pow else []
-
-
-def _per_run(compute: Node, key: Hashable) -> Node:
-    def node(run: Evaluation) -> Real:
-        value = run.get(key)
-        if value is None:
-            value = run[key] = compute(run)
-        return value
-
-    return node
-
-
-def _per_precision(compute: Node, known: Known) -> Node:
-    def node(run: Evaluation) -> Real:
-        entry = known.get(mp.prec)
-        if entry is None:
-            own = Evaluation()
-            try:
-                entry = known[mp.prec] = compute(own), own.lost
-            finally:
-                run.lose(own.lost)
-        elif entry[1]:
-            run.lose(entry[1])
-        return entry[0]
-
-    return node
-
-
-def _per_outer_point(compute: Node, count: int) -> Node:
-    known: dict[tuple[object, ...], tuple[Real, float]] = {}
-
-    def node(run: Evaluation) -> Real:
-        key = (mp.prec, *(run[-1 - i]._mpf_ for i in range(1, count)))
-        if key not in known:
-            if len(known) > 8:
-                known.clear()
-            own = Evaluation({-1 - i: run[-1 - i] for i in range(count)})
-            try:
-                known[key] = compute(own), own.lost
-            finally:
-                run.lose(own.lost)
-        value, lost = known[key]
-        run.lose(lost)
-        return value
-
-    return node
+    if e.is_Add or e.is_Mul or e.is_Pow:
+        return [total for part in e.args for total in _needed_sums(part)]
+    return []
 
 
 def _product(factors: Sequence[Node]) -> Node:
@@ -444,3 +375,15 @@ def _product(factors: Sequence[Node]) -> Node:
         return value
 
     return product
+
+
+def _first_case(cases: Sequence[tuple[Node, Node]]) -> Node:
+    """Return the node of a `Piecewise`. Only the case that holds is evaluated."""
+
+    def piecewise(run: Evaluation) -> Real:
+        for value, holds in cases:
+            if holds(run):
+                return value(run)
+        return mp.nan
+
+    return piecewise

@@ -1,74 +1,43 @@
-"""The functions that the evaluator knows, each reporting how many bits its result has lost.
+"""The constants and functions that the evaluator knows, by the name of their class in sympy.
 
-Most are mpmath's, by the names in `language.functions`. The others need a version of their own, and have it here.
+`PLAIN` holds those that keep the digits of their arguments, such as Abs. `SENSITIVE` holds those that can lose some:
+they take the `Evaluation` first, and record the loss in it. For example log(1 + 1e-20) is 1e-20, so it has lost 66
+bits of its argument.
+
+Most come from mpmath, through the table in `language.functions`. A version here is also there to stay quick: a
+quadrature asks for exp(-y²) at y = 10**1000, where mpmath would work for minutes.
 """
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 
 import sympy as sp
 
 from symlr.language.functions import PRIMITIVES
 from symlr.precise.context import Real, magnitude, mp
+from symlr.precise.rounding import MAX_EXTRA, NOISY_BITS, Evaluation, cancelled
 
-GUARD = 40  # bits carried beyond the working precision
-MAX_EXTRA = 1500  # bits added at most; what still cancels then is taken as zero
-_NOISY_BITS = 8  # the last bits of a result, which its own rounding may have spoilt
-_HARMLESS_BITS = 4  # a cancellation of no more than this is not added to other losses
 _ERFC_ASYMPTOTIC = 200  # bits of x past which the first term of erfc's asymptotic series is all that is kept
 _WORD = 64  # bits of x past which mpmath's exp(x) is slow
 _FAR = 10**6  # an argument at which a function of exponential growth or decay shows which of the two it has
 
 
-class Evaluation(dict[Hashable, Real]):
-    """The values of one evaluation by node, and the most bits that any value lost."""
-
-    lost = 0.0
-    _at_one_node = 0.0
-
-    def lose(self, bits: float) -> None:
-        """Record that one node lost this many bits."""
-        if bits > self._at_one_node:
-            self._at_one_node, self.lost = bits, max(bits, self.lost)
-
-    def cancel(self, bits: float) -> None:
-        """Record a cancellation. It adds to what its terms had lost, as in 1/(exp(x) - 1) - 1/x."""
-        if bits > _HARMLESS_BITS:
-            self.lost = max(self.lost, bits + self._at_one_node)
-        self.lose(bits)
-
-
-def cancelled(total: Real, largest: float, run: Evaluation, floor: int = 0) -> Real:
-    """Record the bits by which `total` falls short of its largest term; rounding noise becomes zero."""
-    if largest == -float("inf") or not mp.isfinite(total):
-        return total
-    lost = largest - magnitude(total) if total else mp.prec
-    # The terms have errors of their own, so the noise is more than the last bit or two.
-    is_noise = lost >= mp.prec - _NOISY_BITS - mp.prec // 16
-    run.cancel(mp.prec if is_noise else lost - floor)
-    return mp.zero if is_noise else total
-
-
 def real_part(value: Real) -> Real:
-    """Return a real result as it is, and nan for a complex one."""
-    if isinstance(value, mp.mpc):
-        return value.real if abs(value.imag) <= mp.eps * abs(value.real) else mp.nan
-    return value
+    """Return a result that is real within rounding as a real number, and nan for a complex one."""
+    if not isinstance(value, mp.mpc):
+        return value
+    return value.real if abs(value.imag) <= mp.eps * abs(value.real) else mp.nan
 
 
-def _erfc(value: Real) -> Real:
-    if magnitude(value) < _ERFC_ASYMPTOTIC:
-        return mp.erfc(value)
-    return mp.mpf(2) if value < 0 else _exp(Evaluation(), -(value**2)) / (value * mp.sqrt(mp.pi))
-
-
-def _exp(run: Evaluation, value: Real) -> Real:
+def exp(run: Evaluation, value: Real) -> Real:
+    """Return exp(value), which loses as many bits as `value` has before the point."""
     size = magnitude(value)
     if size > MAX_EXTRA:  # no digit of the result could be had, and a ratio of two such must come out as nan
         return mp.inf if value > 0 else mp.zero
     run.lose(size)
-    if size > _WORD:  # mpmath would raise e to a whole power, with a multiplication for each bit
+    if size > _WORD:
+        # exp(x) = 2**n exp(x - n log 2). mpmath would raise e to a whole power, with a multiplication for each bit.
         with mp.extraprec(int(size)):
             doublings = int(value / mp.ln2)
             value -= doublings * mp.ln2
@@ -76,7 +45,17 @@ def _exp(run: Evaluation, value: Real) -> Real:
     return mp.exp(value)
 
 
+def erfc(value: Real) -> Real:
+    """Return erfc(value); very far out this is exp(-x²)/(x√π) on the right, and 2 on the left."""
+    if magnitude(value) < _ERFC_ASYMPTOTIC:
+        return mp.erfc(value)
+    if value < 0:
+        return mp.mpf(2)
+    return exp(Evaluation(), -(value**2)) / (value * mp.sqrt(mp.pi))
+
+
 def _log(run: Evaluation, value: Real) -> Real:
+    """Return log(value). A small result comes from an argument near 1, whose leading bits it has lost."""
     if value < 0:
         return mp.nan
     result = mp.log(value)
@@ -84,92 +63,79 @@ def _log(run: Evaluation, value: Real) -> Real:
     return result
 
 
-def log1p(value: Real, run: Evaluation) -> Real:
-    """Return log(1 + value)."""
+def log1p(run: Evaluation, value: Real) -> Real:
+    """Return log(1 + value), which loses nothing at a small value, and cancels only next to -1."""
     if value > -0.5:
         return mp.log1p(value)
     return real_part(mp.log(cancelled(1 + value, 1, run)))
 
 
 def _periodic(name: str, run: Evaluation, value: Real) -> Real:
+    """Evaluate sin, tan or their like. Whole periods use up the argument's bits, and so does a zero or a pole."""
     if magnitude(value) > 2 * MAX_EXTRA:
         return mp.nan
     result = getattr(mp, name)(value)
     if magnitude(value) > 0:
         lost = magnitude(value) + abs(magnitude(result))
         run.lose(min(lost, mp.prec))
-        if name in ("sin", "cos") and -magnitude(result) > mp.prec - _NOISY_BITS:
+        is_noise = -magnitude(result) > mp.prec - NOISY_BITS  # as sin(π) is, with π rounded
+        if is_noise and name in ("sin", "cos"):
             return mp.zero
     return result
 
 
 def _growing(name: str, run: Evaluation, *arguments: Real) -> Real:
-    """Evaluate a function that grows or decays exponentially, and so loses as many bits as its argument has."""
+    """Evaluate a function that grows or decays exponentially, such as cosh or besseli. It loses bits as exp does."""
     *orders, value = arguments
+    function = getattr(mp, name)
     if magnitude(value) > MAX_EXTRA:
-        far = real_part(getattr(mp, name)(*orders, mp.sign(value) * _FAR))
+        far = real_part(function(*orders, mp.sign(value) * _FAR))
         return mp.zero if abs(far) < 1 else far * mp.inf
     run.lose(magnitude(value))
-    return real_part(getattr(mp, name)(*arguments))
+    return real_part(function(*arguments))
 
 
 def _level(name: str, run: Evaluation, value: Real) -> Real:
-    return getattr(mp, name)(value * mp.inf if magnitude(value) > MAX_EXTRA else value)
+    """Evaluate a function that levels off, such as tanh, taking its limit where the argument is huge."""
+    if magnitude(value) > MAX_EXTRA:
+        value *= mp.inf
+    return getattr(mp, name)(value)
 
 
 def _at_one(name: str, run: Evaluation, value: Real) -> Real:
-    """Evaluate a function that is singular at ±1, where its argument's distance from there is what counts."""
-    gap = cancelled(1 - abs(value), 1, run)
-    return real_part(getattr(mp, name)(value if gap else mp.sign(value)))
+    """Evaluate a function that is singular at ±1, such as asin. The argument's distance from there is what counts."""
+    distance = cancelled(1 - abs(value), 1, run)
+    if not distance:
+        value = mp.sign(value)  # rounding must not carry it past the singularity
+    return real_part(getattr(mp, name)(value))
 
 
 def _lambert(run: Evaluation, value: Real, branch: Real = 0) -> Real:
-    gap = cancelled(mp.e * value + 1, 1, run)
-    run.lose(min(-2 * magnitude(gap), mp.prec))
-    if gap <= 0:
-        return -mp.one if not gap else mp.nan
+    """Return Lambert's W. Its two real branches meet at W(-1/e) = -1, and move like a square root next to it."""
+    distance = cancelled(mp.e * value + 1, 1, run)
+    run.lose(min(-2 * magnitude(distance), mp.prec))
+    if distance < 0:
+        return mp.nan
+    if not distance:
+        return -mp.one
     return real_part(mp.lambertw(value, int(branch)))
 
 
 def _floor(run: Evaluation, value: Real) -> Real:
+    """Return the floor. A value within rounding of a whole number counts as that number, as 3*(1/3) should."""
     nearest = mp.nint(value)
-    return nearest if abs(value - nearest) <= 2**_NOISY_BITS * mp.eps * abs(value) else mp.floor(value)
+    if abs(value - nearest) <= 2**NOISY_BITS * mp.eps * abs(value):
+        return nearest
+    return mp.floor(value)
 
 
-def equal(a: Real, b: Real, bits: int) -> bool:
-    """Whether two numbers agree to the rounding of this many bits, with a byte to spare."""
-    return bool(a == b or abs(a - b) <= mp.ldexp(abs(b), _NOISY_BITS + 1 - bits))
+def _heaviside(value: Real, at_zero: Real) -> Real:
+    if not value:
+        return at_zero
+    return mp.one if value > 0 else mp.zero
 
 
-def _split_erf(value: Real) -> tuple[int, Real]:
-    return (0, mp.erf(value)) if abs(value) < 1 else (1, -_erfc(value)) if value > 0 else (-1, _erfc(-value))
-
-
-def _split_erfc(value: Real) -> tuple[int, Real]:
-    level, rest = _split_erf(value)
-    return 1 - level, -rest
-
-
-def _split_tanh(value: Real) -> tuple[int, Real]:
-    if abs(value) < 1:
-        return 0, mp.tanh(value)
-    sign = 1 if value > 0 else -1
-    return sign, -2 * sign / (1 + _exp(Evaluation(), 2 * abs(value)))
-
-
-def _split_square(split: Callable[[Real], tuple[int, Real]], value: Real) -> tuple[int, Real]:
-    level, rest = split(value)
-    return level**2, rest * (2 * level + rest)
-
-
-def levels_off(term: sp.Expr) -> tuple[Callable[[Real], tuple[int, Real]], sp.Expr] | None:
-    """If the term levels off at an integer, return its argument after a function that gives that level and the rest."""
-    if term.is_Pow and term.exp == 2 and type(term.base) in _SATURATING:
-        return partial(_split_square, _SATURATING[type(term.base)]), term.base.args[0]
-    return (_SATURATING[type(term)], term.args[0]) if type(term) in _SATURATING else None
-
-
-_SATURATING = {sp.erf: _split_erf, sp.erfc: _split_erfc, sp.tanh: _split_tanh}
+# Each is a function, since the value depends on the precision. What is not a real number is nan.
 CONSTANTS: dict[sp.Basic, Callable[[], Real]] = {
     sp.pi: lambda: +mp.pi,
     sp.E: lambda: +mp.e,
@@ -183,15 +149,15 @@ CONSTANTS: dict[sp.Basic, Callable[[], Real]] = {
     sp.true: lambda: True,
     sp.false: lambda: False,
 }
+# By the `care` that a function's row in `language.functions` asks for.
 _WITH_CARE: dict[str, Callable[..., Real]] = {
     "periodic": _periodic,
     "growing": _growing,
     "level": _level,
     "at one": _at_one,
 }
-# By the name of the class in sympy. These take the evaluation first, to record what they lose.
 SENSITIVE: dict[str, Callable[..., Real]] = {
-    "exp": _exp,
+    "exp": exp,
     "log": _log,
     "LambertW": _lambert,
     "floor": _floor,
@@ -204,9 +170,9 @@ PLAIN: dict[str, Callable[..., Real]] = {
     "Max": max,
     "Min": min,
     "Mod": operator.mod,
-    "Heaviside": lambda value, at_zero: mp.one if value > 0 else at_zero if not value else mp.zero,
-    "DiracDelta": lambda *arguments: mp.zero,
-    "erfc": _erfc,
+    "Heaviside": _heaviside,
+    "DiracDelta": lambda *arguments: mp.zero,  # formulas are evaluated away from their kinks
+    "erfc": erfc,
     "erfcinv": lambda value: mp.erfinv(1 - value),
     "uppergamma": lambda a, start: mp.gammainc(a, start),
     "lowergamma": lambda a, stop: mp.gammainc(a, 0, stop),

@@ -1,8 +1,22 @@
-"""The root of a monotone function, on any scale."""
+"""The root of a monotone function, on any scale: Newton's method inside a bracket.
+
+This gives the preimages that no formula gives, such as the z with z + tanh(z) = y:
+
+>>> z, slope = solve_monotone(lambda z: (z + mp.tanh(z), 1 + mp.sech(z) ** 2), mp.one, -mp.inf, mp.inf, rising=True)
+>>> mp.nstr(z, 12)
+'0.521298457'
+
+A quadrature also asks for y = 1e-300, and for roots at 1e100. So the bracket may be infinite, it is halved in the
+exponent, and Newton's step has variants for a function that is like an exponential or like a power.
+"""
 
 from collections.abc import Callable, Sequence
 
 from symlr.precise.context import Real, between, mp
+
+_ROUNDING = 16  # a step or a residual within this many roundings is none
+_PROGRESS = 3  # a Newton step must be this many times shorter than the last, or bisection takes over
+_LARGEST_EXPONENT = 10**7  # in bits; a root further than this from 1 is taken to be at the end of the interval
 
 
 def solve_monotone(
@@ -10,12 +24,15 @@ def solve_monotone(
 ) -> tuple[Real, Real]:
     """Return the point of ``[lo, hi]`` where the function takes `target`, and the slope there.
 
-    `f` gives the value and the slope. If the function never gets there, the nearer end is returned.
+    `f` gives the value and the slope. If the function never gets there, the nearer end is returned. Both results are
+    nan if it cannot be evaluated.
     """
-    a, b, sense = lo, hi, 1 if rising else -1
+    a, b = lo, hi  # the bracket
+    direction = 1 if rising else -1
     point = guess if guess is not None and lo < guess < hi else between(lo, hi)
-    previous, stride = mp.inf, mp.mpf(2)
-    for _ in range(400 + 4 * mp.prec):
+    last_step = mp.inf
+    factor = mp.mpf(2)  # by which to move towards zero or infinity, while that is an end of the bracket
+    for _ in range(400 + 4 * mp.prec):  # enough for bisection alone, of the exponent and then of every bit
         value, slope = f(point)
         if mp.isnan(value):  # perhaps 0/0 at this one point, as bisection is apt to hit a round number
             gap = mp.sqrt(mp.eps) * (abs(point) or 1)
@@ -23,53 +40,72 @@ def solve_monotone(
             if mp.isnan(before + value):
                 return mp.nan, mp.nan
             if (before - target) * (value - target) <= 0:
-                break
-        if abs(value - target) <= 2 * mp.eps * abs(target) < mp.inf or value == target:
-            break
-        if sense * (value - target) < 0:
+                return point, slope
+        if value == target or abs(value - target) <= 2 * mp.eps * abs(target) < mp.inf:
+            return point, slope
+
+        if direction * (value - target) < 0:
             a = point
         else:
             b = point
-        step = _newton(value, slope, target)
-        if abs(step) <= 16 * mp.eps * abs(point) and abs(target - value) <= 16 * mp.eps * abs(point * slope):
-            break
-        if 0 in (a, b) and value * point * slope and 0 < target / value < 0.125 and 0.1 < value / (point * slope) < 10:
-            # Like a power of the distance from zero: follow it there in one step.
-            nearer = point * (target / value) ** (value / (point * slope))
-            if a < nearer < b:
-                point, previous = nearer, mp.inf
-                continue
-        if a < point + step < b and abs(step) < previous / 3:
-            point, previous = point + step, abs(step)
-            continue
-        middle = _middle(a, b, stride)
-        if not a < middle < b or mp.mag(stride) > 10**7:
-            break
-        is_seeking = not (a and b and mp.isfinite(b - a))
-        previous, stride, point = abs(middle - point) * 3, stride**2 if is_seeking else stride, middle
-    else:
-        return mp.nan, mp.nan
-    return point, slope
+
+        step = _newton_step(value, slope, target)
+        rounding = _ROUNDING * mp.eps * abs(point)
+        if abs(step) <= rounding and abs(target - value) <= rounding * abs(slope):
+            return point, slope
+
+        nearer = _along_power(point, value, slope, target) if 0 in (a, b) else mp.nan
+        if a < nearer < b:
+            point, last_step = nearer, mp.inf
+        elif a < point + step < b and abs(step) < last_step / _PROGRESS:
+            point, last_step = point + step, abs(step)
+        else:
+            middle = _middle(a, b, factor)
+            if not a < middle < b or mp.mag(factor) > _LARGEST_EXPONENT:
+                return point, slope
+            if not (a and b and mp.isfinite(b - a)):
+                factor **= 2
+            point, last_step = middle, abs(middle - point) * _PROGRESS
+    return mp.nan, mp.nan
 
 
-def _newton(value: Real, slope: Real, target: Real) -> Real:
+def _newton_step(value: Real, slope: Real, target: Real) -> Real:
+    """Return Newton's step, or infinity if there is none.
+
+    Where the value is many times too large or small, it is the step for log f, which is straight in a light tail.
+    """
     if not slope or not mp.isfinite(slope) or not mp.isfinite(value):
         return mp.inf
     if target and value / target > 0 and abs(mp.mag(value / target) - 1) > 2:
-        return mp.log(target / value) * value / slope  # on the logarithm, which an exponential tail makes straight
+        return mp.log(target / value) * value / slope
     return (target - value) / slope
 
 
-def _middle(a: Real, b: Real, stride: Real) -> Real:
-    """Bisect, in the exponent where the ends differ much in size. `stride` says how boldly to seek 0 or infinity."""
+def _along_power(point: Real, value: Real, slope: Real, target: Real) -> Real:
+    """Return the root if f were c·x**p, where that is plausible and the target is far nearer to zero; else nan.
+
+    Newton's method would take 500 steps to solve x² = 1e-300. The power is p = x f′/f.
+    """
+    if not value * point * slope:
+        return mp.nan
+    shrinkage, inverse_power = target / value, value / (point * slope)
+    if 0 < shrinkage < 0.125 and 0.1 < inverse_power < 10:
+        return point * shrinkage**inverse_power
+    return mp.nan
+
+
+def _middle(a: Real, b: Real, factor: Real) -> Real:
+    """Bisect: at zero first, then in the exponent while the ends differ much in size, and then as usual."""
     if not a < b:  # the interval has closed up, as one between two roots can at some value of a parameter
         return a
     if a < 0 < b:
         return mp.zero
     if b <= 0:
-        return -_middle(-b, -a, stride)
+        return -_middle(-b, -a, factor)
     if mp.isinf(b):
-        return max(a, 1) * stride
+        return max(a, 1) * factor
     if not a:
-        return b / stride
-    return mp.sqrt(a * b) if b > 4 * a else (a + b) / 2
+        return b / factor
+    if b > 4 * a:
+        return mp.sqrt(a * b)
+    return (a + b) / 2

@@ -1,45 +1,98 @@
-"""Where the integrals and sums of an expression have their mass, judged from the expression alone."""
+"""What an expression needs beside its variables: its parameters' values, and where its sums and integrals have mass.
 
-from collections.abc import Iterator
+Quadrature finds nothing at a narrow peak that it is not told of. For Y = |Z + w| with Z ~ normal(50, 1/10), an
+integral over z must be told to look near 50, on a scale of 1/10. The engine knows this from the noise. A formula that
+a user evaluates comes with no such knowledge, and `Scope.guessed` reads the peaks from the formula itself.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from math import floor
 
 import sympy as sp
 
-from symlr.precise.context import mp
+from symlr.precise.context import Real, mp
 from symlr.precise.quadrature import Peak
 
+Known = dict[int, tuple[Real, float]]  # for each precision in bits: a constant's value, and the bits that it lost
 
-def guessed_peaks(expression: sp.Expr) -> tuple[list[Peak], list[Peak]]:
-    """Return peaks for the integrals and for the sums: each zero of a linear part, such as z - 50, is taken as one.
 
-    In a sum over the copies of a period, a part such as z + 2*pi*n - 50 places the mass in n first, and then in z.
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """The setting in which expressions are evaluated."""
+
+    values: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)  # of the free parameters
+    peaks: Sequence[Peak] = ()  # where integrands have their mass
+    steps: Sequence[Peak] = ()  # the same for sums, in the index of summation
+    costly: dict[Hashable, Known] = field(default_factory=dict)  # the constant sums and integrals met so far
+
+    def known(self, constant: sp.Sum | sp.Integral) -> Known:
+        """Return the store for a constant's values, such as a normalising integral's, which all functions share."""
+        # Scopes that are copied from this one share the dictionary, so the key holds all that the value depends on.
+        values = frozenset(self.values.items()) if constant.free_symbols else None
+        return self.costly.setdefault((constant, values, tuple(self.peaks), tuple(self.steps)), {})
+
+    @classmethod
+    def guessed(cls, expression: sp.Expr) -> "Scope":
+        """Return the scope that an expression with no parameters suggests: a peak at the zero of each linear part.
+
+        >>> z = sp.Symbol("z")
+        >>> scope = Scope.guessed(sp.Integral(sp.exp(-((z - 50) ** 2)), (z, -sp.oo, sp.oo)))
+        >>> [float(peak.centre) for peak in scope.peaks]
+        [0.0, 50.0]
+        """
+        centres, sum_centres = _zeros_of_linear_parts(expression)
+        return cls(peaks=_unit_peaks(centres), steps=_unit_peaks(sum_centres))
+
+
+def _unit_peaks(centres: set[float]) -> list[Peak]:
+    return [Peak(mp.mpf(centre), mp.one) for centre in sorted(centres)]
+
+
+def _zeros_of_linear_parts(expression: sp.Expr) -> tuple[set[float], set[float]]:
+    """Return the likely centres for the variables of integration, and those for the indices of summation.
+
+    A part a*z + b*n + c can hold both, as z + 2*pi*n - 50 does in a sum over periods. It then places n first, with z at
+    an end of its range, and z for each of the four whole numbers around that n.
     """
-    starts = {
-        variable: next((float(end) for end in ends if end.is_number and end.is_finite), 0.0)
-        for integral in expression.atoms(sp.Integral)
-        for variable, *ends in integral.limits
-    }
-    counters = {counter for total in expression.atoms(sp.Sum) for counter in total.variables}
-    centres, steps = {0.0}, set()
-    for shift, rates in _linear_parts(expression, {*starts, *counters}):
-        slopes = [(rate, starts[v]) for v, rate in rates.items() if v not in counters]
-        strides = [rate for v, rate in rates.items() if v in counters]
-        if len(slopes) > 1 or len(strides) > 1:
-            continue
-        shifts = [shift]
-        for stride in strides:
-            step = -(shift + sum(slope * start for slope, start in slopes)) / stride
-            steps.add(step)
-            shifts = [shift + stride * (floor(step) + j) for j in (-1, 0, 1, 2)]
-        centres |= {-moved / slope for slope, _ in slopes for moved in shifts}
-    return [Peak(mp.mpf(c), mp.one) for c in sorted(centres)], [Peak(mp.mpf(c), mp.one) for c in sorted(steps)]
+    starts = _finite_ends(expression)
+    indices = {index for total in expression.atoms(sp.Sum) for index in total.variables}
+    centres, sum_centres = {0.0}, set()
+    for c, coefficients in _linear_parts(expression, {*starts, *indices}):
+        integrated = [variable for variable in coefficients if variable not in indices]
+        summed = [variable for variable in coefficients if variable in indices]
+        if len(integrated) > 1 or len(summed) > 1:
+            continue  # the zeros form a line, and mark no one place
+        constants = [c]
+        if summed:
+            b = coefficients[summed[0]]
+            n = -(c + sum(coefficients[z] * starts[z] for z in integrated)) / b
+            sum_centres.add(n)
+            constants = [c + b * (floor(n) + j) for j in (-1, 0, 1, 2)]
+        if integrated:
+            a = coefficients[integrated[0]]
+            centres |= {-constant / a for constant in constants}
+    return centres, sum_centres
+
+
+def _finite_ends(expression: sp.Expr) -> dict[sp.Symbol, float]:
+    """Return, for each variable of integration, the first finite end of its range, or else zero."""
+    starts = {}
+    for integral in expression.atoms(sp.Integral):
+        for variable, *ends in integral.limits:
+            finite = [float(end) for end in ends if end.is_number and end.is_finite]
+            starts[variable] = finite[0] if finite else 0.0
+    return starts
 
 
 def _linear_parts(expression: sp.Expr, bound: set[sp.Symbol]) -> Iterator[tuple[float, dict[sp.Symbol, float]]]:
-    """Yield the constant and the coefficients of each sum that is linear in the bound variables."""
+    """Yield the constant and the coefficients of each sum of terms that is linear in the bound variables alone."""
     for part in expression.atoms(sp.Add):
         variables = part.free_symbols
-        if variables and variables <= bound and part.is_polynomial(*variables) and not part.has(sp.Lambda):
-            shift, rates = part.xreplace(dict.fromkeys(variables, sp.S.Zero)), {v: part.diff(v) for v in variables}
-            if all(e.is_number and e.is_real for e in (shift, *rates.values())) and all(rates.values()):
-                yield float(shift), {variable: float(rate) for variable, rate in rates.items()}
+        if not variables or not variables <= bound or not part.is_polynomial(*variables) or part.has(sp.Lambda):
+            continue
+        constant = part.xreplace(dict.fromkeys(variables, sp.S.Zero))
+        slopes = {variable: part.diff(variable) for variable in variables}
+        is_linear = all(e.is_number and e.is_real for e in (constant, *slopes.values()))
+        if is_linear and all(slopes.values()):
+            yield float(constant), {variable: float(slope) for variable, slope in slopes.items()}

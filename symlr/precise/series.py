@@ -1,4 +1,13 @@
-"""Sums over the integers, also when the terms fall only like a power."""
+"""Sums over the integers, also when the terms fall only like a power.
+
+A mean over a count is such a sum, and so is a density that is folded, as that of mod(Z, 1) is. The terms around the
+peaks are added one by one. Each tail is then followed until it is negligible, or else, if it falls slowly as under
+Cauchy noise, it is extrapolated by Levin's transform or integrated by Gregory's formula.
+
+>>> totals, _ = add_up(lambda n: [1 / n**2], mp.one, mp.inf, peaks=[])
+>>> mp.nstr(totals[0] / mp.pi**2, 15)
+'0.166666666666667'
+"""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -7,64 +16,85 @@ from math import comb
 from symlr.precise.context import NoConvergenceError, Real, mp
 from symlr.precise.quadrature import Peak, integrate
 
-Terms = Callable[[Real], Sequence[Real]]
+Terms = Callable[[Real], Sequence[Real]]  # from n to the n-th term of each of several sums
 
 MAX_TERMS = 200_000
-_SMOOTH_FROM = 128  # steps into a tail, from which its terms may vary slowly enough to be integrated
-_LOST_BITS = 24  # by which two estimates of a tail may differ
+LOST_BITS = 24  # the last bits that a sum may lack, by which two estimates of a tail may differ
+_BULK_WIDTHS = 3  # every term this near to a peak is taken, however small: the next may be large
+_SLOW_RATIO = 8  # a tail whose terms fall by less than this factor each is worth extrapolating
+_SMOOTH_FROM = 128  # terms into a tail, from which they may vary slowly enough to be integrated
 
 
 def add_up(f: Terms, first: Real, last: Real, peaks: Sequence[Peak]) -> tuple[list[Real], list[Real]]:
-    """Return the sums of the components of `f` from `first` to `last`, and the sums of their moduli.
-
-    Every term within a few widths of the peaks is taken; the rest are followed until they are negligible.
-    """
+    """Return the sums of the components of `f` from `first` to `last`, and the sums of their moduli."""
     peaks = peaks or [Peak(mp.zero, mp.one)]
-    start = int(min(max(mp.floor(min(c - 3 * s for c, s in peaks)) - 1, first), last))
-    stop = int(min(max(mp.ceil(max(c + 3 * s for c, s in peaks)) + 1, first), last))
+    lowest = mp.floor(min(centre - _BULK_WIDTHS * width for centre, width in peaks)) - 1
+    highest = mp.ceil(max(centre + _BULK_WIDTHS * width for centre, width in peaks)) + 1
+    start, stop = (int(min(max(n, first), last)) for n in (lowest, highest))
     if stop - start > MAX_TERMS:
         raise NoConvergenceError(f"A sum needs more than {MAX_TERMS} terms.")
-    columns = list(zip(*(f(mp.mpf(n)) for n in range(start, stop + 1)), strict=True))
+
+    rows = [f(mp.mpf(n)) for n in range(start, stop + 1)]
+    columns = list(zip(*rows, strict=True))
     totals = [mp.fsum(column) for column in columns]
     moduli = [mp.fsum(column, absolute=True) for column in columns]
     if not all(map(mp.isfinite, moduli)):  # the tails are left out, so a finite total would be wrong
         return [mp.nan if mp.isfinite(total) else total for total in totals], moduli
+
     middle = (start + stop) // 2
     for edge, limit, direction in ((start, first, -1), (stop, last, 1)):
-        for i, tail in enumerate(_tail(f, edge, limit, direction, abs(edge - middle) + 1, moduli)):
-            totals[i] += tail
-            moduli[i] += abs(tail)
+        tails = _tail(f, edge, limit, direction, abs(edge - middle) + 1, moduli)
+        totals = _added(totals, tails)
+        moduli = _added(moduli, [abs(tail) for tail in tails])
     return totals, moduli
 
 
-def _tail(f: Terms, edge: int, limit: Real, direction: int, reach: int, scale: Sequence[Real]) -> list[Real]:
-    totals = [mp.zero] * len(scale)
-    sizes: list[Real] = []
-    earlier: list[Real] | None = None  # the estimate by an integral from half as far out
-    for steps in range(1, MAX_TERMS):
-        n = edge + direction * steps
+def _added(a: Sequence[Real], b: Sequence[Real]) -> list[Real]:
+    return [x + y for x, y in zip(a, b, strict=True)]
+
+
+def _tail(f: Terms, edge: int, limit: Real, direction: int, offset: int, bulk: Sequence[Real]) -> list[Real]:
+    """Return the sums of the terms beyond `edge`, as far as `limit`.
+
+    `offset` is the distance of the edge from the middle of the mass, and `bulk` the sums of the moduli inside it.
+    """
+    totals = [mp.zero] * len(bulk)
+    last_share = mp.inf
+    last_estimate: list[Real] | None = None  # by an integral, from half as far out
+    for count in range(1, MAX_TERMS):
+        n, distance = edge + direction * count, offset + count
         if direction * (n - limit) > 0:
             return totals
         terms = f(mp.mpf(n))
         if not all(map(mp.isfinite, terms)):
-            return [mp.nan] * len(scale)
-        totals = [total + term for total, term in zip(totals, terms, strict=True)]
-        sizes.append(max((abs(t) / (s + abs(a)) for t, s, a in zip(terms, scale, totals, strict=True) if t), default=0))
-        if steps > 1 and max(sizes[-2:]) * (reach + steps) < mp.eps:
+            return [mp.nan] * len(bulk)
+        totals = _added(totals, terms)
+        scales = [inside + abs(total) for inside, total in zip(bulk, totals, strict=True)]
+
+        # Terms like 1/n² leave a rest of about n times the last. Two are looked at, since one may vanish by chance.
+        share = max((abs(term) / scale for term, scale in zip(terms, scales, strict=True) if term), default=0)
+        if max(last_share, share) * distance < mp.eps:
             return totals
-        slow = steps >= 8 and sizes[-1] > sizes[-2] / 8
-        if slow and steps >= reach and steps & (steps - 1) == 0 and mp.isinf(limit):
-            floors = [s + abs(total) for s, total in zip(scale, totals, strict=True)]
-            if rest := _extrapolate(f, n, direction, reach + steps, floors):
-                return [total + more for total, more in zip(totals, rest, strict=True)]
-            if steps >= _SMOOTH_FROM and (rest := _by_integral(f, n + direction, direction, reach + steps)):
-                # Two estimates agree only if the integral between their starts matches the terms there.
-                estimate = [total + more for total, more in zip(totals, rest, strict=True)]
-                pairs = zip(estimate, earlier or [], floors, strict=False)
-                if earlier and all(abs(a - b) <= mp.eps * 2**_LOST_BITS * size for a, b, size in pairs):
-                    return estimate
-                earlier = estimate
+        is_slow = share > last_share / _SLOW_RATIO
+        last_share = share
+
+        # An estimate of the rest is dear, so it is tried only each time that the count has doubled.
+        is_due = count >= max(8, offset) and count.bit_count() == 1
+        if not (is_slow and is_due and mp.isinf(limit)):
+            continue
+        if rest := _by_levin(f, n, direction, distance, scales):
+            return _added(totals, rest)
+        if count >= _SMOOTH_FROM and (rest := _by_gregory(f, n + direction, direction, distance)):
+            # Two estimates agree only if the integral between their starts matches the terms there.
+            estimate = _added(totals, rest)
+            if last_estimate and all(map(_agree, estimate, last_estimate, scales)):
+                return estimate
+            last_estimate = estimate
     raise NoConvergenceError(f"A sum did not settle within {MAX_TERMS} terms.")
+
+
+def _agree(a: Real, b: Real, scale: Real) -> bool:
+    return bool(abs(a - b) <= mp.eps * 2**LOST_BITS * scale)
 
 
 def _order() -> int:
@@ -72,51 +102,54 @@ def _order() -> int:
     return int(0.62 * mp.dps) + 4
 
 
-def _by_integral(f: Terms, first: int, direction: int, offset: int) -> list[Real] | None:
+def _by_gregory(f: Terms, first: int, direction: int, distance: int) -> list[Real] | None:
     """Sum the terms from `first` outwards by Gregory's formula, Σ f = ∫ f + Σ_k G_(k+1) Δ^k f, or return None.
 
     It serves where Levin's transform does not, as for exp(-n**(1/3)). The G_k are the coefficients of x/log(1 + x).
     """
-    digits, order = mp.dps - 5, _order()
+    order = _order()
+    peak = Peak(mp.zero, mp.mpf(distance))  # a slow tail changes on the scale of its distance from the mass
     try:
-        totals = integrate(lambda t: f(first + direction * t), mp.zero, mp.inf, [Peak(mp.zero, mp.mpf(offset))], digits)
+        totals = integrate(lambda t: f(first + direction * t), mp.zero, mp.inf, [peak], mp.dps - 5)
     except NoConvergenceError:
         return None
     with mp.workprec(mp.prec + order):  # each difference cancels a bit
-        differences, gregory = [f(mp.mpf(first + direction * j)) for j in range(order)], [mp.one]
+        differences = [f(mp.mpf(first + direction * j)) for j in range(order)]
+        gregory = [mp.one]
         for k in range(1, order + 1):
             gregory.append(mp.fsum((-1) ** (j + 1) * gregory[k - j] / (j + 1) for j in range(1, k + 1)))
-            totals = [total + gregory[k] * delta for total, delta in zip(totals, differences[0], strict=True)]
-            differences = [[b - a for a, b in zip(*rows, strict=True)] for rows in pairwise(differences)]
+            totals = _added(totals, [gregory[k] * difference for difference in differences[0]])
+            differences = [_added(after, [-term for term in before]) for before, after in pairwise(differences)]
     return totals
 
 
-def _extrapolate(f: Terms, edge: int, direction: int, offset: int, scale: Sequence[Real]) -> list[Real] | None:
+def _by_levin(f: Terms, edge: int, direction: int, distance: int, scales: Sequence[Real]) -> list[Real] | None:
     """Sum the terms beyond `edge` by Levin's u transform, or return None if two orders of it disagree."""
-    order, tolerance = _order(), mp.eps * 2**_LOST_BITS
-    # The transform is a high finite difference, which cancels about this many bits.
-    with mp.workprec(mp.prec + int(order * (2.5 + mp.log(1 + offset / order, 2)))):
+    order, tolerance = _order(), mp.eps * 2**LOST_BITS
+    cancelling_bits = int(order * (2.5 + mp.log(1 + distance / order, 2)))  # the transform is a high finite difference
+    with mp.workprec(mp.prec + cancelling_bits):
         rows = [f(mp.mpf(edge + direction * (j + 1))) for j in range(order + 1)]
         sums = []
-        for terms, size in zip(zip(*rows, strict=True), scale, strict=True):
-            if max(map(abs, terms)) * offset <= size * tolerance:
+        for terms, scale in zip(zip(*rows, strict=True), scales, strict=True):
+            if max(map(abs, terms)) * distance <= scale * tolerance:  # this sum has ended already
                 sums.append(mp.fsum(terms))
                 continue
             if not all(term and mp.isfinite(term) for term in terms):
                 return None
-            rough, fine = _levin(terms[:-2], offset), _levin(terms, offset)
-            if abs(rough - fine) > tolerance * size:
+            rough, fine = _levin(terms[:-2], distance), _levin(terms, distance)
+            if abs(rough - fine) > tolerance * scale:
                 return None
             sums.append(fine)
     return sums
 
 
-def _levin(terms: Sequence[Real], offset: int) -> Real:
+def _levin(terms: Sequence[Real], distance: int) -> Real:
+    """Return Σ c_j s_j / Σ c_j over the partial sums s_j, with c_j = (-1)^j C(k, j) (distance + j)^(k-2) / term_j."""
     k = len(terms) - 1
     partial = numerator = denominator = mp.zero
     for j, term in enumerate(terms):
         partial += term
-        weight = (-1) ** j * comb(k, j) * (offset + j) ** (k - 2) / term
+        weight = (-1) ** j * comb(k, j) * (distance + j) ** (k - 2) / term
         numerator += weight * partial
         denominator += weight
     return numerator / denominator

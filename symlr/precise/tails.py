@@ -1,36 +1,109 @@
-"""Polynomials in erf and tanh, rewritten for a tail so that what cancels there does so exactly.
+"""Sums that hold erf, erfc or tanh, which level off at a whole number far from zero.
 
-``erf(x)**2 + 2*erf(x) + 1`` loses thousands of digits at x = -40, and nothing as ``erfc(-x)**2``.
+The mass of an atom is a difference of such functions: Y = floor(Z + w) is 60 with probability Φ(61) - Φ(60). As it
+stands this cancels 2600 bits, more than the evaluator ever adds. So each function is split into its *level*, the whole
+number that it tends to, and a small *rest*. The levels cancel exactly, and the rests keep their digits.
+
+>>> level, rest = split_erf(mp.mpf(-40))
+>>> level, mp.nstr(rest, 5)
+(-1, '1.897e-697')
+
+A sum that is linear in these functions is split in numbers, by `splitter`. One with products of them is rewritten as a
+formula, by `in_tails`. The float code has rules of its own for the same job, and is checked against these.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import sympy as sp
 
+from symlr.precise.context import Real, mp
 from symlr.precise.expansion import multiply_out
+from symlr.precise.operations import erfc, exp
+from symlr.precise.rounding import Evaluation
+
+Split = Callable[[Real], tuple[int, Real]]  # from a function's argument to its level and its rest
 
 FAR = {sp.erf: 6, sp.erfc: 6, sp.tanh: 18}  # the arguments beyond which these have levelled off to a double
 
 
-def _is_polynomial_step(e: sp.Expr) -> bool:
+def split_erf(x: Real) -> tuple[int, Real]:
+    """Return erf(x) as a level and a rest: 1 - erfc(x) on the right, and -1 + erfc(-x) on the left."""
+    if abs(x) < 1:
+        return 0, mp.erf(x)
+    if x > 0:
+        return 1, -erfc(x)
+    return -1, erfc(-x)
+
+
+def _split_erfc(x: Real) -> tuple[int, Real]:
+    level, rest = split_erf(x)
+    return 1 - level, -rest
+
+
+def _split_tanh(x: Real) -> tuple[int, Real]:
+    """Return tanh(x) as ±1 ∓ 2/(1 + exp(2|x|))."""
+    if abs(x) < 1:
+        return 0, mp.tanh(x)
+    sign = 1 if x > 0 else -1
+    return sign, -2 * sign / (1 + exp(Evaluation(), 2 * abs(x)))
+
+
+def _split_square(split: Split, x: Real) -> tuple[int, Real]:
+    """Return the square of a function, as in the logistic density (1 - tanh²)/4."""
+    level, rest = split(x)
+    return level**2, rest * (2 * level + rest)
+
+
+_SPLITS = {sp.erf: split_erf, sp.erfc: _split_erfc, sp.tanh: _split_tanh}
+
+
+def splitter(term: sp.Expr) -> tuple[Split, sp.Expr] | None:
+    """If the term is one of the three functions, or its square, return how to split it, and its argument."""
+    if type(term) in _SPLITS:
+        return _SPLITS[type(term)], term.args[0]
+    if term.is_Pow and term.exp == 2 and type(term.base) in _SPLITS:
+        return partial(_split_square, _SPLITS[type(term.base)]), term.base.args[0]
+    return None
+
+
+def _is_polynomial_operation(e: sp.Expr) -> bool:
     return bool(e.is_Add or e.is_Mul or (e.is_Pow and e.exp.is_Integer and e.exp > 0))
 
 
 def levelling(e: sp.Expr) -> set[sp.Expr]:
-    """Return the functions that level off and in which e is a polynomial as it is written."""
+    """Return the functions that level off, and in which e is a polynomial as it is written."""
     if type(e) in FAR:
         return {e}
-    return set().union(*map(levelling, e.args)) if _is_polynomial_step(e) else set()
+    if _is_polynomial_operation(e):
+        return set().union(*map(levelling, e.args))
+    return set()
 
 
 def in_tails(e: sp.Expr, sides: Mapping[sp.Expr, int]) -> sp.Expr:
-    """Write each function as its level on one side of zero and a small rest; a side of 0 leaves it alone."""
+    """Return a polynomial in such functions with each written as level and rest, and multiplied out.
+
+    `sides` gives +1 for a function whose argument is far to the right, -1 for the left, and 0 to leave it alone.
+
+    >>> x = sp.Symbol("x")
+    >>> in_tails(sp.erf(x) ** 2 + 2 * sp.erf(x) + 1, {sp.erf(x): -1})
+    erfc(-x)**2
+    """
 
     def rewritten(part: sp.Expr) -> sp.Expr:
-        if not (side := sides.get(part)):
-            return part.func(*map(rewritten, part.args)) if _is_polynomial_step(part) else part
-        size = side * part.args[0]
-        rest = 2 / (1 + sp.exp(2 * size)) if isinstance(part, sp.tanh) else sp.erfc(size, evaluate=False)
-        return 1 - side * (1 - rest) if isinstance(part, sp.erfc) else side * (1 - rest)
+        side = sides.get(part, 0)
+        if side:
+            return _in_tail(part, side)
+        if _is_polynomial_operation(part):
+            return part.func(*map(rewritten, part.args))
+        return part
 
     return multiply_out(rewritten(e))
+
+
+def _in_tail(function: sp.Expr, side: int) -> sp.Expr:
+    distance = side * function.args[0]
+    if isinstance(function, sp.tanh):
+        return side * (1 - 2 / (1 + sp.exp(2 * distance)))
+    erf = side * (1 - sp.erfc(distance, evaluate=False))  # sympy would turn erfc(-x) back into 2 - erfc(x)
+    return 1 - erf if isinstance(function, sp.erfc) else erf

@@ -1,4 +1,10 @@
-"""The monotone stretches of a function that turns without end, found outwards from a centre as they are needed."""
+"""The monotone pieces of a map h that turns infinitely often, such as h(u) = u + 2 sin(u).
+
+The density of Y = h(U) is the sum of p(u)/|h′(u)| over all u with h(u) = y, and each monotone piece holds at most one
+such u. The pieces cannot be listed, so they are found outwards from the centre of the noise, as far as is needed.
+Above, h′ = 1 + 2 cos(u) changes sign at ±2π/3, ±4π/3, and so on. The density at y = 3 has three terms, at u = 1.16,
+3.28 and 4.95.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from heapq import merge
@@ -11,117 +17,151 @@ from symlr.precise.roots import solve_monotone
 
 Values = Callable[[Real], Sequence[Real]]
 
-MAX_STRETCHES = 400  # on each side of the centre
-_STEPS = 8  # to a width of the noise, or to half a wave if that is shorter
+MAX_PIECES = 400  # on each side of the centre
+_SAMPLES = 8  # of the slope, in a width of the noise, or in half a period if that is shorter
+_LONGEST = 8  # widths of the noise, after which a piece is ended even if h has not turned
+_SEARCH_DIGITS = 20  # enough for the sign of the slope
+_NEGLIGIBLE_RUN = 2  # pieces in a row whose terms must be negligible; one may be so by chance
 
 
 class End(NamedTuple):
-    """The end of a stretch, between `lo` and `hi`. It is a turning point unless the two are equal."""
+    """The end of a piece: the turning point that lies between `lo` and `hi`, or a plain cut if the two are equal."""
 
     lo: Real
     hi: Real
 
 
-class Stretches:
-    """`f` gives h and its slope, `slope` gives the slope and its own, and `rates` the speed of each wave in h."""
+class _Root(NamedTuple):
+    """The last root that was found on a piece. A numerator and a denominator ask for the same one."""
 
-    def __init__(self, f: Values, slope: Values, rates: Values, start: Real, peak: Peak) -> None:
-        self._f, self._slope, self._rates, self._width = f, slope, rates, peak.width
-        # Off the centre, where a symmetric function turns.
-        self._origin = start if mp.isfinite(start) else peak.centre + peak.width * mp.mpf(0.0137)
-        self._start = start
-        self.sides = (1,) if mp.isfinite(start) else (1, -1)
+    target: Real
+    bits: int
+    point: Real
+    slope: Real
+
+
+class Stretches:
+    """The monotone pieces of h above `start`, which is finite if h is even and only its right half is needed.
+
+    `h` gives (h, h′), `slope` gives (h′, h″), and `frequencies` the derivative of the argument of each sine in h.
+    `peak` is the narrowest one of the noise.
+    """
+
+    def __init__(self, h: Values, slope: Values, frequencies: Values, start: Real, peak: Peak) -> None:
+        self._h, self._slope, self._frequencies = h, slope, frequencies
+        self._start, self._width = start, peak.width
+        self.sides: tuple[int, ...]  # the directions in which the pieces go on
+        if mp.isfinite(start):
+            self._origin, self.sides = start, (1,)
+        else:  # off the centre, where a symmetric function turns
+            self._origin, self.sides = peak.centre + peak.width * mp.mpf(0.0137), (1, -1)
         self._ends = {side: [End(self._origin, self._origin)] for side in self.sides}
         self._places: dict[tuple[End, int], tuple[Real, Real]] = {}
-        self._roots: dict[tuple[End, End], tuple[Real, int, Real, Real]] = {}
+        self._roots: dict[tuple[End, End], _Root] = {}
 
     def outwards(self) -> Iterator[tuple[End, End]]:
-        """Yield the inner and the outer end of each stretch, nearest first."""
-        return merge(*map(self._side, self._ends), key=lambda ends: abs(ends[0].lo - self._origin))
+        """Yield the inner and the outer end of each piece, nearest first."""
+        return merge(*map(self._along, self.sides), key=lambda ends: abs(ends[0].lo - self._origin))
 
-    def _side(self, side: int) -> Iterator[tuple[End, End]]:
+    def _along(self, side: int) -> Iterator[tuple[End, End]]:
+        """Yield the pieces on one side, and find those that are not known yet."""
         ends = self._ends[side]
         for i in count(1):
-            if i > MAX_STRETCHES:
-                raise NoConvergenceError(f"The channel turns more than {MAX_STRETCHES} times where the noise can fall.")
+            if i > MAX_PIECES:
+                raise NoConvergenceError(f"The channel turns more than {MAX_PIECES} times where the noise can fall.")
             if i == len(ends):
-                with mp.workdps(20):
-                    ends.append(self._next(ends[-1].hi if side > 0 else ends[-1].lo, side))
+                just_past = ends[-1].hi if side > 0 else ends[-1].lo
+                with mp.workdps(_SEARCH_DIGITS):
+                    ends.append(self._next_end(just_past, side))
             yield ends[i - 1], ends[i]
 
-    def _next(self, point: Real, side: int) -> End:
-        point += self._width * 1e-6 if point == self._start else 0
-        begin, (slope, bend) = point, self._slope(point)
-        while abs(point - begin) < 8 * self._width:
-            fastest = max((abs(rate) for rate in self._rates(point)), default=0)
-            ahead = point + side * min(self._width, mp.pi / fastest if fastest else mp.inf) / _STEPS
-            new_slope, new_bend = self._slope(ahead)
-            if slope * new_slope > 0 > bend * new_bend and side * slope * bend < 0:
-                # The slope dips towards zero in between, and may cross it twice.
-                with mp.workdps(12):
-                    dip = solve_monotone(
-                        self._bend, mp.zero, min(point, ahead), max(point, ahead), side * new_bend > 0
-                    )[0]
+    def _next_end(self, point: Real, side: int) -> End:
+        """Walk on from a point until the slope changes sign."""
+        if point == self._start:  # an even function turns there
+            point += self._width * 1e-6
+        begin = point
+        slope, curvature = self._slope(point)
+        while abs(point - begin) < _LONGEST * self._width:
+            ahead = point + side * self._spacing(point)
+            new_slope, new_curvature = self._slope(ahead)
+            # A slope that heads for zero and then away from it may have crossed twice in between.
+            has_dipped = slope * new_slope > 0 and curvature * new_curvature < 0 and side * slope * curvature < 0
+            if has_dipped:
+                dip = self._inflection(*sorted((point, ahead)), rising=side * new_curvature > 0)
                 if self._slope(dip)[0] * slope < 0:
-                    ahead, new_slope = dip, -slope
+                    return End(*sorted((point, dip)))
             if slope * new_slope < 0:
                 return End(*sorted((point, ahead)))
-            point, slope, bend = ahead, new_slope or slope, new_bend
+            point, slope, curvature = ahead, new_slope or slope, new_curvature
         return End(point, point)
 
-    def _bend(self, point: Real) -> tuple[Real, Real]:
-        return self._slope(point)[1], mp.zero
+    def _spacing(self, point: Real) -> Real:
+        fastest = max((abs(frequency) for frequency in self._frequencies(point)), default=0)
+        half_period = mp.pi / fastest if fastest else mp.inf
+        return min(self._width, half_period) / _SAMPLES
+
+    def _inflection(self, lo: Real, hi: Real, rising: bool) -> Real:
+        """Return the zero of h″, roughly. With a slope of zero, the solver bisects."""
+        with mp.workdps(12):
+            return solve_monotone(lambda u: (self._slope(u)[1], mp.zero), mp.zero, lo, hi, rising)[0]
 
     def place(self, end: End) -> tuple[Real, Real]:
-        """Return the end and the function's value there, at the working precision."""
+        """Return the end as a point, at the working precision, and the value of h there."""
         if (end, mp.prec) not in self._places:
             point = end.lo
             if end.lo != end.hi:
-                point = solve_monotone(self._slope, mp.zero, *end, self._slope(end.hi)[0] > 0)[0]
-            value = self._f(point)[0]
-            # The function may be 0/0 at its centre of symmetry, as sin(u)/u is.
-            self._places[end, mp.prec] = point, self._f(point + mp.eps)[0] if mp.isnan(value) else value
+                point = solve_monotone(self._slope, mp.zero, *end, rising=self._slope(end.hi)[0] > 0)[0]
+            value = self._h(point)[0]
+            if mp.isnan(value):  # 0/0 at a centre of symmetry, as sin(u)/u is
+                value = self._h(point + mp.eps)[0]
+            self._places[end, mp.prec] = point, value
         return self._places[end, mp.prec]
 
     def root(self, inner: End, outer: End, target: Real) -> tuple[Real, Real] | None:
-        """Return the point of a stretch at which the function takes `target`, and the slope there."""
-        known = self._roots.get((inner, outer))
-        if known and known[:2] == (target, mp.prec):
-            return known[2:]
+        """Return the point of a piece at which h takes `target`, and the slope there; None if there is none."""
+        last = self._roots.get((inner, outer))
+        if last and last.target == target and last.bits == mp.prec:
+            return last.point, last.slope
         (a, at_a), (b, at_b) = sorted((self.place(inner), self.place(outer)))
         if not min(at_a, at_b) <= target < max(at_a, at_b):
             return None
-        if known and known[0] == target:
-            guess = known[2]
-        else:  # as if the stretch were half a wave
+        if last and last.target == target:
+            guess = last.point
+        else:  # as if the piece were half a period of a cosine
             guess = a + (b - a) * 2 / mp.pi * mp.asin(mp.sqrt((target - at_a) / (at_b - at_a)))
-        found = solve_monotone(self._f, target, a, b, at_b > at_a, guess)
-        self._roots[inner, outer] = target, mp.prec, *found
-        return found
+        point, slope = solve_monotone(self._h, target, a, b, at_b > at_a, guess)
+        self._roots[inner, outer] = _Root(target, mp.prec, point, slope)
+        return point, slope
+
+
+def _side_of(inner: End, outer: End) -> int:
+    return 1 if outer.hi > inner.hi else -1
 
 
 def is_past(inner: End, outer: End, peaks: Sequence[Peak]) -> bool:
-    """Whether a stretch lies beyond every mode of the noise, on its own side."""
-    side = 1 if outer.hi > inner.hi else -1
+    """Whether a piece lies beyond every peak of the noise, so that the density only falls from there on."""
+    side = _side_of(inner, outer)
     return all(side * (inner.lo - centre) > 2 * width for centre, width in peaks)
 
 
 def over_preimages(
-    stretches: Stretches, target: Real, term: Callable[[Real], Real], peaks: Sequence[Peak]
+    pieces: Stretches, target: Real, term: Callable[[Real], Real], peaks: Sequence[Peak]
 ) -> Iterator[tuple[Real, Real, Real]]:
-    """Yield each preimage with its slope and its term, until the terms of the stretches left are negligible."""
-    total, quiet = mp.zero, dict.fromkeys(stretches.sides, 0)
-    for inner, outer in stretches.outwards():
-        side = 1 if outer.hi > inner.hi else -1
-        if quiet[side] >= 2:
-            if min(quiet.values()) >= 2:
-                return
+    """Yield each u with h(u) = `target`, with h′(u) and term(u), until the terms of the pieces left are negligible."""
+    total = mp.zero
+    negligible = dict.fromkeys(pieces.sides, 0)  # how many pieces in a row have been so, on each side
+    for inner, outer in pieces.outwards():
+        side = _side_of(inner, outer)
+        if min(negligible.values()) >= _NEGLIGIBLE_RUN:
+            return
+        if negligible[side] >= _NEGLIGIBLE_RUN:
             continue
-        if found := stretches.root(inner, outer, target):
-            size = term(found[0])
-            total += abs(size)
-            yield *found, size
-        elif total:
-            size = term(inner.lo + (outer.lo - inner.lo) * 0.37)
+        if root := pieces.root(inner, outer, target):
+            point, slope = root
+            value = term(point)
+            total += abs(value)
+            yield point, slope, value
+        elif total:  # no root here, but a point of the piece shows how large a later one's term could be
+            value = term(inner.lo + (outer.lo - inner.lo) * 0.37)
         if total and is_past(inner, outer, peaks):
-            quiet[side] = quiet[side] + 1 if abs(size) < mp.eps * total else 0
+            negligible[side] = negligible[side] + 1 if abs(value) < mp.eps * total else 0

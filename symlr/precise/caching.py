@@ -1,0 +1,72 @@
+"""Three ways to compute a subexpression less often, by how rarely it changes.
+
+In the integrand of ∫ exp(-(y - u)²) cosh(y) / √π du:
+
+    y - u      changes at every point, and may occur several times    `once_per_point`
+    cosh(y)    changes only with the outer variable                   `once_per_outer_point`
+    √π         changes only with the precision                        `once_per_precision`
+
+A value that is remembered beyond one evaluation is kept with the bits that it lost, and reports them at each use.
+"""
+
+from collections.abc import Hashable
+
+from symlr.precise.context import Real, mp
+from symlr.precise.rounding import Evaluation, Node, variable_key
+from symlr.precise.scope import Known
+
+_OUTER_POINTS = 8  # that are remembered; an inner integral stays at one, and meets it at a few precisions
+
+
+def once_per_point(compute: Node, key: Hashable) -> Node:
+    """Return a node that keeps its value in the evaluation, under `key`."""
+
+    def node(run: Evaluation) -> Real:
+        value = run.get(key)
+        if value is None:
+            value = run[key] = compute(run)
+        return value
+
+    return node
+
+
+def once_per_outer_point(compute: Node, count: int) -> Node:
+    """Return a node for a subexpression that lacks the first of `count` variables."""
+    known: dict[Hashable, tuple[Real, float]] = {}
+    keys = [variable_key(position) for position in range(count)]
+    outer_keys = keys[1:]
+
+    def node(run: Evaluation) -> Real:
+        point = (mp.prec, *(run[key]._mpf_ for key in outer_keys))
+        if point not in known:
+            if len(known) > _OUTER_POINTS:
+                known.clear()
+            known[point] = _with_its_loss(compute, Evaluation({key: run[key] for key in keys}), run)
+        value, lost = known[point]
+        run.lose(lost)
+        return value
+
+    return node
+
+
+def once_per_precision(compute: Node, known: Known) -> Node:
+    """Return a node for a constant, which keeps its values in `known`."""
+
+    def node(run: Evaluation) -> Real:
+        entry = known.get(mp.prec)
+        if entry is None:
+            entry = known[mp.prec] = _with_its_loss(compute, Evaluation(), run)
+        value, lost = entry
+        if lost:
+            run.lose(lost)
+        return value
+
+    return node
+
+
+def _with_its_loss(compute: Node, own: Evaluation, run: Evaluation) -> tuple[Real, float]:
+    """Compute a value in an evaluation of its own, to learn what it alone loses."""
+    try:
+        return compute(own), own.lost
+    finally:
+        run.lose(own.lost)  # also after a division by zero, which more bits may cure
