@@ -29,7 +29,7 @@ from symlr.precise.operations import CONSTANTS, PLAIN, SENSITIVE, log1p, real_pa
 from symlr.precise.quadrature import Peak
 from symlr.precise.rounding import GUARD, MAX_EXTRA, NOISY_BITS, Evaluation, Node, cancelled, equal, variable_key
 from symlr.precise.scope import Scope
-from symlr.precise.tails import FAR, in_tails, levelling, splitter
+from symlr.precise.tails import FAR, can_be_split, in_tails, levelling, splitter
 from symlr.precise.turning import Stretches
 
 # The most bits that are added around an integral or a slow sum, whose cost grows fast with precision.
@@ -201,8 +201,7 @@ class PreciseFunction:
     def _add_by_tail(self, e: sp.Add) -> Node:
         """Return the node of a sum of terms. One with products of erf or tanh has a form for each tail: see `tails`."""
         as_written = self._add(e)
-        not_split = [term for term in e.args if not splitter(term.as_coeff_Mul()[1])]
-        if not any(map(levelling, not_split)):
+        if can_be_split(e):
             return as_written
         functions = list(levelling(e))
         arguments = [(self._node(function.args[0]), FAR[type(function)]) for function in functions]

@@ -45,11 +45,12 @@ def segments(lo: Real, hi: Real, peaks: Sequence[Peak]) -> list[tuple[Real, Real
             cuts.append(centre)
     if len(cuts) == 3 and lo == -mp.inf and hi == mp.inf:
         cuts.pop()  # the substitution for the whole line is already centred on its peak
+    return [(a, b, _nearest(a, b, peaks)) for a, b in pairwise(sorted(cuts))]
 
-    def nearest(a: Real, b: Real) -> Peak:
-        return min(peaks, key=lambda peak: (max(a - peak.centre, peak.centre - b, 0) / peak.width, peak.width))
 
-    return [(a, b, nearest(a, b)) for a, b in pairwise(sorted(cuts))]
+def _nearest(lo: Real, hi: Real, peaks: Sequence[Peak]) -> Peak:
+    """Return the peak that is fewest of its own widths from a segment, and of those the narrowest."""
+    return min(peaks, key=lambda peak: (max(lo - peak.centre, peak.centre - hi, 0) / peak.width, peak.width))
 
 
 def integrate(
@@ -62,7 +63,7 @@ def integrate(
     """
     parts = []
     for a, b in pairwise([lo, *breaks, hi]):
-        parts += [_Segment(f, *segment, digits) for segment in segments(a, b, peaks)]
+        parts += [_Segment(f, *segment, peaks, digits) for segment in segments(a, b, peaks)]
     # A segment with little of the mass needs few digits of its own.
     scale = _by_component(part.moduli() for part in parts)
     return _by_component(part.refine(scale) for part in parts)
@@ -207,8 +208,11 @@ def _unit_line(s: Real, is_heavy: bool, bits: int) -> tuple[Real, Real]:
 class _Segment:
     """Trapezoid sums in s over one segment. Making one takes a coarse pass, and `refine` halves the step."""
 
-    def __init__(self, f: Integrand, lo: Real, hi: Real, peak: Peak, digits: int, splits: int = 0) -> None:
-        self._f, self._lo, self._hi, self._peak = f, lo, hi, peak
+    def __init__(
+        self, f: Integrand, lo: Real, hi: Real, peak: Peak, peaks: Sequence[Peak], digits: int, splits: int = 0
+    ) -> None:
+        self._f, self._lo, self._hi = f, lo, hi
+        self._peak, self._peaks = peak, peaks  # its own, and all
         self._digits, self._splits = digits, splits
         if not (self._first_pass(is_heavy=False) or self._first_pass(is_heavy=True)):
             raise NoConvergenceError("An integral has a tail too heavy, or an end too singular, to evaluate.")
@@ -246,7 +250,8 @@ class _Segment:
         """Yield the two parts of the segment. An infinite one gives up a finite part next to its peak."""
         lo, hi = self._lo, self._hi
         centre, width = self._peak
-        if _LONG * width < hi - lo < mp.inf:  # halving would take too long to close in on the peak
+        is_long = _LONG * width < hi - lo < mp.inf
+        if is_long:  # halving would take too long to close in on the peak
             length = mp.sqrt(width * (hi - lo))
             middle = lo + length if abs(centre - lo) < abs(centre - hi) else hi - length
         elif mp.isfinite(hi - lo):
@@ -257,7 +262,10 @@ class _Segment:
         else:
             middle = centre
         for a, b in ((lo, middle), (middle, hi)):
-            yield _Segment(self._f, a, b, Peak(centre, width), self._digits, self._splits + 1)
+            peak = Peak(centre, width)
+            if is_long:  # the far part may have another peak at its end
+                peak = _nearest(a, b, [peak, *self._peaks])
+            yield _Segment(self._f, a, b, peak, self._peaks, self._digits, self._splits + 1)
 
     def _first_pass(self, is_heavy: bool) -> bool:
         """Start the sums, and find the range of s that holds all the mass. Return whether there is one."""

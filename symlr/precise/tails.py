@@ -8,7 +8,7 @@ number that it tends to, and a small *rest*. The levels cancel exactly, and the 
 >>> level, mp.nstr(rest, 5)
 (-1, '1.897e-697')
 
-A sum that is linear in these functions is split in numbers, by `splitter`. One with products of them is rewritten as a
+A plain sum of these functions is split in numbers, by `splitter`. One with products of them is rewritten as a
 formula, by `in_tails`. The float code has rules of its own for the same job, and is checked against these.
 """
 
@@ -78,6 +78,15 @@ def levelling(e: sp.Expr) -> set[sp.Expr]:
     if _is_polynomial_operation(e):
         return set().union(*map(levelling, e.args))
     return set()
+
+
+def can_be_split(e: sp.Add) -> bool:
+    """Whether `splitter` is enough for a sum: each function that levels off has one term of its own.
+
+    With two, as in erf(x)**2 + 2*erf(x) + 1, the rests would cancel too.
+    """
+    terms = [term.as_coeff_Mul()[1] for term in e.args if levelling(term)]
+    return all(map(splitter, terms)) and len(terms) == len(levelling(e))
 
 
 def in_tails(e: sp.Expr, sides: Mapping[sp.Expr, int]) -> sp.Expr:
