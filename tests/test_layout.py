@@ -22,12 +22,13 @@ ORDER = [
     "priors",
     "teachers",
     "language",
+    "stable",
     "precise",
     "symbolic",
 ]
 ORDER += ["printing", "compiled", "matrices", "spiked", "pca", "ensemble", "single_index", "files", "sweeps"]
 ORDER += ["plots", "api", "cli", "__main__", "__init__"]
-EXACT = {"language", "precise", "symbolic", "printing", "compiled"}
+EXACT = {"language", "stable", "precise", "symbolic", "printing", "compiled"}
 NUMERICAL = {"protocols", "machine", "numerics", "matrices", "priors", "spiked", "ensemble", "files", "sweeps"}
 NUMERICAL |= {"pca", "kernels", "teachers", "single_index"}
 MODULES = sorted(PACKAGE.rglob("*.py"))

@@ -18,9 +18,9 @@ from symlr.language.functions import PRIMITIVES
 from symlr.numerics.batch import Integrals, integrate
 from symlr.numerics.roots import inverse
 from symlr.precise.context import DIGITS, Real, mp
-from symlr.precise.expansion import multiply_out
 from symlr.precise.nodes import MarginalNode, RootNode
 from symlr.protocols import Array
+from symlr.stable.expansion import multiply_out
 
 RELIABLE_DIGITS = 11  # of an expectation that is found this way
 # Between a rule and the rule of half its order. On a long panel in a tail, the finer one is little better.

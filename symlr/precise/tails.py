@@ -18,9 +18,9 @@ from functools import partial
 import sympy as sp
 
 from symlr.precise.context import Real, mp
-from symlr.precise.expansion import multiply_out
 from symlr.precise.operations import erfc, exp
 from symlr.precise.rounding import Evaluation
+from symlr.stable.expansion import multiply_out
 
 Split = Callable[[Real], tuple[int, Real]]  # from a function's argument to its level and its rest
 

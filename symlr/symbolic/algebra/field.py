@@ -7,7 +7,7 @@ import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.polys.rings import PolyElement
 
-from symlr.precise.expansion import MAX_TERMS, multiply_out
+from symlr.stable.expansion import MAX_TERMS, multiply_out
 from symlr.symbolic.algebra.term_order import varies
 
 MAX_GENERATORS = 12

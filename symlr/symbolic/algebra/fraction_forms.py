@@ -8,8 +8,8 @@ from math import gcd
 import sympy as sp
 from sympy.polys.rings import PolyElement
 
-from symlr.precise.expansion import multiply_out
 from symlr.precise.nodes import MarginalNode
+from symlr.stable.expansion import multiply_out
 from symlr.symbolic.algebra.field import Field, Ratio
 from symlr.symbolic.algebra.terms import merge_exponentials, size
 

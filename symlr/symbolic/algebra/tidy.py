@@ -12,7 +12,7 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.polys.polyerrors import BasePolynomialError
 
 from symlr.language.large import released
-from symlr.precise.expansion import multiply_out
+from symlr.stable.expansion import multiply_out
 from symlr.symbolic.algebra.field import Field, TooLargeError
 from symlr.symbolic.algebra.fraction_forms import Writer
 from symlr.symbolic.algebra.relations import with_fewer_unknowns

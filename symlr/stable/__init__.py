@@ -1,0 +1,1 @@
+"""Rewriting formulas so that floats can evaluate them."""
