@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from symlr.ensemble.fixed_points import FARTHEST, anderson, by_stages
 from symlr.ensemble.learner import ZERO_VARIANCE, not_converged
 from symlr.ensemble.protocols import ChannelEquations, PriorEquations, TeamState
+from symlr.numerics.fixed_points import FARTHEST, anderson, by_stages
 from symlr.protocols import Array
 
 _LIFTS = (1e-13, 1e-5)  # shares of the trace added to V and to S, either of which may be singular

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from symlr.ensemble.curves import Curve, LabelCurves
-from symlr.ensemble.fixed_points import FARTHEST, TOLERANCE, FixedPoint, by_stages, newton
 from symlr.ensemble.forces import Forces
 from symlr.ensemble.labels import Labels
 from symlr.ensemble.quadrature import ORDERS
 from symlr.ensemble.sparse import SparseFeatures
 from symlr.ensemble.spectra import FeatureSpectrum, LearnerState, Response
 from symlr.errors import UndecidedError
+from symlr.numerics.fixed_points import FARTHEST, TOLERANCE, FixedPoint, by_stages, newton
 from symlr.protocols import Array
 
 ZERO_VARIANCE = 1e-60  # stands for a variance of zero, whose logarithm the solver could not hold

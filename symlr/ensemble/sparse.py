@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from symlr.ensemble.fixed_points import anderson
 from symlr.ensemble.protocols import TeamResponse, TeamState
 from symlr.ensemble.spectra import LearnerState, RandomFeatures, Response, Sharing
+from symlr.numerics.fixed_points import anderson
 from symlr.protocols import Array
 
 _TINY = 1e-100  # stands for zero under a logarithm

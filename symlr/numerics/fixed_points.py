@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symlr.ensemble.protocols import Function
-from symlr.protocols import Array
+from symlr.protocols import Array, ArrayFunction
 
 TOLERANCE = 1e-10  # of a fixed point, in coordinates that are mostly logarithms, so that it is relative
 FARTHEST = 150  # a trial point with a larger coordinate has run away: products of its exponentials would overflow
@@ -39,7 +38,9 @@ class FixedPoint(NamedTuple):
     jacobian: Array
 
 
-def newton(update: Function, axes: Function, point: Array, jacobian: Array | None = None) -> FixedPoint | None:
+def newton(
+    update: ArrayFunction, axes: ArrayFunction, point: Array, jacobian: Array | None = None
+) -> FixedPoint | None:
     """Return a fixed point by Newton's method, or None.
 
     While steps do well, Broyden's update stands in for differences, which are taken along the rows of ``axes(x)``.
@@ -76,7 +77,7 @@ def _capped(step: Array) -> Array:
     return step * (_LONGEST / length) if length > _LONGEST else step
 
 
-def anderson(update: Function, point: Array, grain: Callable[[], float] = lambda: 0.0) -> Array | None:
+def anderson(update: ArrayFunction, point: Array, grain: Callable[[], float] = lambda: 0.0) -> Array | None:
     """Return a fixed point by Anderson mixing, which needs one evaluation a step, or None.
 
     A map that is built on samples moves in small jumps. `grain` gives their size, below which no residual need go.
