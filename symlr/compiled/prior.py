@@ -11,7 +11,8 @@ from symlr.language.distribution import Distribution
 from symlr.language.large import LargeNumber
 from symlr.language.placing import MAX_ATOMS
 from symlr.language.symbols import x
-from symlr.numerics.quadrature import adapt, panel_nodes
+from symlr.numerics.panels import resolving_edges
+from symlr.numerics.quadrature import panel_nodes
 from symlr.protocols import Array, Continuum, PriorParts
 from symlr.symbolic.prior import ExactPrior
 
@@ -21,7 +22,6 @@ _MOMENT_ERROR = 1e-7  # by which the numbers may miss the exact moments
 _MAX_DOUBLINGS = 200  # of a peak's width, out to which a heavy tail is followed
 _FLOAT_DOUBLINGS = 450  # the same for X = x**index, whose square must stay a float
 _PANEL_ERROR = 1e-13  # of the quadrature
-_MAX_HALVINGS = 150  # of a panel, as towards an end at which the density is infinite
 
 
 def compile_prior(prior: ExactPrior, index: int) -> PriorParts:
@@ -107,7 +107,7 @@ def _continuum(prior: ExactPrior, share: float, index: int, m2: float) -> Contin
             logarithm = log_density(points)
             return np.exp([logarithm, logarithm + 2 * index * np.log(np.abs(points)) - np.log(m2 / share)])
 
-    edges = adapt(integrands, edges, _PANEL_ERROR, depth=_MAX_HALVINGS)[0]
+    edges = resolving_edges(integrands, edges, _PANEL_ERROR)
     nodes, lengths = panel_nodes(edges[:-1], edges[1:])
     held = (integrands(nodes) * lengths).sum(axis=(0, 2))
     (kept,) = np.nonzero((np.cumsum(held) > _NEGLIGIBLE) & (np.cumsum(held[::-1])[::-1] > _NEGLIGIBLE))

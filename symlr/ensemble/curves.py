@@ -8,7 +8,7 @@ import numpy as np
 
 from symlr.ensemble.protocols import Function
 from symlr.ensemble.quadrature import BELL, STEP, halved, merged, panels
-from symlr.numerics.quadrature import unit_rule
+from symlr.numerics.chebyshev import PiecewiseChebyshev
 from symlr.protocols import Array
 
 _NONE = np.empty(0)
@@ -51,7 +51,8 @@ class Curve(NamedTuple):
             edges = _table_edges(points, marks, step)
             if edges.size * order > points.size:
                 return _convolved(self, points, deviation, order)
-            return interpolated(edges, _convolved(self, panels(edges, order)[0], deviation, order), points)
+            values = _convolved(self, panels(edges, order)[0], deviation, order)
+            return PiecewiseChebyshev.through_gauss_nodes(edges, values)(points)
 
         return Curve(function, marks)
 
@@ -143,20 +144,3 @@ def _table_edges(points: Array, marks: Array, step: float) -> Array:
     lo, hi = points.min() - step, points.max() + step
     ladder = step * 2.0 ** np.arange(np.ceil(np.log2(max(-lo, hi) / step)) + 1)  # far out, a curve follows a power
     return halved(merged(np.array([lo, hi]), marks, ladder, -ladder))
-
-
-@cache
-def _to_chebyshev(order: int) -> Array:
-    return np.linalg.inv(np.polynomial.chebyshev.chebvander(2 * unit_rule(order)[0] - 1, order - 1))
-
-
-def interpolated(edges: Array, values: Array, points: Array) -> Array:
-    """Evaluate, by Clenshaw's recurrence, the polynomials through the values at each panel's nodes."""
-    values = values.reshape(len(values), edges.size - 1, -1)
-    coefficients = np.einsum("kn,qpn->kqp", _to_chebyshev(values.shape[-1]), values, order="C")
-    panel = np.clip(np.searchsorted(edges, points) - 1, 0, edges.size - 2)
-    x = 4 * (points - edges[panel]) / np.diff(edges)[panel] - 2
-    near, far = 0.0, 0.0
-    for row in coefficients[:0:-1]:
-        near, far = row.take(panel, 1) + x * near - far, near
-    return coefficients[0].take(panel, 1) + x / 2 * near - far

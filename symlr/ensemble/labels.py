@@ -16,7 +16,6 @@ from symlr.ensemble.quadrature import (
     BELL,
     ORDERS,
     STEP,
-    crossings,
     halved,
     integrals,
     merged,
@@ -25,6 +24,7 @@ from symlr.ensemble.quadrature import (
     resolved,
 )
 from symlr.errors import InputError, UndecidedError
+from symlr.numerics.panels import level_crossings
 from symlr.protocols import Array
 from symlr.teachers.protocols import LabelLaw, LabelNoise, Teacher
 from symlr.teachers.rules import LabelRule, joint_rule, label_edges
@@ -218,7 +218,7 @@ class RealLabels(Labels):
                 noise.label(index, np.array(centre))[None] if noise else self.teacher.outputs(index)
             )
 
-        marks = crossings(residuals, panels(self._edges, ORDERS[0])[0], curve.marks)
+        _, marks = level_crossings(residuals, panels(self._edges, ORDERS[0])[0], curve.marks, nearly_linear=True)
         x, weights = normal_rule(merged(self._edges, marks), order)
         index, points = x * self._deviation, residuals(x)
         chances = np.ones_like(points) if noise else self.teacher.chances(index)

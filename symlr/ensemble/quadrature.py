@@ -6,22 +6,22 @@ import numpy as np
 
 from symlr.ensemble.protocols import Function
 from symlr.errors import UndecidedError
-from symlr.numerics.quadrature import unit_rule
+from symlr.numerics.panels import resolving_edges
+from symlr.numerics.quadrature import panel_nodes
 from symlr.protocols import Array
 
 ORDERS = (12, 16, 24, 40, 64, 96)  # nodes in a panel: each order checks the one before
 STEP = 2.25  # the width of a panel, in standard deviations
 BELL = STEP * np.arange(-4, 5)  # edges that cover a standard normal density
+_TOLERANCE = 1e-13  # of the lowest order on a teacher, whose edges every later average starts from
 _MAX_PANELS = 2000  # a function that needs more is refused
 
 
 def panels(edges: Array, order: int) -> tuple[Array, Array]:
     """Return nodes and weights between consecutive edges, which run along the last axis."""
-    nodes, weights = unit_rule(order)
-    starts = edges[..., :-1, None]
-    widths = edges[..., 1:, None] - starts
+    nodes, weights = panel_nodes(edges[..., :-1], edges[..., 1:], order)
     shape = (*edges.shape[:-1], -1)
-    return (starts + widths * nodes).reshape(shape), (widths * weights).reshape(shape)
+    return nodes.reshape(shape), weights.reshape(shape)
 
 
 def merged(frame: Array, *marks: Array) -> Array:
@@ -33,21 +33,6 @@ def merged(frame: Array, *marks: Array) -> Array:
 def halved(edges: Array) -> Array:
     """Return the edges with the middle of each panel."""
     return np.unique(np.concatenate([edges, (edges[:-1] + edges[1:]) / 2]))
-
-
-def crossings(f: Function, grid: Array, levels: Array) -> Array:
-    """Return the points between those of a rising grid at which a row of f crosses one of the levels."""
-    gaps = f(grid)[..., None] - levels
-    rows, cells, which = np.nonzero((gaps[:, :-1] > 0) != (gaps[:, 1:] > 0))
-    lo, hi, below, above = grid[cells], grid[cells + 1], gaps[rows, cells, which], gaps[rows, cells + 1, which]
-    if not rows.size:
-        return lo
-    for _ in range(5):  # false position, on cells so short that f is nearly linear
-        points = lo + (hi - lo) * below / (below - above)
-        gap = f(points)[rows, np.arange(rows.size)] - levels[which]
-        left = (gap > 0) == (below > 0)
-        lo, below, hi, above = np.where(left, [points, gap, hi, above], [lo, below, points, gap])
-    return points
 
 
 def normal(x: Array) -> Array:
@@ -69,14 +54,7 @@ def integrals(f: Function, edges: Array, order: int) -> Array:
 
 def resolved(f: Function, edges: Array, what: str) -> Array:
     """Split panels until the lowest order integrates every row of f to 13 digits."""
-    for _ in range(200):
-        finer = integrals(f, edges, ORDERS[0] + 5)
-        scale = np.abs(finer).sum(1, keepdims=True)
-        rough = (np.abs(integrals(f, edges, ORDERS[0]) - finer) > 1e-13 * scale).any(0)
-        rough &= np.diff(edges) > 1e-12 * np.abs(edges[1:])
-        if not rough.any():
-            return edges
-        edges = np.union1d(edges, (edges[:-1] + edges[1:])[rough] / 2)
-        if edges.size > _MAX_PANELS:
-            break
-    raise UndecidedError(f"{what} varies too sharply for symlr to integrate it.")
+    edges = resolving_edges(f, edges, _TOLERANCE, ORDERS[0], most_rough=_MAX_PANELS)
+    if edges.size > _MAX_PANELS:
+        raise UndecidedError(f"{what} varies too sharply for symlr to integrate it.")
+    return edges

@@ -13,10 +13,11 @@ import math
 import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 
-from symlr.ensemble.curves import Curve, interpolated
-from symlr.ensemble.quadrature import STEP, crossings, halved, merged, normal_rule, panels
+from symlr.ensemble.curves import Curve
+from symlr.ensemble.quadrature import STEP, halved, merged, normal_rule, panels
 from symlr.errors import UndecidedError
-from symlr.numerics.panels import between, label_nodes, refined
+from symlr.numerics.chebyshev import PiecewiseChebyshev
+from symlr.numerics.panels import between, label_nodes, level_crossings, refined
 from symlr.protocols import Array
 from symlr.teachers.protocols import LabelLaw
 from symlr.teachers.rules import GRADES, LADDER
@@ -94,11 +95,8 @@ class BayesPredictor:
         if not (abs(self._weights @ mass - 1) < _LOST and lost < _LOST * self._square < np.inf):
             raise UndecidedError("The labels have an infinite variance, or a law too wide or too sharp to integrate.")
         edges *= deviation
-
-        def mean(index: Array) -> Array:
-            return interpolated(edges, self._means[None], np.clip(index, edges[0], edges[-1]))
-
-        self._mean = Curve(mean, edges, law.breaks)
+        mean = PiecewiseChebyshev.through_gauss_nodes(edges, self._means[None])
+        self._mean = Curve(lambda index: mean(np.clip(index, edges[0], edges[-1])), edges, law.breaks)
 
     def information_exponent(self, most: int) -> int | None:
         """Return the least k ≥ 1 with E[y He_k] ≠ 0, or None if there is none up to `most`."""
@@ -113,7 +111,8 @@ class BayesPredictor:
         smoothed = self._mean.blurred(math.sqrt(self._rho * error + self._blur), _ORDER)
         edges = merged(_EDGES, smoothed.marks / known) if known else _EDGES
         if self.classifies and known:  # |M| has a kink where the prediction changes
-            edges = merged(edges, crossings(smoothed.function, known * panels(edges, 2)[0], np.zeros(1)) / known)
+            _, zeros = level_crossings(smoothed.function, known * panels(edges, 2)[0], np.zeros(1), nearly_linear=True)
+            edges = merged(edges, zeros / known)
         nodes, weights = normal_rule(edges, _ORDER)
         (predictions,) = smoothed.function(known * nodes)
         if self.classifies:

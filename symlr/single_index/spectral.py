@@ -9,9 +9,10 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from symlr.matrices.lanczos import top
+from symlr.numerics.roots import rising_zeros
 from symlr.protocols import Array
 from symlr.single_index.smoothed import SmoothedTeacher
-from symlr.spiked.theory.branches import is_past, solve_monotone
+from symlr.spiked.theory.branches import is_past
 
 _LEAST_WEIGHT = -30.0  # T falls without end as ζ₂ → -1. A lower clip slows Lanczos, and gains under 0.002 in overlap.
 _TOLERANCE = 1e-3  # of the eigenvector's residual
@@ -31,7 +32,7 @@ def spectral_overlap(teacher: SmoothedTeacher, ratios: Array) -> Array:
         return np.log(total) - goals[which], (shares * (1 - shares)) @ powers / total
 
     ends = np.full(len(goals), _WIDEST)
-    overlaps[is_above] = 1 / (1 + np.exp(solve_monotone(excess, -ends, ends.copy(), 0 * ends)))
+    overlaps[is_above] = 1 / (1 + np.exp(rising_zeros(excess, -ends, ends, 0 * ends)))
     return overlaps
 
 

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from symlr.matrices.observed import Entries
+from symlr.numerics.roots import bisect
 from symlr.protocols import Array, ArrayFunction, Statistic
 from symlr.spiked.theory.finite import MomentsOfSignal
 
@@ -75,11 +76,12 @@ def signal_range(admits: Callable[[Array], bool], reach: float, margin: float = 
 
     def furthest(end: float) -> float:
         inside = next((trial for trial in end * 0.5 ** np.arange(_HALVINGS) if is_inside(trial)), 0.0)
-        if inside != end:
-            for step in inside * 0.5 ** np.arange(1, _BISECTIONS + 1):
-                if is_inside(inside + step):
-                    inside += step
-        return float(inside)
+        if inside == end:
+            return float(inside)
+        last, _ = bisect(
+            lambda w: np.array(not is_inside(float(w))), np.array(inside), np.array(2 * inside), _BISECTIONS
+        )
+        return float(last)
 
     return furthest(-reach), furthest(reach)
 

@@ -14,14 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from symlr.errors import UndecidedError
+from symlr.numerics.roots import rising_zeros
 from symlr.protocols import Array
 
 _ROUNDING = 1e-13  # of a threshold, relative to itself
-_MOST_STEPS = 200  # of a search for a root: enough for bisection alone, from any bracket in a logarithm
-_PATIENCE = 12  # Newton steps, after which every other one is a bisection
-_EXACT = 1e-15  # a value that is zero but for rounding
-_LAST_NEWTON_STEP, _LAST_BISECTION = 2e-7, 1e-12  # Newton's method doubles the digits, so it may stop sooner
 
 
 class State(NamedTuple):
@@ -31,27 +27,6 @@ class State(NamedTuple):
     overlap: Array
     column_overlap: Array
     information: Array
-
-
-def solve_monotone(f: Callable[[Array, Array], tuple[Array, Array]], lo: Array, hi: Array, start: Array) -> Array:
-    """Return the zero of each of several rising functions, by Newton's method kept within brackets.
-
-    ``f(points, which)`` gives the values and the slopes of the functions with those indices.
-    """
-    lo, hi, point, left = lo.copy(), hi.copy(), np.clip(start, lo, hi), np.arange(len(start))
-    for step in range(_MOST_STEPS):
-        if not left.size:
-            return point
-        here = point[left]
-        value, slope = f(here, left)
-        lo[left], hi[left] = np.where(value < 0, here, lo[left]), np.where(value < 0, hi[left], here)
-        with np.errstate(all="ignore"):
-            newton = here - value / slope
-        inside, exact = (newton >= lo[left]) & (newton <= hi[left]), np.abs(value) < _EXACT
-        inside &= step < _PATIENCE or step % 2 == 0  # on a steep step, Newton's method can go round in a cycle
-        point[left] = np.where(exact, here, np.where(inside, newton, (lo[left] + hi[left]) / 2))
-        left = left[~exact & (np.abs(point[left] - here) > np.where(inside, _LAST_NEWTON_STEP, _LAST_BISECTION))]
-    raise UndecidedError("A fixed point of state evolution could not be located.")
 
 
 def is_past(snr: Array, threshold: float) -> NDArray[np.bool_]:
@@ -120,7 +95,7 @@ class Branches(ABC):
         if ends[0] > ends[1] or (high.snr_hi < low.snr_hi and lead(np.log(ends[1:]))[0][0] < 0):
             return np.inf
         lo, hi = np.log(ends[:1]), np.log(ends[1:])
-        return float(np.clip(np.exp(solve_monotone(lead, lo, hi, (lo + hi) / 2)[0]), *ends))
+        return float(np.clip(np.exp(rising_zeros(lead, lo, hi, (lo + hi) / 2)[0]), *ends))
 
     @cached_property
     def transitions(self) -> list[Transition]:

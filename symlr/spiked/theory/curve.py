@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symlr.errors import InputError
+from symlr.numerics.roots import rising_zeros
 from symlr.protocols import Array
-from symlr.spiked.theory.branches import Branch, Branches, State, is_past, solve_monotone
+from symlr.spiked.theory.branches import Branch, Branches, State, is_past
 
 MAX_RARITY = 1e14  # a rare value's information is about its probability, and is rounded at 1e-16
 _SPACING = 0.25  # of the scan, in log a
@@ -149,7 +150,7 @@ class FixedPointCurve(Branches):
             here, beside = np.split(self.points.at(np.exp(np.append(log_a, log_a + _DIFFERENCE))).growth, 2)
             return direction[which] * here, direction[which] * (beside - here) / _DIFFERENCE
 
-        places = solve_monotone(growth, lo, hi, (lo + hi) / 2)
+        places = rising_zeros(growth, lo, hi, (lo + hi) / 2)
         ends = list(zip(places.tolist(), self.points.at(np.exp(places)).snr.tolist(), strict=True))
         if not signs[0][1]:  # the curve leaves q = 0 backwards
             ends.insert(
@@ -187,7 +188,7 @@ class FixedPointCurve(Branches):
                 step = np.divide(goal - height, slope, out=np.zeros(len(goal)), where=np.abs(slope) > _FLAT)
                 start = np.clip(start + np.clip(step, -_SPACING, _SPACING), *ends)
         a = np.zeros(len(snr))
-        a[~zero] = np.exp(solve_monotone(excess, lo, hi, np.where(goal > self._log_snr.max(), hi, start)))
+        a[~zero] = np.exp(rising_zeros(excess, lo, hi, np.where(goal > self._log_snr.max(), hi, start)))
         return points.at(a, snr)
 
     def _cubic(self, log_a: Array) -> tuple[Array, Array]:

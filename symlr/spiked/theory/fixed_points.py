@@ -14,9 +14,10 @@ from typing import Protocol
 
 import numpy as np
 
+from symlr.numerics.roots import rising_zeros
 from symlr.priors.scalar import Recovery
 from symlr.protocols import Array
-from symlr.spiked.theory.branches import State, solve_monotone
+from symlr.spiked.theory.branches import State
 from symlr.spiked.theory.curve import Points
 
 # The curve can first turn where a m₂ is about one over the rarity, or over the squared kurtosis, or where a small
@@ -104,7 +105,7 @@ class FixedPoints:
         # M(a) lies between m₂ and what the best linear estimate reaches.
         lo = goal - np.log(self.rows.m2)
         hi = np.logaddexp(lo, goal / 2 - np.log(self.rows.m2)) + _SLACK
-        result[target > 0] = np.exp(solve_monotone(excess, lo - _SLACK, hi, hi))
+        result[target > 0] = np.exp(rising_zeros(excess, lo - _SLACK, hi, hi))
         return result
 
     def step(self, snr: float, overlaps: tuple[float, float]) -> tuple[float, float]:

@@ -7,11 +7,11 @@ mean of x's entries. Permutations of the groups make every overlap of P x a mult
 import numpy as np
 
 from symlr.errors import InputError
+from symlr.numerics.roots import rising_zeros
 from symlr.priors.mixture import softmax
 from symlr.priors.scalar import Recovery, ScalarPrior
 from symlr.priors.vectors import Independent
 from symlr.protocols import Array
-from symlr.spiked.theory.branches import solve_monotone
 from symlr.spiked.theory.scalar_overlap import Directions
 
 _ENTRIES = 1 << 16  # sampled at each strength
@@ -110,7 +110,7 @@ class Projected:
             own = self._entry.recovery(s * a[which])
             return (errors[which] - own.error) / self.m2, a[which] * own.slope / self.m2
 
-        return solve_monotone(excess, np.zeros(len(a)), np.ones(len(a)), np.ones(len(a)))
+        return rising_zeros(excess, np.zeros(len(a)), np.ones(len(a)), np.ones(len(a)))
 
     def recovery(self, a: Array) -> Recovery:
         """Return the overlap and its kin, per direction."""
