@@ -60,6 +60,15 @@ class CompiledChannel:
         cases = as_cases(derivation.strata, derivation.scores_in_y)
         return self._checked(self.function(cases, float(mp.sqrt(derivation.information))), derivation.index)
 
+    @property
+    def score_function(self) -> OutputFunction:
+        """S(y)."""
+        return self.score
+
+    def checked_log_likelihood(self, values: ArrayLike, signal: ArrayLike) -> Array:
+        """Return log p(y|w) for a user."""
+        return self.log_likelihood(values, signal)
+
     def _checked(self, function: OutputFunction, order: int) -> OutputFunction:
         with precision():
             self._analysis.witnesses(order).check_function(function, "The compiled function")

@@ -220,6 +220,9 @@ class Domain:
             above = sp.Ge if law.discrete or law.is_mixed else sp.Gt  # a probability may be 0, but a scale may not
             moving = [q for q in law.positive if q.has(w) and q.free_symbols <= {w, *symbols}]
             conditions += [above(q, 0, evaluate=False) for q in moving if not factored(q).is_positive]
+            # A mixture with a negative weight still has mass 1, but its likelihood has no upper bound.
+            weights = [weight for weight, _ in law.parts if weight.has(*symbols) and not weight.is_nonpositive]
+            conditions += [sp.Ge(q, 0, evaluate=False) for q in weights if q.free_symbols <= {w, *symbols}]
         terms: dict[sp.Expr, sp.Symbol] = {}
         if statement.formula is not None:
             name_signal_terms(statement.formula, terms, [law.variable for law in statement.noises])
