@@ -102,7 +102,7 @@ def spiked(channel, gamma, **typed):
 
 def ensemble(loss, **parts):
     model = symlr.Ensemble(loss, **parts)
-    found = columns(model.predict(0.1, n_over_d=2, p_over_n=[0.5, "inf"]), "test_error_1", "test_error")
+    found = columns(model.predict(0.1, n_over_d=2, p_over_n=[0.5, "inf"]), "test_error_1", "test_error_5")
     trained = model.simulate(0.1, n_over_d=2, p_over_n=0.5, d=20, samples=2, rng=0)
     return found | {"trained": trained["test_error_1"].tolist()}
 
