@@ -3,9 +3,9 @@
 import math
 import numbers
 from collections.abc import Iterable
-from fractions import Fraction
 
 from symlr.errors import InputError
+from symlr.numerics.fractions import short_fraction as short_fraction
 
 MAX_GRID = 100_000
 
@@ -35,18 +35,6 @@ def real(value: object, name: str, least: float = -math.inf, strict: bool = Fals
     if number < least or (strict and number == least):
         raise InputError(f"{name} must be {'above' if strict else 'at least'} {least:g}, not {value}.")
     return number
-
-
-def short_fraction(value: float, slack: float) -> Fraction:
-    """Return a short fraction within `slack` of a number. With a long one in an exponent, exact algebra stalls.
-
-    >>> short_fraction(3.14159, 0.002)
-    Fraction(22, 7)
-    """
-    exact, limit = Fraction(value), 1
-    while abs(exact.limit_denominator(limit) - exact) > slack:
-        limit *= 2
-    return exact.limit_denominator(limit)
 
 
 def grid_items(values: object, name: str) -> list[object]:

@@ -9,17 +9,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from symlr.errors import InputError, listening
 from symlr.files import inert
 from symlr.printing.latex.table import latex_table
-from symlr.printing.table import html_table, shown, text_table
+from symlr.printing.table import html_table, text_table
 
 if TYPE_CHECKING:
     import pandas
-
-__all__ = ["Fields", "Table", "keeps_warnings", "plain", "shown"]
 
 Row = dict[str, Any]  # a value is a number, a word, None, or a list or dict of those
 Selection = slice | list[str] | tuple[str, ...] | list[int] | list[bool] | range | NDArray[np.integer | np.bool_]
@@ -201,6 +199,15 @@ def keeps_warnings(make: Callable[Arguments, Result]) -> Callable[Arguments, Res
         return table
 
     return with_warnings
+
+
+def table_rows(columns: Mapping[str, ArrayLike]) -> list[dict[str, object]]:
+    """Return the rows of some columns, with None for nan."""
+    lists = [
+        [None if isinstance(v, float) and math.isnan(v) else v for v in np.asarray(column).tolist()]
+        for column in columns.values()
+    ]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
 def _names(rows: Sequence[Row]) -> list[str]:

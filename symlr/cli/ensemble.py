@@ -80,7 +80,7 @@ def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | 
     --format latex all the equations.
     """
     from symlr.api.ensemble.ensemble import Ensemble
-    from symlr.api.ensemble.measured import UnsuitedRowsError
+    from symlr.ensemble.measured import UnsuitedRowsError
     from symlr.plots.canvas import save
 
     channel = take_keywords(options)
@@ -192,7 +192,8 @@ def _report(table: "EnsembleTable", simulated: "EnsembleTable | None", style: st
 
 def _print_blocks(table: "EnsembleTable", heading: dict[str, Any], above: "EnsembleTable | None" = None) -> None:
     """Print the settings that are fixed, and then the columns in blocks that fit a terminal."""
-    from symlr.api.table import Table, shown
+    from symlr.api.table import Table
+    from symlr.printing.table import shown
 
     def cell(value: Any, error: Any) -> str:
         if not (error and value and math.isfinite(error)):

@@ -93,7 +93,7 @@ def _write(found: "Estimate", field: str, path: str) -> None:
 
 
 def _report(found: "Estimate", style: str, is_gamma_given: bool) -> None:
-    from symlr.api.table import shown
+    from symlr.printing.table import shown
 
     report = found.to_dict()
     if style == "json":

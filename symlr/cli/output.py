@@ -95,7 +95,7 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 def print_fields(fields: Mapping[str, Any]) -> None:
     """Print one aligned line for each name and value."""
-    from symlr.api.table import shown
+    from symlr.printing.table import shown
 
     width = max(map(len, fields), default=0)
     for name, value in fields.items():

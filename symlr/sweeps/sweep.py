@@ -1,6 +1,5 @@
 """Run many random instances at each point of a grid, with the same numbers for any number of workers."""
 
-import math
 import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing, nullcontext
@@ -16,6 +15,7 @@ from tqdm import tqdm
 from symlr.errors import InputError
 from symlr.files import PathLike
 from symlr.machine import blas_threads, cores, require_memory
+from symlr.numerics.summary import Measurements
 from symlr.sweeps.checkpoint import Key, Versions, open_checkpoint, versions
 from symlr.sweeps.cluster import as_finished, connected
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from distributed import Client
 
 MAX_INSTANCES = 10**6
-Measurements = Mapping[str, float]
 Point = TypeVar("Point")
 Instance = Callable[[Point, np.random.Generator], Measurements]
 Seed = int | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
@@ -128,13 +127,3 @@ def sweep(
                     record.record(key, values, writer)
                 bar.update()
     return [[done[i, j] for j in range(samples)] for i in range(len(points))]
-
-
-def summarise(runs: Sequence[Measurements]) -> dict[str, float | None]:
-    """Return each quantity's mean and, as ``<name>_stderr``, its standard error, which one run does not have."""
-    row: dict[str, float | None] = {}
-    for name in runs[0]:
-        values = np.array([run[name] for run in runs], float)
-        row[name] = float(values.mean())
-        row[f"{name}_stderr"] = float(values.std(ddof=1) / math.sqrt(len(runs))) if len(runs) > 1 else None
-    return row

@@ -16,7 +16,6 @@ from symlr.api.ensemble.exact import Symbolic
 from symlr.api.ensemble.features import ArrayOrFile, FeatureRows, read_given
 from symlr.api.ensemble.floor import bayes_errors
 from symlr.api.ensemble.grid import Number, Numbers, bounded, read_counts, read_settings
-from symlr.api.ensemble.measured import require_suited_rows
 from symlr.api.ensemble.model import (
     build_model,
     fingerprint,
@@ -26,13 +25,15 @@ from symlr.api.ensemble.model import (
     warn_of_surprises,
 )
 from symlr.api.ensemble.parts import Parts, read_activation, read_losses, several
-from symlr.api.ensemble.runs import Theory, experiment_of, read_trial, simulated_row
+from symlr.api.ensemble.runs import experiment_of, read_trial, simulated_row
 from symlr.api.ensemble.table import EnsembleTable
 from symlr.api.parametric import Parametric, Values
 from symlr.api.stored import stored_name
 from symlr.api.symbols import own_symbols
 from symlr.api.table import keeps_warnings
 from symlr.api.teacher import is_given, read_teacher
+from symlr.ensemble.measured import require_suited_rows
+from symlr.ensemble.predictor import Theory
 from symlr.errors import InputError
 from symlr.files import PathLike
 from symlr.language.reading import Formula

@@ -15,14 +15,13 @@ from symlr.api.channel import ChannelSource, read_time_limit
 from symlr.api.engine import Engine
 from symlr.api.fisher import MAX_ORDER
 from symlr.api.parametric import Parametric, Values, among
-from symlr.api.single_index.estimate import IndexEstimate, estimated
-from symlr.api.single_index.results import IndexPredictor, IndexTable
+from symlr.api.single_index.results import IndexTable
 from symlr.api.single_index.teacher import StandardTeacher, standard_teacher
 from symlr.api.spiked.model import MAX_STEPS, Grid, Seed
 from symlr.api.spiked.predictions import Thresholds
 from symlr.api.spiked.priors import read_priors
 from symlr.api.stored import stored_name
-from symlr.api.table import keeps_warnings
+from symlr.api.table import keeps_warnings, table_rows
 from symlr.api.teacher import is_given, read_teacher
 from symlr.compiled.learning.teacher import CompiledTeacher
 from symlr.errors import InputError, SymlrError, UndecidedError, listening, warn
@@ -31,14 +30,17 @@ from symlr.language.channel import ChannelKeywords
 from symlr.language.reading import Formula, Support
 from symlr.language.symbols import y as label
 from symlr.machine import require_memory
+from symlr.numerics.summary import summarise
 from symlr.printing.latex.single_index import teacher_equations
 from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
 from symlr.single_index.bayes import BayesPredictor
+from symlr.single_index.estimate import IndexEstimate, estimated
+from symlr.single_index.predictor import IndexPredictor
 from symlr.single_index.smoothed import MAX_EXPONENT
 from symlr.single_index.solver import MOST_STEPS, IndexInstance, IndexSolver, IndexTrial
 from symlr.single_index.theory import LEAST_RATIO, MAX_RATIO
-from symlr.sweeps.sweep import generator, summarise, sweep
+from symlr.sweeps.sweep import generator, sweep
 from symlr.symbolic.channel.cases import Shown, as_expression
 from symlr.symbolic.fisher.transform import TransformMoments
 from symlr.symbolic.learning import smoothing
@@ -259,7 +261,8 @@ class SingleIndexModel(Parametric):
         """Return the errors as d → ∞, the spectral overlap and the phase, for each n/d of a grid."""
         ratios = _ratios(n_over_d)
         self._remarks()
-        return self._predictor.table(np.array(ratios))
+        columns, thresholds = self._predictor.columns(np.array(ratios)), self._predictor.thresholds()
+        return IndexTable(table_rows(columns), thresholds=thresholds, transitions=thresholds.transitions)
 
     def sample(self, n_over_d: float, *, d: int, rng: Seed = None) -> IndexInstance:
         """Draw the inputs `x`, their labels `y`, and `theta`."""

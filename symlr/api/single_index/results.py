@@ -1,25 +1,10 @@
 """What a single-index model predicts, as the user receives it."""
 
-import math
-from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from symlr.api.spiked.predictions import FIRST_ORDER, Thresholds, table_rows
-from symlr.api.table import Fields, Table
-from symlr.errors import UndecidedError
+from symlr.api.table import Table
 from symlr.plots import single_index as pictures
-from symlr.priors.scalar import ScalarPrior
-from symlr.protocols import Array
-from symlr.single_index.bayes import BayesPredictor
-from symlr.single_index.smoothed import SmoothedTeacher
-from symlr.single_index.spectral import spectral_overlap
-from symlr.single_index.theory import LearningCurve
-from symlr.spiked.theory.branches import is_past
-from symlr.teachers.protocols import LabelLaw
-from symlr.teachers.units import LabelUnits
+from symlr.single_index.predictor import IndexPredictor as IndexPredictor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,52 +16,3 @@ class IndexTable(Table):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw predictions as lines with their thresholds, and measurements as dots, against n/d."""
         return pictures.learning_curves(self, ax)
-
-
-class IndexPredictor:
-    """The theory of one teacher and one prior, each part of which is worked out on first need."""
-
-    def __init__(self, law: LabelLaw, units: LabelUnits, prior: ScalarPrior) -> None:
-        self._prior, self._units, self.teacher = prior, units, SmoothedTeacher(law, prior.m2)
-
-    @cached_property
-    def _curve(self) -> LearningCurve:
-        return LearningCurve(self.teacher, self._prior)
-
-    @cached_property
-    def _bayes(self) -> BayesPredictor | None:
-        with suppress(UndecidedError):
-            return BayesPredictor(self.teacher.law, self._prior.m2, self._units)
-        return None
-
-    def thresholds(self) -> Thresholds:
-        """Return every threshold, in n/d."""
-        curve, teacher = self._curve, self.teacher
-        transitions = [Fields(zip(FIRST_ORDER, map(float, jump), strict=True)) for jump in curve.jumps]
-        found = Thresholds(spectral=1 / float(teacher.powers[2]) if teacher.exponent == 2 else None)
-        found.update(transitions[0] if transitions else dict.fromkeys(FIRST_ORDER))
-        found.transitions = transitions
-        return found
-
-    def test_errors(self, ratios: Array) -> list[float]:
-        """Return the Bayes test error at each n/d, or nan if the labels have no variance."""
-        return self._on_fresh_inputs(self._curve.solved(ratios)[0].error)
-
-    def _on_fresh_inputs(self, errors: Array) -> list[float]:
-        """Return the test error of the best prediction from an estimate of θ with each of these errors."""
-        return [self._bayes.error(float(error)) if self._bayes else math.nan for error in errors]
-
-    def table(self, ratios: Array) -> IndexTable:
-        """Return one row for each n/d."""
-        (best, lowest), thresholds = self._curve.solved(ratios), self.thresholds()
-        is_hard = np.zeros(len(ratios), bool)
-        for jump in self._curve.jumps:
-            is_hard |= is_past(ratios, jump.information) & ~is_past(ratios, jump.algorithmic)
-        overlaps = spectral_overlap(self.teacher, ratios) if self.teacher.exponent > 1 else ratios * math.nan
-        columns = {"n_over_d": ratios, "amp": lowest.error, "mmse": best.error, "spectral_overlap": overlaps}
-        columns["test_error"] = np.array(self._on_fresh_inputs(best.error))
-        columns["phase"] = np.where(best.overlap == 0, "impossible", np.where(is_hard, "hard", "easy"))
-        differs = lowest.error != best.error
-        columns["amp_test_error"] = columns["test_error"].copy()
-        columns["amp_test_error"][differs] = self._on_fresh_inputs(lowest.error[differs])
-        return IndexTable(table_rows(columns), thresholds=thresholds, transitions=thresholds.transitions)

@@ -1,7 +1,5 @@
 """Tables of what the theory predicts, in the user's units: γ, not λ."""
 
-import math
-from collections.abc import Mapping
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -10,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from symlr.api.fisher import Fisher
 from symlr.api.spiked.statistics import Transform, solvers_information
-from symlr.api.table import Fields, Table
+from symlr.api.table import Fields, Table, table_rows
 from symlr.compiled.moments import Moments
 from symlr.errors import InputError, UndecidedError, warn
 from symlr.plots import spiked as pictures
@@ -246,12 +244,3 @@ class Predictor:
             gamma,
             ax,
         )
-
-
-def table_rows(columns: Mapping[str, ArrayLike]) -> list[dict[str, object]]:
-    """Return the rows of some columns, with None for nan."""
-    lists = [
-        [None if isinstance(v, float) and math.isnan(v) else v for v in np.asarray(column).tolist()]
-        for column in columns.values()
-    ]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]

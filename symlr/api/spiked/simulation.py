@@ -15,11 +15,12 @@ from symlr.kernels.switch import is_available, repays
 from symlr.machine import cores, require_memory
 from symlr.matrices.operators import dense
 from symlr.matrices.planted import Planted
+from symlr.numerics.summary import summarise
 from symlr.plots import spiked as pictures
 from symlr.protocols import Array
 from symlr.spiked.theory.signal import Signal
 from symlr.sweeps.cluster import connected, memory_per_thread
-from symlr.sweeps.sweep import summarise, sweep
+from symlr.sweeps.sweep import sweep
 from symlr.sweeps.trial import MEASUREMENTS, Trial, View
 
 if TYPE_CHECKING:
