@@ -30,7 +30,7 @@ from symlr.symbolic.fisher.kinks import delta_places
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from symlr.api.design import Sweep
+    from symlr.api.tuning import Sweep
 
 DEFAULT_ORDER = 12  # up to which the index is sought
 MAX_ORDER = 32
@@ -164,7 +164,7 @@ class Fisher(Parametric):
         1      3    0.0277778
         3      1            4
         """
-        from symlr.api.design import ParameterStudy
+        from symlr.compiled.tuning.study import ParameterStudy
 
         return ParameterStudy(self.engine, {**(grids or {}), **named}, transform).vary()
 
@@ -179,7 +179,7 @@ class Fisher(Parametric):
         >>> round(best.parameters["t"], 6), round(best.information, 7)
         (0.981599, 0.8825182)
         """
-        from symlr.api.design import ParameterStudy
+        from symlr.compiled.tuning.study import ParameterStudy
 
         return ParameterStudy(self.engine, {**(ranges or {}), **named}, transform).maximize()
 

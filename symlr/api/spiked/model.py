@@ -13,7 +13,7 @@ from symlr.api.arguments import grid, real, whole
 from symlr.api.channel import ChannelSource
 from symlr.api.fisher import derive
 from symlr.api.parametric import Parametric, Values, among
-from symlr.api.spiked.predictions import Predictions, Predictor, Thresholds
+from symlr.api.spiked.predictions import Predictions, Thresholds
 from symlr.api.spiked.priors import Priors, read_priors
 from symlr.api.spiked.statistics import Transform, solvers_information
 from symlr.api.stored import stored_name
@@ -25,6 +25,7 @@ from symlr.language.prior import MAX_RANK
 from symlr.language.reading import Formula
 from symlr.printing.latex.displays import displayed
 from symlr.protocols import Array
+from symlr.spiked.theory.predictor import Predictor
 from symlr.spiked.theory.signal import Signal
 from symlr.symbolic.fisher.threshold import spectral_threshold
 
@@ -270,6 +271,7 @@ class SpikedModel(Parametric):
         """
         from symlr.api.spiked import simulation
         from symlr.matrices.validation import float_type
+        from symlr.sweeps.placement import run_trials
 
         gammas, n = grid(gamma, "gamma", 0), whole(n, "n", 2, MAX_N)
         kind = float_type(np.float32 if dtype is None else dtype)
@@ -287,7 +289,7 @@ class SpikedModel(Parametric):
             "transform": typed and str(typed.expression),
             "exponent": None if exponent is None else real(exponent, "exponent"),
         }
-        return simulation.run_trials(
+        return run_trials(
             trial,
             gammas,
             scales,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,28 +11,20 @@ from symlr.api.fisher import Fisher
 from symlr.api.spiked.statistics import Transform, drawn_type
 from symlr.api.table import Table
 from symlr.errors import InputError
-from symlr.kernels.switch import is_available, repays
 from symlr.machine import cores, require_memory
 from symlr.matrices.operators import dense
 from symlr.matrices.planted import Planted
-from symlr.numerics.summary import summarise
 from symlr.plots import spiked as pictures
 from symlr.protocols import Array
 from symlr.spiked.theory.signal import Signal
-from symlr.sweeps.cluster import connected, memory_per_thread
-from symlr.sweeps.sweep import sweep
 from symlr.sweeps.trial import MEASUREMENTS, Trial, View
 
 if TYPE_CHECKING:
-    from distributed import Client
     from matplotlib.axes import Axes
 
 DEFAULT_METHODS = ("amp", "denoised_pca", "pca", "data_pca")
 _LARGE = 12_000**2  # entries from which one instance takes every core, so that memory holds one matrix, not many
-_COMPILED = 1000**2  # entries below which an instance's time goes to the solvers' own steps, and loops gain little
 _HUGE = 30_000**2  # entries from which memory is the limit, so that one statistic is held at a time
-_BYTES_PER_ROW = 1e3  # for the vectors that Lanczos and AMP keep beside the matrix
-_SPILL = 0.6  # the share of a worker's memory from which Dask spills to disk
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,40 +133,4 @@ def with_kernels(trial: Trial, may_pack: bool) -> Trial:
     functions, step = [view.statistic.function for view in views.values()], trial.packed
     return replace(
         trial, writers=[one_pass(trial.sampler, functions[i : i + step]) for i in range(0, len(views), step)]
-    )
-
-
-def run_trials(
-    trial: Trial,
-    gammas: list[float],
-    scales: list[float],
-    client: "Client | str | None",
-    tiled: bool,
-    may_pack: bool,
-    **options: Any,
-) -> Simulations:
-    """Run a sweep here, or spread its instances over a cluster, or spread each instance's tiles."""
-    rows, columns = trial.signal.shape(trial.n)
-    if tiled and client is None:
-        raise InputError("Tiles are kept on a cluster: give client (--scheduler).")
-    with connected(client, options.get("checkpoint")) as cluster:
-        is_worth = rows * columns >= _COMPILED and repays(rows * columns * len(scales) * options["samples"])
-        if is_worth and (cluster is None or all(cluster.run(is_available).values())):
-            trial = with_kernels(trial, may_pack)
-        vectors, matrix = _BYTES_PER_ROW * (rows + columns), trial.bytes_per_entry * rows * float(columns)
-        if cluster is None:
-            require_memory(matrix + vectors, f"One {rows} × {columns} instance", "Lower n, or use a cluster.")
-            runs = sweep(trial, scales, memory=matrix + vectors, threads=trial.threads, **options)
-        elif tiled or matrix + vectors > _SPILL * memory_per_thread(cluster):
-            options["jobs"] = 1
-            runs = sweep(replace(trial, client=cluster), scales, memory=vectors, **options)
-        else:
-            runs = sweep(replace(trial, threads=1), scales, client=cluster, **options)
-    # In the order asked for, whichever order a checkpoint was written in.
-    names = [name + suffix for name in trial.methods for suffix in ("", "_stderr")]
-    if "amp" in trial.methods:
-        names.append("amp_converged")
-    means = map(summarise, runs)
-    return Simulations(
-        [{"gamma": gamma} | {name: row[name] for name in names} for gamma, row in zip(gammas, means, strict=True)]
     )

@@ -166,7 +166,7 @@ def test_a_row_that_cannot_be_verified_is_left_empty(monkeypatch):
         raise symlr.UndecidedError("It failed.")
 
     fisher = derived("z + w - a*sin(w)")
-    monkeypatch.setattr("symlr.api.design.Derivation.check", check)
+    monkeypatch.setattr("symlr.compiled.tuning.study.Derivation.check", check)
     with pytest.warns(symlr.SymlrWarning, match="At a = 1: It failed"):
         assert [row["information"] for row in fisher.vary(a=[1, 3])] == [None, pytest.approx(4)]
 

@@ -13,7 +13,8 @@ import sympy as sp
 
 from symlr.api.arguments import MAX_GRID, grid_items, real, short_fraction
 from symlr.api.engine import Engine
-from symlr.api.table import Fields, Table, keeps_warnings
+from symlr.api.table import Fields, keeps_warnings
+from symlr.api.tuning import Sweep
 from symlr.compiled.null_information import NullInformation, Route
 from symlr.errors import InputError, IrregularChannelError, SymlrError, UndecidedError, warn
 from symlr.language.guard import substitute
@@ -31,7 +32,7 @@ from symlr.symbolic.fisher.transform import TransformMoments
 from symlr.symbolic.probe import Probe
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    pass
 
 MAX_DIMENSION = 6  # parameters that are maximised together
 _AGREEMENT = 1e-7  # in log I, between a fast route and a fresh derivation
@@ -47,16 +48,6 @@ _INFINITIES = {sign + word: float(sign + "inf") for sign in ("", "+", "-") for w
 _RESULTS = ("index", "information", "efficiency")
 
 Point = Mapping[str, sp.Expr]
-
-
-class Sweep(Table):
-    """The table that `Fisher.vary` returns. Its key `parameters` names the columns that were varied."""
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the information against the first parameter, with a line for each value of the others."""
-        from symlr.plots.score import draw_sweep
-
-        return draw_sweep(self, ax)
 
 
 class _Derived(NamedTuple):

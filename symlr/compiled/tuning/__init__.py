@@ -1,0 +1,1 @@
+"""Tuning a channel: its information as its parameters vary, and where that is greatest."""
