@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from symlr.compiled.score.function import real_array
@@ -16,12 +16,12 @@ from symlr.errors import InputError, warn
 from symlr.files import Labelled, PathLike, read_matrix
 from symlr.files.frames import from_anndata, from_frame
 from symlr.files.matching import Names, matching, with_sides_alike
-from symlr.machine import cores, require_memory
+from symlr.files.options import require_known
+from symlr.machine import require_memory
 from symlr.matrices.listed import ListedEntries
 from symlr.matrices.observed import Data
-from symlr.matrices.operators import mirror, store
-from symlr.matrices.validation import checked_matrix, float_type
-from symlr.protocols import Array, ArrayFunction
+from symlr.matrices.validation import checked_matrix
+from symlr.protocols import Array
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -46,6 +46,7 @@ def read_input(source: Any, what: str = "the data", **file_options: Any) -> Labe
     The values are an array of any shape, a sparse matrix or `ListedEntries`. Of the `file_options`, which are those of
     `read_matrix`, an AnnData takes `variable`.
     """
+    require_known(file_options)
     if isinstance(source, str | os.PathLike):
         table = read_matrix(source, **file_options)
         return table._replace(values=_as_written(table.values))
@@ -173,12 +174,3 @@ def _as_written(values: Array) -> Array:
         if not (np.any(some * 1024 % 1 > 0) and np.array_equal(some.astype(np.float32), some, equal_nan=True)):
             return values
         return single if np.array_equal(single := values.astype(np.float32), values, equal_nan=True) else values
-
-
-def score_matrix(score: ArrayFunction, y: MatrixLike, dtype: DTypeLike) -> Array:
-    """Return S(Y) whole, with zeros where Y is missing and on the diagonal of a symmetric matrix."""
-    kind, data = float_type(dtype), read_data(y, True).data
-    require_memory(kind.itemsize * data.shape[0] * data.shape[1], "The Fisher matrix", "Use SpikedModel.spectrum.")
-    space = np.empty(data.shape, kind)
-    store(data, [score], space, cores())
-    return mirror(space)

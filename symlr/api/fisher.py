@@ -19,12 +19,12 @@ from symlr.compiled.score.function import OutputFunction, real_array
 from symlr.errors import InputError, warn
 from symlr.language.channel import ChannelKeywords
 from symlr.language.reading import Formula, read_expression
-from symlr.precise.context import mp
 from symlr.printing.text import readable
 from symlr.protocols import Array, ArrayFunction
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.fisher import conditional
 from symlr.symbolic.fisher.coefficients import coefficient
+from symlr.symbolic.fisher.digits import information_digits
 from symlr.symbolic.fisher.kinks import delta_places
 
 if TYPE_CHECKING:
@@ -131,6 +131,7 @@ class Fisher(Parametric):
         self.checks = {name: check._asdict() for name, check in analysis.checks.items()}
         self.vanishing = dict(derivation.vanishing)
         self.warnings: list[str] = []
+        self._delta_places: dict[int, list[sp.Expr]] = {}  # by order
         if broken_assumption:
             clipping = "so the solvers clip it at ten standard deviations. The predictions allow for that."
             self.warnings.append(f"{broken_assumption}, {clipping}")
@@ -164,9 +165,9 @@ class Fisher(Parametric):
         1      3    0.0277778
         3      1            4
         """
-        from symlr.compiled.tuning.study import ParameterStudy
+        from symlr.api import tuning
 
-        return ParameterStudy(self.engine, {**(grids or {}), **named}, transform).vary()
+        return tuning.vary(self.engine, {**(grids or {}), **named}, transform)
 
     def maximize(
         self, ranges: Mapping[Any, object] | None = None, /, *, transform: Formula = None, **named: object
@@ -179,9 +180,9 @@ class Fisher(Parametric):
         >>> round(best.parameters["t"], 6), round(best.information, 7)
         (0.981599, 0.8825182)
         """
-        from symlr.compiled.tuning.study import ParameterStudy
+        from symlr.api import tuning
 
-        return ParameterStudy(self.engine, {**(ranges or {}), **named}, transform).maximize()
+        return tuning.maximize(self.engine, {**(ranges or {}), **named}, transform)
 
     def g(self, order: int) -> sp.Expr:
         """Return the derivative of log p(y|w) of this order at w = 0. Past a kink it holds delta functions.
@@ -222,22 +223,19 @@ class Fisher(Parametric):
 
     def evaluate(self, digits: int = 15) -> str:
         """Return the information to so many significant digits."""
-        digits, derivation = whole(digits, "digits", 1, MAX_DIGITS), self.engine.derivation
+        digits = whole(digits, "digits", 1, MAX_DIGITS)
         self.engine.require_values()
-        with self.engine.working(f"evaluating {digits} digits"), mp.workdps(digits + 10):
-            if self.closed_form["information"]:
-                value = derivation.probe.value(self.engine.analysis.information)
-            elif digits <= 15:
-                value = derivation.information
-            else:
-                (value,) = derivation.mean([[score**2] for score in derivation.scores], digits + 3)
-            return mp.nstr(value, digits, strip_zeros=False).replace(".e", "e").removesuffix(".")
+        with self.engine.working(f"evaluating {digits} digits"):
+            return information_digits(self.engine.analysis, digits, self.closed_form["information"])
 
     def compile(self, order: int | None = None) -> ArrayFunction:
         """Return the score, or g_k/k! for another `order`, as a picklable function that keeps shape and float32.
 
-        >>> derive("abs(z + w)").compile()([0, 1, 3])
-        array([-0.5,  0. ,  4. ])
+        Mind the factor k!: an `order` gives g_k/k! here, as the score is, but g_k itself in `g`, `g_at` and `export`.
+
+        >>> fisher = derive("abs(z + w)")
+        >>> fisher.compile()([0, 1, 3]), fisher.compile(order=2)([3]), fisher.g_at([3], order=2)
+        (array([-0.5,  0. ,  4. ]), array([4.]), array([8.]))
         """
         function = self._function(order).for_users(strict=False)
         self._warn_of_deltas(order)
@@ -245,8 +243,12 @@ class Fisher(Parametric):
 
     def _deltas(self, order: int | None) -> list[sp.Expr]:
         """Return the values of y at which g_k may hold a delta function."""
-        with self.engine.working("looking for delta functions"):
-            return [] if order is None else delta_places(self.engine.derivation, order)
+        if order is None:
+            return []
+        if order not in self._delta_places:
+            with self.engine.working("looking for delta functions"):
+                self._delta_places[order] = delta_places(self.engine.derivation, order)
+        return self._delta_places[order]
 
     def _warn_of_deltas(self, order: int | None) -> None:
         if places := ", ".join(map(readable, self._deltas(order))):
@@ -262,7 +264,7 @@ class Fisher(Parametric):
         return self._function(None).for_users(strict=True)(real_array(y, "y"))
 
     def g_at(self, y: ArrayLike, *, order: int) -> Array:
-        """Return g_k at each value; nan where it holds a delta function."""
+        """Return g_k at each value, which is k! times what `compile` gives; nan where it holds a delta function."""
         outputs = real_array(y, "y")
         values = self._function(order).for_users(strict=True)(outputs) * float(sp.factorial(order))
         on_a_delta = np.isin(outputs, [constant(place) for place in self._deltas(order)])
@@ -270,16 +272,19 @@ class Fisher(Parametric):
             warn(f"g_{order} has no value at y = {outputs[on_a_delta][0]:g}, where a kink gives it a delta function.")
         return np.where(on_a_delta, np.nan, values)[()]
 
-    def log_likelihood(self, y: ArrayLike, *, w: ArrayLike = 0.0) -> Array:
+    def log_likelihood(self, y: ArrayLike, w: ArrayLike = 0.0) -> Array:
         """Return log p(y|w), entry by entry; minus infinity where y cannot occur."""
         self.engine.sampler  # noqa: B018 (compiled within the time limit, which does not bind the arrays)
         return self.engine.compiled.log_likelihood(y, w)
 
     def matrix(self, y: ArrayLike, *, dtype: DTypeLike = np.float32) -> Array:
         """Return the Fisher matrix S(Y), unscaled, with zeros on its diagonal."""
-        from symlr.api.data import score_matrix
+        from symlr.api.data import read_data
+        from symlr.matrices.score_matrix import score_matrix
+        from symlr.matrices.validation import float_type
 
-        return score_matrix(self.compile(), y, dtype)
+        score, kind = self.compile(), float_type(dtype)
+        return score_matrix(score, read_data(y, True).data, kind)
 
     def latex(self, gamma: sp.Symbol | str | None = None) -> str:
         """Return the results as an ``align*`` to paste.
@@ -298,7 +303,7 @@ class Fisher(Parametric):
             ``"latex"`` for equations, ``"tex"`` for a whole document, or ``"python"``, ``"c"``, ``"julia"`` or
             ``"matlab"`` for a standalone function.
         order
-            For a function: export g_k of this order, and not the score.
+            For a function: export g_k of this order, and not the score. It is k! times what `compile` gives.
         gamma
             For LaTeX: as in `latex`.
         """

@@ -70,11 +70,11 @@ def _require_applicable(paths: dict[str, str], model: "SpikedModel", data: str, 
         index = fisher.index
         if formula is not None:  # with free parameters its index is known only after the fit, so assume the best
             index = 1 if fisher.parameters else Transform(fisher, formula).statistic.index
-        if model._priors is None or not model._priors.tells_atoms_apart(model.rank or 1, index):
+        if model.parts.priors is None or not model.parts.priors.tells_atoms_apart(model.rank or 1, index):
             raise InputError(_NO_ATOMS)
-    if "column_mean" in paths and not model._is_rectangle:
+    if "column_mean" in paths and not model.parts.is_rectangle:
         reading = {name: options[name] for name in FILE_OPTIONS}
-        if model._priors or model._data(data, **reading).data.symmetric:  # with no prior, the data decide
+        if model.parts.priors or model.parts.read(data, **reading).data.symmetric:  # with no prior, the data decide
             raise InputError(_NO_COLUMNS)
     if "filled" in paths and not fisher.parameters and not Transform(fisher, "y").has_mean:
         raise InputError("--filled has no value to fill in, since Y has no mean under this channel.")

@@ -4,13 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symlr.api.arguments import grid_items, real, whole
-from symlr.api.ensemble.grid import Numbers
 from symlr.ensemble.covariances import Covariances
 from symlr.errors import InputError
-from symlr.files.matching import order_by_name
+from symlr.machine import require_memory
 from symlr.protocols import Array
-from symlr.sweeps.sweep import require_memory
 
 _ROUNDING = 1e-6  # relative, so that matrices that were stored in float32 pass
 _COPIES = 12  # matrices of the covariance's size that the solvers hold at once
@@ -24,14 +21,13 @@ class Given(NamedTuple):
     widths: list[int]
     rows: tuple[Array, Array] | None
     least_rho: float  # the variance of the field that the features explain
-    names: list[str] | None = None  # of the rows
+    order: Array | None = None  # that sorts the rows by their names, if they have any
 
     def rows_to_draw(self) -> tuple[Array, Array] | None:
         """Return the rows, in the order of their names if they have any."""
-        if self.rows is None or self.names is None:
+        if self.rows is None or self.order is None:
             return self.rows
-        order = order_by_name(self.names)
-        return self.rows[0][order], self.rows[1][order]
+        return self.rows[0][self.order], self.rows[1][self.order]
 
     def at(self, rho: float | None) -> Covariances:
         """Return the covariances, for a field of this variance."""
@@ -47,9 +43,9 @@ class Given(NamedTuple):
         return Covariances(self.covariance, self.field_covariance, self.widths, rho)
 
 
-def _widths(widths: Numbers | None, total: int) -> list[int]:
-    items = [total] if widths is None else grid_items(widths, "widths")
-    result = [whole(real(item, "Each of widths"), "Each of widths") for item in items]
+def _widths(widths: list[int] | None, total: int) -> list[int]:
+    """Return each learner's number of features. By default one learner has them all."""
+    result = widths or [total]
     if sum(result) != total:
         raise InputError(f"widths add up to {sum(result)}, but there are {total} features.")
     require_memory(_COPIES * 8.0 * total**2, f"A covariance of {total} features")
@@ -62,7 +58,8 @@ def _require_varied(covariance: Array, widths: list[int]) -> None:
             raise InputError(f"The features of learner {k + 1} do not vary.")
 
 
-def from_covariances(covariance: Array, signal: Array, widths: Numbers | None) -> Given:
+def from_covariances(covariance: Array, signal: Array, widths: list[int] | None) -> Given:
+    """Check a stated covariance of the features, and the `signal`, which is theirs with the field."""
     if covariance.shape != (signal.size, signal.size):
         raise InputError(
             f"field_covariance has {signal.size} entries, so covariance must be {signal.size} × {signal.size}, "
@@ -81,7 +78,8 @@ def from_covariances(covariance: Array, signal: Array, widths: Numbers | None) -
     return Given((vectors * np.maximum(values, 0)) @ vectors.T, signal, sizes, None, explained)
 
 
-def from_rows(matrices: list[Array], field: Array, widths: Numbers | None) -> Given:
+def from_rows(matrices: list[Array], field: Array, widths: list[int] | None) -> Given:
+    """Measure the covariances on rows: a matrix for each learner, or one that `widths` splits, and the field."""
     if len(matrices) > 1 and widths is not None:
         raise InputError("With one matrix of features for each learner, leave out widths.")
     stacked = np.hstack(matrices)

@@ -11,12 +11,10 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
-from symlr.api.ensemble.parts import Parts
 from symlr.ensemble.rows import EnsembleRow, flattened
 from symlr.ensemble.setting import EnsembleModel, Setting
 from symlr.ensemble.trials import EnsembleTrial
 from symlr.errors import InputError, UndecidedError, warn
-from symlr.language.symbols import y
 from symlr.protocols import Array
 
 # The share of a field's variance that its normal quantiles may leave unexplained. It is 0.36 for labels ±1.
@@ -38,12 +36,14 @@ class UnsuitedRowsError(InputError):
     """The theory cannot be applied to the given rows."""
 
 
-def require_suited_rows(parts: Parts, model: EnsembleModel) -> None:
-    """Refuse rows that bear no prediction at any setting."""
+def require_suited_rows(model: EnsembleModel, is_quadratic: bool) -> None:
+    """Refuse rows that bear no prediction at any setting. `is_quadratic` says whether every loss is."""
     if model.rows is None or model.covariances is None:
         return
     field, widest = model.rows[1], max(model.covariances.widths)
-    if not _needs_only_covariances(parts, model) and (sign := _sign_of_another_law(field)):
+    # Least squares on labels that are linear in the field sees only covariances, so the field's law does not matter.
+    needs_only_covariances = is_quadratic and model.teacher.line is not None
+    if not needs_only_covariances and (sign := _sign_of_another_law(field)):
         raise UnsuitedRowsError(
             f"field is far from normal: {sign}. The theory takes it to be normal. Give the teacher's field w, not the "
             f"labels that come from it, or use {_OR_TRAIN}."
@@ -53,15 +53,6 @@ def require_suited_rows(parts: Parts, model: EnsembleModel) -> None:
             f"{field.size} rows are too few to predict for {widest} features: the errors would come out too small. "
             f"Give {_ROWS_PER_FREEDOM * widest} rows, or use {_OR_TRAIN}."
         )
-
-
-def _needs_only_covariances(parts: Parts, model: EnsembleModel) -> bool:
-    """Whether it is least squares on labels that are linear in the field, whose law then does not matter."""
-    for loss in parts.stated_losses:
-        polynomial = loss.formula.as_poly(*(loss.formula.free_symbols | {y}))
-        if polynomial is None or polynomial.total_degree() > 2:
-            return False
-    return model.teacher.line is not None
 
 
 def _sign_of_another_law(field: Array) -> str | None:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from symlr.api.ensemble.grid import Number, read_counts
 from symlr.ensemble.coupled import probe_convexity
 from symlr.ensemble.forces import Forces
 from symlr.ensemble.labels import labels_of
@@ -73,12 +72,9 @@ class Theory:
         typical = LearnerState(1.0, 0.5 * math.sqrt(self.labels.rho), 1.0)
         return any(learner.imbalance(typical) > _IMBALANCE for learner in self._learners)
 
-    def tuned(self, settings: Sequence[Setting], best_for: Number | None) -> list[Setting]:
+    def tuned(self, settings: Sequence[Setting], best_for: float) -> list[Setting]:
         """Return the settings, with each penalty that was left open set to the best for `best_for` learners."""
-        count, *others = (1.0,) if best_for is None else read_counts(best_for, self.model, "best_for")
-        if others or not (best_for is None or any(math.isnan(one.penalties[0]) for one in settings)):
-            raise InputError("best_for is one size of ensemble, and goes with the penalty 'best'.")
-        result = [self._best(one, count) if math.isnan(one.penalties[0]) else one for one in settings]
+        result = [self._best(one, best_for) if math.isnan(one.penalties[0]) else one for one in settings]
         ends = [
             new for old, new in zip(settings, result, strict=True) if old is not new and new.penalties[0] in SEARCHED
         ]
@@ -103,7 +99,7 @@ class Theory:
             return at(best_penalty(lambda penalty: self._solver.error(at(penalty), count)))
 
     def rows(
-        self, settings: Sequence[Setting], best_for: Number | None, counts: Sequence[float], confidence: Array | None
+        self, settings: Sequence[Setting], best_for: float, counts: Sequence[float], confidence: Array | None
     ) -> list[EnsembleRow]:
         """Return the predictions at each setting, but for those that measured rows of features do not bear."""
         tuned, rows, freedoms = self.tuned(settings, best_for), [], []

@@ -1,8 +1,8 @@
 """How a file is to be read, and which of its columns."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 
 from symlr.errors import InputError
@@ -102,3 +102,10 @@ def find_columns(path: PathLike, label: str, known: Sequence[str], width: int, f
     else:
         advice = f"It has {', '.join(map(shown, named[:_MOST_SHOWN]))}{' and more' if named[_MOST_SHOWN:] else ''}."
     raise InputError(f"{flag}: {path} has no column {shown(label)}. {advice}")
+
+
+def require_known(keywords: Iterable[str]) -> None:
+    """Refuse, as Python would, a keyword that a function passes on as a file's option, and that is none."""
+    for name in keywords:
+        if name not in {option.name for option in fields(FileOptions)}:
+            raise TypeError(f"Unexpected keyword argument {name!r}.")

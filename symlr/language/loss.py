@@ -63,6 +63,12 @@ class LossStatement:
         return self.name in ("logistic", "hinge")
 
     @property
+    def is_quadratic(self) -> bool:
+        """Whether it is a polynomial of degree at most two in the label and the scores, as least squares is."""
+        polynomial = self.formula.as_poly(*(self.formula.free_symbols | {y}))
+        return polynomial is not None and polynomial.total_degree() <= 2
+
+    @property
     def parameters(self) -> list[sp.Symbol]:
         """The free parameters, sorted by name."""
         return [s for s in parameters_of(self.formula) if s != h and not _SCORE.fullmatch(s.name)]

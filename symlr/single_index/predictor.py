@@ -3,12 +3,9 @@
 import math
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from symlr.api.spiked.predictions import FIRST_ORDER, Thresholds
-from symlr.api.table import Fields
 from symlr.errors import UndecidedError
 from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
@@ -16,12 +13,9 @@ from symlr.single_index.bayes import BayesPredictor
 from symlr.single_index.smoothed import SmoothedTeacher
 from symlr.single_index.spectral import spectral_overlap
 from symlr.single_index.theory import LearningCurve
-from symlr.spiked.theory.branches import is_past
+from symlr.spiked.theory.phases import Places, ThresholdPlaces, first_transition, phase_names
 from symlr.teachers.protocols import LabelLaw
 from symlr.teachers.units import LabelUnits
-
-if TYPE_CHECKING:
-    pass
 
 
 class IndexPredictor:
@@ -40,14 +34,13 @@ class IndexPredictor:
             return BayesPredictor(self.teacher.law, self._prior.m2, self._units)
         return None
 
-    def thresholds(self) -> Thresholds:
+    def thresholds(self) -> ThresholdPlaces:
         """Return every threshold, in n/d."""
-        curve, teacher = self._curve, self.teacher
-        transitions = [Fields(zip(FIRST_ORDER, map(float, jump), strict=True)) for jump in curve.jumps]
-        found = Thresholds(spectral=1 / float(teacher.powers[2]) if teacher.exponent == 2 else None)
-        found.update(transitions[0] if transitions else dict.fromkeys(FIRST_ORDER))
-        found.transitions = transitions
-        return found
+        transitions: list[Places] = [
+            dict(zip(jump._fields, map(float, jump), strict=True)) for jump in self._curve.jumps
+        ]
+        spectral = 1 / float(self.teacher.powers[2]) if self.teacher.exponent == 2 else None
+        return ThresholdPlaces({"spectral": spectral, **first_transition(transitions)}, transitions)
 
     def test_errors(self, ratios: Array) -> list[float]:
         """Return the Bayes test error at each n/d, or nan if the labels have no variance."""
@@ -60,13 +53,10 @@ class IndexPredictor:
     def columns(self, ratios: Array) -> dict[str, Array]:
         """Return the errors, the spectral overlap and the phase at each n/d."""
         best, lowest = self._curve.solved(ratios)
-        is_hard = np.zeros(len(ratios), bool)
-        for jump in self._curve.jumps:
-            is_hard |= is_past(ratios, jump.information) & ~is_past(ratios, jump.algorithmic)
         overlaps = spectral_overlap(self.teacher, ratios) if self.teacher.exponent > 1 else ratios * math.nan
         columns = {"n_over_d": ratios, "amp": lowest.error, "mmse": best.error, "spectral_overlap": overlaps}
         columns["test_error"] = np.array(self._on_fresh_inputs(best.error))
-        columns["phase"] = np.where(best.overlap == 0, "impossible", np.where(is_hard, "hard", "easy"))
+        columns["phase"] = phase_names(ratios, self._curve.jumps, best.overlap == 0)
         differs = lowest.error != best.error
         columns["amp_test_error"] = columns["test_error"].copy()
         columns["amp_test_error"][differs] = self._on_fresh_inputs(lowest.error[differs])

@@ -1,9 +1,9 @@
 """Where the instances of the spiked model run: here, one to a worker of a cluster, or in tiles over all its workers."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from symlr.api.spiked.simulation import Simulations, with_kernels
 from symlr.errors import InputError
 from symlr.kernels.switch import is_available, repays
 from symlr.machine import require_memory
@@ -26,17 +26,21 @@ def run_trials(
     scales: list[float],
     client: "Client | str | None",
     tiled: bool,
-    may_pack: bool,
+    with_kernels: Callable[[Trial], Trial],
     **options: Any,
-) -> Simulations:
-    """Run a sweep here, or spread its instances over a cluster, or spread each instance's tiles."""
+) -> list[dict[str, float | None]]:
+    """Run a sweep here, or spread its instances over a cluster, or spread each instance's tiles.
+
+    Return a row for each γ, at which w is the matching scale times ⟨x, x'⟩. `with_kernels` gives a trial its compiled
+    loops, and is called if the job repays them. The `options` are those of `sweep`.
+    """
     rows, columns = trial.signal.shape(trial.n)
     if tiled and client is None:
         raise InputError("Tiles are kept on a cluster: give client (--scheduler).")
     with connected(client, options.get("checkpoint")) as cluster:
         is_worth = rows * columns >= _COMPILED and repays(rows * columns * len(scales) * options["samples"])
         if is_worth and (cluster is None or all(cluster.run(is_available).values())):
-            trial = with_kernels(trial, may_pack)
+            trial = with_kernels(trial)
         vectors, matrix = _BYTES_PER_ROW * (rows + columns), trial.bytes_per_entry * rows * float(columns)
         if cluster is None:
             require_memory(matrix + vectors, f"One {rows} × {columns} instance", "Lower n, or use a cluster.")
@@ -51,6 +55,4 @@ def run_trials(
     if "amp" in trial.methods:
         names.append("amp_converged")
     means = map(summarise, runs)
-    return Simulations(
-        [{"gamma": gamma} | {name: row[name] for name in names} for gamma, row in zip(gammas, means, strict=True)]
-    )
+    return [{"gamma": gamma} | {name: row[name] for name in names} for gamma, row in zip(gammas, means, strict=True)]

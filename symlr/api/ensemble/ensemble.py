@@ -15,7 +15,15 @@ from symlr.api.channel import ChannelSource, read_time_limit
 from symlr.api.ensemble.exact import Symbolic
 from symlr.api.ensemble.features import ArrayOrFile, FeatureRows, read_given
 from symlr.api.ensemble.floor import bayes_errors
-from symlr.api.ensemble.grid import Number, Numbers, bounded, read_counts, read_settings
+from symlr.api.ensemble.grid import (
+    Number,
+    Numbers,
+    bounded,
+    has_open_penalty,
+    read_best_for,
+    read_counts,
+    read_settings,
+)
 from symlr.api.ensemble.model import (
     build_model,
     fingerprint,
@@ -34,6 +42,7 @@ from symlr.api.table import keeps_warnings
 from symlr.api.teacher import is_given, read_teacher
 from symlr.ensemble.measured import require_suited_rows
 from symlr.ensemble.predictor import Theory
+from symlr.ensemble.setting import EnsembleModel
 from symlr.errors import InputError
 from symlr.files import PathLike
 from symlr.language.reading import Formula
@@ -161,6 +170,10 @@ class Ensemble(Symbolic, Parametric):
     def _heading(self, theory: Theory) -> dict[str, object]:
         return self._words() | {"metric": "misclassification" if theory.labels.signs else "squared error"}
 
+    def _require_suited_rows(self, model: EnsembleModel) -> None:
+        if model.rows is not None:
+            require_suited_rows(model, all(loss.is_quadratic for loss in self._parts.stated_losses))
+
     def _require_trainable(
         self,
         penalty: Numbers | None = None,
@@ -243,8 +256,8 @@ class Ensemble(Symbolic, Parametric):
             heading["confidence"] = confidences = np.array(grid(confidence, "confidence"))
             if confidences.size > 2000 or not ((confidences > 0) & (confidences < 1)).all():
                 raise InputError("confidence needs at most 2000 values, each strictly between 0 and 1.")
-        require_suited_rows(self._parts, theory.model)
-        rows = theory.rows(settings, best_for, counts, confidences)
+        self._require_suited_rows(theory.model)
+        rows = theory.rows(settings, read_best_for(best_for, theory.model, settings), counts, confidences)
         warn_of_surprises(self._parts, theory)
         if self._given is None:
             floors = bayes_errors(self._parts, theory.labels.rho, [setting.n_over_d for setting in settings])
@@ -301,9 +314,9 @@ class Ensemble(Symbolic, Parametric):
         counts = read_counts(learners, theory.model)
         trial = read_trial(theory.model, settings, theory.labels.rho, d, test_size, counts)
         jobs = None if jobs is None else whole(jobs, "jobs")
-        if any(np.isnan(setting.penalties[0]) for setting in settings):  # the best penalty is a prediction
-            require_suited_rows(self._parts, theory.model)
-        settings = theory.tuned(settings, best_for)
+        if has_open_penalty(settings):  # the best penalty is a prediction
+            self._require_suited_rows(theory.model)
+        settings = theory.tuned(settings, read_best_for(best_for, theory.model, settings))
         memory = max(map(trial.memory, settings))
         if trial.d and not client:
             require_memory(memory, "One instance", "Lower d.")

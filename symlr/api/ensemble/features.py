@@ -1,4 +1,4 @@
-"""Checks on features that the user supplies: covariance matrices, or rows to estimate them from."""
+"""Reading the features that the user supplies: covariance matrices, or rows to estimate them from."""
 
 import os
 from collections.abc import Sequence
@@ -7,12 +7,13 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symlr.api.arguments import grid_items, real, whole
 from symlr.api.data import as_vector, read_array, rows_with_values
 from symlr.api.ensemble.grid import Numbers
 from symlr.ensemble.given import Given, from_covariances, from_rows
 from symlr.errors import InputError
 from symlr.files import Labelled, PathLike
-from symlr.files.matching import matching
+from symlr.files.matching import matching, order_by_name
 from symlr.protocols import Array
 
 ArrayOrFile = ArrayLike | Labelled | PathLike
@@ -31,11 +32,17 @@ def read_given(
         if covariance is None and field_covariance is None:
             return None
         if covariance is not None and field_covariance is not None:
-            return from_covariances(*_by_feature(covariance, field_covariance), widths)
+            return from_covariances(*_by_feature(covariance, field_covariance), _counts(widths))
     if covariance is None and field_covariance is None and features is not None and field is not None:
         matrices, values, names = _by_row(features, field)
-        return from_rows(matrices, values, widths)._replace(names=names)
+        return from_rows(matrices, values, _counts(widths))._replace(order=order_by_name(names) if names else None)
     raise InputError("Give covariance with field_covariance, or else features with field.")
+
+
+def _counts(widths: Numbers | None) -> list[int] | None:
+    if widths is None:
+        return None
+    return [whole(real(item, "Each of widths"), "Each of widths") for item in grid_items(widths, "widths")]
 
 
 def _read(source: ArrayOrFile, name: str, dimensions: int, may_have_gaps: bool = False) -> Labelled:

@@ -1,7 +1,7 @@
 """Checks on the settings at which an ensemble is solved or simulated."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import product
 
 from symlr.api.arguments import MAX_GRID, grid_items, real, whole
@@ -39,6 +39,21 @@ def read_counts(learners: Numbers | None, model: EnsembleModel, name: str = "lea
     if not model.alike and counts != [model.count]:
         raise InputError(f"{name} is for independent learners of one kind, but this is a fixed team of {model.count}.")
     return tuple(dict.fromkeys(counts))
+
+
+def has_open_penalty(settings: Sequence[Setting]) -> bool:
+    """Whether the best penalty is to be found at some setting."""
+    return any(math.isnan(setting.penalties[0]) for setting in settings)
+
+
+def read_best_for(best_for: Number | None, model: EnsembleModel, settings: Sequence[Setting]) -> float:
+    """Return the size of ensemble whose test error the best penalty minimises."""
+    if best_for is None:
+        return 1.0
+    count, *others = read_counts(best_for, model, "best_for")
+    if others or not has_open_penalty(settings):
+        raise InputError("best_for is one size of ensemble, and goes with the penalty 'best'.")
+    return count
 
 
 def _each(values: object, name: str, count: int) -> tuple[float, ...]:

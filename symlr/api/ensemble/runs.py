@@ -1,4 +1,4 @@
-"""Rows of results for an ensemble, from the theory and from trained learners."""
+"""A simulation of an ensemble: its sizes checked, its instances run, and its rows."""
 
 from collections.abc import Sequence
 

@@ -254,14 +254,14 @@ class SingleIndexModel(Parametric):
     def thresholds(self) -> Thresholds:
         """Return the thresholds in n/d, as a dict whose keys are also attributes. One that does not exist is None."""
         self._remarks()
-        return self._predictor.thresholds()
+        return Thresholds.of(self._predictor.thresholds())
 
     @keeps_warnings
     def predict(self, n_over_d: Grid) -> IndexTable:
         """Return the errors as d → ∞, the spectral overlap and the phase, for each n/d of a grid."""
         ratios = _ratios(n_over_d)
         self._remarks()
-        columns, thresholds = self._predictor.columns(np.array(ratios)), self._predictor.thresholds()
+        columns, thresholds = self._predictor.columns(np.array(ratios)), Thresholds.of(self._predictor.thresholds())
         return IndexTable(table_rows(columns), thresholds=thresholds, transitions=thresholds.transitions)
 
     def sample(self, n_over_d: float, *, d: int, rng: Seed = None) -> IndexInstance:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from copy import copy
-from functools import cached_property
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,29 +11,27 @@ from numpy.typing import DTypeLike
 
 from symlr.api.arguments import grid, real, whole
 from symlr.api.channel import ChannelSource
-from symlr.api.fisher import derive
-from symlr.api.parametric import Parametric, Values, among
-from symlr.api.spiked.predictions import Predictions, Thresholds
-from symlr.api.spiked.priors import Priors, read_priors
-from symlr.api.spiked.statistics import Transform, solvers_information
-from symlr.api.stored import stored_name
-from symlr.api.table import Fields, Table, keeps_warnings
-from symlr.errors import InputError, UndecidedError, warn
+from symlr.api.fisher import Fisher, derive
+from symlr.api.parametric import Parametric, Values
+from symlr.api.spiked.parts import SpikedParts, read_aspect, read_gamma, read_missing
+from symlr.api.spiked.predictions import Predictions, Thresholds, predictions, thresholds
+from symlr.api.spiked.priors import read_priors
+from symlr.api.spiked.statistics import Transform
+from symlr.api.table import Fields, Table, keeps_warnings, table_rows
+from symlr.errors import InputError
 from symlr.files import PathLike
-from symlr.files.options import ColumnNames
 from symlr.language.prior import MAX_RANK
 from symlr.language.reading import Formula
+from symlr.plots import spiked as pictures
 from symlr.printing.latex.displays import displayed
 from symlr.protocols import Array
-from symlr.spiked.theory.predictor import Predictor
 from symlr.spiked.theory.signal import Signal
-from symlr.symbolic.fisher.threshold import spectral_threshold
 
 if TYPE_CHECKING:
     from distributed import Client
     from matplotlib.axes import Axes
 
-    from symlr.api.data import MatrixLike, NamedData
+    from symlr.api.data import MatrixLike
     from symlr.api.spiked.estimate import Estimate
     from symlr.api.spiked.simulation import Sample, Simulations
 
@@ -41,9 +39,7 @@ Seed = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
 Grid = float | str | Iterable[float]  # one value, several, or text such as "1:3:20"
 
 MAX_N = 10**9
-MAX_GAMMA = 1e12
 MAX_STEPS = 100_000
-_CLIPPED_DIGITS = 8  # of a clipped score's information, which comes from quadrature in floats
 
 
 class SpikedModel(Parametric):
@@ -83,92 +79,64 @@ class SpikedModel(Parametric):
         missing: float = 0.0,
         **channel: Any,
     ) -> None:
-        self.fisher = derive(fisher, **channel)
-        self.aspect, self.missing = _shape(aspect, missing)
+        derived = derive(fisher, **channel)
+        aspect, missing = read_aspect(aspect), read_missing(missing)
         if prior is None and not (prior_support is None and column_prior is None):
             raise InputError("prior_support and column_prior need a prior. To learn the priors, leave all of them out.")
         if column_prior is None and column_prior_support is not None:
             raise InputError("column_prior_support needs a column_prior.")
-        self._is_rectangle = column_prior is not None or aspect is not None
+        is_rectangle = column_prior is not None or aspect is not None
         sides = [(prior, prior_support)]
-        if self._is_rectangle:
+        if is_rectangle:
             sides.append(sides[0] if column_prior is None else (column_prior, column_prior_support))
-        self._priors = None if prior is None else read_priors(sides, self.fisher.engine.time_limit)
-        self.rank = None if rank is None else whole(rank, "rank", 1, MAX_RANK)
-        self._take_rank_of_priors()
-        self._warn_of_priors()
+        priors = None if prior is None else read_priors(sides, derived.time_limit)
+        rank = None if rank is None else whole(rank, "rank", 1, MAX_RANK)
+        self.parts = SpikedParts(derived, priors, rank, aspect, missing, is_rectangle).checked()
 
-    def _take_rank_of_priors(self) -> None:
-        if self._priors and (fixed := self._priors.rank):
-            if self.rank not in (None, fixed):
-                raise InputError(f"communities({fixed}) has rank {fixed}, not {self.rank}. Leave the rank out.")
-            self.rank = fixed
+    @property
+    def fisher(self) -> Fisher:
+        """The derived channel."""
+        return self.parts.fisher
 
-    def _warn_of_priors(self) -> None:
-        if self._priors and not self._priors.parameters:
-            for message in self._priors.warnings(self.rank or 1, self.fisher.index):
-                warn(message)
+    @property
+    def rank(self) -> int | None:
+        """The rank that was given, or that the prior fixes."""
+        return self.parts.rank
+
+    @property
+    def aspect(self) -> float | None:
+        """The columns to a row, if that was given."""
+        return self.parts.aspect
+
+    @property
+    def missing(self) -> float:
+        """The share of entries that is not observed."""
+        return self.parts.missing
 
     @property
     def parameters(self) -> dict[str, sp.Symbol]:
         """The free parameters of the priors and of the channel, by name. One name is one parameter."""
-        return {
-            name: sp.Symbol(name) for name in (self._priors.parameters if self._priors else ())
-        } | self.fisher.parameters
+        in_priors = self.parts.priors.parameters if self.parts.priors else ()
+        return {name: sp.Symbol(name) for name in in_priors} | self.fisher.parameters
 
     def _with_values(self, values: Values) -> Self:
-        model: Self = copy(self)
-        vars(model).pop("spectral_formula", None)
-        model.fisher = self.fisher.subs(among(values, self.fisher.parameters))
-        model._priors = self._priors and self._priors.at(values)
-        model._take_rank_of_priors()
-        model._warn_of_priors()
+        model = copy(self)
+        model.parts = self.parts.at(values)
         return model
 
-    def _reshaped(self, aspect: float | None, missing: float) -> "SpikedModel":
-        model: Self = copy(self)
-        vars(model).pop("spectral_formula", None)
-        model.aspect, model.missing = _shape(aspect, missing)
-        if model.aspect and self._priors and not self._is_rectangle:
-            model._is_rectangle, model._priors = True, self._priors.on_both_sides()
-        return model
-
-    def _given_priors(self) -> Priors:
-        if self._priors is None:
-            raise InputError("This needs a prior, such as rademacher (--prior). Only estimate can learn one.")
-        return self._priors
-
-    def _signal(self, index: int | None = None) -> Signal:
-        return self._given_priors().signal(self.rank or 1, index or self.fisher.index, self.aspect or 1.0)
-
-    def _predictor(self) -> Predictor:
-        return Predictor(self.fisher, self._signal(), 1 - self.missing)
+    def _signal(self) -> Signal:
+        return self.parts.signal()
 
     def _transform(self, formula: Formula) -> Transform | None:
-        transform = None if formula is None else Transform(self.fisher, formula)
-        for message in transform.warnings if transform else ():
-            warn(message)
-        return transform
+        return None if formula is None else self.parts.transform(formula)
 
-    @cached_property
+    @property
     def spectral_formula(self) -> sp.Expr:
         """The spectral threshold in γ, exactly, in whatever parameters are free.
 
         A clipped score has no exact information, so a decimal stands for that.
         """
-        fisher, strongest = self.fisher, self._given_priors().strongest(self.rank or 1, self.fisher.index)
-        with fisher.engine.working("writing the threshold"):
-            information, wild = fisher.engine.analysis.information, fisher.engine.derivation.broken_assumption
-            if wild and not fisher.parameters:
-                information = sp.Float(solvers_information(fisher), _CLIPPED_DIGITS)
-            exact = spectral_threshold(information, fisher.index, strongest, self.aspect or 1.0, self.missing)
-            formula = fisher.channel.handed_over(exact)
-        if wild and fisher.parameters:
-            raise UndecidedError(
-                f"{wild}, so the solvers clip it, and their threshold has no formula in the channel's parameters. "
-                f"Give those values, or use phases. As the clip rises, the threshold falls to {formula}."
-            )
-        return formula
+        return self.parts.spectral_formula
 
     def latex(self) -> str:
         """Return the spectral threshold as an ``align*`` to paste."""
@@ -176,7 +144,7 @@ class SpikedModel(Parametric):
 
     def thresholds(self, *, transform: Formula = None) -> Thresholds:
         """Return the thresholds in γ, as a dict whose keys are also attributes. One that does not exist is None."""
-        return self._predictor().thresholds(self._transform(transform))
+        return thresholds(self.parts, self._transform(transform))
 
     @keeps_warnings
     def predict(self, gamma: Grid, *, n: int | None = None, transform: Formula = None) -> Predictions:
@@ -185,40 +153,30 @@ class SpikedModel(Parametric):
         With `n`, add AMP's error at that size. With `transform`, a formula in y, add PCA after it.
         """
         gammas, size = grid(gamma, "gamma", 0), None if n is None else whole(n, "n", 2, 10**18)
-        predictor = self._predictor()
-        try:
-            formula = self.spectral_formula
-        except UndecidedError:
-            formula = None
-        return predictor.table(gammas, size, self._transform(transform), spectral_formula=formula)
+        return predictions(self.parts, gammas, size, self._transform(transform))
 
     def efficiency(self, transform: Formula) -> Fields:
         """Return the share of the Fisher information that a formula in y keeps, and its own index."""
-        found = self._transform("" if transform is None else transform)
-        assert found is not None
-        return found.summary()
+        return self.parts.transform("" if transform is None else transform).summary()
 
     @keeps_warnings
     def fixed_points(self, gamma: float) -> Table:
         """Return the fixed points of state evolution, with their error, overlap, free energy and stability."""
-        return self._predictor().fixed_points(real(gamma, "gamma", 0))
+        points = self.parts.predictor().fixed_points(real(gamma, "gamma", 0))
+        return Table([table_rows(columns)[0] for columns in points])
 
     @keeps_warnings
     def trajectory(self, gamma: float, *, steps: int = 20, start: float | None = None) -> Table:
         """Return state evolution step by step, from an overlap q/m₂ of `start`, or else from where AMP starts."""
         if start is not None and (start := real(start, "start", 0)) > 1:
             raise InputError(f"start is an overlap between 0 and 1, not {start:g}.")
-        return self._predictor().trajectory(real(gamma, "gamma", 0), whole(steps, "steps", 0, MAX_STEPS), start)
+        gamma, steps = real(gamma, "gamma", 0), whole(steps, "steps", 0, MAX_STEPS)
+        return Table(self.parts.predictor().trajectory(gamma, steps, start))
 
     def plot_free_energy(self, gamma: float, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the free energy against the overlap, with the fixed points."""
-        return self._predictor().landscape(real(gamma, "gamma", 0), ax)
-
-    def _scale(self, gamma: float, n: int, exponent: float | Formula) -> float:
-        beta = float(self.fisher.exponent) if exponent is None else real(exponent, "exponent")
-        if abs(beta) > 2:
-            raise InputError("exponent must lie between -2 and 2.")
-        return _strength(gamma) * n ** (beta - 0.5)
+        gamma = real(gamma, "gamma", 0)
+        return pictures.landscape(*self.parts.predictor().landscape(gamma), self.fixed_points(gamma), gamma, ax)
 
     def sample(
         self, gamma: float, *, n: int, rng: Seed = None, exponent: float | Formula = None, dtype: DTypeLike = np.float64
@@ -229,8 +187,7 @@ class SpikedModel(Parametric):
         from symlr.sweeps.sweep import generator
 
         gamma, n = real(gamma, "gamma", 0), whole(n, "n", 2, MAX_N)
-        scale = self._scale(gamma, n, exponent)
-        return draw(self.fisher, self._signal(), gamma, scale, n, 1 - self.missing, float_type(dtype), generator(rng))
+        return draw(self.parts, gamma, self.parts.scale(gamma, n, exponent), n, float_type(dtype), generator(rng))
 
     @keeps_warnings
     def simulate(
@@ -275,51 +232,25 @@ class SpikedModel(Parametric):
 
         gammas, n = grid(gamma, "gamma", 0), whole(n, "n", 2, MAX_N)
         kind = float_type(np.float32 if dtype is None else dtype)
-        options = {"samples": whole(samples, "samples"), "jobs": None if jobs is None else whole(jobs, "jobs")}
-        scales, typed = (
-            [self._scale(value, n, exponent) for value in gammas],
-            None if transform is None else Transform(self.fisher, transform),
-        )
-        for message in typed.warnings if typed and exponent is None else ():
-            warn(message)
+        options: dict[str, Any] = {
+            "samples": whole(samples, "samples"),
+            "jobs": None if jobs is None else whole(jobs, "jobs"),
+        }
+        scales = [self.parts.scale(value, n, exponent) for value in gammas]
+        if transform is not None and exponent is not None:
+            typed: Transform | None = Transform(self.fisher, transform)  # its warnings are for the critical scaling
+        else:
+            typed = self._transform(transform)
         names = simulation.method_list(methods, typed)
-        trial = simulation.make_trial(self.fisher, self._signal, names, typed, n, 1 - self.missing, kind)
-        experiment = self._identity() | {"gamma": gammas, "n": n, "methods": sorted(names), "dtype": kind.name}
+        trial = simulation.make_trial(self.parts, names, typed, n, kind)
+        experiment = self.parts.identity() | {"gamma": gammas, "n": n, "methods": sorted(names), "dtype": kind.name}
         experiment |= {
             "transform": typed and str(typed.expression),
             "exponent": None if exponent is None else real(exponent, "exponent"),
         }
-        return run_trials(
-            trial,
-            gammas,
-            scales,
-            client,
-            tiled,
-            may_pack=dtype is None,
-            rng=rng,
-            checkpoint=checkpoint,
-            experiment=experiment,
-            progress=progress,
-            **options,
-        )
-
-    def _identity(self) -> dict[str, object]:
-        """Return what tells this model from another, for a checkpoint."""
-        priors = [stored_name(str(prior), [prior.slab]) for prior in self._given_priors().statements]
-        return {
-            "channel": stored_name(str(self.fisher.channel), self.fisher.channel.statement.laws),
-            "priors": priors,
-            "rank": self.rank or 1,
-            "aspect": self.aspect,
-            "missing": self.missing,
-        }
-
-    def _data(self, y: "MatrixLike", **file_options: object) -> "NamedData":
-        """Read a matrix. One prior for both sides calls for a symmetric one; with no prior, its shape decides."""
-        from symlr.api.data import read_data
-
-        symmetric = not self._is_rectangle if self._is_rectangle or self._priors else None
-        return read_data(y, symmetric, **file_options)
+        options |= {"rng": rng, "checkpoint": checkpoint, "experiment": experiment, "progress": progress}
+        with_kernels = partial(simulation.with_kernels, may_pack=dtype is None)
+        return simulation.Simulations(run_trials(trial, gammas, scales, client, tiled, with_kernels, **options))
 
     def spectrum(
         self, y: "MatrixLike", *, count: int = 1, dtype: DTypeLike = np.float32, rng: Seed = 0
@@ -333,7 +264,7 @@ class SpikedModel(Parametric):
         from symlr.spiked.fitting.fisher_matrix import FisherMatrix
         from symlr.sweeps.sweep import generator
 
-        statistic, data, kind = self.fisher.engine.score, self._data(y).data, float_type(dtype)
+        statistic, data, kind = self.fisher.engine.score, self.parts.read(y).data, float_type(dtype)
         count = whole(count, "count", 1, min(*data.shape, 1000))
         with blas_threads():
             matrix = FisherMatrix(data, statistic, kind, generator(rng))
@@ -351,19 +282,8 @@ class SpikedModel(Parametric):
         steps: int = 500,
         dtype: DTypeLike = np.float32,
         rng: Seed = 0,
-        edges: bool = False,
-        variable: str | None = None,
-        names: str | None = None,
-        triples: bool = False,
-        unlisted: float | None = None,
-        columns: ColumnNames | None = None,
-        drop: ColumnNames | None = None,
-        encoding: str | None = None,
-        directed: bool = False,
-        repeats: str | None = None,
-        totals: str | None = None,
-        skip: int | None = None,
         progress: bool = False,
+        **file_options: Any,
     ) -> "Estimate":
         """Estimate x**index from a matrix, learning γ, the prior, the rank and the channel's parameters if not given.
 
@@ -382,10 +302,10 @@ class SpikedModel(Parametric):
             The most steps of AMP.
         rng
             It only picks starting points, so by default it is fixed and the same data give the same estimate.
-        edges, directed, triples, unlisted, repeats, variable, names, totals, skip, columns, drop, encoding
-            How to read a file, as for `read_matrix`.
         progress
             Whether to count the steps of AMP on standard error.
+        **file_options
+            How to read a file: ``edges``, ``triples``, ``names`` and the other keywords of `read_matrix`.
         """
         from symlr.api.spiked.estimate import estimate
         from symlr.api.spiked.simulation import chosen_method
@@ -402,53 +322,23 @@ class SpikedModel(Parametric):
             raise InputError("transform_pca needs a transform (--transform), and data_pca takes none.")
         if not 0 < (level := real(level, "level")) < 1:
             raise InputError(f"level must lie between 0 and 1, not {level:g}.")
-        if self._priors:
-            self._signal()  # refuses a prior with a free parameter before the data are read
+        priors = self.parts.priors
+        if priors:
+            self.parts.signal()  # refuses a prior with a free parameter before the data are read
         request = Request(
-            prior=self._priors.signal if self._priors else None,
+            prior=priors.signal if priors else None,
             rank=self.rank,
-            gamma=None if gamma is None else _strength(gamma),
+            gamma=None if gamma is None else read_gamma(gamma),
             method=METHODS[method],
             level=level,
             options=Options(steps=whole(steps, "steps", 1, MAX_STEPS), history=True),
             dtype=float_type(dtype),
             rng=generator(rng),
         )
-        named = self._data(
-            y,
-            edges=edges,
-            variable=variable,
-            names=names,
-            triples=triples,
-            unlisted=unlisted,
-            columns=columns,
-            drop=drop,
-            encoding=encoding,
-            directed=directed,
-            repeats=repeats,
-            totals=totals,
-            skip=skip,
-        )
+        named = self.parts.read(y, **file_options)
         with blas_threads():
             return estimate(named, self.fisher, request, method, "y" if statistic == "data" else transform, progress)
 
     def __repr__(self) -> str:
-        priors = " by ".join(map(str, self._priors.statements)) if self._priors else "learned"
+        priors = " by ".join(map(str, self.parts.priors.statements)) if self.parts.priors else "learned"
         return f"SpikedModel({self.fisher.channel}; prior {priors}; rank {self.rank or 1})"
-
-
-def _shape(aspect: float | None, missing: float) -> tuple[float | None, float]:
-    """Return an aspect and a missing share that are within their limits."""
-    aspect, missing = None if aspect is None else real(aspect, "aspect", 1e-6), real(missing, "missing", 0)
-    if missing >= 1:
-        raise InputError("missing must be below 1.")
-    if aspect and aspect > 1e6:
-        raise InputError("aspect must be at most 1e6.")
-    return aspect, missing
-
-
-def _strength(gamma: float) -> float:
-    """Return a γ for which a matrix can be drawn or fitted."""
-    if (gamma := real(gamma, "gamma", 0)) > MAX_GAMMA:
-        raise InputError("gamma must be at most 1e12.")
-    return gamma

@@ -2,16 +2,20 @@
 
 import warnings
 from collections.abc import Mapping
-from itertools import pairwise
+from dataclasses import replace
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
-from symlr.api.arguments import grid_items, real, short_fraction
+from symlr.api.arguments import grid_items, real
 from symlr.api.spiked.model import SpikedModel
+from symlr.api.spiked.parts import SpikedParts, read_missing
+from symlr.api.spiked.predictions import thresholds
 from symlr.api.table import Fields, Table, keeps_warnings
 from symlr.errors import InputError, SymlrError
 from symlr.language.tokens import plain_name
 from symlr.plots import spiked as pictures
-from symlr.spiked.theory.scalar_overlap import CurveTheory
+from symlr.spiked.theory.predictor import Predictor
+from symlr.spiked.theory.tricritical import tricritical
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,69 +53,46 @@ def phases(model: Any = None, *, vary: Mapping[Any, Any] | str, **arguments: Any
         model = SpikedModel(model, **arguments)
     elif arguments:
         raise InputError(f"The model is already a SpikedModel, so it takes no {', '.join(arguments)}.")
-    pairs = [vary.split("=", 1)] if isinstance(vary, str) else list(vary.items()) if isinstance(vary, Mapping) else []
-    if len(pairs) != 1 or len(pairs[0]) != 2:
-        raise InputError(f"vary takes one parameter and its grid, as in rho=0.05:0.2:20, not {vary!r}.")
-    name = plain_name(str(pairs[0][0]).strip())
-    if len(items := grid_items(pairs[0][1], name)) > MAX_COLUMNS:
-        raise InputError(f"The grid has {len(items)} values; the limit is {MAX_COLUMNS}.")
+    name, items = _read_vary(vary)
     values = [real(item, name) for item in items]
-    models, rows = [], []
+    columns, rows = [], []
     for item, value in zip(items, values, strict=True):
         try:
-            models.append(_with_value(model, name, item))
-            thresholds = models[-1].thresholds()
+            parts = _with_value(model, name, item)
+            found = thresholds(parts, None)
         except SymlrError as error:
             error.args = (f"At {name} = {value:g}: {error}",)
             raise
-        if name in (*thresholds, "gamma", "delta"):
+        if name in (*found, "gamma", "delta"):
             raise InputError(f"{name} is also the name of a result. Give the parameter another.")
-        rows.append({name: value} | thresholds)
-    columns = sorted(zip(values, models, strict=True), key=lambda column: column[0])
-    return Phases(rows, parameter=name, tricritical=_tricritical(model, name, columns))
+        rows.append({name: value} | found)
+        columns.append((value, parts.predictor()))
+
+    def between_columns(value: Fraction) -> Predictor:
+        with warnings.catch_warnings(action="ignore"):  # the columns have given them
+            return _with_value(model, name, value).predictor()
+
+    point = tricritical(columns, between_columns)
+    return Phases(rows, parameter=name, tricritical=point and Fields({name: point[0], **point[1]}))
 
 
-def _with_value(model: SpikedModel, name: str, value: Any) -> SpikedModel:
-    if name in ("aspect", "missing") and name not in model.parameters:
-        return model._reshaped(**{"aspect": model.aspect, "missing": model.missing, name: value})
-    return model.subs({name: value})
+def _read_vary(vary: Mapping[Any, Any] | str) -> tuple[str, list[object]]:
+    """Return the name of the parameter, and the items of its grid."""
+    if isinstance(vary, str) and "=" in vary:
+        key, values = vary.split("=", 1)
+    elif isinstance(vary, Mapping) and len(vary) == 1:
+        ((key, values),) = vary.items()
+    else:
+        raise InputError(f"vary takes one parameter and its grid, as in rho=0.05:0.2:20, not {vary!r}.")
+    name = plain_name(str(key).strip())
+    if len(items := grid_items(values, name)) > MAX_COLUMNS:
+        raise InputError(f"The grid has {len(items)} values; the limit is {MAX_COLUMNS}.")
+    return name, items
 
 
-def _margin(model: SpikedModel) -> tuple[float, float]:
-    """Return a number that is negative just where a first-order transition exists, and the λ at which it is."""
-    theory = model._signal().theory
-    if isinstance(theory, CurveTheory):
-        return theory.curve.margin
-    return (-1.0, theory.transitions[0].information) if theory.transitions else (1.0, float("nan"))
-
-
-def _tricritical(model: SpikedModel, name: str, columns: list[tuple[float, SpikedModel]]) -> Fields | None:
-    """Return the first place between two columns at which the first-order transition ends."""
-    for (lo, left), (hi, right) in pairwise(columns):
-        if (left.fisher.index, left.rank) != (right.fisher.index, right.rank):
-            continue
-        if _margin(left)[0] * _margin(right)[0] >= 0:
-            continue
-        from scipy.optimize import brentq
-
-        found = {lo: left, hi: right}
-
-        def margin(value: float, found: dict[float, SpikedModel] = found) -> float:
-            if value not in found:
-                with warnings.catch_warnings(action="ignore"):  # the columns have given them
-                    found[value] = _with_value(model, name, short_fraction(value, 2e-9 * abs(value)))
-            return _margin(found[value])[0]
-
-        accuracy = 1e-8 if isinstance(left._signal().theory, CurveTheory) else 1e-2
-        place = brentq(margin, lo, hi, xtol=accuracy * max(abs(lo), abs(hi)))
-        nearest = found[min((value for value in found if margin(value) <= 0), key=lambda value: abs(value - place))]
-        snr, predictor = _margin(nearest)[1], nearest._predictor()
-        point = {
-            "gamma": predictor.gamma(snr),
-            "delta": 1 / snr,
-            "spectral": predictor.solvers_gamma(predictor.theory.spikes.threshold),
-        }
-        if (algorithmic := predictor.solvers_gamma(snr)) != point["gamma"]:  # a clipped score gets there later
-            point["algorithmic"] = algorithmic
-        return Fields({name: float(place)} | point)
-    return None
+def _with_value(model: SpikedModel, name: str, value: Any) -> SpikedParts:
+    if name == "aspect" and name not in model.parameters:
+        return model.parts.with_aspect(value)
+    if name == "missing" and name not in model.parameters:
+        return replace(model.parts, missing=read_missing(value))
+    return model.subs({name: value}).parts

@@ -1,20 +1,33 @@
-"""Tables of what the theory predicts, in the user's units: γ, not λ."""
+"""What the theory predicts for a spiked model, as the user receives it."""
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
-from symlr.api.table import Fields, Table
+from symlr.api.fisher import Fisher
+from symlr.api.spiked.parts import SpikedParts
+from symlr.api.spiked.statistics import Transform
+from symlr.api.table import Fields, Table, table_rows
+from symlr.compiled.moments import Moments
+from symlr.errors import UndecidedError, warn
 from symlr.plots import spiked as pictures
+from symlr.spiked.theory.phases import ThresholdPlaces
+from symlr.spiked.theory.predictor import FiniteSize, OtherStatistic, OtherStatistics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FIRST_ORDER = ("spinodal", "information", "algorithmic")
-
 
 class Thresholds(Fields):
-    """The thresholds in γ, as keys and as attributes. `transitions` lists every first-order one."""
+    """The thresholds, as keys and as attributes. `transitions` lists every first-order one."""
 
     transitions: list[Fields]
+
+    @classmethod
+    def of(cls, places: ThresholdPlaces) -> Self:
+        """Return what a theory found."""
+        thresholds = cls(places.named)
+        thresholds.transitions = list(map(Fields, places.transitions))
+        return thresholds
 
 
 class Predictions(Table):
@@ -23,3 +36,44 @@ class Predictions(Table):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the errors against γ, with the thresholds marked."""
         return pictures.errors(self, ax)
+
+
+def _in_numbers(transform: Transform) -> OtherStatistic:
+    doubt = transform.warnings[0] if transform.is_borderline else None
+    return OtherStatistic(transform.information, transform.statistic.gain, transform.has_fourth_moment, doubt)
+
+
+def _other_transforms(fisher: Fisher, transform: Transform | None) -> dict[str, Transform | None]:
+    """Return what PCA is run on besides the score, by the prefix of its columns."""
+    others: dict[str, Transform | None] = {"data": None}
+    try:
+        others["data"] = Transform(fisher, "y")
+    except UndecidedError as error:
+        warn(f"PCA of the raw data is left out. {error}")
+    if transform:
+        others["transform"] = transform
+    return others
+
+
+def thresholds(parts: SpikedParts, transform: Transform | None) -> Thresholds:
+    """Return every threshold in γ."""
+    predictor, others = parts.predictor(), _other_transforms(parts.fisher, transform)
+    informations = {name: other.information if other else 0.0 for name, other in others.items()}
+    return Thresholds.of(predictor.thresholds(informations))
+
+
+def predictions(parts: SpikedParts, gammas: list[float], n: int | None, transform: Transform | None) -> Predictions:
+    """Return one row for each γ."""
+    predictor, engine, finite = parts.predictor(), parts.fisher.engine, None
+    try:
+        formula = parts.spectral_formula
+    except UndecidedError:
+        formula = None
+    if n is not None:
+        finite = FiniteSize(n, engine.score, partial(Moments, engine.compiled, engine.score.function))
+    transforms = _other_transforms(parts.fisher, transform)
+    others: OtherStatistics = {name: _in_numbers(other) for name, other in transforms.items() if other}
+    rows = table_rows(predictor.columns(gammas, others, finite))
+    found = thresholds(parts, transform)
+    summary = {"transform": transform.summary()} if transform else {}
+    return Predictions(rows, thresholds=found, transitions=found.transitions, spectral_formula=formula, **summary)

@@ -8,7 +8,7 @@ import sympy as sp
 from symlr.api.channel import DEFAULT_SECONDS, READING_SECONDS
 from symlr.api.parametric import Values, among
 from symlr.compiled.prior import compile_prior
-from symlr.errors import InputError, UndecidedError
+from symlr.errors import InputError
 from symlr.language.prior import PriorSource, PriorStatement, read_prior
 from symlr.language.reading import Support, read_values
 from symlr.priors.communities import Communities
@@ -17,6 +17,7 @@ from symlr.priors.vectors import Independent, nearest_atom, tensor_power
 from symlr.spiked.theory.signal import AnyPrior, Signal
 from symlr.symbolic.limits.deadline import time_limit, working
 from symlr.symbolic.prior import ExactPrior
+from symlr.symbolic.signal_moments import caveats, greatest_eigenvalues
 
 
 def read_priors(pairs: Sequence[tuple[PriorSource, Support]], seconds: float = DEFAULT_SECONDS) -> "Priors":
@@ -60,6 +61,9 @@ class Priors:
     def _exact(self) -> dict[PriorStatement, ExactPrior]:
         return {statement: ExactPrior(statement) for statement in self.statements}
 
+    def _sides(self) -> list[ExactPrior]:
+        return [self._exact[statement] for statement in self.statements]
+
     def _prior(self, statement: PriorStatement, rank: int, index: int) -> AnyPrior:
         if statement.communities:
             return Communities(rank, index)
@@ -87,20 +91,8 @@ class Priors:
 
     def warnings(self, rank: int, index: int) -> list[str]:
         """Return what makes the problem trivial, or takes it outside the theory."""
-        found, power = [], "x" if index == 1 else f"x**{index}"
         with working(self._seconds, "integrating the prior"):
-            exact = list(self._exact.values())
-            if rank == 1 and all(prior.is_constant(index) for prior in exact):
-                found.append(
-                    f"The problem is trivial: the channel reveals {power}, which is constant under this prior, so "
-                    "its error is zero while nothing is learned about x."
-                )
-            if index > 1 and not all(prior.is_bounded for prior in exact):
-                found.append(
-                    f"The prior is unbounded, and at index {index} the theory assumes a bounded one. Its largest "
-                    "entries make finite matrices approach the predictions slowly, if at all."
-                )
-        return found
+            return caveats(self._sides(), rank, index)
 
     def second_moment(self, symbols: Sequence[sp.Symbol]) -> tuple[sp.Expr, list[sp.Basic]]:
         """Return the rows' E x² exactly, and what binds its parameters. A name among `symbols` takes that one."""
@@ -113,24 +105,7 @@ class Priors:
         return moment, [one for one in constraints if one.free_symbols and one.free_symbols <= moment.free_symbols]
 
     def strongest(self, rank: int, index: int) -> sp.Expr:
-        """Return the greatest eigenvalue of the rows' E φφᵀ times that of the columns', exactly.
-
-        For r communities it is 1/r. For independent entries it is m₂ + (r - 1) m₁², along the constant vector. If the
-        other side has communities, which do not span that vector, it is the variance m₂ - m₁².
-        """
-        rank = next((statement.communities for statement in self.statements if statement.communities), rank)
-        if rank != 1 and index > 1:
-            raise UndecidedError("The spectral threshold has a formula at rank one or index one, not above both.")
-        has_communities = any(statement.communities for statement in self.statements)
-
-        def greatest(statement: PriorStatement) -> sp.Expr:
-            if statement.communities:
-                return 1 / statement.communities
-            moment = self._exact[statement].moment
-            if rank == 1:
-                return moment(2 * index)
-            return moment(2 * index) + (-1 if has_communities else rank - 1) * moment(index) ** 2
-
+        """Return the greatest eigenvalue of the rows' E φφᵀ times that of the columns', exactly."""
         with working(self._seconds, "integrating the prior"):
-            product = greatest(self.statements[0]) * greatest(self.statements[-1])
+            product = greatest_eigenvalues(self._sides(), rank, index)
         return product.xreplace({symbol: self.parameters[symbol.name] for symbol in product.free_symbols})

@@ -1,13 +1,13 @@
 """Drawing instances of the spiked model, one for the user or many for a Monte Carlo sweep."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symlr.api.fisher import Fisher
+from symlr.api.spiked.parts import SpikedParts
 from symlr.api.spiked.statistics import Transform, drawn_type
 from symlr.api.table import Table
 from symlr.errors import InputError
@@ -16,7 +16,6 @@ from symlr.matrices.operators import dense
 from symlr.matrices.planted import Planted
 from symlr.plots import spiked as pictures
 from symlr.protocols import Array
-from symlr.spiked.theory.signal import Signal
 from symlr.sweeps.trial import MEASUREMENTS, Trial, View
 
 if TYPE_CHECKING:
@@ -60,30 +59,26 @@ def chosen_method(name: object, known: Iterable[str]) -> str:
 
 
 def draw(
-    fisher: Fisher,
-    signal: Signal,
-    gamma: float,
-    scale: float,
-    n: int,
-    seen: float,
-    dtype: np.dtype[np.floating],
-    rng: np.random.Generator,
+    parts: SpikedParts, gamma: float, scale: float, n: int, dtype: np.dtype[np.floating], rng: np.random.Generator
 ) -> Sample:
     """Draw one instance at w = scale ⟨x, x'⟩."""
+    fisher, signal = parts.fisher, parts.signal()
     sampler, (rows, columns) = fisher.engine.sampler, signal.shape(n)
     require_memory(dtype.itemsize * rows * columns, f"A {rows} × {columns} matrix")
     if drawn_type(fisher, dtype) != dtype:
         raise InputError("In float32 this channel's outputs lose digits that its score needs. Use float64.")
     factors = signal.sample(n, rng)
-    y = dense(Planted(sampler, factors, scale, seen, dtype, rng), dtype)
+    y = dense(Planted(sampler, factors, scale, parts.seen, dtype, rng), dtype)
     return Sample(y, squeezed(factors[0]), None if signal.symmetric else squeezed(factors[1]), gamma)
 
 
-def method_list(methods: Iterable[str] | str | None, transform: Transform | None) -> list[str]:
+def method_list(methods: Any, transform: Transform | None) -> list[str]:
     """Return the methods named in a sequence or in ``amp,pca``."""
     if methods is None:
         methods = DEFAULT_METHODS
-    names = methods.split(",") if isinstance(methods, str) else methods if isinstance(methods, Iterable) else [methods]
+    if isinstance(methods, str):
+        methods = methods.split(",")
+    names = methods if isinstance(methods, Iterable) else [methods]
     found = [chosen_method(name, MEASUREMENTS) for name in names]
     if not found:
         raise InputError("methods is empty.")
@@ -94,22 +89,22 @@ def method_list(methods: Iterable[str] | str | None, transform: Transform | None
 
 
 def make_trial(
-    fisher: Fisher,
-    signal_at: Callable[[int], Signal],
-    methods: list[str],
-    transform: Transform | None,
-    n: int,
-    seen: float,
-    dtype: np.dtype[np.floating],
+    parts: SpikedParts, methods: list[str], transform: Transform | None, n: int, dtype: np.dtype[np.floating]
 ) -> Trial:
-    """Return the instance of a sweep. `signal_at` gives the signal's law at an index."""
-    signal, views = signal_at(fisher.index), {}
+    """Return the instance of a sweep, with a view of the matrix for each statistic that the methods need."""
+    fisher, signal, views = parts.fisher, parts.signal(), {}
     for name in dict.fromkeys(MEASUREMENTS[method] for method in methods):
-        other = transform if name == "transform" else Transform(fisher, "y") if name == "data" else None
-        statistic = other.statistic if other else fisher.engine.score
-        views[name] = View(statistic, signal_at(statistic.index))
+        if name == "data":
+            statistic = Transform(fisher, "y").statistic
+        elif name == "transform" and transform:
+            statistic = transform.statistic
+        else:
+            statistic = fisher.engine.score
+        views[name] = View(statistic, parts.signal(statistic.index))
     threads = cores() if np.prod(signal.shape(n), dtype=float) >= _LARGE else 1
-    return Trial(fisher.engine.sampler, signal, views, methods, n, seen, drawn_type(fisher, dtype), dtype, threads)
+    return Trial(
+        fisher.engine.sampler, signal, views, methods, n, parts.seen, drawn_type(fisher, dtype), dtype, threads
+    )
 
 
 def with_kernels(trial: Trial, may_pack: bool) -> Trial:
