@@ -257,7 +257,7 @@ class Fisher(Parametric):
     def _function(self, order: int | None) -> OutputFunction:
         compiled = self.engine.compiled
         with self.engine.working("compiling"):
-            return compiled.score if order is None else compiled.order(whole(order, "The order", 1, MAX_ORDER))
+            return compiled.score_function if order is None else compiled.order(whole(order, "The order", 1, MAX_ORDER))
 
     def score_at(self, y: ArrayLike) -> Array:
         """Return the score at each value, which must be a possible output with no signal."""
@@ -275,7 +275,7 @@ class Fisher(Parametric):
     def log_likelihood(self, y: ArrayLike, w: ArrayLike = 0.0) -> Array:
         """Return log p(y|w), entry by entry; minus infinity where y cannot occur."""
         self.engine.sampler  # noqa: B018 (compiled within the time limit, which does not bind the arrays)
-        return self.engine.compiled.log_likelihood(y, w)
+        return self.engine.compiled.checked_log_likelihood(y, w)
 
     def matrix(self, y: ArrayLike, *, dtype: DTypeLike = np.float32) -> Array:
         """Return the Fisher matrix S(Y), unscaled, with zeros on its diagonal."""

@@ -96,7 +96,7 @@ def test_likelihood_is_the_density(name):
 @every_channel
 def test_float32_tails_and_pickling(name):
     fisher = reference(name)
-    score, sampler = pickle.loads(pickle.dumps((fisher.engine.compiled.score, fisher.engine.compiled.sampler)))
+    score, sampler = pickle.loads(pickle.dumps((fisher.engine.compiled.score_function, fisher.engine.compiled.sampler)))
     points, values = columns(CASES[name]["score_at"])
     single = score(points.astype(np.float32).reshape(1, -1))
     assert single.dtype == np.float32 and single.shape == (1, len(points))
@@ -114,7 +114,9 @@ def test_float32_is_unsafe_where_tanh_saturates():
         (quietly("tanh(z + w)", noise="normal(0, 4)"), False),
     ):
         assert (
-            float32_is_safe(fisher.engine.compiled.sampler, fisher.engine.compiled.score, fisher.information_value)
+            float32_is_safe(
+                fisher.engine.compiled.sampler, fisher.engine.compiled.score_function, fisher.information_value
+            )
             == safe
         )
 
