@@ -21,10 +21,10 @@ from symlr.symbolic.channel.strata import Orders, Stratum, from_ratios
 from symlr.symbolic.channel.taylor import Taylor, at_zero, beside_zero, flux
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.closed.sums import summed
-from symlr.symbolic.maps.copies import ONCE, MapPart, n
+from symlr.symbolic.maps.floors import Stair, stair_range
 from symlr.symbolic.maps.partition import Partition
 from symlr.symbolic.maps.smooth import Piece
-from symlr.symbolic.maps.stairs import Stair, stair_range
+from symlr.symbolic.maps.translates import ONCE, MapPart, n
 from symlr.symbolic.probe import Probe
 
 _FARTHEST_STEP = 1e6  # a mode of the noise that lies beyond this step is where the steps crowd without end

@@ -20,8 +20,8 @@ from symlr.symbolic.channel.taylor import Taylor, density_ratio
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.closed.sums import summed
 from symlr.symbolic.maps.cells import Cell, InverseBranch, cells, steepness
-from symlr.symbolic.maps.copies import ONCE, Copies, n
 from symlr.symbolic.maps.smooth import Piece, cut
+from symlr.symbolic.maps.translates import ONCE, Copies, n
 from symlr.symbolic.maps.zeros import EndlessError, linear_form, zeros
 from symlr.symbolic.probe import Probe
 

@@ -21,9 +21,9 @@ from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.channel.taylor import Taylor, at_zero, shifts_along
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.maps.cells import Cell, cells, steepness
-from symlr.symbolic.maps.copies import ONCE, MapPart, n
 from symlr.symbolic.maps.partition import Partition
 from symlr.symbolic.maps.smooth import Piece
+from symlr.symbolic.maps.translates import ONCE, MapPart, n
 from symlr.symbolic.probe import Probe
 
 

@@ -14,8 +14,8 @@ from symlr.symbolic.algebra.implicit import Preimage, replace_free
 from symlr.symbolic.algebra.tidy import multiply_out, reduced, size, tidy
 from symlr.symbolic.maps.inverse import inverse
 from symlr.symbolic.maps.limits import small_fraction
-from symlr.symbolic.maps.partners import Pairing, pairing
 from symlr.symbolic.maps.smooth import Piece, direction, image
+from symlr.symbolic.maps.transitions import Pairing, pairing
 from symlr.symbolic.maps.zeros import linear_form, linear_parts
 from symlr.symbolic.probe import Probe
 

@@ -10,10 +10,10 @@ from symlr.language.symbols import w, z
 from symlr.precise.context import mp
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced
-from symlr.symbolic.maps.copies import Copies, MapPart
+from symlr.symbolic.maps.floors import Stair, require_apart, stairs_of
+from symlr.symbolic.maps.periodic import shifted, waves
 from symlr.symbolic.maps.smooth import Piece, cut, direction, is_defined, monotone_pieces, smooth_pieces, with_floors
-from symlr.symbolic.maps.stairs import Stair, require_apart, stairs_of
-from symlr.symbolic.maps.waves import shifted, waves
+from symlr.symbolic.maps.translates import Copies, MapPart
 from symlr.symbolic.maps.zeros import EndlessError, zeros
 from symlr.symbolic.probe import Probe
 

@@ -7,10 +7,10 @@ import sympy as sp
 from symlr.language.symbols import parameters_of, w, z
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import multiply_out, reduced
-from symlr.symbolic.maps.copies import ONCE, Copies, MapPart
 from symlr.symbolic.maps.inverse import inverse
 from symlr.symbolic.maps.layers import INNER, outer_of
 from symlr.symbolic.maps.smooth import REPEATING, Piece, cut, direction, image, is_defined, smooth_pieces
+from symlr.symbolic.maps.translates import ONCE, Copies, MapPart
 from symlr.symbolic.maps.zeros import linear_form, linear_parts, substituted, zeros
 from symlr.symbolic.probe import Probe
 

@@ -9,7 +9,6 @@ from symlr.language.symbols import w, y, z
 from symlr.precise.context import mp
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced
-from symlr.symbolic.maps.copies import n
 from symlr.symbolic.maps.inverse import inverse
 from symlr.symbolic.maps.smooth import (
     MAX_PIECES,
@@ -21,6 +20,7 @@ from symlr.symbolic.maps.smooth import (
     too_many,
     whole_part,
 )
+from symlr.symbolic.maps.translates import n
 from symlr.symbolic.maps.zeros import EndlessError
 from symlr.symbolic.probe import Probe
 
