@@ -1,9 +1,17 @@
-"""The discrete part of the law of Y = F(Z, w): each flat of F is an atom, and each stair a lattice of atoms.
+"""The discrete part of the law of Y = h(U): an atom for each value of the constant pieces, and the lattices.
 
-An atom's probability changes with w only through the mass that crosses the edges of its flats.
+If h = c on the interval (a, b), then with Φ the noise's distribution function and ζ as in `pushforward`,
+
+    P(Y = c|w) = Φ(ζ(b, w)) - Φ(ζ(a, w)).
+
+The signal changes this only through the mass that crosses the two ends. So its derivatives in w need just the density
+at the ends, and no integral. Each is divided by the probability at w = 0 to give r_n, and the r_n give g_n.
+
+A lattice is treated as one atom whose ends hold the step n. For ``floor(z + w)``, step n has the ends n and n + 1, and
+ζ = u - w. So its probability is Φ(n + 1) - Φ(n), the first derivative is φ(n) - φ(n + 1), and the score is their ratio.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -21,167 +29,243 @@ from symlr.symbolic.channel.strata import Orders, Stratum, from_ratios
 from symlr.symbolic.channel.taylor import Taylor, at_zero, beside_zero, flux
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.closed.sums import summed
-from symlr.symbolic.maps.floors import Stair, stair_range
+from symlr.symbolic.maps.floors import LatticePart
+from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.partition import Partition
 from symlr.symbolic.maps.smooth import Piece
-from symlr.symbolic.maps.translates import ONCE, MapPart, n
+from symlr.symbolic.maps.translates import ONCE, MapPart, Translates, n
 from symlr.symbolic.probe import Probe
 
-_FARTHEST_STEP = 1e6  # a mode of the noise that lies beyond this step is where the steps crowd without end
+_FARTHEST_STEP = 1e6  # a peak of the noise that lies beyond this step is where the steps crowd towards a point
 _MAX_SWELLING = 1.2  # a fraction that is only a little longer than its parts may yet factor
 _PRIMITIVES = (sp.erf, sp.erfc, sp.atan, sp.uppergamma, sp.hyper, sp.Integral, sp.Sum)  # nothing cancels against these
 
 
-def by_value(flats: Sequence[MapPart], probe: Probe) -> dict[sp.Expr, list[MapPart]]:
-    """Return each value that the map takes on a flat, in rising order, with the flats on which it does."""
-    values = probe.ordered([flat.piece.formula for flat in flats])
+def discrete_strata(parts: Partition, zeta: sp.Expr, noise: Density, near_zero: Probe, probe: Probe) -> list[Stratum]:
+    """Return a stratum for each atom and each lattice that has a positive probability at w = 0."""
+    events = {value: _Event(group, zeta, noise, near_zero) for value, group in by_value(parts.constant, probe).items()}
+    derivatives: dict[sp.Expr, Orders] = {value: event.derivative for value, event in events.items()}
+    if parts.period is not None and len(events) == 2 and not parts.monotone:
+        lower, upper = events  # as for sign(sin(z)): what one gains the other loses, so one infinite sum serves both
+        derivatives[lower] = partial(events[upper].derivative, sign=-1)
+
+    strata = []
+    for value, event in events.items():
+        if _is_half_by_symmetry(event.null_pieces, noise):
+            mass = sp.S.Half
+        else:
+            mass = tidy(probability(event.null_pieces, noise))
+        if probe.value(mass):
+            strata.append(_atom_stratum(value, mass, _log_derivatives(derivatives[value], mass)))
+    for part in parts.lattices:
+        stratum = _lattice_stratum(part, zeta, noise, near_zero, probe)
+        if stratum is not None:
+            strata.append(stratum)
+    return strata
+
+
+def by_value(constant: Sequence[MapPart], probe: Probe) -> dict[sp.Expr, list[MapPart]]:
+    """Group constant pieces by their value, in rising order. Each group is the preimage of one atom."""
+    values = probe.decide_sorted([part.piece.formula for part in constant])
     groups: dict[sp.Expr, list[MapPart]] = {value: [] for value in values}
-    for flat in flats:
-        groups[values[probe.place(flat.piece.formula, values)]].append(flat)
+    for part in constant:
+        groups[values[probe.decide_position(part.piece.formula, values)]].append(part)
     return groups
 
 
-def treads(stair: Stair) -> list[MapPart]:
-    """Return the flats of step n."""
-    return [MapPart(Piece(lo, hi, stair.value)) for lo, hi in stair.treads]
+def probability(constant: Sequence[MapPart], noise: Density, zeta: sp.Expr = z, rises: bool = True) -> sp.Expr:
+    """Return the probability that U falls on these pieces or their translates. `rises` says whether ζ rises with u."""
+
+    def as_noise(end: sp.Expr, translates: Translates) -> sp.Expr:
+        if end.is_infinite:
+            return end if rises else -end
+        return replace_free(zeta, {z: translates.at(end)})
+
+    terms = []
+    for piece, translates in constant:
+        a, b = as_noise(piece.lo, translates), as_noise(piece.hi, translates)
+        terms.append((noise.mass(a, b) if rises else noise.mass(b, a), translates))
+    return sum_over_translates(terms)
 
 
-def probability(flats: Sequence[MapPart], noise: Density, moved: sp.Expr = z, sense: int = 1) -> sp.Expr:
-    """Return the probability that U falls on the flats, where the noise is ``moved(U)``, which has this `sense`."""
-    groups: dict[Interval, sp.Expr] = {}
-    for piece, copies in flats:
-        ends = [sense * end if end.is_infinite else replace_free(moved, {z: copies.at(end)}) for end in piece[:2]]
-        numbers = copies.first, copies.last
-        groups[numbers] = groups.get(numbers, 0) + noise.mass(*ends[::sense])
-    return sp.Add(*(mass if a == b else Sum(mass, (n, a, b)) for (a, b), mass in groups.items()))
+def sum_over_translates(terms: Iterable[tuple[sp.Expr, Translates]]) -> sp.Expr:
+    """Sum each term, which is written in n, over its translates. Terms with the same range share one `Sum`."""
+    summands: dict[Interval, sp.Expr] = {}
+    for term, translates in terms:
+        numbers = translates.first, translates.last
+        summands[numbers] = summands.get(numbers, 0) + term
+    sums = [summand if first == last else Sum(summand, (n, first, last)) for (first, last), summand in summands.items()]
+    return sp.Add(*sums)
 
 
-def discrete_strata(parts: Partition, moved: sp.Expr, noise: Density, beside: Probe, probe: Probe) -> list[Stratum]:
-    """Return the atoms and the lattices of a map of U, where the noise is ``moved(U, w)``."""
-    strata = []
-    atoms = {value: _Edges(flats, moved, noise, beside) for value, flats in by_value(parts.flats, probe).items()}
-    changes: dict[sp.Expr, Orders] = {value: edges.change for value, edges in atoms.items()}
-    if parts.period is not None and len(atoms) == 2 and not parts.slopes:
-        lower, upper = atoms  # what one gains the other loses, so one sum serves both
-        changes[lower] = partial(atoms[upper].change, sense=-1)
-    for value, edges in atoms.items():
-        mass = sp.S.Half if _is_half(edges.at_rest, noise) else tidy(probability(edges.at_rest, noise))
-        if probe.value(mass):
-            g = _log_derivatives(changes[value], mass)
-            strata.append(Stratum(n, sp.S.Zero, sp.S.Zero, mass, value, value, value, [], g, {}, discrete=True))
-    return strata + [s for stair in parts.stairs if (s := _lattice(stair, moved, noise, beside, probe))]
+class _End(NamedTuple):
+    """A finite end of a constant piece, as a value of the noise. If the piece recurs, it is the end of translate n."""
+
+    sign: int  # 1 for an upper end, and -1 for a lower one
+    null_point: sp.Expr  # where it lies at w = 0
+    derivatives: Taylor  # of that place, in w
+    # The pieces of the noise's density in which it lies, each with the range of the translates that do, if it has any.
+    within: dict[Piece, Interval | None]
 
 
-def _is_half(flats: Sequence[MapPart], noise: Density) -> bool:
-    """Whether the copies of one flat and their mirror images fill the line, under an even noise."""
-    ((lo, hi, _), copies), *others = flats
-    if others or not copies.fills_the_line:
+class _Event:
+    """The event that U falls on some constant pieces: that Y is one atom, or step n of a lattice."""
+
+    def __init__(self, constant: Sequence[MapPart], zeta: sp.Expr, noise: Density, near_zero: Probe) -> None:
+        self._zeta, self._noise, self._near_zero = beside_zero(zeta, near_zero), noise, near_zero
+
+        def without_signal(e: sp.Expr) -> sp.Expr:
+            return at_zero(beside_zero(e, near_zero), near_zero) if e.has(w) else e
+
+        # The pieces at w = 0. Their ends hold w only where the partition was made at a tiny signal.
+        self.null_pieces = [
+            MapPart(Piece(*map(without_signal, piece)), translates.map(without_signal))
+            for piece, translates in constant
+        ]
+        self._ends = [end for part in constant for end in self._ends_of(part)]
+
+    def derivative(self, order: int, sign: int = 1) -> sp.Expr:
+        """Return `sign` times a derivative in w of the event's probability, at w = 0: the net flux through the ends."""
+        summands: dict[Interval | None, sp.Expr] = {}
+        for end in self._ends:
+            for piece, numbers in end.within.items():
+                inflow = end.sign * flux(piece, end.null_point, end.derivatives, order, self._near_zero)
+                summands[numbers] = summands.get(numbers, 0) + inflow
+        sums = []
+        for numbers, summand in summands.items():
+            sums.append(summand if numbers is None else summed(summand, n, *numbers, self._near_zero))
+        return sign * sp.Add(*sums)
+
+    def _ends_of(self, part: MapPart) -> Iterator[_End]:
+        """Yield the ends of one piece through which mass can flow."""
+        (piece, translates), near_zero = part, self._near_zero
+        for sign, end in ((-1, piece.lo), (1, piece.hi)):
+            if end.is_infinite:
+                continue
+            point = beside_zero(replace_free(self._zeta, {z: translates.at(end)}), near_zero)
+            null_point = at_zero(point, near_zero)
+            if null_point.is_infinite:  # an end such as 1/w, which comes in from infinity with the signal
+                continue
+            # An end may start on a breakpoint of the noise. The tiny signal tells into which piece it moves.
+            within = {}
+            for noise_piece in self._noise.pieces:
+                numbers = translates.between(end, self._as_u(noise_piece.lo), self._as_u(noise_piece.hi), near_zero)
+                if numbers is not None:
+                    within[noise_piece] = None if translates == ONCE else numbers
+            yield _End(sign, null_point, Taylor(point.diff(w), near_zero), within)
+
+    def _as_u(self, noise_value: sp.Expr) -> sp.Expr:
+        """Invert ζ, which is linear in u."""
+        if noise_value.is_infinite:
+            return noise_value
+        return (noise_value - replace_free(self._zeta, {z: sp.S.Zero})) / self._zeta.diff(z)
+
+
+def _atom_stratum(value: sp.Expr, mass: sp.Expr, g: Orders) -> Stratum:
+    """Return a single atom, as a lattice whose only step is 0."""
+    return Stratum(
+        coordinate=n,
+        start=sp.S.Zero,
+        end=sp.S.Zero,
+        weight=mass,
+        output=value,
+        lo=value,
+        hi=value,
+        peaks=[],
+        g=g,
+        preimages={},
+        discrete=True,
+    )
+
+
+def _lattice_stratum(
+    part: LatticePart, zeta: sp.Expr, noise: Density, near_zero: Probe, probe: Probe
+) -> Stratum | None:
+    """Return a lattice as a stratum whose coordinate is the step; None if the noise never falls on it.
+
+    Each interval of a step stays in one piece of the noise for all n, so a single step tells which piece that is.
+    """
+    lattice = part.lattice
+    event = _Event(part.step_pieces, zeta, noise, near_zero.extended({n: lattice.a_step}))
+    mass, peaks = sp.S.Zero, []
+    for (lo, hi, _), _ in event.null_pieces:
+        noise_piece = noise.piece_at(replace_free((lo + hi) / 2, {n: lattice.a_step}), probe)
+        if noise_piece is not None:
+            mass += noise.mass_within(noise_piece, lo, hi)
+        peaks += [_peak_in_steps(peak, lo, lattice, probe) for peak in probe.peaks]
+    if mass == 0:
+        return None
+    mass = tidy(mass)
+    least, greatest = lattice.decide_range(probe)
+    return Stratum(
+        coordinate=n,
+        start=lattice.first,
+        end=lattice.last,
+        weight=mass,
+        output=lattice.value,
+        lo=least,
+        hi=greatest,
+        peaks=peaks,
+        g=_log_derivatives(event.derivative, mass),
+        preimages={n: lattice.index},
+        discrete=True,
+    )
+
+
+def _peak_in_steps(peak: Peak, end: sp.Expr, lattice: Lattice, probe: Probe) -> Peak:
+    """Return a peak of the noise as a centre and a width in n, for sums. `end` is an end of step n, as a value of z."""
+    end_and_slope = probe.function([end, end.diff(n)], n)
+    first, last = probe.value(lattice.first), probe.value(lattice.last)
+    middle = between(first, last)
+    rises = end_and_slope(middle)[1] > 0
+    # Points around the centre are tried too, since the steps may crowd at it, as they do for floor(log(abs(z))).
+    with mp.workdps(8):
+        targets = [peak.centre + offset * peak.width for offset in (0, 1, -1, 0.3, -0.3)]
+        steps = [solve_monotone(end_and_slope, target, first, last, rises)[0] for target in targets]
+    centre, *others = [step for step in steps if abs(step) < _FARTHEST_STEP] or [middle]
+    return Peak(centre, max([mp.one, *(abs(other - centre) for other in others[:2])]))
+
+
+def _is_half_by_symmetry(constant: Sequence[MapPart], noise: Density) -> bool:
+    """Whether the noise is even, and the translates of one piece and their mirror images tile the line.
+
+    The probability is then 1/2, with no infinite sum. That is so for each value of sign(sin(z)).
+    """
+    ((lo, hi, _), translates), *others = constant
+    if others or not translates.fills_the_line:
         return False
-    tiles = reduced(2 * (hi - lo) - copies.period) == 0 and reduced(2 * lo / copies.period).is_Integer
-    return bool(tiles and reduced(replace_free(noise.everywhere, {z: -z}) - noise.everywhere) == 0)
+    is_half_a_period = reduced(2 * (hi - lo) - translates.period) == 0
+    if not (is_half_a_period and reduced(2 * lo / translates.period).is_Integer):
+        return False
+    return reduced(replace_free(noise.everywhere, {z: -z}) - noise.everywhere) == 0
 
 
-def _log_derivatives(change: Orders, mass: sp.Expr) -> Orders:
-    """Return g_n from the derivatives of a probability.
+def _log_derivatives(derivative: Orders, mass: sp.Expr) -> Orders:
+    """Return g_n, the derivatives of log P, from the derivatives of a probability P and its value `mass` at w = 0.
 
     A probability such as a difference of erf stays whole: its powers, multiplied out, cancel beyond any precision in
-    a tail.
+    a tail. So g_n is then written as a polynomial in 1/P, such as P''/P - P'**2/P**2.
     """
-    change = cache(change)
-    plain = from_ratios(lambda order: _cancelled(change(order) / mass))
-    if not any(part.has(*_PRIMITIVES) for part in mass.atoms(sp.Add)):
-        return plain
-    inverse = sp.Dummy(positive=True)
-    in_powers = from_ratios(lambda order: multiply_out(change(order) * inverse), multiply_out)
+    derivative = cache(derivative)
+    as_one_fraction = from_ratios(lambda order: _cancelled(derivative(order) / mass))
+    if not any(total.has(*_PRIMITIVES) for total in mass.atoms(sp.Add)):
+        return as_one_fraction
+    reciprocal = sp.Dummy(positive=True)  # 1/P
+    as_polynomial = from_ratios(lambda order: multiply_out(derivative(order) * reciprocal), multiply_out)
 
     @cache
     def g(order: int) -> sp.Expr:
-        if all(reduced(change(lower)) == 0 for lower in range(1, order)):
-            return plain(order)
-        powers = sp.collect(in_powers(order), inverse, evaluate=False)
-        # A product that is too long to multiply out keeps the symbol inside its factor.
-        return sp.Add(*(tidy(factor) * power for power, factor in powers.items())).xreplace({inverse: 1 / mass})
+        if all(reduced(derivative(lower)) == 0 for lower in range(1, order)):  # then g_n = r_n, with no power of P
+            return as_one_fraction(order)
+        coefficients = sp.collect(as_polynomial(order), reciprocal, evaluate=False)
+        polynomial = sp.Add(*(tidy(coefficient) * power for power, coefficient in coefficients.items()))
+        # Replaced last, since a product that is too long to multiply out keeps the symbol inside its coefficient.
+        return polynomial.xreplace({reciprocal: 1 / mass})
 
     return g
 
 
 def _cancelled(ratio: sp.Expr) -> sp.Expr:
-    """Return one fraction, unless the edges have so little in common that a shared denominator only swells it."""
+    """Return one fraction, unless the ends have so little in common that a shared denominator only swells it."""
     fraction = reduced(ratio)
     return fraction if size(fraction) <= max(_MAX_SWELLING * size(ratio), READABLE / 2) else ratio
-
-
-def _lattice(stair: Stair, moved: sp.Expr, noise: Density, beside: Probe, probe: Probe) -> Stratum | None:
-    """Return a stair as a stratum. Each tread stays in one piece of the noise, so one step tells which."""
-    step = next((end for end in (stair.first, stair.last) if not end.is_infinite), sp.S.Zero)
-    edges, mass, peaks = _Edges(treads(stair), moved, noise, beside.extended({n: step})), sp.S.Zero, []
-    for (lo, hi, _), _ in edges.at_rest:
-        piece = noise.piece_at(replace_free((lo + hi) / 2, {n: step}), probe)
-        mass += 0 if piece is None else noise.mass_within(piece, lo, hi)
-        peaks += [_in_steps(lo, peak, stair, probe) for peak in probe.peaks]
-    if mass == 0:
-        return None
-    mass = tidy(mass)
-    g = _log_derivatives(edges.change, mass)
-    lo, hi = stair_range(stair, probe)
-    return Stratum(n, stair.first, stair.last, mass, stair.value, lo, hi, peaks, g, {n: stair.index}, discrete=True)
-
-
-def _in_steps(edge: sp.Expr, peak: Peak, stair: Stair, probe: Probe) -> Peak:
-    """Return a mode of the noise as a centre and a width in the step number."""
-    f = probe.function([edge, edge.diff(n)], n)
-    first, last = probe.value(stair.first), probe.value(stair.last)
-    rising = f(between(first, last))[1] > 0
-    # The mode itself may lie where the steps crowd without end, as it does for floor(log(abs(z))).
-    with mp.workdps(8):
-        places = [
-            solve_monotone(f, peak.centre + d * peak.width, first, last, rising)[0] for d in (0, 1, -1, 0.3, -0.3)
-        ]
-    centre, *others = [place for place in places if abs(place) < _FARTHEST_STEP] or [between(first, last)]
-    return Peak(centre, max([mp.one, *(abs(other - centre) for other in others[:2])]))
-
-
-class _Edge(NamedTuple):
-    """An end of a flat, as a value of the noise. Where the flat has copies, it is the end of copy n."""
-
-    sign: int  # 1 for an upper end, and -1 for a lower one
-    at_rest: sp.Expr
-    shifts: Taylor
-    within: dict[Piece, Interval | None]  # the pieces of the noise, with the range of the copies in each
-
-
-class _Edges:
-    """The moving ends of some flats, and the mass that crosses them."""
-
-    def __init__(self, flats: Sequence[MapPart], moved: sp.Expr, noise: Density, beside: Probe) -> None:
-        self._moved, self._noise, self._beside = beside_zero(moved, beside), noise, beside
-
-        def at_rest(e: sp.Expr) -> sp.Expr:
-            return at_zero(beside_zero(e, beside), beside) if e.has(w) else e
-
-        self.at_rest = [MapPart(Piece(*map(at_rest, piece)), copies.map(at_rest)) for piece, copies in flats]
-        self._edges = [edge for flat in flats for edge in self._ends_of(flat)]
-
-    def _ends_of(self, flat: MapPart) -> Iterator[_Edge]:
-        (piece, copies), beside, moved = flat, self._beside, self._moved
-
-        def unmoved(end: sp.Expr) -> sp.Expr:
-            return end if end.is_infinite else (end - replace_free(moved, {z: sp.S.Zero})) / moved.diff(z)
-
-        for sign, end in zip((-1, 1), piece[:2], strict=True):
-            if end.is_infinite:
-                continue
-            edge = beside_zero(replace_free(moved, {z: copies.at(end)}), beside)
-            if not (rest := at_zero(edge, beside)).is_infinite:
-                ranges = {p: copies.between(end, unmoved(p.lo), unmoved(p.hi), beside) for p in self._noise.pieces}
-                within = {p: None if copies == ONCE else numbers for p, numbers in ranges.items() if numbers}
-                yield _Edge(sign, rest, Taylor(edge.diff(w), beside), within)
-
-    def change(self, order: int, sense: int = 1) -> sp.Expr:
-        """Return the derivative of this order of the flats' probability, times `sense`."""
-        groups: dict[Interval | None, sp.Expr] = {}
-        for sign, rest, shifts, within in self._edges:
-            for piece, numbers in within.items():
-                groups[numbers] = groups.get(numbers, 0) + sign * flux(piece, rest, shifts, order, self._beside)
-        sums = (summed(term, n, *numbers, self._beside) if numbers else term for numbers, term in groups.items())
-        return sense * sp.Add(*sums)

@@ -1,6 +1,18 @@
-"""The continuous part of the law of Y = F(Z, w): in each cell of y, an average over the preimages.
+"""The continuous part of the law of Y = h(U): in each cell of y, an average over the preimages.
 
-Preimage z_j has the weight p(z_j)/|h'(z_j)|, and r_n(y) is the weighted mean of the noise's own r_n(z_j).
+Write r_n for the n-th derivative of a density in w, at w = 0, over that density. The density of Y is a sum over the
+preimages z_j of y, so its r_n is a weighted mean of the noise's own:
+
+    r_n(y) = Σ weight_j r_n(z_j) / Σ weight_j,    weight_j = φ(z_j) |dz_j/dz|.
+
+Here z is the preimage on the cell's first branch. It is the coordinate of the `Stratum` that results, and Σ weight_j is
+the density of that coordinate. Nothing is written in y, in which the density is singular wherever h turns.
+
+For ``abs(z + w)`` under normal noise, the preimages are z and -z, each of weight φ(z). The noise has r_1 = z and
+r_2 = z**2 - 1. So r_1(y) = (z - z)/2 = 0 and r_2(y) = z**2 - 1: the index is 2, and the score is y**2 - 1.
+
+A preimage that has a symmetry with the first, as -z has, is written out. Any other gets a symbol v, so that formulas
+stay short however long its transition v = τ(z) is. On a periodic map, each preimage is a sum over its translates.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +22,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from symlr.language.symbols import y, z
-from symlr.precise.context import Real, mp
+from symlr.precise.context import Real
 from symlr.precise.quadrature import Peak
 from symlr.symbolic.algebra.implicit import Preimage, replace_free
 from symlr.symbolic.algebra.tidy import reduced
@@ -19,188 +31,248 @@ from symlr.symbolic.channel.strata import Stratum, from_ratios
 from symlr.symbolic.channel.taylor import Taylor, density_ratio
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.closed.sums import summed
-from symlr.symbolic.maps.cells import Cell, InverseBranch, cells, steepness
+from symlr.symbolic.maps.cells import Cell, InverseBranch, absolute_slope, cells
+from symlr.symbolic.maps.linear import linear_form
+from symlr.symbolic.maps.search import EndlessError
 from symlr.symbolic.maps.smooth import Piece, cut
-from symlr.symbolic.maps.translates import ONCE, Copies, n
-from symlr.symbolic.maps.zeros import EndlessError, linear_form, zeros
+from symlr.symbolic.maps.translates import ONCE, Translates, n
+from symlr.symbolic.maps.zeros import zeros
 from symlr.symbolic.probe import Probe
 
 
-class Slope(NamedTuple):
-    """A monotone piece of F at w = 0, its copies, and how the signal moves it."""
+class MonotonePart(NamedTuple):
+    """A monotone piece of the map at w = 0, where it recurs, and how the signal moves the noise on it."""
 
     piece: Piece
-    copies: Copies
-    shifts: Taylor
+    translates: Translates
+    zeta_derivatives: Taylor  # in w, at w = 0; see `pushforward` for ζ
 
 
-class _Feed(NamedTuple):
-    """A smooth piece of the noise's density, and the range of the copies of a slope that lie in it."""
+class _NoiseOnPart(NamedTuple):
+    """A smooth piece of the noise's density, with those translates of a monotone part that lie in it.
+
+    A part that does not recur lies in one piece of the noise. The translates of a periodic one may lie in several:
+    under Laplace noise, those with n < 0 in exp(z)/2, and the others in exp(-z)/2.
+    """
 
     density: sp.Expr
-    slope: Slope
-    numbers: Interval
+    part: MonotonePart
+    numbers: Interval  # the first and the last translate
 
     def ratio(self, order: int) -> sp.Expr:
         """Return the noise's own r_n, in z."""
-        return density_ratio(self.density, self.slope.shifts, order)
+        return density_ratio(self.density, self.part.zeta_derivatives, order)
 
 
-class _Copy(NamedTuple):
-    """One preimage, or copy n of it for each n in the range `numbers`."""
+class _Term(NamedTuple):
+    """A term of the average: one preimage, or its translate n for each n in the range `numbers`."""
 
-    feed: _Feed
-    point: sp.Expr
-    weight: sp.Expr  # up to a factor that the whole cell shares
+    noise: _NoiseOnPart
+    point: sp.Expr  # z_j, in the coordinate and the symbols v
+    weight: sp.Expr  # weight_j, without the factor that the whole cell shares
     numbers: Interval
 
 
-def continuous_strata(slopes: Sequence[Slope], noise: Sequence[Piece], probe: Probe) -> list[Stratum]:
+def continuous_strata(parts: Sequence[MonotonePart], noise: Sequence[Piece], probe: Probe) -> list[Stratum]:
     """Return one stratum for each cell of y, given the smooth pieces of the noise's density."""
-    pieces, feeds, breaks = [], [], breaks_of(noise, probe)
-    for slope in slopes:
-        for part in cut(slope.piece, _breaks_within(slope, breaks, probe)):
-            ranges = ((p.formula, slope.copies.between(part.middle, p.lo, p.hi, probe)) for p in noise)
-            if found := [_Feed(density, slope, numbers) for density, numbers in ranges if numbers]:
-                pieces.append(part)
-                feeds.append(found)
-    return [_Average(cell, feeds, probe).stratum() for cell in cells(pieces, probe)]
+    # Cut the map at the noise's breakpoints too, so that one formula of the density holds on each branch.
+    breakpoints = breaks_of(noise, probe)
+    pieces, noise_on_pieces = [], []
+    for part in parts:
+        for piece in cut(part.piece, _breakpoints_within(part, breakpoints, probe)):
+            noise_on_piece = []
+            for lo, hi, density in noise:
+                numbers = part.translates.between(piece.middle, lo, hi, probe)
+                if numbers is not None:
+                    noise_on_piece.append(_NoiseOnPart(density, part, numbers))
+            if noise_on_piece:  # or else the noise never falls there
+                pieces.append(piece)
+                noise_on_pieces.append(noise_on_piece)
+    return [_Average(cell, noise_on_pieces, probe).stratum() for cell in cells(pieces, probe)]
 
 
-def _breaks_within(slope: Slope, breaks: Sequence[sp.Expr], probe: Probe) -> list[sp.Expr]:
-    """Return the points of a slope that have a copy at which the noise's density is not smooth."""
-    lo, hi, _ = slope.piece
-    points = (slope.copies.original(mark, lo, probe) for mark in breaks)
-    return probe.ordered([p for p in points if p is not None and probe.compare(p, lo) > 0 > probe.compare(p, hi)])
-
-
-def _is_lopsided(cell: Cell, densities: Sequence[sp.Expr]) -> bool:
-    """Whether one branch can outweigh another by more than any precision holds, where Y still has mass.
-
-    That takes a tail such as exp(-exp(-z)) on one branch, paired with the bulk on another, as z is with 1/z. The
-    weights must then never be divided by one another.
-    """
-    is_steep = any(power.args[0].has(sp.exp, sp.cosh) for density in densities for power in density.atoms(sp.exp))
-    return is_steep and any(b.pairing or (b.twin and not linear_form(b.twin.link, z)) for b in cell.branches)
+def _breakpoints_within(part: MonotonePart, breakpoints: Sequence[sp.Expr], probe: Probe) -> list[sp.Expr]:
+    """Return the points of a piece that have a translate at one of the noise's breakpoints."""
+    lo, hi, _ = part.piece
+    points = [part.translates.representative(point, lo, probe) for point in breakpoints]
+    return probe.decide_sorted([point for point in points if point is not None and probe.decide_inside(point, lo, hi)])
 
 
 class _Average:
-    """Averages over the branches of one cell. The first branch's z is the coordinate.
+    """The averages over the branches of one cell."""
 
-    Each other branch with no twin has a symbol for its preimage.
-    """
+    def __init__(self, cell: Cell, noise_on_pieces: list[list[_NoiseOnPart]], probe: Probe) -> None:
+        self._cell, self._first, self._probe = cell, cell.branches[0], probe
+        self._noise_on = [noise_on_pieces[branch.source] for branch in cell.branches]  # by the number of the branch
+        every_noise = [noise for on_branch in self._noise_on for noise in on_branch]
+        self._transitions = {i: branch.transition for i, branch in enumerate(cell.branches) if branch.transition}
+        # The symbols for the preimages: z on the first branch, and a v on each other that has no symmetry.
+        self._symbols = {0: z} | {i: sp.Dummy("v", real=True) for i in self._transitions}
 
-    def __init__(self, cell: Cell, feeds: list[list[_Feed]], probe: Probe) -> None:
-        self._cell, self._lead, self._probe = cell, cell.branches[0], probe
-        self._feeds = [feeds[branch.source] for branch in cell.branches]
-        others = [i for i, branch in enumerate(cell.branches) if branch.pairing]
-        self._roots = {0: z} | {i: sp.Dummy("v", real=True) for i in others}
-        self._is_lopsided = _is_lopsided(cell, [feed.density for feeds in self._feeds for feed in feeds])
-        self._is_folded = not (others or self._is_lopsided)  # every preimage is a simple function of the first
-        self._is_summed = any(feed.slope.copies != ONCE for feeds in self._feeds for feed in feeds)
-        # The weights leave out the slope of the first branch's inner map, so that the branches look alike.
-        inner = [branch.pairing.first for branch in cell.branches if branch.pairing]
-        self._left_out = steepness(max(inner, key=sp.count_ops), self._lead.piece, probe) if inner else sp.S.One
+        self._is_periodic = any(noise.part.translates != ONCE for noise in every_noise)
+        self._has_extreme_weights = _has_extreme_weights(cell, [noise.density for noise in every_noise])
+        # Algebra on the average pays only where all the preimages are simple functions of z, so that terms can cancel.
+        self._can_simplify = not (self._transitions or self._has_extreme_weights)
+
+        # Where f(z) = g(v), the Jacobian is |dv/dz| = |f'(z)|/|g'(v)|. The factor |f'(z)| is taken out of every weight,
+        # which leaves φ(z)/|f'(z)| and φ(v)/|g'(v)|: the branches look alike, as they do in a paper.
+        self._shared_factor = sp.S.One
+        if self._transitions:
+            f = max((transition.first for transition in self._transitions.values()), key=sp.count_ops)
+            self._shared_factor = absolute_slope(f, self._first.piece, probe)
+
         self._terms = [term for i in range(len(cell.branches)) for term in self._terms_of(i)]
-        self._weight = self._total(lambda feed: sp.S.One)
-        self._own_ratios = cache(self._find_own_ratios)
+        self._total_weight = self._weighted_sum(lambda noise: sp.S.One)
+        self._distinct_ratios = cache(self._find_distinct_ratios)
 
     def stratum(self) -> Stratum:
         """Return the cell's part of the law."""
-        cell, lead = self._cell, self._lead.piece
-        preimages = {root: cell.branches[i].preimage for i, root in self._roots.items()}
-        partners = {self._roots[i]: b.pairing.partner for i, b in enumerate(cell.branches) if b.pairing}
-        weight = replace_free(self._weight, dict(partners)) * self._left_out
-        # An average over unrelated implicit roots reads best as it stands.
-        keeps_its_form = self._is_lopsided or any(partner.has(Preimage) for partner in partners.values())
-        g = from_ratios(self._ratio, reduced if self._is_folded else sp.S)
+        cell, piece = self._cell, self._first.piece
+        transitions = {self._symbols[i]: transition.formula for i, transition in self._transitions.items()}
+        has_implicit_roots = any(formula.has(Preimage) for formula in transitions.values())
         return Stratum(
-            z, lead.lo, lead.hi, weight, lead.formula, cell.lo, cell.hi, list(self._peaks()), g, preimages, partners,
-            unfolded=self._unfolded, cuts=self._level_values(), keeps_its_form=keeps_its_form,
-            points=[] if self._is_summed else [term.point for term in self._terms],
-        )  # fmt: skip
+            coordinate=z,
+            start=piece.lo,
+            end=piece.hi,
+            weight=replace_free(self._total_weight, dict(transitions)) * self._shared_factor,
+            output=piece.formula,
+            lo=cell.lo,
+            hi=cell.hi,
+            peaks=list(self._peaks()),
+            g=from_ratios(self._ratio, reduced if self._can_simplify else sp.S),
+            preimages={symbol: cell.branches[i].preimage for i, symbol in self._symbols.items()},
+            partners=transitions,
+            unfolded=self._branches_if_lossless,
+            cuts=self._stationary_values(),
+            points=[] if self._is_periodic else [term.point for term in self._terms],
+            # An average over unrelated implicit roots reads best as it stands.
+            keeps_its_form=self._has_extreme_weights or has_implicit_roots,
+        )
 
-    def _position(self, i: int) -> tuple[sp.Expr, sp.Expr]:
-        """Return the preimage on branch i, and how fast it moves with the coordinate over the slope left out."""
+    def _preimage_and_jacobian(self, i: int) -> tuple[sp.Expr, sp.Expr]:
+        """Return the preimage z_i on branch i, and |dz_i/dz| over the shared factor.
+
+        For the second branch of abs(z) they are -z and 1. For that of z/(1 + z**2) they are 1/z and 1/z**2.
+        """
         branch, probe = self._cell.branches[i], self._probe
-        if branch.twin:
-            root, speed = self._position(branch.twin.of)
-            own = steepness(branch.twin.link, self._cell.branches[branch.twin.of].piece, probe)
-            return replace_free(branch.twin.link, {z: root}), replace_free(own, {z: root}) * speed
-        if branch.pairing is None:
-            return z, 1 / self._left_out
-        above = steepness(branch.pairing.first, self._lead.piece, probe)
-        below = replace_free(steepness(branch.pairing.second, branch.piece, probe), {z: self._roots[i]})
-        return self._roots[i], above / self._left_out / below
+        if branch.symmetry:  # z_i = s(z_j), so the chain rule applies
+            j, s = branch.symmetry
+            other, other_jacobian = self._preimage_and_jacobian(j)
+            slope = absolute_slope(s, self._cell.branches[j].piece, probe)
+            return replace_free(s, {z: other}), replace_free(slope, {z: other}) * other_jacobian
+        if branch.transition:  # f(z) = g(v)
+            v = self._symbols[i]
+            f_slope = absolute_slope(branch.transition.first, self._first.piece, probe)
+            g_slope = replace_free(absolute_slope(branch.transition.second, branch.piece, probe), {z: v})
+            return v, f_slope / self._shared_factor / g_slope
+        return z, 1 / self._shared_factor
 
-    def _terms_of(self, i: int) -> Iterator[_Copy]:
-        position, speed = self._position(i)
-        twin = self._cell.branches[i].twin
-        is_mirrored = twin is not None and twin.link.diff(z) == -1
-        for feed in self._feeds[i]:
-            copies, (first, last) = feed.slope.copies, feed.numbers
-            # Copies are counted away from an end, or else as the twin's are, so that mirror images cancel term by term.
-            sense = -1 if (is_mirrored if first.is_finite == last.is_finite else last.is_finite) else 1
-            point = copies.at(position, sense * n)
-            weight = speed * copies.stretch(position, sense * n) * replace_free(feed.density, {z: point})
-            yield _Copy(feed, point, weight, (first, last) if sense > 0 else (-last, -first))
+    def _terms_of(self, i: int) -> Iterator[_Term]:
+        """Yield the terms of branch i: one for each piece of the noise in which it has translates."""
+        preimage, jacobian = self._preimage_and_jacobian(i)
+        for noise in self._noise_on[i]:
+            translates, (first, last) = noise.part.translates, noise.numbers
+            if _counts_backwards(self._cell.branches[i], first, last):
+                number, numbers = -n, (-last, -first)
+            else:
+                number, numbers = n, (first, last)
+            point = translates.at(preimage, number)
+            weight = jacobian * translates.jacobian(preimage, number) * replace_free(noise.density, {z: point})
+            yield _Term(noise, point, weight, numbers)
 
-    def _total(self, factor: Callable[[_Feed], sp.Expr], unit: sp.Expr = sp.S.One) -> sp.Expr:
-        """Return the sum over the preimages of a function of z times the weight, in units of `unit`."""
-        groups: dict[Interval, sp.Expr] = {}
-        for feed, point, weight, numbers in self._terms:
-            weight = weight if unit == 1 else reduced(weight / unit)
-            groups[numbers] = groups.get(numbers, 0) + weight * replace_free(factor(feed), {z: point})
-        return sp.Add(*(summed(term, n, *numbers, self._probe) for numbers, term in groups.items()))
+    def _weighted_sum(self, f: Callable[[_NoiseOnPart], sp.Expr], unit: sp.Expr = sp.S.One) -> sp.Expr:
+        """Return Σ weight_j f(z_j) / unit. Terms with the same range of n go under one sum, where they may cancel."""
+        summands: dict[Interval, sp.Expr] = {}
+        for noise, point, weight, numbers in self._terms:
+            if unit != 1:
+                weight = reduced(weight / unit)
+            summands[numbers] = summands.get(numbers, 0) + weight * replace_free(f(noise), {z: point})
+        return sp.Add(*(summed(summand, n, *numbers, self._probe) for numbers, summand in summands.items()))
 
-    def _find_own_ratios(self, order: int) -> set[sp.Expr]:
-        return {reduced(replace_free(term.feed.ratio(order), {z: term.point})) for term in self._terms}
+    def _find_distinct_ratios(self, order: int) -> set[sp.Expr]:
+        """Return the values that the noise's own r_n takes at the preimages."""
+        return {reduced(replace_free(term.noise.ratio(order), {z: term.point})) for term in self._terms}
 
     def _ratio(self, order: int) -> sp.Expr:
-        """Return r_n."""
-        own, *others = self._own_ratios(order)
-        if not others and not own.has(n):
-            return own
-        unit = self._terms[0].weight if self._is_folded and not self._is_summed else sp.S.One
-        below = self._weight if unit == 1 else self._total(lambda feed: sp.S.One, unit)
-        return self._total(lambda feed: feed.ratio(order), unit) / below
+        """Return r_n of Y, the weighted mean."""
+        ratio, *others = self._distinct_ratios(order)
+        if not others and not ratio.has(n):  # the mean of equal values
+            return ratio
+        unit, total_weight = sp.S.One, self._total_weight
+        if self._can_simplify and not self._is_periodic:
+            # Relative weights are short: under a normal noise of mean m, φ(-z)/φ(z) is exp(-2*m*z).
+            unit = self._terms[0].weight
+            total_weight = self._weighted_sum(lambda noise: sp.S.One, unit)
+        return self._weighted_sum(lambda noise: noise.ratio(order), unit) / total_weight
 
-    def _unfolded(self, order: int) -> list[tuple[Piece, sp.Expr]] | None:
-        if self._is_summed or not self._is_folded or len(self._own_ratios(order)) > 1:
+    def _branches_if_lossless(self, order: int) -> list[tuple[Piece, sp.Expr]] | None:
+        """Return each branch's interval and density, with its r_n, if r_n is the same at all the preimages.
+
+        The map then loses no information at this order. So the information is an integral against the noise itself,
+        which often has a closed form.
+        """
+        if self._is_periodic or not self._can_simplify or len(self._distinct_ratios(order)) > 1:
             return None
-        pairs = zip(self._cell.branches, self._feeds, strict=True)
-        return [(branch.piece._replace(formula=feed.density), feed.ratio(order)) for branch, (feed,) in pairs]
+        pairs = zip(self._cell.branches, self._noise_on, strict=True)
+        return [(branch.piece._replace(formula=noise.density), noise.ratio(order)) for branch, (noise,) in pairs]
 
-    def _level_values(self) -> list[sp.Expr]:
-        """Return the values of y at which a lone implicit root has an infinite slope, as for u - tanh(u)."""
-        (lo, hi, h), probe = self._lead.piece, self._probe
-        if len(self._cell.branches) > 1 or not self._lead.preimage.has(Preimage):
+    def _stationary_values(self) -> list[sp.Expr]:
+        """Return the values of y at which a lone implicit root has an infinite slope, as 0 is for u - tanh(u)."""
+        (lo, hi, h), probe = self._first.piece, self._probe
+        if len(self._cell.branches) > 1 or not self._first.preimage.has(Preimage):
             return []
         try:
             points = zeros(h.diff(z), z, lo, hi, probe)
         except EndlessError:
             return []
-        return probe.ordered([replace_free(h, {z: point}) for point in points])
+        return probe.decide_sorted([replace_free(h, {z: point}) for point in points])
 
     def _peaks(self) -> Iterator[Peak]:
-        """Yield the noise's modes, carried from each branch to the coordinate."""
+        """Yield where the coordinate has its mass, for quadrature: the noise's peaks, carried over from each branch."""
         probe = self._probe
-        for branch, (feed, *_) in zip(self._cell.branches, self._feeds, strict=True):
+        for branch, (noise, *_) in zip(self._cell.branches, self._noise_on, strict=True):
+            translates = noise.part.translates
             lo, hi = probe.value(branch.piece.lo), probe.value(branch.piece.hi)
-            form = linear_form(branch.twin.link, z) if branch.twin and branch.twin.of == 0 else None
-            for centre, width in feed.slope.copies.in_phase(probe.peaks, probe):
-                if feed.slope.copies != ONCE:
-                    centre = lo + (centre - lo) % probe.value(feed.slope.copies.period)
-                if branch is self._lead:
+            linear = None
+            if branch.symmetry and branch.symmetry.of == 0:
+                linear = linear_form(branch.symmetry.formula, z)
+            for centre, width in translates.in_phase(probe.peaks, probe):
+                if translates != ONCE:
+                    centre = lo + (centre - lo) % probe.value(translates.period)
+                room = min(centre - lo, hi - centre)
+                if branch is self._first:
                     yield Peak(centre, width)
-                elif form:
-                    scale, shift = map(probe.value, form)
+                elif linear:
+                    scale, shift = map(probe.value, linear)
                     yield Peak((centre - shift) / scale, width / abs(scale))
-                elif min(centre - lo, hi - centre) > 1e-9 * width:
-                    yield self._carried(branch, Peak(centre, width), min(width, (hi - centre) / 2, (centre - lo) / 2))
+                elif room > 1e-9 * width:  # a transition has no value off its branch
+                    yield self._carried(branch, Peak(centre, width), min(width, room / 2))
 
-    def _carried(self, branch: InverseBranch, peak: Peak, step: Real) -> Peak:
-        """Return a peak of a branch in the coordinate, judging its width by a `step` that stays on the branch."""
-        carry = self._probe.function([replace_free(self._lead.preimage, {y: branch.formula})], z)
-        centre, beside = (carry(peak.centre + offset)[0] for offset in (mp.zero, step))
-        return Peak(centre, abs(beside - centre) * peak.width / step)
+    def _carried(self, branch: InverseBranch, peak: Peak, offset: Real) -> Peak:
+        """Return a peak of a branch in the coordinate. Its width is judged by an `offset` that stays on the branch."""
+        to_coordinate = self._probe.function([replace_free(self._first.preimage, {y: branch.formula})], z)
+        (centre,), (nearby,) = to_coordinate(peak.centre), to_coordinate(peak.centre + offset)
+        return Peak(centre, abs(nearby - centre) * peak.width / offset)
+
+
+def _counts_backwards(branch: InverseBranch, first: sp.Expr, last: sp.Expr) -> bool:
+    """Whether to number the branch's translates by -n, so that mirror images meet in one sum and can cancel."""
+    if first.is_finite != last.is_finite:
+        return bool(last.is_finite)  # a one-sided range then always runs up to +oo
+    # The mirror image of z + n*period is -z - n*period.
+    return branch.symmetry is not None and branch.symmetry.formula.diff(z) == -1
+
+
+def _has_extreme_weights(cell: Cell, densities: Sequence[sp.Expr]) -> bool:
+    """Whether one branch can outweigh another by more than any precision holds, where Y still has mass.
+
+    That takes a tail such as exp(-exp(-z)) on one branch, whose outputs are those of the bulk on another, as under
+    z -> 1/z. The weights must then never be divided by one another.
+    """
+    exponents = [call.args[0] for density in densities for call in density.atoms(sp.exp)]
+    if not any(exponent.has(sp.exp, sp.cosh) for exponent in exponents):
+        return False
+    for branch in cell.branches:
+        if branch.transition or (branch.symmetry and not linear_form(branch.symmetry.formula, z)):
+            return True
+    return False

@@ -1,4 +1,15 @@
-"""A density analysed: its smooth pieces, where its mass lies, its normalising constant and its probabilities."""
+"""A density, made ready for use: its smooth pieces, its peaks, its normalising constant and its probabilities.
+
+A user may type a density without its constant, with kinks, or on a bounded support. `Density` checks that the formula
+is a density, and gives the rest of the engine one form for all of these. For the Laplace law typed as exp(-abs(z)):
+
+    pieces      exp(z)/2 on (-oo, 0), and exp(-z)/2 on (0, oo)
+    breaks      [0]
+    peaks       one at 0, of width 1
+    mass(0, 1)  1/2 - exp(-1)/2
+
+The pieces are exact. The peaks are rough numbers, which only tell quadrature where to look.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -15,11 +26,15 @@ from symlr.precise.roots import solve_monotone
 from symlr.symbolic.algebra.implicit import Integral, replace_free
 from symlr.symbolic.algebra.tidy import reduced, tidy
 from symlr.symbolic.closed.integrals import definite
+from symlr.symbolic.maps.search import EndlessError, distinct_peaks, search_grid
 from symlr.symbolic.maps.smooth import Piece, cut, smooth_pieces, with_floors
-from symlr.symbolic.maps.zeros import EndlessError, search_grid, zeros
+from symlr.symbolic.maps.zeros import zeros
 from symlr.symbolic.probe import Probe
 
-_NUDGE = sp.Rational(1, 1000)  # the step of a difference that stands for a slope, in the search for a mode
+DIVERGENT = 1e-6  # an end exponent below this is zero or negative, to the accuracy of its estimate
+_NUDGE = sp.Rational(1, 1000)  # half the span of a difference that stands for a slope, in the search for a mode
+_MAX_MODES = 16  # of one term of a density; each cuts every later integral
+_MAX_DOUBLINGS = 120  # so that widths from 1e-36 to 1e36 are found
 
 
 class NotADensityError(InputError):
@@ -31,69 +46,129 @@ class InfiniteMassError(IrregularChannelError):
 
 
 class Density:
-    """A continuous law that does not depend on the signal. `what` names it in messages."""
+    """A continuous law that does not depend on the signal, such as a noise or a prior. `what` names it in messages."""
 
     def __init__(self, law: Distribution, probe: Probe, what: str) -> None:
         self.law, self.variable = law, law.variable
-        self.pieces = positive_pieces(law, probe, what)
+        self.pieces = positive_pieces(law, probe, what)  # in rising order; the density is zero outside them
         self.peaks = locate_mass(law, self.pieces, probe)
-        self.probe = probe = probe.with_mass(self.peaks)  # for whatever integrates over this law
-        self.normaliser = sp.S.One if law.name else self._total(what)
+        self.probe = probe.with_mass(self.peaks)  # for whatever integrates over this law
+        self.normaliser = sp.S.One if law.name else self._total_mass(what)  # a named law has its constant
         self.pieces = [piece._replace(formula=piece.formula / self.normaliser) for piece in self.pieces]
-        self.breaks = breaks_of(self.pieces, probe)
-        self.everywhere = law.everywhere / self.normaliser
+        self.breaks = breaks_of(self.pieces, self.probe)  # the breakpoints: kinks, zeros and the ends of the support
+        self.everywhere = law.everywhere / self.normaliser  # one formula for the whole line
 
-    def _total(self, what: str) -> sp.Expr:
-        probe, total = self.probe, sp.S.Zero
+    def _total_mass(self, what: str) -> sp.Expr:
+        """Return the integral of the formula as it was typed."""
+        x, probe = self.variable, self.probe
+        total = sp.S.Zero
         for piece in self.pieces:
-            if (end := divergent_end(piece, self.variable, self.peaks, probe)) is not None:
-                raise InfiniteMassError(
-                    f"{what} cannot be normalised: its integral diverges at {self.variable} = {end}."
-                )
-            total += integral_over(piece.formula, piece, self.variable, self.peaks, probe)
+            end = divergent_end(piece, x, self.peaks, probe)
+            if end is not None:
+                raise InfiniteMassError(f"{what} cannot be normalised: its integral diverges at {x} = {end}.")
+            total += integral_over(piece.formula, piece, x, self.peaks, probe)
         # A density that was typed with its constant, or came from sympy.stats, needs no integral below the line.
-        return sp.S.One if total.has(sp.Integral) and _is_one(total, probe) else tidy(total)
+        if total.has(sp.Integral) and _is_one(total, probe):
+            return sp.S.One
+        return tidy(total)
 
     def piece_at(self, point: sp.Expr, probe: Probe) -> Piece | None:
         """Return the piece that holds a constant, or None where the density is zero."""
-        return next((p for p in self.pieces if probe.compare(p.lo, point) <= 0 < probe.compare(p.hi, point)), None)
+        for piece in self.pieces:
+            if probe.decide_order(piece.lo, point) <= 0 < probe.decide_order(piece.hi, point):
+                return piece
+        return None
 
     def mass(self, lo: sp.Expr, hi: sp.Expr) -> sp.Expr:
-        """Return the probability of an interval, whose ends may hold the signal or a step number."""
+        """Return the probability of an interval, whose ends may hold the signal or a step."""
         total = sp.S.Zero
         for piece in self.pieces:
-            a, b = self._clip(lo, piece), self._clip(hi, piece)
+            a, b = self._clipped(lo, piece), self._clipped(hi, piece)
             if a != b:
                 total += self.mass_within(piece, a, b)
         return total
 
     def mass_within(self, piece: Piece, lo: sp.Expr, hi: sp.Expr) -> sp.Expr:
-        """Return the probability of an interval that lies in one piece."""
+        """Return the probability of an interval that lies in one piece: a closed form, or else an integral."""
         closed = definite(piece.formula, self.variable, (lo, hi), (piece.lo, piece.hi), self.probe)
         return unevaluated(piece.formula, self.variable, lo, hi) if closed is None else closed
 
-    def _clip(self, end: sp.Expr, piece: Piece) -> sp.Expr:
+    def _clipped(self, end: sp.Expr, piece: Piece) -> sp.Expr:
+        """Return the point of the piece that is nearest to `end`."""
         if end.free_symbols <= set(self.probe.values):
-            compare = self.probe.compare
-            return piece.lo if compare(end, piece.lo) <= 0 else piece.hi if compare(end, piece.hi) >= 0 else end
-        end = end if piece.lo.is_infinite else sp.Max(end, piece.lo, evaluate=False)
-        return end if piece.hi.is_infinite else sp.Min(end, piece.hi, evaluate=False)
-
-
-def breaks_of(pieces: Sequence[Piece], probe: Probe) -> list[sp.Expr]:
-    """Return the finite ends of the pieces, in rising order."""
-    return probe.ordered([end for piece in pieces for end in piece[:2] if not end.is_infinite])
+            if self.probe.decide_order(end, piece.lo) <= 0:
+                return piece.lo
+            if self.probe.decide_order(end, piece.hi) >= 0:
+                return piece.hi
+            return end
+        # The end moves with the signal or the step, so the choice stays in the formula.
+        if not piece.lo.is_infinite:
+            end = sp.Max(end, piece.lo, evaluate=False)
+        if not piece.hi.is_infinite:
+            end = sp.Min(end, piece.hi, evaluate=False)
+        return end
 
 
 def _is_one(total: sp.Expr, probe: Probe) -> bool:
+    """Whether an integral is 1 to 36 digits. A quick look comes first, since most are not."""
     if not abs(probe.value(total) - 1) < 1e-12:
         return False
     with mp.workdps(50):
         return bool(abs(probe.value(total) - 1) < 1e-36)
 
 
+# The pieces of a density.
+
+
+def positive_pieces(law: Distribution, probe: Probe, what: str, signal: sp.Symbol | None = None) -> list[Piece]:
+    """Return the smooth pieces on which the density is positive, and refuse a formula that is no density.
+
+    They are also cut where the density touches zero, since the score has a pole there.
+    """
+    x = law.variable
+    if probe.decide_order(law.lo, law.hi) >= 0:
+        raise NotADensityError(f"{what} has an empty support.")
+    is_positive = _is_known_positive(law, probe)
+    pieces = []
+    for smooth in smooth_pieces(Piece(law.lo, law.hi, with_floors(law.density)), x, probe, signal):
+        if any(floor.has(x) for floor in smooth.formula.atoms(sp.floor)):
+            raise UndecidedError(f"{what} has infinitely many pieces, which symlr cannot follow. Bound its support.")
+        if smooth.formula == 0:
+            continue
+        try:
+            roots = [] if is_positive else zeros(smooth.formula, x, smooth.lo, smooth.hi, probe)
+        except EndlessError:
+            raise UndecidedError(f"{what} has more zeros than symlr can follow. Bound its support.") from None
+        for piece in cut(smooth, roots):
+            value = probe.at(piece.formula, x, piece.inside(probe))  # it has one sign between its zeros
+            if not value >= 0 or mp.isinf(value):
+                fault = "negative" if value < 0 else "not a real number"
+                raise NotADensityError(
+                    f"{what} is {fault} for {x} between {piece.lo} and {piece.hi}. Correct it, or give its support."
+                )
+            pieces.append(piece)
+    if not pieces:
+        raise NotADensityError(f"{what} is zero everywhere.")
+    return pieces
+
+
+def _is_known_positive(law: Distribution, probe: Probe) -> bool:
+    """Whether the search for zeros can be spared: a named law has none in its support, nor has a mixture of them."""
+    if law.name:
+        return True
+    return bool(law.parts) and all(part.name and probe.decide_sign(weight) > 0 for weight, part in law.parts)
+
+
+def breaks_of(pieces: Sequence[Piece], probe: Probe) -> list[sp.Expr]:
+    """Return the finite ends of the pieces, in rising order."""
+    return probe.decide_sorted([end for lo, hi, _ in pieces for end in (lo, hi) if not end.is_infinite])
+
+
+# Integrals over a piece.
+
+
 def unevaluated(f: sp.Expr, x: sp.Symbol, a: sp.Expr, b: sp.Expr) -> sp.Expr:
-    """Return the integral of f as it stands."""
+    """Return the integral of f from a to b as it stands, with its constant factor in front."""
     constant, rest = f.as_independent(x, as_Add=False)
     return constant * Integral(replace_free(rest, {x: BOUND}), (BOUND, a, b))
 
@@ -105,7 +180,7 @@ def integral_over(f: sp.Expr, piece: Piece, x: sp.Symbol, peaks: Sequence[Peak],
     if closed is not None:
         lo, hi = map(probe.value, ends)
         (value,) = integrate(probe.function([f], x), lo, hi, peaks, 14)
-        # The modulus has a kink wherever f changes sign, and only its size is needed.
+        # The error is judged against the integral of |f|. That has a kink at each zero, and two digits of it will do.
         (scale,) = integrate(probe.function([sp.Abs(f, evaluate=False)], x), lo, hi, peaks, 2)
         if abs(probe.value(closed) - value) < 1e-11 * scale:
             return closed
@@ -113,27 +188,33 @@ def integral_over(f: sp.Expr, piece: Piece, x: sp.Symbol, peaks: Sequence[Peak],
 
 
 def divergent_end(piece: Piece, x: sp.Symbol, peaks: Sequence[Peak], probe: Probe) -> sp.Expr | None:
-    """Return an end at which the integral of the piece's formula diverges, if there is one."""
-    f, (lo, hi) = probe.function([piece.formula], x), map(probe.value, piece[:2])
+    """Return an end at which the integral of the piece's formula diverges, judged by its power law there; or None."""
+    f = probe.function([piece.formula], x)
+    lo, hi = probe.value(piece.lo), probe.value(piece.hi)
     for end, value, inward in ((piece.lo, lo, 1), (piece.hi, hi, -1)):
         if end_exponents(f, value, inward, end_scale(value, hi - lo, peaks))[0] < DIVERGENT:
             return end
     return None
 
 
-DIVERGENT = 1e-6  # an end exponent below this is zero or negative, to the accuracy of its estimate
-
-
 def end_scale(end: Real, length: Real, peaks: Sequence[Peak]) -> Real:
     """Return the distance beyond which (or within which, at a finite end) an integrand follows its power law."""
     if mp.isinf(end):
         return max([abs(centre) + width for centre, width in peaks], default=mp.one)
-    return min([length, *(width for _, width in peaks)] if peaks else [length, mp.one])
+    return min(length, min([width for _, width in peaks], default=mp.one))
+
+
+# Derivatives.
 
 
 @lru_cache(maxsize=1024)
 def derivative_ratio(density: sp.Expr, x: sp.Symbol, order: int) -> sp.Expr:
-    """Return the density's derivative of this order over the density. Constants never enter."""
+    """Return q_n = φ⁽ⁿ⁾/φ, by the recurrence q_n = q_(n-1)' + q_1 q_(n-1). The density's constant never enters.
+
+    >>> x = sp.Symbol("x", real=True)
+    >>> sp.expand(derivative_ratio(sp.exp(-(x**2) / 2), x, 2))  # a Hermite polynomial
+    x**2 - 1
+    """
     if order == 0:
         return sp.S.One
     if order == 1:
@@ -143,9 +224,10 @@ def derivative_ratio(density: sp.Expr, x: sp.Symbol, order: int) -> sp.Expr:
 
 
 def log_derivative(f: sp.Expr, x: sp.Symbol) -> sp.Expr:
-    """Differentiate log f factor by factor."""
+    """Differentiate log f factor by factor, which leaves nothing to cancel: (log bᵉ)' = e' log b + e b'/b."""
     total = sp.S.Zero
-    for base, exponent in (factor.as_base_exp() for factor in sp.Mul.make_args(f) if factor.has(x)):
+    for factor in sp.Mul.make_args(f):
+        base, exponent = factor.as_base_exp()
         if exponent.has(x):
             total += exponent.diff(x) * sp.log(base)
         if base.has(x):
@@ -153,81 +235,70 @@ def log_derivative(f: sp.Expr, x: sp.Symbol) -> sp.Expr:
     return total
 
 
-def positive_pieces(law: Distribution, probe: Probe, what: str, signal: sp.Symbol | None = None) -> list[Piece]:
-    """Return the smooth pieces on which the density is positive, cut also where it touches zero."""
-    x, pieces = law.variable, []
-    if probe.compare(law.lo, law.hi) >= 0:
-        raise NotADensityError(f"{what} has an empty support.")
-    # A named law is positive inside its support, and so is a mixture of them.
-    has_no_zero = bool(law.name) or (bool(law.parts) and all(p.name and probe.sign(c) > 0 for c, p in law.parts))
-    for smooth in smooth_pieces(Piece(law.lo, law.hi, with_floors(law.density)), x, probe, signal):
-        if any(floor.has(x) for floor in smooth.formula.atoms(sp.floor)):
-            raise UndecidedError(f"{what} has infinitely many pieces, which symlr cannot follow. Bound its support.")
-        if smooth.formula == 0:
-            continue
-        try:
-            parts = [smooth] if has_no_zero else cut(smooth, zeros(smooth.formula, x, smooth.lo, smooth.hi, probe))
-        except EndlessError:
-            raise UndecidedError(f"{what} has more zeros than symlr can follow. Bound its support.") from None
-        for piece in parts:
-            value = probe.at(piece.formula, x, piece.inside(probe))
-            if not value >= 0 or mp.isinf(value):
-                raise NotADensityError(
-                    f"{what} is {'negative' if value < 0 else 'not a real number'} for {x} between {piece.lo} and "
-                    f"{piece.hi}. Correct it, or give its support."
-                )
-            pieces.append(piece)
-    if not pieces:
-        raise NotADensityError(f"{what} is zero everywhere.")
-    return pieces
+# Where the mass lies.
 
 
 def locate_mass(law: Distribution, pieces: Sequence[Piece], probe: Probe) -> list[Peak]:
-    """Return the modes of the density, with their widths."""
-    return [Peak(*map(probe.value, law.bulk))] if law.bulk else modes_of(pieces, law.variable, probe)
+    """Return the peaks of a density. A named law states its own."""
+    if law.bulk:
+        return [Peak(*map(probe.value, law.bulk))]
+    return modes_of(pieces, law.variable, probe)
 
 
 def modes_of(pieces: Sequence[Piece], x: sp.Symbol, probe: Probe) -> list[Peak]:
-    """Return the modes of a density that is known by its formulas alone."""
-    peaks: list[Peak] = []
+    """Return the peaks of a density that is known by its formulas alone: its modes, each with a width."""
+    peaks = []
     for piece in pieces:
-        # Term by term, since one part of a mixture may hide another.
-        for term in sp.Add.make_args(piece.formula.as_independent(x, as_Add=False)[1]):
-            for peak in _modes(piece._replace(formula=term), x, probe):
-                if all(abs(peak.centre - c) > s or not s / 3 < peak.width < 3 * s for c, s in peaks):
-                    peaks.append(peak)
-    return peaks
+        _, without_constant = piece.formula.as_independent(x, as_Add=False)
+        for term in sp.Add.make_args(without_constant):  # term by term, since one part of a mixture may hide another
+            if term.has(x):
+                own = piece._replace(formula=term)
+                peaks += [Peak(mode, _width_around(mode, own, x, probe)) for mode in _modes(own, x, probe)]
+    return distinct_peaks(peaks)
 
 
-def _modes(piece: Piece, x: sp.Symbol, probe: Probe) -> list[Peak]:
-    if not piece.formula.has(x):
-        return []
+def _modes(piece: Piece, x: sp.Symbol, probe: Probe) -> list[Real]:
+    """Return the local maxima of the formula on the piece, with each finite end from which it falls."""
     lo, hi = probe.value(piece.lo), probe.value(piece.hi)
     rate = log_derivative(piece.formula, x)
     if rate.has(sp.Derivative):  # as in the order of a Bessel function
-        ahead, behind = (replace_free(piece.formula, {x: x + step}) for step in (_NUDGE, -_NUDGE))
+        ahead, behind = (replace_free(piece.formula, {x: x + offset}) for offset in (_NUDGE, -_NUDGE))
         rate = sp.log(ahead / behind)
-    height, slope = probe.function([piece.formula], x), probe.function([rate], x)
-    signs = [(point, slope(point)[0]) for point in search_grid(piece.formula, x, lo, hi, probe)[0]]
-    signs = [(point, value) for point, value in signs if value and not mp.isnan(value)]
-    brackets = [(a, b) for (a, rise), (b, fall) in pairwise(signs) if rise > 0 > fall]
-    with mp.workdps(10):
-        centres = [solve_monotone(lambda t: (slope(t)[0], 0), mp.zero, a, b, False)[0] for a, b in brackets[:16]]
-    if signs:
-        centres += [end for end, falls in ((lo, signs[0][1] < 0), (hi, signs[-1][1] > 0)) if falls and mp.isfinite(end)]
+    slope = probe.function([rate], x)
+    samples = [(point, slope(point)[0]) for point in search_grid(piece.formula, x, lo, hi, probe).points]
+    samples = [(point, value) for point, value in samples if value and not mp.isnan(value)]
+    if not samples:
+        return []
+    brackets = [(a, b) for (a, slope_a), (b, slope_b) in pairwise(samples) if slope_a > 0 > slope_b]
+    with mp.workdps(10):  # a derivative of 0 makes the solver bisect, which spares the second derivative
+        modes = [solve_monotone(lambda t: (slope(t)[0], 0), mp.zero, a, b, False)[0] for a, b in brackets[:_MAX_MODES]]
+    (_, first_slope), (_, last_slope) = samples[0], samples[-1]
+    if first_slope < 0 and mp.isfinite(lo):
+        modes.append(lo)
+    if last_slope > 0 and mp.isfinite(hi):
+        modes.append(hi)
+    return modes
 
-    def width(centre: Real) -> Real:
-        """Find the distance d at which d times the density is greatest: that is where the mass lies."""
 
-        def held(d: Real) -> Real:
-            return d * max((abs(height(t)[0]) for t in (centre - d, centre + d) if lo < t < hi), default=0)
+def _width_around(mode: Real, piece: Piece, x: sp.Symbol, probe: Probe) -> Real:
+    """Return, within a factor of 2, the distance d from a mode at which d times the density is greatest.
 
-        d = min(mp.one, (hi - lo) / 4)
-        for factor in (0.5, 2):
-            for _ in range(120):
-                if not (held(d * factor) > held(d) or (factor < 1 and not held(d))):
-                    break
-                d *= factor
-        return d
+    That product is the mass for each doubling of the distance. For a normal law it is greatest at one standard
+    deviation, and unlike a curvature it also serves at a kink or a pole.
+    """
+    lo, hi = probe.value(piece.lo), probe.value(piece.hi)
+    density = probe.function([piece.formula], x)
 
-    return [Peak(centre, width(centre)) for centre in centres]
+    def mass_at(d: Real) -> Real:
+        return d * max((abs(density(point)[0]) for point in (mode - d, mode + d) if lo < point < hi), default=0)
+
+    d = min(mp.one, (hi - lo) / 4)
+    for _ in range(_MAX_DOUBLINGS):
+        if not (mass_at(d / 2) > mass_at(d) or mass_at(d) == 0):
+            break
+        d /= 2
+    for _ in range(_MAX_DOUBLINGS):
+        if not mass_at(2 * d) > mass_at(d):
+            break
+        d *= 2
+    return d

@@ -1,158 +1,136 @@
-"""The endless steps of a function of one floor, g(floor(m(z)))."""
+"""Turn a function of one unbounded floor, y = g(floor(m(z))), into lattices.
+
+With m monotone, the floor equals n on one interval of z, from m⁻¹(n) to m⁻¹(n + 1). That interval is the preimage of
+*step* n, on which y = g(n). So infinitely many constant pieces have one formula in n:
+
+>>> constant, (part,) = lattices_of([Piece(-sp.oo, sp.oo, 3 * sp.floor(2 * z))], [], Probe())
+>>> part.lattice.value, part.lattice.index, part.intervals
+(3*_n, y/3, ((_n/2, _n/2 + 1/2),))
+
+One formula fails at a few *exceptional* steps: where m ends, where g turns or has a kink, and where the noise's density
+has a breakpoint. The steps around those are listed one by one as constant pieces, and the tails on the two sides are
+lattices. For abs(floor(z)), the steps -1, 0 and 1 are listed. The two tails both take the values 2, 3, ..., so they are
+joined into one lattice with two intervals to a step.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import sympy as sp
 
 from symlr.language.symbols import w, y, z
-from symlr.precise.context import mp
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.maps.inverse import inverse
-from symlr.symbolic.maps.smooth import (
-    MAX_PIECES,
-    Piece,
-    direction,
-    image,
-    monotone_pieces,
-    smooth_pieces,
-    too_many,
-    whole_part,
-)
-from symlr.symbolic.maps.translates import n
-from symlr.symbolic.maps.zeros import EndlessError
+from symlr.symbolic.maps.lattice import Lattice, meets_interval, mingled_pair
+from symlr.symbolic.maps.search import EndlessError
+from symlr.symbolic.maps.smooth import Piece, direction, image, monotone_pieces, require_few, smooth_pieces, whole_part
+from symlr.symbolic.maps.translates import MapPart, n
 from symlr.symbolic.probe import Probe
 
-_LEVEL = sp.Dummy("level", real=True)
-_MARGINS = (1, 2, 4, 8)  # steps beyond the last turn that are made flats, each tried if the one before is too few
+_T = sp.Dummy("level", real=True)  # the value of m, and the variable of g, as a real number
+_MARGINS = (1, 2, 4, 8)  # steps beyond the exceptional ones that are listed, each tried if the one before is too few
 
 
-@dataclass(frozen=True)
-class Stair:
-    """For each integer n from `first` to `last`, the map takes `value` on every interval of `treads`."""
+class LatticePart(NamedTuple):
+    """The part of a map that takes the values of a lattice."""
 
-    value: sp.Expr
-    index: sp.Expr  # n as a function of the value y
-    first: sp.Expr
-    last: sp.Expr
-    treads: tuple[tuple[sp.Expr, sp.Expr], ...]
-    limit: sp.Expr = sp.oo  # of the values, if the steps have one end
+    lattice: Lattice  # its counter is n
+    intervals: tuple[tuple[sp.Expr, sp.Expr], ...]  # of z, written in n: together the preimage of step n
+
+    @property
+    def step_pieces(self) -> list[MapPart]:
+        """The constant pieces of step n."""
+        return [MapPart(Piece(lo, hi, self.lattice.value)) for lo, hi in self.intervals]
+
+    treads = property(lambda self: self.intervals)  # OLD NAME
+    index = property(lambda self: self.lattice.index)  # type: ignore[assignment]  # OLD NAME
+    first = property(lambda self: self.lattice.first)  # OLD NAME
+    last = property(lambda self: self.lattice.last)  # OLD NAME
+    value = property(lambda self: self.lattice.value)  # OLD NAME
+    limit = property(lambda self: self.lattice.limit)  # OLD NAME
 
 
-def stairs_of(pieces: list[Piece], marks: Sequence[sp.Expr], probe: Probe) -> tuple[list[Piece], list[Stair]]:
-    """Resolve pieces of the form g(floor(m(z))), with m monotone and unbounded.
+def lattices_of(
+    pieces: list[Piece], breakpoints: Sequence[sp.Expr], probe: Probe
+) -> tuple[list[Piece], list[LatticePart]]:
+    """Return the constant pieces and the lattices of pieces g(floor(m(z))), in each of which m is monotone.
 
-    Where g turns, the first steps of one stair may lie among the values of another. They then become flats.
+    No step of a lattice holds any of the `breakpoints`. Where g turns, the first steps of one tail may lie among the
+    values of the other. More steps are then listed.
     """
-    runs = [_Staircase(piece, marks, probe) for piece in pieces]
+    functions = [_FloorFunction(piece, breakpoints, probe) for piece in pieces]
+    # Pieces that share their values, as the two sides of floor(abs(z)) do, must become lattices at the same step.
+    exceptional = [step for function in functions for step in function.exceptional_steps]
     for margin in _MARGINS:
-        flats, stairs = _resolved(runs, margin, probe)
-        if not _mingle(stairs, flats, probe):
+        listed = range(0)
+        if exceptional:
+            listed = range(min(exceptional) - margin, max(exceptional) + margin + 1)
+        require_few(len(listed))
+        constant, parts = [], []
+        for function in functions:
+            own_constant, own_parts = function.resolve(listed)
+            constant += own_constant
+            parts += own_parts
+        unshared, parts = _joined(_with_equal_lattices_joined(parts), probe)
+        constant += unshared
+        if not _mingle(parts, constant, probe):
             break
-    return flats, stairs
+    return constant, parts
 
 
-def _resolved(runs: list["_Staircase"], margin: int, probe: Probe) -> tuple[list[Piece], list[Stair]]:
-    # Runs that share their values, as in floor(abs(z)), must turn into stairs at the same step.
-    special = [level for run in runs for level in run.special]
-    window = range(min(special) - margin, max(special) + margin + 1) if special else None
-    if window and len(window) > MAX_PIECES:
-        raise too_many()
-    flats = []
-    stairs: dict[tuple[sp.Expr, ...], Stair] = {}
-    for run in runs:
-        own_flats, own_stairs = run.resolve(window)
-        flats += own_flats
-        for stair in own_stairs:
-            key = stair.value, stair.index, stair.first, stair.last
-            stairs[key] = replace(stair, treads=stairs[key].treads + stair.treads) if key in stairs else stair
-    return _sorted_out(flats, list(stairs.values()), probe)
+def require_apart(parts: Sequence[LatticePart], pieces: Sequence[Piece], probe: Probe) -> None:
+    """Refuse lattices whose values mingle with one another's, or with those of the map's other pieces."""
+    if _mingle(parts, pieces, probe):
+        raise EndlessError(
+            "The channel has infinitely many atoms that mingle with its other values, which symlr cannot sort. "
+            "Bounding the noise with noise_support may help."
+        )
 
 
-def _sorted_out(flats: list[Piece], stairs: list[Stair], probe: Probe) -> tuple[list[Piece], list[Stair]]:
-    """Join stairs that take the same values, as the two sides of abs(floor(z)) do. Unshared steps become flats."""
-    joined: list[Stair] = []
-    for stair in stairs:
-        for i, other in enumerate(joined):
-            if (twin := _renumbered(stair, other, probe)) is not None:
-                first, last = max(twin.first, other.first), min(twin.last, other.last)
-                flats += [*_steps_outside(twin, first, last), *_steps_outside(other, first, last)]
-                joined[i] = replace(other, first=first, last=last, treads=other.treads + twin.treads)
-                break
-        else:
-            joined.append(stair)
-    return flats, joined
+def _mingle(parts: Sequence[LatticePart], pieces: Sequence[Piece], probe: Probe) -> bool:
+    """Whether a value of y might belong both to a lattice and to some other part."""
+    lattices = [part.lattice for part in parts]
+    images = [probe.decide_sorted(image(piece, z, probe)) for piece in pieces]  # of a constant piece, one value
+    if mingled_pair(lattices, probe, may_interleave=False):
+        return True
+    return any(meets_interval(lattice, ends[0], ends[-1], probe) for lattice in lattices for ends in images)
 
 
-def _renumbered(stair: Stair, other: Stair, probe: Probe) -> Stair | None:
-    """Return the stair with its steps numbered as the other's, if the two agree from some step on."""
-    start, direction = (stair.last, -1) if stair.first.is_infinite else (stair.first, 1)
-    if start.is_infinite:
-        return None
-    a, b = (_step_at(other, stair.value.xreplace({n: start + j}), probe) for j in (0, direction))
-    if a is None or b is None or b - a not in (1, -1):
-        return None
-    own = {n: start + direction * (b - a) * (n - a)}
-    first, last = (a, sp.oo) if b > a else (-sp.oo, a)
-    if reduced(stair.value.xreplace(own) - other.value) != 0 or not {first, last} & {other.first, other.last} - {a}:
-        return None
-    treads = tuple((replace_free(lo, own), replace_free(hi, own)) for lo, hi in stair.treads)
-    return replace(other, first=first, last=last, treads=treads)
+class _FloorFunction:
+    """One piece g(floor(m(z))), on which m is monotone and unbounded."""
 
-
-def _step_at(stair: Stair, value: sp.Expr, probe: Probe) -> sp.Integer | None:
-    """Return the step at which the stair, if it had no ends, would take this value."""
-    start = stair.value.xreplace({n: stair.last if stair.first.is_infinite else stair.first})
-    if not stair.limit.is_infinite and probe.compare(value, stair.limit) != probe.compare(start, stair.limit):
-        return None  # the index has no meaning from the limit on
-    index = probe.value(replace_free(stair.index, {y: value}))
-    step = sp.Integer(int(mp.nint(index))) if mp.isfinite(index) else None
-    return None if step is None or probe.compare(stair.value.xreplace({n: step}), value) else step
-
-
-def _steps_outside(stair: Stair, first: sp.Expr, last: sp.Expr) -> list[Piece]:
-    numbers = range(last + 1, stair.last + 1) if first.is_infinite else range(stair.first, first)
-    if len(numbers) > MAX_PIECES:
-        raise too_many()
-    parts = [Piece(lo, hi, stair.value) for lo, hi in stair.treads]
-    return [Piece(*(replace_free(e, {n: sp.Integer(j)}) for e in part)) for j in numbers for part in parts]
-
-
-class _Staircase:
-    """One piece on which floor(m(z)) takes infinitely many values."""
-
-    def __init__(self, piece: Piece, marks: Sequence[sp.Expr], probe: Probe) -> None:
+    def __init__(self, piece: Piece, breakpoints: Sequence[sp.Expr], probe: Probe) -> None:
+        self._piece, self._probe = piece, probe
         floors = [floor for floor in piece.formula.atoms(sp.floor) if floor.has(z)]
-        floor = min(floors, key=lambda candidate: candidate.count(sp.floor))
-        self._outer = replace_free(piece.formula, {floor: _LEVEL})
-        if self._outer.has(z):
+        innermost = min(floors, key=lambda floor: floor.count(sp.floor))
+        self._g = replace_free(piece.formula, {innermost: _T})
+        if self._g.has(z):
             raise EndlessError(
                 f"{piece.formula} has infinitely many pieces, and is neither periodic nor a function of one floor. "
                 "symlr cannot list its preimages; bounding the noise with noise_support may help."
             )
-        self._piece, self._probe = piece, probe
-        inner = piece._replace(formula=floor.args[0])
-        self._rising = direction(inner, z, probe) > 0
-        self._edge = inverse(inner.formula, z, _LEVEL, piece.lo, piece.hi, probe)
-        self._range = image(inner, z, probe)[:: 1 if self._rising else -1]
-        self._parts = self._monotone_parts()
-        inside = [m for m in marks if probe.compare(m, piece.lo) > 0 and probe.compare(m, piece.hi) < 0]
-        points = [
-            *self._range,
-            *(part.lo for part in self._parts),
-            *(replace_free(inner.formula, {z: m}) for m in inside),
-        ]
-        levels = [whole_part(point, probe) for point in points if not point.is_infinite]
-        self.special = levels
+        m = piece._replace(formula=innermost.args[0])
+        self._m_rises = direction(m, z, probe) > 0
+        self._m_inverse = inverse(m.formula, z, _T, piece.lo, piece.hi, probe)
+        self._m_least, self._m_greatest = image(m, z, probe)
+        if not self._m_rises:
+            self._m_least, self._m_greatest = self._m_greatest, self._m_least
+        self._g_pieces = self._monotone_pieces_of_g()
 
-    def _monotone_parts(self) -> list[Piece]:
-        """Cut the outer function, as one of a real level, where it turns."""
+        exceptional = [self._m_least, self._m_greatest, *(part.lo for part in self._g_pieces)]
+        for point in breakpoints:
+            if probe.decide_inside(point, piece.lo, piece.hi):
+                exceptional.append(replace_free(m.formula, {z: point}))
+        self.exceptional_steps = [whole_part(level, probe) for level in exceptional if not level.is_infinite]
+
+    def _monotone_pieces_of_g(self) -> list[Piece]:
+        """Cut g, as a function of a real variable, at its kinks and turning points."""
         formula, probe = self._piece.formula, self._probe
         try:
-            whole = smooth_pieces(Piece(self._range[0], self._range[1], self._outer), _LEVEL, probe, signal=w)
-            if not any(part.formula.has(sp.floor) for part in whole):
-                return [part for smooth in whole for part in monotone_pieces(smooth, _LEVEL, probe)]
+            smooth = smooth_pieces(Piece(self._m_least, self._m_greatest, self._g), _T, probe, signal=w)
+            if not any(piece.formula.has(sp.floor) for piece in smooth):
+                return [part for piece in smooth for part in monotone_pieces(piece, _T, probe)]
         except EndlessError:
             raise EndlessError(
                 f"{formula} turns without end as its floor rises, so its atoms lie among one another and a "
@@ -160,66 +138,116 @@ class _Staircase:
             ) from None
         raise EndlessError(f"{formula} nests floors in a way that symlr cannot follow.")
 
-    def _tread(self, first: sp.Expr, last: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-        """Return the interval of z on which the floor lies between `first` and `last`."""
-        ends, edges = (self._piece.lo, self._piece.hi)[:: 1 if self._rising else -1], []
-        for level, bound, end, outward in zip((first, last + 1), self._range, ends, (-1, 1), strict=True):
-            beyond = not level.has(n) and outward * self._probe.compare(level, bound) >= 0
-            edges.append(end if beyond else replace_free(self._edge, {_LEVEL: level}))
-        return (edges[0], edges[1]) if self._rising else (edges[1], edges[0])
+    def resolve(self, listed: range) -> tuple[list[Piece], list[LatticePart]]:
+        """Return the `listed` steps as constant pieces, and each tail beyond them as a lattice."""
+        order = self._probe.decide_order
+        constant, parts = [], []
+        for step in map(sp.Integer, listed):
+            if order(step + 1, self._m_least) > 0 and order(step, self._m_greatest) < 0:  # the floor takes this value
+                constant.append(Piece(*self._preimage(step, step), replace_free(self._g, {_T: step})))
+        for first, last, g in self._tails(listed):
+            if g.formula.has(_T):
+                parts.append(LatticePart(self._lattice(first, last, g), (self._preimage(n, n),)))
+            else:  # the whole tail has one value, as the lower one of max(floor(z), 0) has
+                constant.append(Piece(*self._preimage(first, last), g.formula))
+        return constant, parts
 
-    def resolve(self, window: range | None) -> tuple[list[Piece], list[Stair]]:
-        """Return the steps within `window` as flats, and the rest as stairs or as one long flat."""
-        compare, (low, high) = self._probe.compare, self._range
-        flats, stairs = [], []
-        for level in map(sp.Integer, window or ()):
-            if compare(level + 1, low) > 0 and compare(level, high) < 0:
-                lo, hi = self._tread(level, level)
-                flats.append(Piece(lo, hi, replace_free(self._outer, {_LEVEL: level})))
-        tails = [(-sp.oo, sp.oo, self._parts[0])]
-        if window:
-            tails = [(-sp.oo, sp.Integer(window.start - 1), self._parts[0])] if low.is_infinite else []
-            tails += [(sp.Integer(window.stop), sp.oo, self._parts[-1])] if high.is_infinite else []
-        for first, last, part in tails:
-            if not part.formula.has(_LEVEL):
-                flats.append(Piece(*self._tread(first, last), part.formula))
+    def _tails(self, listed: range) -> list[tuple[sp.Expr, sp.Expr, Piece]]:
+        """Return the first and the last step of each tail, with the monotone piece of g that holds on it."""
+        if not listed:
+            return [(-sp.oo, sp.oo, self._g_pieces[0])]
+        tails = []
+        if self._m_least.is_infinite:
+            tails.append((-sp.oo, sp.Integer(listed.start - 1), self._g_pieces[0]))
+        if self._m_greatest.is_infinite:
+            tails.append((sp.Integer(listed.stop), sp.oo, self._g_pieces[-1]))
+        return tails
+
+    def _lattice(self, first: sp.Expr, last: sp.Expr, g: Piece) -> Lattice:
+        """Return the values g(n) for n from `first` to `last`."""
+        index = inverse(g.formula, _T, y, g.lo, g.hi, self._probe)
+        at_first, at_last = image(Piece(first, last, g.formula), _T, self._probe)
+        if first.is_infinite and last.is_infinite:
+            limit = sp.oo
+        elif first.is_infinite:
+            limit = at_first
+        else:
+            limit = at_last
+        return Lattice(index, first, last, g.formula.xreplace({_T: n}), n, limit=limit)
+
+    def _preimage(self, first: sp.Expr, last: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        """Return the interval of z on which the floor is from `first` to `last`, that is, first <= m < last + 1."""
+        order = self._probe.decide_order
+        # m may end within a listed step, whose preimage then stops at the end of the piece.
+        start, stop = self._piece.lo, self._piece.hi
+        if not self._m_rises:
+            start, stop = stop, start
+        if first.has(n) or order(first, self._m_least) > 0:
+            start = replace_free(self._m_inverse, {_T: first})
+        if last.has(n) or order(last + 1, self._m_greatest) < 0:
+            stop = replace_free(self._m_inverse, {_T: last + 1})
+        return (start, stop) if self._m_rises else (stop, start)
+
+
+def _with_equal_lattices_joined(parts: Sequence[LatticePart]) -> list[LatticePart]:
+    """Join the parts whose lattices are the same as written, as those of the two sides of floor(abs(z)) are."""
+    intervals: dict[Lattice, tuple[tuple[sp.Expr, sp.Expr], ...]] = {}
+    for part in parts:
+        intervals[part.lattice] = intervals.get(part.lattice, ()) + part.intervals
+    return [LatticePart(*item) for item in intervals.items()]
+
+
+def _joined(parts: Sequence[LatticePart], probe: Probe) -> tuple[list[Piece], list[LatticePart]]:
+    """Join the parts that take the same values under other step numbers, as the two tails of abs(floor(z)) do.
+
+    The steps that only one of two such parts has are returned too, as constant pieces.
+    """
+    unshared: list[Piece] = []
+    joined: list[LatticePart] = []
+    for part in parts:
+        for i, other in enumerate(joined):
+            renumbered = _renumbered(part, other.lattice, probe)
+            if renumbered is None:
                 continue
-            index = inverse(part.formula, _LEVEL, y, part.lo, part.hi, self._probe)
-            ends = image(Piece(first, last, part.formula), _LEVEL, self._probe)
-            limit = ends[1 if last.is_infinite else 0] if first.is_infinite != last.is_infinite else sp.oo
-            stairs.append(Stair(part.formula.xreplace({_LEVEL: n}), index, first, last, (self._tread(n, n),), limit))
-        return flats, stairs
+            first = max(renumbered.lattice.first, other.lattice.first)
+            last = min(renumbered.lattice.last, other.lattice.last)
+            unshared += _steps_outside(renumbered, first, last) + _steps_outside(other, first, last)
+            shared = other.lattice._replace(first=first, last=last)
+            joined[i] = LatticePart(shared, other.intervals + renumbered.intervals)
+            break
+        else:
+            joined.append(part)
+    return unshared, joined
 
 
-def stair_range(stair: Stair, probe: Probe) -> tuple[sp.Expr, sp.Expr]:
-    """Return the least and the greatest value of a stair, or their limits."""
-    ends = image(Piece(stair.first, stair.last, stair.value.xreplace({n: _LEVEL})), _LEVEL, probe)
-    return ends if probe.compare(*ends) < 0 else ends[::-1]
+def _renumbered(part: LatticePart, other: Lattice, probe: Probe) -> LatticePart | None:
+    """Return a tail with its steps numbered as those of `other`; None unless the two agree from some step on."""
+    lattice = part.lattice
+    if lattice.first.is_infinite and lattice.last.is_infinite:
+        return None
+    # The tail's first two values must be neighbouring steps of the other lattice. That fixes the numbering.
+    start = other.decide_step(lattice.at(lattice.a_step), probe)
+    second = other.decide_step(lattice.at(lattice.a_step + lattice.inwards), probe)
+    if start is None or second is None or second - start not in (1, -1):
+        return None
+    own_step = lattice.a_step + lattice.inwards * (second - start) * (n - start)  # at step n of the other
+    if second > start:
+        first, last, runs_the_same_way = start, sp.oo, other.last.is_infinite
+    else:
+        first, last, runs_the_same_way = -sp.oo, start, other.first.is_infinite
+    if not runs_the_same_way or reduced(lattice.at(own_step) - other.value) != 0:
+        return None
+    intervals = tuple((replace_free(lo, {n: own_step}), replace_free(hi, {n: own_step})) for lo, hi in part.intervals)
+    return LatticePart(other._replace(first=first, last=last), intervals)
 
 
-def _mingle(stairs: Sequence[Stair], pieces: Sequence[Piece], probe: Probe) -> bool:
-    """Whether a stair's range meets that of another part. It may share its limit, or hold a flat between its steps."""
-    ranges = [stair_range(stair, probe) for stair in stairs]
-    images = [probe.ordered(image(piece, z, probe)) for piece in pieces]
-    for i, (stair, (lo, hi)) in enumerate(zip(stairs, ranges, strict=True)):
-        others = [(list(ends), other.limit) for ends, other in zip(ranges[:i], stairs, strict=False)]
-        for ends, limit in (*others, *((ends, None) for ends in images)):
-            above, below = probe.compare(ends[-1], lo), probe.compare(ends[0], hi)
-            if above < 0 or below > 0:
-                continue
-            touched = lo if above == 0 else hi if below == 0 else None
-            if touched is not None and not stair.limit.is_infinite and not probe.compare(touched, stair.limit):
-                if limit is not None and probe.compare(touched, limit):
-                    return True
-            elif len(ends) > 1 or _step_at(stair, ends[0], probe) is not None:
-                return True
-    return False
-
-
-def require_apart(stairs: Sequence[Stair], pieces: Sequence[Piece], probe: Probe) -> None:
-    """Refuse stairs whose values mingle with those of any other part."""
-    if _mingle(stairs, pieces, probe):
-        raise EndlessError(
-            "The channel has infinitely many atoms that mingle with its other values, which symlr cannot sort. "
-            "Bounding the noise with noise_support may help."
-        )
+def _steps_outside(part: LatticePart, first: sp.Expr, last: sp.Expr) -> list[Piece]:
+    """Return the constant pieces of the steps that a tail loses when it is shortened to run from `first` to `last`."""
+    lattice = part.lattice
+    steps = range(last + 1, lattice.last + 1) if first.is_infinite else range(lattice.first, first)
+    require_few(len(steps))
+    pieces = []
+    for step in map(sp.Integer, steps):
+        for piece, _ in part.step_pieces:
+            pieces.append(Piece(*(replace_free(e, {n: step}) for e in piece)))
+    return pieces
