@@ -4,8 +4,9 @@ Where two monotone pieces h₁ and h₂ have outputs in common, the *transition*
 the point of the second with the same output. It is often far simpler than either inverse. For z/(1 + z**2) the
 inverses hold a square root, while τ(z) = 1/z:
 
->>> h = z / (1 + z**2)
->>> transition(Piece(0, 1, h), Piece(1, sp.oo, h), (0.5, 2.0), Probe()).formula
+>>> from symlr.precise.context import mp
+>>> h, one = z / (1 + z**2), sp.S.One
+>>> transition(Piece(-one, one, h), Piece(one, sp.oo, h), (mp.mpf(0.5), mp.mpf(2)), Probe()).formula
 1/z
 
 With the transitions, an average over the preimages is a function of the first alone, and can be integrated in z.
