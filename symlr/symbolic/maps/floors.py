@@ -43,12 +43,29 @@ class LatticePart(NamedTuple):
         """The constant pieces of step n."""
         return [MapPart(Piece(lo, hi, self.lattice.value)) for lo, hi in self.intervals]
 
-    treads = property(lambda self: self.intervals)  # OLD NAME
-    index = property(lambda self: self.lattice.index)  # type: ignore[assignment]  # OLD NAME
-    first = property(lambda self: self.lattice.first)  # OLD NAME
-    last = property(lambda self: self.lattice.last)  # OLD NAME
-    value = property(lambda self: self.lattice.value)  # OLD NAME
-    limit = property(lambda self: self.lattice.limit)  # OLD NAME
+    @property  # OLD NAME
+    def treads(self) -> sp.Expr:  # noqa: D102  # OLD NAME
+        return self.intervals  # OLD NAME
+
+    @property  # OLD NAME
+    def index(self) -> sp.Expr:  # noqa: D102  # OLD NAME
+        return self.lattice.index  # OLD NAME
+
+    @property  # OLD NAME
+    def first(self) -> sp.Expr:  # noqa: D102  # OLD NAME
+        return self.lattice.first  # OLD NAME
+
+    @property  # OLD NAME
+    def last(self) -> sp.Expr:  # noqa: D102  # OLD NAME
+        return self.lattice.last  # OLD NAME
+
+    @property  # OLD NAME
+    def value(self) -> sp.Expr:  # noqa: D102  # OLD NAME
+        return self.lattice.value  # OLD NAME
+
+    @property  # OLD NAME
+    def limit(self) -> sp.Expr:  # noqa: D102  # OLD NAME
+        return self.lattice.limit  # OLD NAME
 
 
 def lattices_of(

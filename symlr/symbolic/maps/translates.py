@@ -123,4 +123,6 @@ class MapPart(NamedTuple):
     piece: Piece
     translates: Translates = ONCE
 
-    copies = property(lambda self: self.translates)  # OLD NAME
+    @property  # OLD NAME
+    def copies(self) -> sp.Expr:  # noqa: D102  # OLD NAME
+        return self.translates  # OLD NAME
