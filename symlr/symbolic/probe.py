@@ -9,7 +9,8 @@ read off is written to a log, the probe's `Decisions`, from which `fisher.regime
 
 **A method of `Probe` writes to that log exactly if its name starts with** ``decide_``. Use those whenever the answer
 shapes a formula: a choice that is made on `Probe.value` alone yields a formula that claims to hold where it does not.
-Use `value` where the answer only guides a numerical search, or picks among forms that are all right.
+Use `value` where the answer only guides a numerical search, or picks among forms that are all right. A function that
+is handed a probe may decide on it, so give it `Probe.unrecorded` if its result goes into no formula.
 
 >>> a = sp.Symbol("a", real=True)
 >>> probe = Probe({a: sp.Integer(3)})
