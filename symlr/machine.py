@@ -35,9 +35,22 @@ def blas_threads(count: int | None = None) -> Iterator[None]:
 
 
 def free_memory() -> float:
-    """Return the bytes that can be had without swapping, within the limits of a container or a batch system."""
+    """Return the bytes that can be had without swapping, within the limits of a shell, container or batch system."""
     used = psutil.Process().memory_info().rss
-    return min([psutil.virtual_memory().available, *(max(limit - used, 0) for limit in _memory_limits())])
+    room = [psutil.virtual_memory().available, *(limit - used for limit in _memory_limits()), *_room_under_ulimit()]
+    return max(min(room), 0)
+
+
+def _room_under_ulimit() -> Iterator[int]:
+    """Yield what ``ulimit -v`` and ``ulimit -d`` leave. They count the addresses reserved, whether used or not."""
+    if not psutil.LINUX:  # Windows has no such limits, and macOS does not enforce them
+        return
+    process = psutil.Process()
+    reserved = process.memory_info()
+    for kind, taken in (psutil.RLIMIT_AS, reserved.vms), (psutil.RLIMIT_DATA, reserved.data):
+        limit, _ = process.rlimit(kind)
+        if limit != psutil.RLIM_INFINITY:
+            yield limit - taken
 
 
 def _memory_limits() -> Iterator[int]:

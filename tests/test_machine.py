@@ -41,10 +41,24 @@ def test_the_free_memory_is_within_the_tightest_control_group(system, tmp_path, 
     monkeypatch.setattr(machine, "_GROUPS", tmp_path)
     monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=64 * GIB))
-    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=100))
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=100, vms=100, data=100))
     assert machine.free_memory() == GIB - 100
     (tmp_path / "membership").unlink()  # as on a system other than Linux
     assert machine.free_memory() == 64 * GIB
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux enforces these limits")
+@pytest.mark.parametrize(("limit", "counted"), [("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")])
+def test_a_matrix_that_ulimit_forbids_is_refused(limit, counted):
+    process, kind = psutil.Process(), getattr(psutil, limit)
+    model, before = symlr.SingleIndexModel("w"), process.rlimit(kind)
+    process.rlimit(kind, (getattr(process.memory_info(), counted) + GIB, before[1]))
+    try:
+        assert machine.free_memory() <= 1.01 * GIB
+        with pytest.raises(symlr.InputError, match=r"needs 1\.49 GiB"):
+            model.sample(2, d=10_000)
+    finally:
+        process.rlimit(kind, before)
 
 
 @pytest.mark.parametrize(("declared", "integer"), [(b"int", ctypes.c_int), (b"int64_t", ctypes.c_int64)])
