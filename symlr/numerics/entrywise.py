@@ -1,4 +1,15 @@
-"""Entrywise functions of several arrays that are broadcast against each other."""
+"""Entrywise functions of several arrays that are broadcast against each other.
+
+A likelihood log p(y | w, θ) is such a function: y and w are matrices, and θ may be a number or a column. These helpers
+evaluate it in blocks that fit the cache, at only some entries, or once for each distinct set of arguments. Here a
+formula that is fast, but is 0/0 at zero, is mended at that one entry by a careful one:
+
+>>> w = np.array([0.0, np.pi / 2])
+>>> with np.errstate(invalid="ignore"):
+...     fast = np.sin(w) / w
+>>> patched(fast, np.isnan(fast), lambda w: np.sinc(w / np.pi), [w]).round(3)
+array([1.   , 0.637])
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -19,17 +30,31 @@ def in_blocks(function: Entrywise, arrays: Sequence[Array], dtype: DTypeLike, si
         if part.size <= size:
             part[...] = function(*arguments)
             return
+        # Cut along the first axis that can be cut. If a single row is still too long, the next call cuts that.
         axis = next(i for i, length in enumerate(part.shape) if length > 1)
-        step = max(1, size * part.shape[axis] // part.size)
-        for start in range(0, part.shape[axis], step):
-            rows = (slice(None),) * axis + (slice(start, start + step),)
-            fill(part[rows], [a[rows] if a.ndim and a.shape[axis] > 1 else a for a in arguments])
+        rows_at_once = max(1, size * part.shape[axis] // part.size)
+        for start in range(0, part.shape[axis], rows_at_once):
+            rows = (slice(None),) * axis + (slice(start, start + rows_at_once),)
+            fill(part[rows], [_cut(argument, axis, rows) for argument in arguments])
 
     if out.size:
-        padded = [a.reshape(() if a.size == 1 else (1,) * (out.ndim - a.ndim) + a.shape) for a in arrays]
         with np.errstate(all="ignore"):
-            fill(out, padded)
+            fill(out, [_aligned(array, out.ndim) for array in arrays])
     return out
+
+
+def _aligned(array: Array, ndim: int) -> Array:
+    """Return a single value as a scalar, and any other array with the leading axes that broadcasting would add."""
+    if array.size == 1:
+        return array.reshape(())
+    return array.reshape((1,) * (ndim - array.ndim) + array.shape)
+
+
+def _cut(array: Array, axis: int, rows: tuple[slice, ...]) -> Array:
+    """Return some rows of an array, or all of it if it is broadcast along that axis."""
+    if array.ndim and array.shape[axis] > 1:
+        return array[rows]
+    return array
 
 
 def chosen(arrays: Sequence[Array], shape: tuple[int, ...], places: Array) -> list[Array]:
@@ -52,7 +77,12 @@ def once_each(function: Entrywise, *arrays: Array) -> Array:
 
 
 def distinct_rows(arrays: Sequence[Array]) -> tuple[Array, Array]:
-    """Return the distinct sets of arguments as rows, and the number of the row for each entry."""
+    """Return the distinct sets of arguments as rows, and the number of the row for each entry.
+
+    >>> rows, places = distinct_rows([np.array([2, 1, 2]), np.array(7)])
+    >>> rows.tolist(), places.tolist()
+    ([[1.0, 7.0], [2.0, 7.0]], [1, 0, 1])
+    """
     columns = np.broadcast_arrays(*arrays)
     table = np.stack([column.ravel() for column in columns], axis=1, dtype=float)
     order = np.lexsort(table.T)

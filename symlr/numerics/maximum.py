@@ -1,4 +1,12 @@
-"""The greatest value of a function in a box: a scan of the whole box, and then a climb from each of its best peaks."""
+"""The greatest value of a function in a box, such as the Fisher information over the ranges of a channel's parameters.
+
+The function may have several peaks, on any scale, and no derivatives. So the whole box is scanned, Nelder and Mead's
+simplex climbs from the best peaks of the scan, and the winner is checked to be a peak and not a pole.
+
+>>> box = Box(np.array([0.1]), np.array([1000.0]))
+>>> maximum(lambda points: 3 * np.log(points[:, 0]) - points[:, 0], box, box.scan(20)).round(4)
+array([3.])
+"""
 
 from collections.abc import Callable
 
@@ -10,6 +18,7 @@ from symlr.protocols import Array
 Objective = Callable[[Array], Array]
 
 _CLIMBS = 4  # peaks of the scan that are climbed; the scan may rank two similar ones wrongly
+_NEIGHBOURS = 4  # for each dimension, that a peak of the scan must match: about two on each side
 _DECADES = 100  # the ratio of its ends from which a range is searched in the logarithm
 _MANY_DECADES = 1e8  # that ratio from which even the logarithm leaves few points to a decade
 _FAR = 1e6  # what still rises this far out is taken to rise for ever
@@ -37,12 +46,13 @@ class Box:
     """
 
     def __init__(self, lo: Array, hi: Array, stretched: Array | bool = False) -> None:
-        self.lo, self.hi, self._stretched = lo, hi, stretched
+        self.lo, self.hi, self._stretched = lo, hi, np.asarray(stretched)
         self._is_logarithmic = (lo > 0) & (stretched | (hi / _DECADES >= lo))
 
     def _coordinate(self, x: Array) -> Array:
+        """Return the function of x that the shares divide evenly."""
         with np.errstate(all="ignore"):
-            inner = np.where(self._is_logarithmic, np.log(x), np.where(self._stretched, np.arcsinh(x), x))
+            inner = np.select([self._is_logarithmic, self._stretched], [np.log(x), np.arcsinh(x)], x)
         return np.where(self._stretched, np.arcsinh(inner), inner)
 
     def at(self, shares: Array) -> Array:
@@ -50,7 +60,7 @@ class Box:
         outer = self._coordinate(self.lo) * (1 - shares) + self._coordinate(self.hi) * shares
         with np.errstate(all="ignore"):
             inner = np.where(self._stretched, np.sinh(outer), outer)
-            x = np.where(self._is_logarithmic, np.exp(inner), np.where(self._stretched, np.sinh(inner), inner))
+            x = np.select([self._is_logarithmic, self._stretched], [np.exp(inner), np.sinh(inner)], inner)
         return x.clip(self.lo, self.hi)
 
     def point(self, angles: Array) -> Array:
@@ -58,8 +68,8 @@ class Box:
         return self.at(np.sin(angles) ** 2)
 
     def scan(self, density: int) -> Array:
-        """Return angles spread over the box, so many for each dimension."""
-        return np.pi / 2 * _evenly_spread(density * len(self.lo), len(self.lo))
+        """Return angles that cover the box evenly, `density` of them for each dimension."""
+        return np.pi / 2 * _kronecker(density * len(self.lo), len(self.lo))
 
 
 def boxes(lo: Array, hi: Array) -> list[Box]:
@@ -74,7 +84,9 @@ def boxes(lo: Array, hi: Array) -> list[Box]:
     lo, hi = np.maximum(lo, -far), np.minimum(hi, far)
     is_wide = np.where(lo > 0, hi / _MANY_DECADES >= lo, np.maximum(-lo, hi) > _DECADES)
     found = [Box(lo, hi, is_infinite)]
-    return [*found, Box(lo, hi, is_wide | is_infinite)] if (is_wide & ~is_infinite).any() else found
+    if (is_wide & ~is_infinite).any():
+        found.append(Box(lo, hi, is_wide | is_infinite))
+    return found
 
 
 def maximum(objective: Objective, box: Box, angles: Array) -> Array | None:
@@ -85,7 +97,7 @@ def maximum(objective: Objective, box: Box, angles: Array) -> Array | None:
     from scipy.optimize import minimize
 
     dimension = len(box.lo)
-    spacing = np.pi / 2 / len(angles) ** (1 / dimension)
+    spacing = np.pi / 2 / len(angles) ** (1 / dimension)  # between neighbours in the scan
 
     def cost(at: Array) -> float:
         return -float(objective(box.point(at[None]))[0])
@@ -105,11 +117,11 @@ def maximum(objective: Objective, box: Box, angles: Array) -> Array | None:
     point, shares = box.point(best), np.sin(best) ** 2
     radii = box.at(np.minimum(shares + _NEARBY, 1)) - box.at(np.maximum(shares - _NEARBY, 0))
     for axis, radius in enumerate(radii):
-        point = _flat_top(objective, box, point, axis, radius)
+        point = _checked_peak(objective, box, point, axis, radius)
     return point
 
 
-def _flat_top(objective: Objective, box: Box, point: Array, axis: int, radius: float) -> Array:
+def _checked_peak(objective: Objective, box: Box, point: Array, axis: int, radius: float) -> Array:
     """Close in on a peak along one axis, until a neighbour is as high as the best point. At a pole none ever is."""
     for _ in range(_ZOOMS):
         line = np.unique((point[axis] + radius * np.linspace(-1, 1, 5)).clip(box.lo[axis], box.hi[axis]))
@@ -123,12 +135,13 @@ def _flat_top(objective: Objective, box: Box, point: Array, axis: int, radius: f
         if radius < _FINEST * abs(point[axis]):
             break
     # Far out in an exponential's tail, or where it meets the end of the range, a mere slope is as steep as a pole.
-    if heights[-1] < -_BEYOND_FLOATS or (heights[-1] > _BEYOND_FLOATS and point[axis] in (box.lo[axis], box.hi[axis])):
+    is_at_end = point[axis] in (box.lo[axis], box.hi[axis])
+    if heights[-1] < -_BEYOND_FLOATS or (heights[-1] > _BEYOND_FLOATS and is_at_end):
         return point
     raise UnboundedError(point)
 
 
-def _evenly_spread(count: int, dimension: int) -> Array:
+def _kronecker(count: int, dimension: int) -> Array:
     """Return the Kronecker sequence n α mod 1. Unlike a grid it has no ties, which an assumption a < b would waste."""
     ratio = np.abs(np.roots([1, *[0] * (dimension - 1), -1, -1])).max()  # the golden one, in one dimension
     return (0.5 + np.arange(count)[:, None] * ratio ** -np.arange(1.0, dimension + 1)) % 1
@@ -137,6 +150,7 @@ def _evenly_spread(count: int, dimension: int) -> Array:
 def _peaks(points: Array, values: Array) -> Array:
     """Return the allowed points that none of their nearest neighbours exceeds, from the highest down."""
     squares = (points**2).sum(axis=1)
-    nearest = np.argsort(squares - 2 * points @ points.T, axis=1)[:, : 1 + 4 * points.shape[1]]
+    distances = squares - 2 * points @ points.T  # squared, and less a constant in each row
+    nearest = np.argsort(distances, axis=1)[:, : 1 + _NEIGHBOURS * points.shape[1]]
     peaks = np.flatnonzero(np.isfinite(values) & (values >= values[nearest].max(axis=1)))
     return points[peaks[np.argsort(-values[peaks], kind="stable")]]

@@ -41,9 +41,8 @@ class OwnedPanels(NamedTuple):
         """Return some of the panels."""
         return OwnedPanels(self.owner[chosen], self.lo[chosen], self.hi[chosen])
 
-    def halved(self) -> "OwnedPanels":
-        """Return all the lower halves, and then all the upper ones."""
-        middle = (self.lo + self.hi) / 2
+    def split(self, middle: Array) -> "OwnedPanels":
+        """Cut each panel at a point inside it. Return all the lower parts, and then all the upper ones."""
         return OwnedPanels(np.tile(self.owner, 2), np.append(self.lo, middle), np.append(middle, self.hi))
 
 
@@ -130,7 +129,8 @@ def _refine(
         finished_sizes.append(log_sizes[0, is_done])
         if is_done.all():
             break
-        panels = panels.where(is_rough).halved()
+        rough = panels.where(is_rough)
+        panels = rough.split((rough.lo + rough.hi) / 2)
     panels = OwnedPanels(*map(np.concatenate, zip(*finished_panels, strict=True)))
     order = np.lexsort((panels.lo, panels.owner))
     return panels.where(order), np.concatenate(finished_sizes)[order]
