@@ -6,16 +6,16 @@ from typing import NamedTuple, TypeVar
 
 import sympy as sp
 
-from symlr.errors import InputError
-from symlr.language.ambiguity import TwoReadingsError, spelled
+from symlr.language.ambiguity import spelled
 from symlr.language.distribution import Distribution
 from symlr.language.functions import CONSTANTS, FUNCTIONS, GREEK, condition_of, indicator
 from symlr.language.guard import MAX_DEPTH, build, exact
 from symlr.language.hints import suggestion
 from symlr.language.laws import ATOMIC, FAMILIES, named_law
 from symlr.language.mixtures import atomic_law, mixture_of
+from symlr.language.stream import TokenStream
 from symlr.language.symbols import VARIABLES
-from symlr.language.tokens import Token, mistake, rewritten, tokenise
+from symlr.language.tokens import Token, mistake
 from symlr.language.weights import add_up_to_one, weighted_sum
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Passage(NamedTuple):
     is_argument: bool = False  # whether it lies within the arguments of a law
 
 
-class Parser:
+class Parser(TokenStream):
     """Reads one text.
 
     Parameters
@@ -71,7 +71,8 @@ class Parser:
         takes_draws: bool = False,
         is_law: bool = False,
     ) -> None:
-        self.text, self.is_law = text, is_law
+        super().__init__(text)
+        self.is_law = is_law
         self.laws: dict[sp.Symbol, Distribution] = {}
         self.draws: dict[sp.Symbol, Distribution] = {}
         self.spellings: dict[sp.Basic, str] = {}
@@ -80,38 +81,9 @@ class Parser:
         self.gammas: list[Passage] = []
         self._variables = {symbol.name: symbol for symbol in variables}
         self._density_of, self._takes_draws = density_of, takes_draws
-        self._tokens = tokenise(text)
-        self._at = 0
         self._depth = 0
         # What encloses the next token, the innermost last: "(", "|", "/", "law", "mixture" or "draws".
         self._within: list[str] = []
-
-    def peek(self, ahead: int = 0) -> Token:
-        """Return a coming token without taking it."""
-        return self._tokens[min(self._at + ahead, len(self._tokens) - 1)]
-
-    def take(self) -> Token:
-        """Return the next token and move past it."""
-        self._at += 1
-        return self.peek(-1)
-
-    def accept(self, *words: str) -> str | None:
-        """Take the next token if it is one of `words`."""
-        return self.take().text if self.peek().text in words and self.peek().kind != "raised" else None
-
-    def expect(self, word: str) -> None:
-        """Take `word`, or refuse."""
-        if not self.accept(word):
-            raise self._unexpected(f"Expected {word!r}")
-
-    def whole(self, rule: Callable[[], T]) -> T:
-        """Apply `rule`, which must use up the text."""
-        if self.peek().kind == "end":
-            raise InputError("The formula is empty.")
-        result = rule()
-        if self.peek().kind != "end":
-            raise self._unexpected("The formula should end")
-        return result
 
     def expression(self) -> sp.Expr:
         """Read a formula, or a condition as 1 where it holds and 0 elsewhere."""
@@ -134,13 +106,6 @@ class Parser:
         elif "draws" not in self._within:
             self.sums.append(Passage(start, self.peek().position, result, "law" in self._within))
         return result
-
-    def separated(self, rule: Callable[[], T]) -> list[T]:
-        """Read one or more items with commas between them."""
-        items = [rule()]
-        while self.accept(",", "and"):
-            items.append(rule())
-        return items
 
     def comparisons(self) -> list[sp.Basic]:
         """Read a chain such as ``0 < a < 1``."""
@@ -279,27 +244,6 @@ class Parser:
             self.gammas.append(Passage(token.position, self.peek(-1).position + 1, arguments[0]))
         return make(*arguments)
 
-    def _is_base(self, index: int) -> bool:
-        """Whether the token at `index`, in any brackets of its own, is raised to a power."""
-        before, after = self._tokens[:index], self._tokens[index + 1 :]
-        while before and (before[-1].text, after[0].text) == ("(", ")"):
-            before, after = before[:-1], after[1:]
-            if before and before[-1].kind == "name":  # as in sin(e)**2
-                return False
-        return after[0].text == "**" or after[0].kind == "raised"
-
-    def _e_with_two_readings(self) -> TwoReadingsError:
-        places = [one.position for i, one in enumerate(self._tokens) if one.text == "e" and not self._is_base(i)]
-        name = "epsilon"
-        while name in [one.text for one in self._tokens]:
-            name += "0"
-        readings = {"Euler's number": "exp(1)", "a parameter": name}
-        return TwoReadingsError(
-            "e is Euler's number only as the base of a power, as in e**w. Elsewhere write exp(1) for the number, and "
-            f"give a parameter another name, such as {name}.",
-            {meaning: rewritten(self.text, [(i, i + 1, word) for i in places]) for meaning, word in readings.items()},
-        )
-
     def _advice(self, name: str) -> str:
         """Return what a user who called an unknown name most likely meant."""
         if name in self._variables or name in CONSTANTS or len(name.rstrip("0123456789_")) == 1:
@@ -334,17 +278,6 @@ class Parser:
         if self._density_of is None or self._enclosing_law():
             return self._takes_draws and "/" not in self._within
         return "/" not in self._within and self._density_of.name not in [word for _, word in bracket]
-
-    def coming_bracket(self) -> list[tuple[int, str]]:
-        """Return the words of the bracket that opens next, with the depth at each; nothing if none opens."""
-        words: list[tuple[int, str]] = []
-        depth = 0
-        for token in self._tokens[self._at : -1] if self.peek().text == "(" else ():
-            depth += {"(": 1, ")": -1}.get(token.text, 0)
-            words.append((depth, token.text))
-            if depth == 0:
-                break
-        return words
 
     def _enclosing_law(self) -> str | None:
         """Return the innermost of "law", "mixture" and "draws" that encloses the next token."""
@@ -397,12 +330,3 @@ class Parser:
             raise mistake(self.text, token.position, f"The weights of this mixture add up to {total}, not to 1")
         laws = {symbol: self.draws.pop(symbol) for symbol in list(self.draws) if symbol in weights}
         return mixture_of(formula, laws, Distribution(variable, formula, -sp.oo, sp.oo))
-
-    def _unexpected(self, expectation: str) -> InputError:
-        token, previous = self.peek(), self.peek(-1)
-        after_operand = self._at > 0 and (previous.kind in ("number", "name", "raised") or previous.text in (")", "|"))
-        if after_operand and (token.kind in ("number", "name") or token.text == "("):
-            left = self.text[previous.position : token.position].strip()
-            return mistake(self.text, token.position, f"An operator is missing: write {left}*{token.text}")
-        found = "but the formula ends" if token.kind == "end" else f"at {token.text!r}"
-        return mistake(self.text, token.position, f"{expectation}{',' if token.kind == 'end' else ''} {found}")
