@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from symlr.plots.canvas import Columns, axes
-from symlr.plots.spiked import mark_thresholds
+from symlr.plots.transitions import draw_curve, jumps_of, mark_thresholds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,7 +34,7 @@ def learning_curves(table: Columns, ax: "Axes | None") -> "Axes":
             spread = np.nan_to_num(table[f"{name}_stderr"][order].astype(float))
             ax.errorbar(ratios, values, spread, fmt="o", ms=4.5, color=colour, label=label)
         else:
-            ax.plot(ratios, values, dashes, color=colour, label=label, marker="." if len(ratios) < 8 else "")
+            draw_curve(ax, ratios, values, jumps_of(name, table), linestyle=dashes, color=colour, label=label)
     if not is_measured:
         mark_thresholds(ax, ratios, table, ["spectral"])
     ax.set(xlabel="$n/d$")

@@ -1,10 +1,11 @@
 """Pictures of the spiked model's results. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from symlr.plots.canvas import Columns, axes
+from symlr.plots.transitions import draw_curve, jumps_of, mark_thresholds
 from symlr.protocols import Array
 from symlr.spiked.theory.outliers import bulk_edge
 
@@ -37,37 +38,12 @@ def errors(table: Columns, ax: "Axes | None") -> "Axes":
     gamma = table.gamma[order]
     for name, (label, colour, dashes) in _ERRORS.items():
         if name in table.columns:
-            style: dict[str, Any] = {"marker": "." if len(table) < 8 else "", "zorder": 3 if name == "mmse" else 2}
-            ax.plot(gamma, table[name][order], dashes, color=colour, label=label, **style)
+            style = {"linestyle": dashes, "color": colour, "label": label, "zorder": 3 if name == "mmse" else 2}
+            draw_curve(ax, gamma, table[name][order], jumps_of(name, table), **style)
     mark_thresholds(ax, gamma, table, ["spectral", "weak_recovery"])
     ax.set(xlabel=r"$\gamma$", ylabel="matrix error")
     ax.legend(fontsize="small")
     return ax
-
-
-def mark_thresholds(ax: "Axes", grid: Array, table: Columns, names: list[str]) -> None:
-    """Draw a labelled line at these thresholds and at every transition, within a rising grid."""
-    marks: list[tuple[float, str]] = []
-    named = [(table.thresholds[name], name) for name in names if table.thresholds[name] is not None]
-    for place, name in sorted(named + [(g, name) for t in table.transitions for name, g in t.items()]):
-        if grid[0] < place < grid[-1]:
-            ax.axvline(place, color="0.7", linewidth=0.8, zorder=1)
-            name = name.replace("_", " ")
-            if marks and place - marks[-1][0] < 0.03 * np.ptp(grid):  # labels this close would overlap
-                name = f"{marks.pop()[1]}, {name}"
-            marks.append((place, name))
-    for place, name in marks:
-        ax.annotate(
-            name,
-            (place, 0.9),
-            (2, 0),
-            ("data", "axes fraction"),
-            "offset points",
-            rotation=90,
-            va="top",
-            size=7,
-            color="0.35",
-        )
 
 
 def simulated(table: Columns, ax: "Axes | None") -> "Axes":

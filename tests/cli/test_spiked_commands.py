@@ -108,7 +108,15 @@ def test_commands_draw(tmp_path, line):
 def test_pictures_show_the_numbers():
     table, ax = model(prior="sparse_rademacher(0.05)").predict("15:25:9"), Figure().subplots()
     assert table.plot(ax) is ax
-    assert list(ax.lines[0].get_ydata()) == list(table.mmse)
+    for line, name, threshold in zip(ax.lines, ("mmse", "amp"), ("information", "algorithmic"), strict=False):
+        x, y = line.get_data()
+        (gap,) = np.flatnonzero(np.isnan(y))  # no slope is drawn across the jump
+        assert list(np.delete(y, gap)) == list(table[name])
+        assert x[gap - 1] <= table.thresholds[threshold] <= x[gap + 1]
+    ax.figure.draw_without_rendering()
+    labels = ax.child_axes[0].get_xticklabels()
+    assert {"spinodal", "algorithmic"} <= {name for label in labels for name in label.get_text().split("\n")}
+    assert all(label.get_window_extent().y0 >= ax.get_window_extent().y1 for label in labels)
     assert {line.get_xdata()[0] for line in ax.lines[5:]} == set(table.thresholds.values())
     for aspect in (None, 0.3, 2):
         ax = model(prior=None).estimate(model(aspect=aspect).sample(3, n=300, rng=0).y).plot(Figure().subplots())
