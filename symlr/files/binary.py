@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -18,13 +18,19 @@ PICKLED = "pickled Python objects, which are never loaded because they can run c
 def read_npy(path: PathLike) -> Labelled:
     """Map a ``.npy`` file into memory."""
     with decoding(path, ".npy"):
-        try:
-            values = np.lib.format.open_memmap(path, mode="r")
-        except ValueError as error:
-            if "Python objects" in str(error):
-                raise InputError(f"{path} holds {PICKLED}") from error
-            raise
+        with open(path, "rb") as file:
+            if _holds_objects(file):
+                raise InputError(f"{path} holds {PICKLED}")
+        values = np.lib.format.open_memmap(path, mode="r")
     return Labelled(real_matrix(str(path), values), None, None)
+
+
+def _holds_objects(file: IO[bytes]) -> bool:
+    """Tell from the header of an array in the ``.npy`` format whether its entries are pickled."""
+    is_first_version = np.lib.format.read_magic(file) == (1, 0)  # later ones give the header's length in more bytes
+    read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+    _, _, dtype = read_header(file)
+    return dtype.hasobject
 
 
 def read_npz(path: PathLike, variable: str | None) -> Labelled:
@@ -97,9 +103,10 @@ def _member(archive: Any, key: str) -> Any:
     """Return an array of an archive. A pickled one comes back as an empty stand-in, so as not to block the others."""
     try:
         return np.asarray(archive[key])
-    except ValueError as error:
-        if "allow_pickle" in str(error):
-            return np.empty(0, object)
+    except ValueError:
+        with archive.zip.open(f"{key}.npy") as file:
+            if _holds_objects(file):
+                return np.empty(0, object)
         raise
 
 

@@ -24,6 +24,7 @@ _PAIRS = [
     ("follower", "followe[ed]"),
 ]
 VALUES = r"(value|weight|rating|score|count|star|vote)s?"
+AMOUNTS = r"(play|click|amount)s?|quantity|frequency"  # the value too, where no heading is among the VALUES
 LABELS = r"id|key|date|timestamp"  # numbers that describe a link, and are not its value
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from symlr.errors import InputError, warn
 from symlr.files.cells import counts, filled_width, is_number, is_text, shown
-from symlr.files.headings import LABELS, TWO_KINDS, VALUES, ends_of, headed, paired
+from symlr.files.headings import AMOUNTS, LABELS, TWO_KINDS, VALUES, ends_of, headed, paired
 from symlr.files.layout import commented_header, find_start, is_comment, is_phrase, without_footnotes
 from symlr.files.options import FileOptions
 from symlr.files.text import SAMPLE, Sheet
@@ -37,6 +37,7 @@ def find_listing(sheet: Sheet, options: FileOptions) -> Listing:
         first = max(first, int(headings is not None and sheet.width > 2 and not headings[0]))
         columns = [at for at in columns if first <= at < max(first + 3, *map(filled_width, lines))]
         columns = _as_headed(sheet, columns, headings or [""] * sheet.width, options)
+        columns = _without_closing_words(sheet, columns, headings, options)
     advice = "Choose the two nodes, and then any value, with --columns"
     if len(columns) not in (2, 3):
         cause = f"a line of {flag} has two or three fields, but this file has {len(columns)}."
@@ -138,7 +139,8 @@ def _as_headed(sheet: Sheet, columns: list[int], headings: list[str], options: F
     ends, labels = ends_of(headings), headed(LABELS, headings, -1)
     rest = [at for at in columns if at not in ends + labels]
     numeric = [at for at in rest if at not in sheet.worded]
-    valued = [at for at in headed(VALUES, headings, -1) or headed(VALUES, headings) if at in numeric]
+    headed_as_value = headed(VALUES, headings, -1) or headed(VALUES, headings) or headed(AMOUNTS, headings, -1)
+    valued = [at for at in headed_as_value if at in numeric]
     if ends and len(valued) == 1:
         return ends + valued
     if ends and options.edges:
@@ -146,7 +148,7 @@ def _as_headed(sheet: Sheet, columns: list[int], headings: list[str], options: F
             warn(f"The column {shown(headings[rest[0]])} of {sheet.path} holds text, so the links have no weights.")
         return ends + numeric
     if ends:
-        return ends + rest
+        return ends + (numeric if len(numeric) == 1 else rest)
     if not valued and len(columns) == 3 and len(sheet.worded & set(columns)) == 2:
         # Beside two columns of names stand the values. But whole numbers may count the lines, or name the items.
         are_weights = options.edges and any(headings)
@@ -154,6 +156,31 @@ def _as_headed(sheet: Sheet, columns: list[int], headings: list[str], options: F
     if len(valued) == 1 and len(columns) == 3:
         return [at for at in columns if at not in valued] + valued
     return columns[:3] if valued == columns[2:3] else columns
+
+
+def _without_closing_words(
+    sheet: Sheet, columns: list[int], headings: list[str] | None, options: FileOptions
+) -> list[int]:
+    """Leave out the columns of words that follow a whole link, as its kind does in ``0,1,2.5,friend``.
+
+    They stay, and the list is refused, wherever they might be nodes: after a column that could count the lines, after
+    nodes of two kinds, or in ``ann,knows,bo``.
+    """
+    is_numbered = not set(columns[:2]) & sheet.worded
+    if len(columns) > 3 and columns[2] not in sheet.worded and (is_numbered or set(columns[:2]) <= sheet.worded):
+        link, rest = columns[:3], columns[3:]
+    elif len(columns) > 2 and is_numbered and options.edges:
+        link, rest = columns[:2], columns[2:]
+    else:
+        return columns
+    are_words = all(at in sheet.worded and line[at][:1].isalpha() for at in rest for line in sheet.sample)
+    firsts = [line[link[0]] for line in sheet.sample]
+    may_count_lines = is_numbered and len(set(firsts)) == len(firsts)
+    if not are_words or may_count_lines:
+        return columns
+    column = shown(headings[rest[0]]) if headings else rest[0] + 1
+    warn(f"The column {column} of {sheet.path} holds text, and is left out. To choose others, pass --columns.")
+    return link
 
 
 def _require_one_kind(sheet: Sheet, pair: list[str], columns: list[int]) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 
 from symlr.errors import InputError, warn
 from symlr.files.body import read_body
-from symlr.files.cells import are_distinct_integers, is_text, name
+from symlr.files.cells import are_distinct_integers, is_text, name, shown
+from symlr.files.headings import CORNER, ends_of
 from symlr.files.labelled import Labelled
 from symlr.files.layout import commented_header, find_start, is_comment, is_phrase, shape_of, without_footnotes
 from symlr.files.names import Margins, is_axis
@@ -111,6 +112,19 @@ def _later_names(
     if len(found) != 1 or not sheet.sample[0][found[0]]:
         return []
     cells = [name(cell) for cell in read_body(sheet, rows, [], found)[1][0]]
+    heading = headings[found[0]] if headings else ""
+    if are_distinct_integers(cells):
+        return found if len(cells) > 1 else []
+    if len(set(cells)) == len(cells) and CORNER.fullmatch(heading) and any(map(is_text, cells)):
+        return found  # under a heading such as gene, a name may start with a digit
     # Dates, and numbers with a unit such as 5%, are no names.
-    are_words = all(cell[:1].isalpha() and is_text(cell) for cell in cells) and len(set(cells)) == len(cells)
-    return found if are_words or (are_distinct_integers(cells) and len(cells) > 1) else []
+    if not all(cell[:1].isalpha() and is_text(cell) for cell in cells):
+        return []
+    if len(set(cells)) == len(cells):
+        return found
+    # Words that repeat are classes, which by custom stand last. Beside the two ends of a link they are its kind.
+    if found != chosen[-1:] or len(set(cells)) == 1 or ends_of(headings or []):
+        return []
+    column = f"column {shown(heading)}" if heading else "last column"
+    warn(f"The {column} of {sheet.path} holds words that repeat. They are taken as the rows' names, and not as data.")
+    return found

@@ -1,9 +1,12 @@
 """Lists of triples, chosen columns, other encodings, and formats that are refused with advice."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from scipy import sparse
 
+from symlr import SymlrWarning
 from symlr.errors import InputError
 from symlr.files import links, read_matrix, write_matrix
 
@@ -159,3 +162,61 @@ def test_formats_for_graphs_point_to_networkx(tmp_path, form, edges):
     getattr(networkx, f"write_{form.lower()}")(networkx.path_graph(3), tmp_path / "graph.txt")
     with pytest.raises(InputError, match=f"is a {form} file.*networkx.read_{form.lower()}"):
         read_matrix(tmp_path / "graph.txt", edges=edges)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "values", "rows", "warning"),
+    [
+        ("a,b,gene\n1,2,TP53\n3,4,7SK\n", {}, [[1, 2], [3, 4]], ["TP53", "7SK"], None),
+        ("a,b,kind\n1.5,2,x\n3,4,x\n5,6.5,y\n", {}, [[1.5, 2], [3, 4], [5, 6.5]], ["x", "x", "y"], "repeat"),
+        (
+            "user,item,n,note\n0,1,5,ok\n1,0,2,bad\n",
+            {"triples": True, "unlisted": 0},
+            [[0, 5], [2, 0]],
+            ["0", "1"],
+            None,
+        ),
+        (
+            "user,plays,artist\nann,5,Up\nbo,2,Her\n",
+            {"triples": True, "unlisted": 0},
+            [[5, 0], [0, 2]],
+            ["ann", "bo"],
+            None,
+        ),
+        ("g,c,x,batch\np,q,5.5,A\nr,q,2,B\n", {"triples": True, "unlisted": 0}, [[5.5], [2]], ["p", "r"], "'batch'"),
+        (
+            "1,2,4,foe\n0,1,2.5,kin\n0,2,3,kin\n",
+            {"edges": True},
+            [[0, 2.5, 3], [2.5, 0, 4], [3, 4, 0]],
+            ["0", "1", "2"],
+            "column 4",
+        ),
+        (
+            "1,2,foe\n0,1,kin\n0,2,kin\n",
+            {"edges": True},
+            [[0, 1, 1], [1, 0, 1], [1, 1, 0]],
+            ["0", "1", "2"],
+            "column 3",
+        ),
+    ],
+)
+def test_a_text_column_may_stand_last(tmp_path, text, options, values, rows, warning):
+    (path := tmp_path / "y.csv").write_text(text)
+    with pytest.warns(SymlrWarning, match=warning) if warning else nullcontext():
+        found = read_matrix(path, **options)
+    assert (found.values.toarray() if options else found.values).tolist() == values
+    assert found.rows == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("ann,knows,bo\nbo,likes,cy\nann,knows,cy\n", {"edges": True}),
+        ("1,7,5,Up\n2,7,3,Her\n3,8,1,Up\n", {"triples": True}),
+        ("source,target,kind\n0,1,foe\n0,2,kin\n1,2,kin\n", {}),
+    ],
+)
+def test_a_last_text_column_with_another_reading_is_refused(tmp_path, text, options):
+    (path := tmp_path / "y.csv").write_text(text)
+    with pytest.raises(InputError, match=r"--(columns|edges)"):
+        read_matrix(path, **options)
