@@ -111,14 +111,14 @@ class Table:
         return np.flatnonzero(selection).tolist()
 
     def _with_rows(self, rows: list[Row]) -> Self:
-        table = copy.copy(self)
+        table: Self = copy.copy(self)
         table.rows = [dict(row) for row in rows]
         table._blank = self.rows[0] if self.rows else self._blank
         return table
 
     def _with_columns(self, names: list[str]) -> Self:
         rows = zip(*map(self._values, names), strict=True)
-        table = self._with_rows([dict(zip(names, row, strict=True)) for row in rows])
+        table: Self = self._with_rows([dict(zip(names, row, strict=True)) for row in rows])
         table._blank = dict.fromkeys(names)
         return table
 

@@ -32,6 +32,7 @@ _MODEL = ("loss", "activation", "teacher", "widths", "time_limit")
 _BAGGING = ("subsample", "bootstrap")
 _FEATURES = ("covariance", "field_covariance", "features", "field")
 _SETTING = ("penalty", "n_over_d", "p_over_n", "n", "rho", "learners", "l1", "penalties", "best_for")
+_NOT_SIZES = ("best_for", "checkpoint", "client")
 _GRID = ("penalty", "l1", "n_over_d", "p_over_n", "n", "rho", "d", "p")
 _WIDTH = 110  # of a block of columns, in characters
 
@@ -103,8 +104,8 @@ def ensemble(values: tuple[str, ...], style: str, plot: str | None, seed: int | 
     model = Ensemble(**stated, **channel, **_arrays(files, reading)).subs(assignments(values))
     if not (setting or theory or trains or plot):
         return _describe(model, style)
-    if trains:
-        model._require_trainable(**setting, **options)
+    if trains:  # so that a size that cannot be simulated is refused before time goes into the predictions
+        model.plan(**{name: value for name, value in (setting | options).items() if name not in _NOT_SIZES})
     simulate = partial(model.simulate, **setting, **options, rng=seed, progress=sys.stderr.isatty())
     try:
         table = model.predict(**setting, **theory, rng=seed or 0)
@@ -153,14 +154,14 @@ def _describe(model: "Ensemble", style: str) -> None:
         if isinstance(value, list):
             return [written(item, number) for item in value]
         approximate = number and style == "text" and not value.free_symbols and not value.is_Rational
-        with model._parts.working("evaluating the moments"):
+        with model.parts.working("evaluating the moments"):
             formula = text(value, exact_names=True) if style == "json" else readable(value)
             return f"{formula} = {sp.N(value, 10)}" if approximate else formula
 
-    fields = model._words()
+    fields = model.words()
     if "activation" in fields:
         fields |= {name: written(getattr(model, name), True) for name in ("kappa0", "kappa1", "kappa_star")}
-    if not model._parts.stated_losses[0].coupled:
+    if not model.parts.stated_losses[0].coupled:
         fields |= {name: written(getattr(model, name), False) for name in ("kinks", "proximal", "force")}
     if style == "json":
         print_json(fields)

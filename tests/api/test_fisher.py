@@ -247,3 +247,7 @@ def test_deriving_loads_and_starts_nothing_that_it_does_not_need():
         print([m for m in ("scipy", "matplotlib", "click", "sympy.stats", "symlr.spiked") if m in sys.modules])
     """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_likelihood_takes_w_by_position():
+    assert derived("z + w").log_likelihood(3, 1) == pytest.approx(-2 - np.log(2 * np.pi) / 2)

@@ -33,7 +33,7 @@ from symlr.api.ensemble.model import (
     warn_of_surprises,
 )
 from symlr.api.ensemble.parts import Parts, read_activation, read_losses, several
-from symlr.api.ensemble.runs import experiment_of, read_trial, simulated_row
+from symlr.api.ensemble.runs import Plan, experiment_of, read_trial, simulated_row
 from symlr.api.ensemble.table import EnsembleTable
 from symlr.api.parametric import Parametric, Values
 from symlr.api.stored import stored_name
@@ -54,6 +54,7 @@ from symlr.symbolic.limits import deadline
 if TYPE_CHECKING:
     from distributed import Client
 
+SAMPLES = 10
 TEST_SIZE = 2000  # measures a rate of misclassification to about 0.01 in each instance
 REPEATS = 8  # of sampled equations: enough for a standard error
 
@@ -150,9 +151,14 @@ class Ensemble(Symbolic, Parametric):
         return ensemble
 
     def __repr__(self) -> str:
-        return f"Ensemble({', '.join(f'{name}={value!r}' for name, value in self._words().items())})"
+        return f"Ensemble({', '.join(f'{name}={value!r}' for name, value in self.words().items())})"
 
-    def _words(self) -> dict[str, object]:
+    @property
+    def parts(self) -> Parts:
+        """The loss, the activation and the teacher as the rest of the package uses them."""
+        return self._parts
+
+    def words(self) -> dict[str, object]:
         """Return what tells this ensemble from another, for its repr, its tables and its checkpoints."""
         words: dict[str, object] = {**self._parts.words()}
         if self._widths:
@@ -168,35 +174,27 @@ class Ensemble(Symbolic, Parametric):
         return Theory(model, rho, whole(repeats, "repeats", 2, 10_000), generator(rng))
 
     def _heading(self, theory: Theory) -> dict[str, object]:
-        return self._words() | {"metric": "misclassification" if theory.labels.signs else "squared error"}
+        return self.words() | {"metric": "misclassification" if theory.labels.signs else "squared error"}
 
     def _require_suited_rows(self, model: EnsembleModel) -> None:
         if model.rows is not None:
             require_suited_rows(model, all(loss.is_quadratic for loss in self._parts.stated_losses))
 
-    def _require_trainable(
+    def plan(
         self,
-        penalty: Numbers | None = None,
-        *,
-        n_over_d: Numbers | None = None,
-        p_over_n: Numbers | None = None,
-        n: Numbers | None = None,
         rho: Number | None = None,
         learners: Numbers | None = None,
-        l1: Numbers = 0,
-        penalties: Numbers | None = None,
         d: int | None = None,
-        samples: int = 1,
+        samples: int = SAMPLES,
         test_size: int = TEST_SIZE,
-        jobs: int = 1,
-        **_: object,
-    ) -> None:
-        """Refuse sizes that `simulate` would refuse, for a caller who is about to spend time on `predict` first."""
-        theory = self._theory(rho)
-        settings = read_settings(theory.model, penalty, penalties, l1, n_over_d, p_over_n, n)
-        read_trial(theory.model, settings, theory.labels.rho, d, test_size, read_counts(learners, theory.model))
-        whole(samples, "samples", 1, MAX_INSTANCES)
-        whole(jobs, "jobs")
+        jobs: int | None = None,
+        **grids: Any,
+    ) -> Plan:
+        """Check the sizes of a simulation without running it. This is the first step of `simulate`."""
+        theory, samples = self._theory(rho), whole(samples, "samples", 1, MAX_INSTANCES)
+        settings = read_settings(theory.model, **grids)
+        trial = read_trial(theory.model, settings, theory.labels.rho, d, test_size, read_counts(learners, theory.model))
+        return Plan(theory, settings, trial, samples, None if jobs is None else whole(jobs, "jobs"))
 
     @keeps_warnings
     def predict(
@@ -248,7 +246,9 @@ class Ensemble(Symbolic, Parametric):
             If the equations do not converge at some setting.
         """
         theory = self._theory(rho, repeats, rng)
-        settings = read_settings(theory.model, penalty, penalties, l1, n_over_d, p_over_n, n)
+        settings = read_settings(
+            theory.model, penalty, penalties=penalties, l1=l1, n_over_d=n_over_d, p_over_n=p_over_n, n=n
+        )
         counts, heading, confidences = read_counts(learners, theory.model), self._heading(theory), None
         if confidence is not None:
             if not (self._alike and theory.labels.signs):
@@ -278,7 +278,7 @@ class Ensemble(Symbolic, Parametric):
         penalties: Numbers | None = None,
         best_for: Number | None = None,
         d: int | None = None,
-        samples: int = 10,
+        samples: int = SAMPLES,
         test_size: int = TEST_SIZE,
         rng: int | np.random.Generator | None = None,
         jobs: int | None = None,
@@ -309,11 +309,15 @@ class Ensemble(Symbolic, Parametric):
         progress
             Whether to show a progress bar.
         """
-        theory, samples = self._theory(rho), whole(samples, "samples", 1, MAX_INSTANCES)
-        settings = read_settings(theory.model, penalty, penalties, l1, n_over_d, p_over_n, n)
-        counts = read_counts(learners, theory.model)
-        trial = read_trial(theory.model, settings, theory.labels.rho, d, test_size, counts)
-        jobs = None if jobs is None else whole(jobs, "jobs")
+        grids = {
+            "penalty": penalty,
+            "penalties": penalties,
+            "l1": l1,
+            "n_over_d": n_over_d,
+            "p_over_n": p_over_n,
+            "n": n,
+        }
+        theory, settings, trial, samples, jobs = self.plan(rho, learners, d, samples, test_size, jobs, **grids)
         if has_open_penalty(settings):  # the best penalty is a prediction
             self._require_suited_rows(theory.model)
         settings = theory.tuned(settings, read_best_for(best_for, theory.model, settings))
@@ -321,7 +325,7 @@ class Ensemble(Symbolic, Parametric):
         if trial.d and not client:
             require_memory(memory, "One instance", "Lower d.")
         features = None if checkpoint is None else fingerprint(self._given)
-        teacher = stored_name(str(self._words()["teacher"]), self._parts.channel.statement.laws)
+        teacher = stored_name(str(self.words()["teacher"]), self._parts.channel.statement.laws)
         results = sweep(
             trial,
             settings,
@@ -331,7 +335,7 @@ class Ensemble(Symbolic, Parametric):
             memory=memory,
             progress=progress,
             checkpoint=checkpoint,
-            experiment=self._words() | {"teacher": teacher, "features": features} | experiment_of(trial, settings),
+            experiment=self.words() | {"teacher": teacher, "features": features} | experiment_of(trial, settings),
             client=client,
         )
         rows = [simulated_row(trial, setting, runs) for setting, runs in zip(settings, results, strict=True)]

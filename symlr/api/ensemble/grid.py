@@ -66,12 +66,13 @@ def _each(values: object, name: str, count: int) -> tuple[float, ...]:
 
 def read_settings(
     model: EnsembleModel,
-    penalty: Numbers | None,
-    penalties: Numbers | None,
-    l1: Numbers,
-    n_over_d: Numbers | None,
-    p_over_n: Numbers | None,
-    n: Numbers | None,
+    penalty: Numbers | None = None,
+    *,
+    penalties: Numbers | None = None,
+    l1: Numbers = 0,
+    n_over_d: Numbers | None = None,
+    p_over_n: Numbers | None = None,
+    n: Numbers | None = None,
 ) -> list[Setting]:
     """Return every combination of the grids; the last of penalty, l1, n/d and p/n (or n) changes fastest."""
     lassos = [_each(item, "l1", model.count) for item in (grid_items(l1, "l1") if model.count == 1 else [l1])]

@@ -1,11 +1,12 @@
-"""A simulation of an ensemble: its sizes checked, its instances run, and its rows."""
+"""A simulation of an ensemble: its sizes, checked, and its rows."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from symlr.api.arguments import whole
 from symlr.api.table import plain
 from symlr.ensemble.designs import sizes
-from symlr.ensemble.predictor import Theory as Theory
+from symlr.ensemble.predictor import Theory
 from symlr.ensemble.rows import EnsembleRow, nested
 from symlr.ensemble.setting import EnsembleModel, Setting
 from symlr.ensemble.trials import EnsembleTrial
@@ -13,6 +14,16 @@ from symlr.errors import InputError
 from symlr.numerics.summary import Measurements, summarise
 
 _MOST_TRAINED = 1000  # learners in one instance
+
+
+class Plan(NamedTuple):
+    """The arguments of a simulation, read and checked."""
+
+    theory: Theory
+    settings: list[Setting]
+    trial: EnsembleTrial
+    samples: int
+    jobs: int | None
 
 
 def read_trial(
