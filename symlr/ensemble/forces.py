@@ -13,6 +13,7 @@ from symlr.ensemble.bagging import Bagging
 from symlr.ensemble.curves import Curve, LabelCurves, weighted_sum
 from symlr.ensemble.protocols import Loss
 from symlr.errors import InputError, UndecidedError
+from symlr.numerics.hermite import hermite_cubic
 from symlr.numerics.roots import ROUNDING, bracketed_newton
 from symlr.protocols import Array
 
@@ -129,8 +130,9 @@ class Proximal:
         start = self._omegas[cell]
         width, span = hi - lo, self._omegas[cell + 1] - start + 1e-300
         t = np.minimum(np.maximum(omega - start, 0), span) / span
-        left, right = (span / (1 + self._v * self._table.curvatures[end]) - width for end in (cell, cell + 1))
-        return np.minimum(np.maximum(lo + t * (width + (1 - t) * (left - t * (left + right))), lo), hi)
+        first, last = (span / (1 + self._v * self._table.curvatures[end]) for end in (cell, cell + 1))
+        c1, c2, c3 = hermite_cubic(width, first, last)
+        return np.minimum(np.maximum(lo + t * (c1 + t * (c2 + t * c3)), lo), hi)
 
     def marks(self) -> tuple[Array, Array]:
         """Return the values of ω between which the force is close to a polynomial, and those at which it kinks."""

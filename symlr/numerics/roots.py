@@ -120,7 +120,7 @@ def rising_zeros(f: Callable[[Array, Array], tuple[Array, Array]], lo: Array, hi
         most_steps=_MOST_COSTLY_STEPS,
     )
     if not found.is_settled.all():
-        raise UndecidedError("A fixed point of state evolution could not be located.")
+        raise UndecidedError("An equation of the theory could not be solved: the search for its root did not settle.")
     return found.points
 
 

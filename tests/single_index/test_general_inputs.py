@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import symlr
 
@@ -53,3 +54,9 @@ def test_other_models_know_their_own_error(teacher, prior, draw, label):
 def test_inputs_that_are_all_zero_are_refused():
     with pytest.raises(symlr.InputError, match="all but zero"):
         model("w + z").estimate(np.zeros((500, 3)), y=np.ones(500))
+
+
+def test_sparse_inputs_give_the_estimate_of_their_dense_copy():
+    x, y, _ = model("sign(w)").sample(3, d=30, rng=0)
+    dense, found = (model("sign(w)").estimate(inputs, y=y) for inputs in (x, sparse.coo_array(x)))
+    assert found.mean == pytest.approx(dense.mean)

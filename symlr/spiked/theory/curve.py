@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symlr.errors import InputError
+from symlr.numerics.hermite import hermite_cubic
 from symlr.numerics.roots import rising_zeros
 from symlr.protocols import Array
 from symlr.spiked.theory.branches import Branch, Branches, State, is_past
@@ -194,10 +195,9 @@ class FixedPointCurve(Branches):
     def _cubic(self, log_a: Array) -> tuple[Array, Array]:
         """Return log λ and its slope by Hermite interpolation of the scan."""
         i = np.clip(np.searchsorted(self._log_a, log_a) - 1, 0, len(self._log_a) - 2)
-        t, rise = log_a - self._log_a[i], (self._log_snr[i + 1] - self._log_snr[i]) / _SPACING
-        first, last = self._growth[i], self._growth[i + 1]
-        square, cube = (3 * rise - 2 * first - last) / _SPACING, (first + last - 2 * rise) / _SPACING**2
-        return self._log_snr[i] + t * (first + t * (square + t * cube)), first + t * (2 * square + 3 * t * cube)
+        t, rise = (log_a - self._log_a[i]) / _SPACING, self._log_snr[i + 1] - self._log_snr[i]
+        c1, c2, c3 = hermite_cubic(rise, _SPACING * self._growth[i], _SPACING * self._growth[i + 1])
+        return self._log_snr[i] + t * (c1 + t * (c2 + t * c3)), (c1 + t * (2 * c2 + 3 * t * c3)) / _SPACING
 
     @property
     def weak_recovery(self) -> float:
