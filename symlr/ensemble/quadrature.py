@@ -1,4 +1,8 @@
-"""Panels over normal variables, at rising orders."""
+"""Gauss's rule over normal variables, on flat arrays of nodes.
+
+An average E f(G) is a sum over panels whose edges hold every kink of f. The solvers keep the edges fixed and raise the
+number of nodes through `ORDERS`, until two orders give the same solution.
+"""
 
 import math
 
@@ -53,7 +57,7 @@ def integrals(f: Function, edges: Array, order: int) -> Array:
 
 
 def resolved(f: Function, edges: Array, what: str) -> Array:
-    """Split panels until the lowest order integrates every row of f to 13 digits."""
+    """Add edges until the lowest order integrates every row of f to 13 digits. `what` names f in a refusal."""
     edges = resolving_edges(f, edges, _TOLERANCE, ORDERS[0], most_rough=_MAX_PANELS)
     if edges.size > _MAX_PANELS:
         raise UndecidedError(f"{what} varies too sharply for symlr to integrate it.")

@@ -69,7 +69,10 @@ def _envelope(loss: Loss, labels: Array) -> RiskTerm:
     below, above = (np.array([loss.derivatives(labels, row)[0] for row in kinks + side * gaps]) for side in (-1, 1))
 
     def rounded(scores: Array, sigma: float) -> tuple[Array, Array]:
-        """Find the t with t + σ ℓ'(t) = x: at a kink, or else by Newton's method between the kinks."""
+        """Find the t with t + σ ℓ'(t) = x: at a kink, or else by Newton's method between the kinks.
+
+        Training is the check on the theory, so this shares no code with the theory's proximal map.
+        """
         x = scores[:, 0]
         passed, short = real & (x > kinks + sigma * above), real & (x < kinks + sigma * below)
         held = real & ~passed & ~short

@@ -1,5 +1,9 @@
 """Signs that the data are not from the model, in which case the posterior variances are void.
 
+The inputs are tested for their columns' means and variances, their rows' lengths, singular values well outside
+√n ± √d, and repeated rows. The labels are tested through g = ∂ log Z/∂ω, for more noise than the teacher has, for less,
+for another function of the field, and for a θ of another scale.
+
 Each sign must be both beyond chance and large enough to matter, so that data from the model hardly ever show one.
 """
 
@@ -17,7 +21,7 @@ from symlr.single_index.observed import LabelForces
 from symlr.single_index.problem import IndexPosterior, IndexProblem
 
 _SIGMAS = 6  # standard errors by which the worst of many columns may miss its mean or its variance
-_SLACK = 0.1  # and a share beyond that, which costs the estimate little
+_SLACK = 0.1  # and a share beyond that, which costs the estimate little; also the share of rows that may be copies
 _TOLERANCE = 0.01  # of the inputs' extreme singular values
 _LEAST_SHARE, _LEAST_MARGIN = 0.75, 2  # of √n - √d, less twice its scatter in a small matrix: the least singular value
 _LEAST_DOUBT = 1e-8  # the V/ρ with which an exact recovery is judged: labels with four decimals then pass

@@ -1,7 +1,8 @@
 """The length of θ, of which labels can say far less or far more than of its direction. Signs say nothing of it.
 
 Stretch θ by t, and with it each ω and √V. The labels pull on log t, and the prior pulls back; at a fixed point the two
-pulls are equal. Each is a sum of scores, and the sum of their squares is its information on log t.
+pulls are equal. Each is a sum of scores, and the sum of their squares is its information on log t. Under sign(w) with
+a normal prior only the prior pulls, and leaves log t the variance 1/(2d), which no number of samples removes.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,11 @@
-"""What state evolution says as N → ∞, wherever the overlap is one number. Nothing is iterated."""
+"""What state evolution says as N → ∞, wherever the overlap is one number. Nothing is iterated.
+
+At a higher rank, symmetry reduces the overlap to one number in three cases:
+
+- independent entries of mean zero, at index 1: each entry follows the curve of rank one;
+- `communities(r)` at any index k: ⟨x, x'⟩^k is a constant plus a multiple of ⟨x, x'⟩, so r − 1 directions are alike;
+- communities opposite independent entries, at index 1: the data show those less their mean, in the same directions.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
