@@ -7,12 +7,13 @@ import numpy as np
 
 from symlr.errors import InputError
 from symlr.matrices.observed import Entries
+from symlr.numerics.likelihood import LEVEL
 from symlr.pca import sparse, start, units
 from symlr.pca.laws import LAW, ColumnLaw
 from symlr.pca.model import LowRankModel, Side
 from symlr.pca.noise import ExcessLearner, ScaleLearner
 from symlr.pca.observations import COLUMNS, ROWS, Observations, Units
-from symlr.pca.parameters import LEVEL, ParameterLearner
+from symlr.pca.parameters import ParameterLearner
 from symlr.pca.wild import WildRule, veil_over
 from symlr.protocols import Array
 

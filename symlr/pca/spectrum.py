@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from symlr.matrices.lanczos import Lanczos, Spectrum, top_by_blocks
+from symlr.matrices.tracy_widom import edge_width
 from symlr.pca.laws import EntryLaw
 from symlr.pca.model import LowRankModel
 from symlr.pca.observations import COLUMNS, ROWS, ListedLines, Observations, Strip, random_veil
@@ -164,12 +165,6 @@ def _unfitted_edge(shape: tuple[int, int], rank: int) -> float:
     return float(np.sqrt(left).sum() / np.sqrt(shape).sum() / np.sqrt(left / shape).prod())
 
 
-def _tracy_widom_width(shape: tuple[int, int], symmetric: bool) -> float:
-    """Return the scale on which the top value of pure noise fluctuates, relative to the edge."""
-    rows, columns = np.sqrt(shape)
-    return float(rows ** (-4 / 3) / 2 if symmetric else (1 / rows + 1 / columns) ** (1 / 3) / (2 * (rows + columns)))
-
-
 def _every_value(operator: LinearOperator) -> Callable[[int], Spectrum]:
     """Decompose a small matrix whole. Lanczos misses copies of a repeated value, as equal cliques give."""
     left, values, right = np.linalg.svd(operator.matmat(np.eye(operator.shape[1])), full_matrices=False)
@@ -189,7 +184,9 @@ def outliers(
 
     edge = float(np.mean([solver(matrix.flipped(rng))(1).values[0] for _ in range(_FLIPS)]))
     edge *= _unfitted_edge(matrix.scaled.shape, model.rank)
-    threshold = edge * (1 + max(_MARGIN * _tracy_widom_width(matrix.scaled.shape, model.symmetric), _LEAST_MARGIN))
+    n, m = matrix.scaled.shape
+    width = edge_width(n, m, model.symmetric) / (1 + (m / n) ** 0.5)  # relative to the edge
+    threshold = edge * (1 + max(_MARGIN * width, _LEAST_MARGIN))
     top = _every_value(matrix.scaled) if max(matrix.scaled.shape) <= _SMALL else solver(matrix.scaled)
     count = max(least, _FIRST_COUNT)
     while (found := top(min(count, most))).values[-1] > threshold and count < most:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from symlr.matrices.observed import Entries
+from symlr.numerics.likelihood import LEVEL, quantiles
 from symlr.pca.laws import ColumnLaw
 from symlr.pca.observations import COLUMNS, ROWS, Observations, Veil
-from symlr.pca.parameters import LEVEL
-from symlr.pca.start import constant_fit, quantiles
+from symlr.pca.start import constant_fit
 from symlr.protocols import Array
 
 _WILD_RATIO = 10  # an entry's distance from the median, over that of every other in its row and in its column
@@ -33,7 +33,7 @@ class WildRule:
         cls, law: ColumnLaw, data: Observations, sample: Entries, has_own_units: bool
     ) -> tuple["WildRule", Entries]:
         """Return the rule, and the entries that it finds."""
-        y, shares = quantiles(sample)
+        y, shares = quantiles(sample.values, sample.shares)
         median = y[np.searchsorted(np.cumsum(shares), 1 / 2).clip(max=len(y) - 1)]
         rule = cls(law, median, np.median(np.abs(y[y != median] - median)) if (y != median).any() else np.inf)
         rule.runners_up = rule._farthest(data, COLUMNS)[2]

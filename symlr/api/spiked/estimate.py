@@ -53,7 +53,6 @@ _REPORTED = (
 )
 _AT_THE_EDGE = 1.005  # a filled value keeps this margin from the domain's edge, so that no outcome is called impossible
 _IGNORANT = 0.8  # the error above which AMP wanders among estimates that are all as poor, as next to the threshold
-_ROUNDING, _LEAST_DIGITS = 0.1, 1e-4  # a learned parameter keeps a tenth of its standard error, and four digits
 
 
 @dataclass(frozen=True)
@@ -289,7 +288,7 @@ def _derived_at(fisher: Fisher, best: Maximum, count: int) -> tuple[Fisher, dict
     """Derive the channel at the learned parameters, rounded to what `count` observations resolve; return those too."""
     fractions, values = {}, {}
     for name, value in best.theta.items():
-        slack = min(_ROUNDING * best.deviations[name] / count**0.5, _LEAST_DIGITS * abs(value)) or 1e-300
+        slack = best.slack(name, count)
         fractions[name], values[name] = short_fraction(value, slack), round(value, int(np.ceil(-np.log10(slack))))
     engine = fisher.engine
     return Fisher(fisher.channel.subs(fractions), time_limit=engine.time_limit, max_order=engine.max_order), values

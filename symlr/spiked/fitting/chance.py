@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symlr.matrices.tracy_widom import edge_width
 from symlr.priors.vectors import Independent
 from symlr.protocols import Array
-from symlr.spiked.fitting.detection import edge_width
 from symlr.spiked.theory.outliers import bulk_edge, position, strength
 from symlr.spiked.theory.signal import Signal
 

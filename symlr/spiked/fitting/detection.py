@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import airy
 
 from symlr.matrices.lanczos import top
 from symlr.matrices.operators import Scaled
+from symlr.matrices.tracy_widom import edge_width, tracy_widom_tail
 from symlr.protocols import Array, Operator
 from symlr.spiked.fitting.fisher_matrix import FisherMatrix, side_sums
 from symlr.spiked.theory.outliers import bulk_edge, strength
@@ -17,7 +17,6 @@ _MOST_RAISED = 1.5  # the factor on a quiet row's variance; see `_equalising_sca
 _SINKHORN_STEPS, _SINKHORN_TOLERANCE = 40, 3e-4  # scales this close move the edge by far less than its width
 _TOLERANCE = 1e-3  # on a Lanczos residual; the error of a value is of the order of its square
 _LEAST_NOISE = 0.01  # the share of the variance that is left to the noise, however strong the outliers
-_FREDHOLM_NODES = 24  # the rule converges exponentially: these give eight digits
 
 
 class Detection(NamedTuple):
@@ -25,26 +24,6 @@ class Detection(NamedTuple):
 
     p_value: float
     strengths: Array  # the θ behind each outlier, once the rows are equalised
-
-
-def tracy_widom_tail(s: float) -> float:
-    """Return 1 - F₁(s), where F₁(s) = det(1 - K) on (s, ∞) with the kernel K(x, y) = Ai((x + y)/2)/2.
-
-    >>> round(tracy_widom_tail(0.9793), 4)
-    0.05
-    """
-    if not -8 < s < 100:  # the tail is within rounding of 1 or of 0
-        return 1.0 if s < 0 else 0.0
-    nodes, weights = np.polynomial.legendre.leggauss(_FREDHOLM_NODES)
-    half = (max(s, 0) ** 1.5 + 45) ** (2 / 3) / 2 - s / 2  # past s + 2 half, Ai has fallen by a further e^-30
-    x, root = s + half * (nodes + 1), np.sqrt(half * weights)
-    kernel = root[:, None] * airy((x[:, None] + x) / 2)[0] * root / 2
-    return float(-np.expm1(np.log1p(-np.minimum(np.linalg.eigvalsh(kernel), 1 - 1e-16)).sum()))
-
-
-def edge_width(n: int, m: int, symmetric: bool) -> float:
-    """Return the scale on which the top value of pure noise follows the Tracy-Widom law: n^(-2/3) if symmetric."""
-    return float((n**-0.5 + m**-0.5) ** (1 / 3) / (2 * n**0.5) * (2 ** (2 / 3) if symmetric else 1))
 
 
 def _equalising_scales(squares: Operator, symmetric: bool) -> tuple[Array, Array]:

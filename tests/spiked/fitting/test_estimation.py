@@ -9,8 +9,8 @@ from spiked_support import PAPER_PRIOR, STUDENT, error, fisher, model
 
 import symlr
 from symlr.api.data import read_data
+from symlr.matrices.tracy_widom import tracy_widom_tail
 from symlr.protocols import Statistic
-from symlr.spiked.fitting.detection import tracy_widom_tail
 from symlr.spiked.fitting.fisher_matrix import FisherMatrix
 from symlr.spiked.fitting.main_effects import rank_one_from_main_effects
 
