@@ -24,10 +24,11 @@ from symlr.errors import ConvergenceWarning, InputError, warn
 from symlr.language.assumptions import Assumptions
 from symlr.language.reading import Formula, LawSource, NoiseSource, Support
 from symlr.machine import require_memory
+from symlr.matrices.observed import Observations
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.pca import remarks
 from symlr.pca.deviance import explained_deviance
 from symlr.pca.fit import MAX_COMPONENTS
-from symlr.pca.observations import COLUMNS, ROWS, Observations
 from symlr.pca.preparation import Settings
 from symlr.pca.results import FittedModel, principal_axes
 from symlr.protocols import Array

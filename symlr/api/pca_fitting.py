@@ -12,11 +12,12 @@ from symlr.api.pca_covariates import CovariateCoding
 from symlr.api.table import Fields
 from symlr.errors import InputError
 from symlr.kernels.switch import repays
+from symlr.matrices.observed import Observations, random_mask
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.pca.averages import NODES, WEIGHTS, linear_averages
 from symlr.pca.deviance import dispersions
 from symlr.pca.fit import Fitting
 from symlr.pca.laws import LAW, ColumnLaw
-from symlr.pca.observations import COLUMNS, ROWS, Observations, random_veil
 from symlr.pca.preparation import Settings
 from symlr.pca.remarks import is_adrift
 from symlr.pca.results import Axes, FittedModel, coefficients
@@ -53,10 +54,12 @@ def run(
         fitting.fit_components()
         fitting.finish()
         return fitting, None
-    is_hidden = random_veil(data.shape, data.symmetric, share, settings.rng)
+    is_hidden = random_mask(data.shape, data.symmetric, share, settings.rng)
     fitting = Fitting(laws, data, settings)
     whole_data, fitted = fitting.data, FittedModel.of(fitting.prepared)
-    hidden = whole_data.without(lambda rows, columns: ~is_hidden(rows, columns)).sample(_HIDDEN_SAMPLE, settings.rng)
+    hidden = whole_data.without(lambda rows, columns: ~is_hidden(rows, columns)).stratified_sample(
+        _HIDDEN_SAMPLE, settings.rng
+    )
     if not len(hidden.values):
         raise InputError(f"A holdout of {share:g} hides none of the entries. Raise it.")
     fitting.see(whole_data.without(is_hidden))

@@ -1,7 +1,6 @@
 """Checks on what `FisherPCA` is given."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,9 @@ from symlr.api.data import MatrixLike, Names, is_graph, matching, read_data, rea
 from symlr.errors import InputError
 from symlr.files import Labelled
 from symlr.matrices.listed import ListedEntries
-from symlr.matrices.observed import DenseData, SparseData
-from symlr.pca.observations import COLUMNS, ROWS, Observations, observations
+from symlr.matrices.observed import Observations
+from symlr.matrices.strips import COLUMNS, ROWS
+from symlr.matrices.validation import AsymmetryError
 from symlr.protocols import Array
 
 _LEARNED = {"both": (True, True), "rows": (True, False), "columns": (False, True), "none": (False, False)}
@@ -53,12 +53,12 @@ def fitted_data(estimator: BaseEstimator, X: MatrixLike, symmetric: bool | None)
         symmetric = is_graph(X) and not X.is_directed()  # type: ignore[union-attr]
     table = _validated(estimator, X, reset=True)
     if isinstance(table.values, ListedEntries) and not symmetric:
-        return observations(table.values), table.rows, table.columns
+        return Observations(table.values.listed, is_listed=True), table.rows, table.columns
     try:
         data, rows, columns = read_data(table, bool(symmetric))
-    except InputError as error:
-        raise InputError(str(error).partition(" If its rows")[0]) from None
-    return observations(data), rows, columns
+    except AsymmetryError as error:
+        raise InputError(error.finding) from None
+    return data.listed_if_mostly_missing(), rows, columns
 
 
 def new_rows(estimator: BaseEstimator, X: MatrixLike, fitted: Names, symmetric: bool) -> tuple[Observations, Names]:
@@ -69,12 +69,12 @@ def new_rows(estimator: BaseEstimator, X: MatrixLike, fitted: Names, symmetric: 
     values, names, columns = _validated(estimator, X, reset=False)
     order = matching(columns, fitted, "the columns", "the fitted ones")
     if isinstance(values, ListedEntries):
-        return observations(replace(values, listed=values.listed[:, order])), names
+        return Observations(values.listed[:, order], is_listed=True), names
     values = values[:, order]
     if sparse.issparse(values):
-        rows = observations(SparseData(sparse.csr_array(values, dtype=float), symmetric=False))
+        rows = Observations(sparse.csr_array(values, dtype=float))
     else:
-        rows = observations(DenseData(values, symmetric=False, has_gaps=True))
+        rows = Observations(values).listed_if_mostly_missing()
     if symmetric and values.shape[0] == values.shape[1]:
         own = np.arange(values.shape[0])  # each row's own column
         if names and fitted and set(names) == set(fitted):

@@ -12,9 +12,10 @@ from symlr.api.data import Names
 from symlr.api.fisher import Fisher, derive
 from symlr.errors import InputError
 from symlr.language.tokens import plain_name
+from symlr.matrices.observed import Observations
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.pca.laws import ColumnLaw
 from symlr.pca.narrow import NARROW
-from symlr.pca.observations import COLUMNS, ROWS, Observations
 from symlr.pca.sparse import is_large_and_sparse
 from symlr.pca.units import has_own_units, is_one_variable
 from symlr.protocols import Family

@@ -5,14 +5,27 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from symlr.errors import InputError
-from symlr.matrices.observed import Data, DenseData, SparseData, release
+from symlr.matrices.observed import Observations, release
 from symlr.protocols import Array
 
 _TILE = 512  # rows and columns read at a time, so that a mapped file is never in memory whole
 _ROUNDINGS = 8  # units in the last place by which mirrored entries may differ
 _ASYMMETRY = 1e-5  # a further difference, as a share of the entries' spread: what printing six digits may give
 _MEDIAN_SAMPLE = 999  # entries, which are enough to centre that spread
-_RECTANGLE = "If its rows and columns are different things, give column_prior or aspect (--column-prior, --aspect)."
+
+
+class AsymmetryError(InputError):
+    """A matrix that should be symmetric is not. The message adds to the `finding` what a spiked model needs."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(finding)
+        self.finding = finding
+
+    def __str__(self) -> str:
+        return (
+            f"{self.finding} If its rows and columns are different things, give column_prior or aspect "
+            "(--column-prior, --aspect)."
+        )
 
 
 def float_type(dtype: DTypeLike) -> np.dtype[np.floating]:
@@ -25,7 +38,7 @@ def float_type(dtype: DTypeLike) -> np.dtype[np.floating]:
     raise InputError(f"dtype must be float32 or float64, not {dtype!r}.")
 
 
-def checked_matrix(values: Array | sparse.sparray, symmetric: bool | None) -> Data:
+def checked_matrix(values: Array | sparse.sparray, symmetric: bool | None) -> Observations:
     """Return a real array or sparse matrix as the solvers read it. With `symmetric` None, a square one must be.
 
     NaN marks a missing entry. A symmetric matrix may have one triangle blank, and its diagonal is ignored.
@@ -34,7 +47,7 @@ def checked_matrix(values: Array | sparse.sparray, symmetric: bool | None) -> Da
         raise InputError(f"The data must be a matrix of at least 2 rows and 2 columns, not of shape {values.shape}.")
     is_square = values.shape[0] == values.shape[1]
     if symmetric and not is_square:
-        raise InputError(f"The data are {values.shape[0]} × {values.shape[1]}, which is not square. {_RECTANGLE}")
+        raise AsymmetryError(f"The data are {values.shape[0]} × {values.shape[1]}, which is not square.")
     symmetric = is_square if symmetric is None else symmetric
     if sparse.issparse(values):
         return _sparse(values, symmetric)
@@ -50,9 +63,9 @@ def _infinite(row: int, column: int) -> InputError:
 
 
 def _asymmetric(row: int, column: int, values: Array | sparse.csr_array) -> InputError:
-    return InputError(
+    return AsymmetryError(
         f"The data are not symmetric: {_place(row, column)} holds {values[row, column]:.6g}, and "
-        f"{_place(column, row)} holds {values[column, row]:.6g} (counting from 1). {_RECTANGLE}"
+        f"{_place(column, row)} holds {values[column, row]:.6g} (counting from 1)."
     )
 
 
@@ -74,13 +87,13 @@ def _tile(values: Array, top: int, left: int, ignores_diagonal: bool) -> Array:
     return tile
 
 
-def _dense_rectangle(values: Array) -> DenseData:
+def _dense_rectangle(values: Array) -> Observations:
     tops, lefts = (range(0, size, _TILE) for size in values.shape)
     gaps = [np.isnan(_tile(values, top, left, ignores_diagonal=False)).any() for top in tops for left in lefts]
-    return DenseData(values, symmetric=False, has_gaps=any(gaps))
+    return Observations(values, symmetric=False, has_gaps=any(gaps))
 
 
-def _dense_symmetric(values: Array) -> DenseData:
+def _dense_symmetric(values: Array) -> Observations:
     """Read the matrix once, a tile and its mirror image at a time, and keep the triangle that holds the data."""
     # Counts for the lower triangle and the upper: gaps, entries other than zero, and entries that the other lacks.
     missing, filled, alone, clash = np.zeros(2), np.zeros(2), np.zeros(2), None
@@ -102,13 +115,13 @@ def _dense_symmetric(values: Array) -> DenseData:
     elif clash is not None:
         raise _asymmetric(clash[0], clash[1], values)
     elif alone.all():  # each triangle has entries that the other lacks
-        return DenseData(np.where(np.isnan(values), values.T, values), symmetric=True, has_gaps=True)
+        return Observations(np.where(np.isnan(values), values.T, values), symmetric=True, has_gaps=True)
     else:
         side = int(np.argmax(alone))
-    return DenseData(values.T if side else values, symmetric=True, has_gaps=bool(missing[side]))
+    return Observations(values.T if side else values, symmetric=True, has_gaps=bool(missing[side]))
 
 
-def _sparse(given: sparse.sparray, symmetric: bool) -> SparseData:
+def _sparse(given: sparse.sparray, symmetric: bool) -> Observations:
     values = sparse.csr_array(given, dtype=given.dtype if given.dtype.char == "f" else float, copy=True)
     values.sum_duplicates()
     values.eliminate_zeros()
@@ -119,12 +132,17 @@ def _sparse(given: sparse.sparray, symmetric: bool) -> SparseData:
     if infinite.any():
         raise _infinite(stored.row[infinite][0], stored.col[infinite][0])
     if not symmetric:
-        return SparseData(values, symmetric=False)
+        return _sparse_observations(values, symmetric=False)
     lower, upper = (sparse.tril(matrix, -1, "csr") for matrix in (values, values.T))
     if not (lower.nnz and upper.nnz):
-        return SparseData(lower if lower.nnz else upper, symmetric=True)
+        return _sparse_observations(lower if lower.nnz else upper, symmetric=True)
     rows, columns = (abs(lower) + abs(upper)).nonzero()
     a, b = lower[rows, columns], upper[rows, columns]
     if (wrong := _differ(a, b, values.dtype)).any():
         raise _asymmetric(rows[wrong][0], columns[wrong][0], values)
-    return SparseData(sparse.csr_array((np.where(np.isnan(a), b, a), (rows, columns)), values.shape), symmetric=True)
+    joined = sparse.csr_array((np.where(np.isnan(a), b, a), (rows, columns)), values.shape)
+    return _sparse_observations(joined, symmetric=True)
+
+
+def _sparse_observations(values: sparse.csr_array, symmetric: bool) -> Observations:
+    return Observations(values, symmetric, has_gaps=bool(np.isnan(values.data).any()))

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from symlr.matrices.observed import Entries
+from symlr.matrices.observed import Entries, Observations
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.pca.laws import EntryLaw, by_law, entry_law
 from symlr.pca.model import LowRankModel
-from symlr.pca.observations import COLUMNS, ROWS, Observations
 from symlr.pca.results import Axes, FittedModel
 from symlr.pca.scoring import expansions
 from symlr.protocols import Array, Parameters

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symlr.matrices.observed import Observations
+from symlr.matrices.strips import COLUMNS, ROWS, summed
 from symlr.pca.laws import EntryLaw
 from symlr.pca.model import LowRankModel
-from symlr.pca.observations import COLUMNS, ROWS, Observations, summed
 from symlr.pca.scoring import expansions, update_side
 from symlr.pca.sparse import Zeros
 from symlr.pca.spectrum import FisherOperator, loudest_power, regularised_roots

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.pca.model import LowRankModel, Side
-from symlr.pca.observations import COLUMNS, ROWS
 from symlr.pca.scoring import scaled_inverse
 from symlr.protocols import Array
 

@@ -14,12 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from symlr.errors import InputError
+from symlr.matrices.observed import Observations
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.pca import factors, narrow, sparse
 from symlr.pca.averages import expected_log_likelihood
 from symlr.pca.embedding import Embedding
 from symlr.pca.laws import ColumnLaw, entry_law
 from symlr.pca.noise import ExcessLearner, Pace, ScaleLearner
-from symlr.pca.observations import COLUMNS, ROWS, Observations
 from symlr.pca.preparation import SAMPLE, Preparation, Settings
 from symlr.pca.scoring import Progress, update_side
 from symlr.pca.spectrum import FisherOperator, TopOfSpectrum, fisher_matrix, outliers
@@ -73,7 +74,7 @@ class Fitting:
 
     def see(self, data: Observations) -> None:
         """Go on with these entries."""
-        self.data, self.sample = data, data.sample(SAMPLE, self._rng)
+        self.data, self.sample = data, data.stratified_sample(SAMPLE, self._rng)
         if not len(self.sample.values):
             raise InputError("Every entry of the data is missing.")
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import DTypeLike
 
-from symlr.pca.observations import COLUMNS, ROWS, Strip, inner
+from symlr.matrices.strips import COLUMNS, ROWS, Strip, inner
 from symlr.protocols import Array, Parameters
 
 _CHUNK = 1 << 20  # numbers in a temporary that holds a small matrix for each line or entry

@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import orth
 
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.pca.model import LowRankModel
-from symlr.pca.observations import COLUMNS, ROWS
 from symlr.pca.spectrum import FisherOperator, TopOfSpectrum
 from symlr.protocols import Array
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from symlr.matrices.strips import COLUMNS
 from symlr.pca.model import LowRankModel
-from symlr.pca.observations import COLUMNS, without_piles
 from symlr.pca.parameters import ENOUGH_ENTRIES
 from symlr.pca.scoring import Expansion
+from symlr.pca.units import without_piles
 from symlr.protocols import Array
 
 _PRIOR_ENTRIES = 3  # a line's own scale is estimated as if it had so many more entries, with the lines' mean noise

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from symlr.matrices.observed import Entries
+from symlr.matrices.observed import Entries, Observations
+from symlr.matrices.strips import COLUMNS
 from symlr.numerics.likelihood import Coordinates, LogLikelihood, NormalPrior
 from symlr.pca.averages import WEIGHTS, nodes
 from symlr.pca.laws import ColumnLaw
 from symlr.pca.model import LowRankModel
-from symlr.pca.observations import COLUMNS, Observations, without_piles
+from symlr.pca.units import without_piles
 from symlr.protocols import Array
 
 ENOUGH_ENTRIES = 1000  # a parameter need settle no more finely than so many entries would determine it

@@ -1,20 +1,20 @@
 """From the data and the user's choices to the model with which Fisher scoring starts, and what learns its θ."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from symlr.errors import InputError
-from symlr.matrices.observed import Entries
+from symlr.matrices.observed import Entries, Observations, Units
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.numerics.likelihood import LEVEL
 from symlr.pca import sparse, start, units
 from symlr.pca.laws import LAW, ColumnLaw
 from symlr.pca.model import LowRankModel, Side
 from symlr.pca.noise import ExcessLearner, ScaleLearner
-from symlr.pca.observations import COLUMNS, ROWS, Observations, Units
 from symlr.pca.parameters import ParameterLearner
-from symlr.pca.wild import WildRule, veil_over
+from symlr.pca.wild import WildRule, mask_over
 from symlr.protocols import Array
 
 SAMPLE = 40_000  # entries from which the shared parameters are learned, to about half a percent
@@ -85,13 +85,13 @@ class Preparation:
         )
         self._resolution = np.nan_to_num(summary.step / self.units.unit, posinf=0)
         self._piles = self.units.removed(summary.pile, np.arange(len(summary.pile)))
-        self.data = replace(self.data, units=self.units)
+        self.data = self.data.in_units(self.units)
 
     def _start(self, law: ColumnLaw) -> LawStart:
         """Set a law's wild entries aside, and fit the others with one w."""
         family, rng = law.family, self._settings.rng
         data = self.data.within(law.columns)
-        sample = data.sample(SAMPLE, rng)
+        sample = data.stratified_sample(SAMPLE, rng)
         if not len(sample.values):  # its columns are empty, or constant
             return LawStart(0.0, 0.0, dict(family.start), [], 1.0, 1.0, has_two_values=True)
         start.require_inside(family, data)
@@ -99,9 +99,9 @@ class Preparation:
         self.rules.append(rule)
         if len(wild.rows):
             self.wild.append(wild)
-            self.data = self.data.without(veil_over(wild, data.shape))
+            self.data = self.data.without(mask_over(wild, data.shape))
             data = self.data.within(law.columns)
-            sample = data.sample(SAMPLE, rng)
+            sample = data.stratified_sample(SAMPLE, rng)
         if law.powers and not (law.has_heavy_tails or self.is_spectral):
             start.require_moderate(data)
         known = np.zeros(len(sample.values))

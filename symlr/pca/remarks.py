@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from symlr.matrices.observed import Entries
+from symlr.matrices.observed import Entries, Observations
 from symlr.pca.fit import MOST_CHOSEN, ROUGH, Fitting
-from symlr.pca.observations import Observations
 
 SPECTRAL = (
     "This matrix is large and sparse, so the components are the outliers of its Fisher matrix, with no Fisher "

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from symlr.errors import UndecidedError
-from symlr.matrices.observed import Entries
+from symlr.matrices.observed import Entries, Observations, Units
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.pca.averages import WEIGHTS, averaged, nodes
 from symlr.pca.laws import ColumnLaw, by_law, entry_law
 from symlr.pca.model import LowRankModel
 from symlr.pca.noise import ScaleLearner
-from symlr.pca.observations import COLUMNS, ROWS, Observations, Units
 from symlr.pca.parameters import ParameterLearner
 from symlr.pca.preparation import Preparation
 from symlr.pca.scoring import scaled_inverse, update_side
 from symlr.pca.start import require_inside, require_possible
-from symlr.pca.wild import WildRule, veil_over
+from symlr.pca.wild import WildRule, mask_over
 from symlr.protocols import Array, Parameters
 
 _SETTLED = 1e-5  # the mean squared step of new rows, in posterior variances
@@ -95,14 +95,14 @@ class FittedModel:
     def as_seen(self, data: Observations) -> tuple[Observations, list[Entries]]:
         """Return new rows in the fit's units and without their wild entries, and those entries."""
         if self.units.origin.any() or (self.units.unit != 1).any():
-            data = replace(data, units=self.units)
+            data = data.in_units(self.units)
         for law, level in zip(self.laws, self.levels, strict=True):
             typical = {name: float(np.nanmedian(value)) for name, value in law.own(self.model.theta).items()}
             require_inside(law.family, own := data.within(law.columns))
             require_possible(law.family, own, level, typical)
         wild = [found for rule in self.rules if len((found := rule.find(data.within(rule.law.columns))).rows)]
         for entries in wild:
-            data = data.without(veil_over(entries, data.shape))
+            data = data.without(mask_over(entries, data.shape))
         return data, wild
 
     def with_rows(self, mean: Array) -> "FittedModel":

@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symlr.matrices.observed import Observations
+from symlr.matrices.strips import Strip, inner, summed
 from symlr.pca.averages import slope_and_information
 from symlr.pca.laws import EntryLaw
 from symlr.pca.model import LowRankModel, Partners, unpacked
-from symlr.pca.observations import Observations, Strip, inner, summed
 from symlr.protocols import Array, Parameters
 
 _MOST_FALL = 1.5  # of the slope along a step, over the fall that the whole step assumed; at 2 it would gain nothing

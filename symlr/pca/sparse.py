@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
+from symlr.matrices.observed import Observations, random_mask
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.pca.factors import learn_prior
 from symlr.pca.laws import EntryLaw
 from symlr.pca.model import LowRankModel
-from symlr.pca.observations import COLUMNS, ROWS, Observations, random_veil
 from symlr.pca.scoring import Progress
 from symlr.pca.spectrum import FisherOperator, as_sparse, quieten, regularised_roots
 from symlr.protocols import Array
@@ -22,8 +23,8 @@ _LARGE, _SPARSE = 1 << 25, 0.01  # from so many entries, with less than this sha
 
 def is_large_and_sparse(data: Observations) -> bool:
     """Whether Fisher scoring over every zero would cost far more than the stored entries warrant."""
-    entries = data.shape[0] * data.shape[1]
-    return data.has_implicit_zeros and entries > _LARGE and data.storage.values.size < _SPARSE * entries
+    is_large = data.shape[0] * data.shape[1] > _LARGE
+    return data.has_implicit_zeros and is_large and data.values.nnz < _SPARSE * data.places
 
 
 def _hats(offsets: Array) -> tuple[Array, sparse.csr_array]:
@@ -43,7 +44,7 @@ class Zeros:
         self._family, self._data, self._model = family, data, model
         self._offsets = [model.side(side).mean[:, -1] for side in (ROWS, COLUMNS)]
         (of_rows, rows), (of_columns, columns) = map(_hats, self._offsets)
-        self._hats, self._seen = [rows, columns], data.share_of_implicit_zeros
+        self._hats, self._seen = [rows, columns], data.unmasked_share
         self._theta = {name: float(value) for name, value in model.theta.items()}
         w = model.level + of_rows[:, None] + of_columns
         self._slopes, self._information = (
@@ -72,7 +73,7 @@ class Zeros:
             w = self._model.level + self._offsets[ROWS][rows] + self._offsets[COLUMNS][columns]
             return np.where(np.isnan(y), 0, self._slope(y, w) - self._slope(0.0, w)).astype(np.float32)
 
-        strips = self._data.stored.strips(ROWS, float)
+        strips = self._data.explicit.strips(ROWS, float)
         return as_sparse((s._replace(values=departure(*s.places(), s.values)) for s in strips), self._data.shape)
 
 
@@ -114,7 +115,7 @@ def sparse_fisher_matrix(family: EntryLaw, data: Observations, model: LowRankMod
         return (compressed.T if side == COLUMNS else compressed) @ block + smooth.astype(np.float32)
 
     def flipped(rng: np.random.Generator) -> LinearOperator:
-        is_negative = random_veil(data.shape, data.symmetric, 1 / 2, rng)(stored.row, stored.col)
+        is_negative = random_mask(data.shape, data.symmetric, 1 / 2, rng)(stored.row, stored.col)
         values = np.where(is_negative, -stored.data, stored.data)
         return aslinearoperator(sparse.csr_array((values, stored.coords), data.shape))
 

@@ -15,10 +15,11 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from symlr.matrices.lanczos import Lanczos, Spectrum, top_by_blocks
+from symlr.matrices.observed import Observations, random_mask
+from symlr.matrices.strips import COLUMNS, ROWS, Strip
 from symlr.matrices.tracy_widom import edge_width
 from symlr.pca.laws import EntryLaw
 from symlr.pca.model import LowRankModel
-from symlr.pca.observations import COLUMNS, ROWS, ListedLines, Observations, Strip, random_veil
 from symlr.pca.scoring import expansions
 from symlr.protocols import Array
 
@@ -96,7 +97,7 @@ def _add_to(sums: list[Array], strip: Strip) -> None:
 
 def fisher_matrix(family: EntryLaw, data: Observations, model: LowRankModel) -> FisherOperator:
     """Return J. It is sparse if the data are listed, and dense only if it is small."""
-    is_listed = isinstance(data.storage, ListedLines)
+    is_listed = data.is_listed
     is_streamed = not is_listed and data.shape[0] * data.shape[1] > _STORED
     sums, slopes = [np.zeros(size) for size in data.shape], []
     for expansion in expansions(family, data, model, ROWS):
@@ -125,7 +126,7 @@ def fisher_matrix(family: EntryLaw, data: Observations, model: LowRankModel) -> 
         return aslinearoperator(as_sparse(strips, data.shape) if is_listed else np.vstack([s.values for s in strips]))
 
     def flipped(rng: np.random.Generator) -> LinearOperator:
-        is_negative = random_veil(data.shape, data.symmetric, 1 / 2, rng)
+        is_negative = random_mask(data.shape, data.symmetric, 1 / 2, rng)
 
         def flip(strip: Strip) -> Strip:
             return strip._replace(values=strip.values * (1 - 2 * is_negative(*strip.places()).view(np.int8)))

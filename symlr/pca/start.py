@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from symlr.errors import InputError
-from symlr.matrices.observed import Entries
+from symlr.matrices.observed import Entries, Observations
+from symlr.matrices.strips import ROWS
 from symlr.numerics.likelihood import LEVEL, Coordinates, LogLikelihood, coarse_search
-from symlr.pca.observations import ROWS, Observations
 from symlr.protocols import Array, Family, Parameters
 
 _SETTLED = 1e-4  # a gain in log-likelihood, for each entry, that ends the fit of the start
@@ -63,7 +63,7 @@ def _refuse(data: Observations, is_impossible: Callable[[Array], Array], reason:
     if data.has_implicit_zeros and data.counts[0] and is_impossible(np.zeros(1))[0]:
         raise InputError("The channel cannot give 0, which is the value of a sparse matrix's absent entries.")
     # In the data's own precision, so that 0.1 in float32 matches a point mass at 1/10.
-    for strip in data.stored.strips(ROWS, np.float32 if data.storage.values.dtype == np.float32 else float):
+    for strip in data.explicit.strips(ROWS, np.float32 if data.values.dtype == np.float32 else float):
         if (wrong := is_impossible(strip.values)).any():
             row, column, value = (part[wrong][0] for part in np.broadcast_arrays(*strip.places(), strip.values))
             raise InputError(

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from symlr.errors import InputError
+from symlr.matrices.observed import Observations, Units
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.pca.laws import ColumnLaw
-from symlr.pca.observations import COLUMNS, ROWS, Observations, Units
 from symlr.protocols import Array
 
 _REACH = 3  # values are clipped at so many times the second greatest distance from the median,
@@ -22,6 +23,11 @@ _PILE_SHARE, _PILE_RATIO = 0.1, 3  # a pile holds this share of a column, and so
 _THIN_SHARE, _ALIKE_SHARE, _ALIKE = 0.02, 0.9, 3  # see `is_one_variable`
 _LARGEST = 1e150  # of a value, and of the inverse of a unit: their squares must be floats
 _ROUNDING = 4 * np.finfo(float).eps  # a spread of this share of the values is that of their last digits
+
+
+def without_piles(values: Array, columns: Array, piles: Array | None) -> Array:
+    """Return some values with nan for each that equals its column's entry of `piles`."""
+    return values if piles is None else np.where(values == piles[columns].astype(values.dtype), np.nan, values)
 
 
 class ColumnSummary(NamedTuple):

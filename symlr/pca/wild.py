@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from symlr.matrices.observed import Entries
+from symlr.matrices.observed import Entries, Mask, Observations
+from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.numerics.likelihood import LEVEL, quantiles
 from symlr.pca.laws import ColumnLaw
-from symlr.pca.observations import COLUMNS, ROWS, Observations, Veil
 from symlr.pca.start import constant_fit
 from symlr.protocols import Array
 
@@ -41,7 +41,7 @@ class WildRule:
             rule.runners_up[rule.runners_up <= rule.typical] = np.inf
         extremes = rule._lone_extremes(data)
         if len(extremes.rows):
-            others = ~veil_over(extremes, data.shape)(sample.rows, sample.columns)
+            others = ~mask_over(extremes, data.shape)(sample.rows, sample.columns)
             calm = Entries(*(column[others] for column in sample))
             rule.calm = constant_fit(law.family, calm, np.zeros(len(calm.rows)), has_level=True)[0]
         return rule, rule._pulling(extremes)
@@ -53,7 +53,7 @@ class WildRule:
     def _farthest(self, data: Observations, side: int) -> tuple[Array, Array, Array]:
         """Return for each line the place and the value of its farthest entry, and the distance of the next."""
         places, (values, runners_up) = np.zeros(data.shape[side], int), np.empty((2, data.shape[side]))
-        for strip in data.stored.strips(side, float):
+        for strip in data.explicit.strips(side, float):
             distances = np.fmax(np.abs(strip.values - self.median), self.typical)
             farthest = np.arange(len(distances)), distances.argmax(axis=1)
             distances[farthest] = self.typical
@@ -78,8 +78,8 @@ class WildRule:
         return Entries(*(column[is_wild] for column in extremes))
 
 
-def veil_over(entries: Entries, shape: tuple[int, int]) -> Veil:
-    """Return a veil over some entries, of which no two share a row."""
+def mask_over(entries: Entries, shape: tuple[int, int]) -> Mask:
+    """Return a mask over some entries, of which no two share a row."""
     column_of = np.full(shape[ROWS], -1)
     column_of[entries.rows] = entries.columns
     return lambda rows, columns: column_of[rows] == columns

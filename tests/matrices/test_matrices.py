@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_info
 import symlr
 from symlr.api.data import read_data
 from symlr.machine import blas_threads
+from symlr.matrices.entrywise import stored_operators
 from symlr.matrices.lanczos import density, top
 from symlr.matrices.operators import Rectangle, store
 from symlr.priors.vectors import tensor_power
@@ -57,7 +58,7 @@ def test_stored_streamed_and_sparse_products_agree(shape):
     whole = np.nan_to_num(np.cos(y)) - np.eye(*shape) * is_square
     left, right = (RNG.standard_normal((size, 2)) for size in shape)
     for given, memory in ((y, 1e9), (y, 0), (sparse.coo_array(y), 0)):
-        (matrix,) = read_data(given, None).data.stored([np.cos], np.float64, memory, 1)
+        (matrix,) = stored_operators(read_data(given, None).data, [np.cos], np.float64, memory, 1)
         assert matrix.matmat(right) == pytest.approx(whole @ right, abs=1e-9)
         assert matrix.rmatmat(left) == pytest.approx(whole.T @ left, abs=1e-9)
 

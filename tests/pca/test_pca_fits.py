@@ -10,10 +10,10 @@ from scipy.special import expit
 import symlr
 from symlr import FisherPCA
 from symlr.matrices.listed import ListedEntries
+from symlr.matrices.strips import Strip
 from symlr.pca import sparse as large_sparse
 from symlr.pca import spectrum
 from symlr.pca.model import Partners
-from symlr.pca.observations import Strip
 from symlr.pca.scoring import Expansion, _trusted_share
 
 COUNTS, LINKS = "poisson(exp(w))", "bernoulli(sigmoid(w))"

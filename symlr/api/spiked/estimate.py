@@ -18,7 +18,7 @@ from symlr.errors import ConvergenceWarning, InputError, warn
 from symlr.language.reading import Formula
 from symlr.machine import require_memory
 from symlr.matrices.lanczos import density
-from symlr.matrices.observed import Data
+from symlr.matrices.observed import Observations
 from symlr.matrices.operators import dense
 from symlr.plots import spiked as pictures
 from symlr.priors.vectors import nearest_atom
@@ -80,7 +80,7 @@ class _DerivedChannel:
 class _Fitted(NamedTuple):
     """The data and the model fitted to them, from which anything further is computed on demand."""
 
-    data: Data
+    data: Observations
     channel: _DerivedChannel
     statistic: Statistic
     low_rank: LowRank
@@ -192,7 +192,7 @@ def _is_blind(transform: Transform | None) -> bool:
     return transform is not None and not (transform.has_fourth_moment and transform.statistic.gain)
 
 
-def _fit(data: Data, fisher: Fisher, request: Request, formula: Formula) -> _Found:
+def _fit(data: Observations, fisher: Fisher, request: Request, formula: Formula) -> _Found:
     """Learn the channel's free parameters, and fit the spike in the matrix of the score or of a formula in y."""
     joint = None
     parameters: dict[str, float] = {}
@@ -218,7 +218,7 @@ def _fit(data: Data, fisher: Fisher, request: Request, formula: Formula) -> _Fou
     return _Found(spike, fisher, parameters, joint, transform, p_value)
 
 
-def _check(data: Data, found: _Found, request: Request) -> tuple[frozenset[str], list[str]]:
+def _check(data: Observations, found: _Found, request: Request) -> tuple[frozenset[str], list[str]]:
     """Hold a fit against the data. Return the names of the void results, and the warnings, which are issued here."""
     spike, fisher, _, joint, transform, _ = found
     index = spike.statistic.index

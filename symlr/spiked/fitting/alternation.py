@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symlr.errors import InputError
-from symlr.matrices.observed import Data, Entries
+from symlr.matrices.observed import Entries, Observations
 from symlr.protocols import Array, Family, Statistic
 from symlr.spiked.fitting.channel_checks import UNSEEN_SHIFT
 from symlr.spiked.fitting.detection import detect
@@ -44,16 +44,16 @@ class JointFit(NamedTuple):
     has_settled: bool
 
 
-def fit_jointly(data: Data, family: Family, request: Request) -> JointFit:
+def fit_jointly(data: Observations, family: Family, request: Request) -> JointFit:
     """Fit the channel's parameters and the spike."""
-    entries = data.entries(_MANY, request.rng)
+    entries = data.sample(_MANY, request.rng)
     if len(entries.values) <= len(family.names):
         raise InputError("Too few entries of the data are observed to fit the channel's parameters.")
     if not (span := np.ptp(entries.values.astype(float))):
         raise InputError(f"The data hold only {entries.values[0]:g}, so the channel's parameters cannot be fitted.")
     if not 1 / _WIDEST < span < _WIDEST:
         raise InputError(f"The data span {span:.3g}, at which the parameters cannot be fitted. Change their units.")
-    guess = first_guess(family, data.entries(_FEW, request.rng))
+    guess = first_guess(family, data.sample(_FEW, request.rng))
     best = maximum_likelihood(family, guess, entries, np.zeros(len(entries.values)))
 
     signal = request.prior(request.rank or 1, family.index, 1.0) if request.prior else None
@@ -90,7 +90,9 @@ def fit_jointly(data: Data, family: Family, request: Request) -> JointFit:
     return result._replace(has_settled=False)
 
 
-def _test_for_signal(data: Data, score: Statistic, has_mean: bool, request: Request) -> tuple[float, LowRank | None]:
+def _test_for_signal(
+    data: Observations, score: Statistic, has_mean: bool, request: Request
+) -> tuple[float, LowRank | None]:
     """Return the p-value with θ fitted to p(y | 0), and a first estimate of a signal whose mean θ has absorbed.
 
     A signal that may have a mean is sought both at the spectrum's edge and in the main effects.

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from symlr.matrices.observed import Data
+from symlr.matrices.observed import Observations
 from symlr.priors.vectors import components
 from symlr.spiked.fitting.channel_checks import ChannelChecks
 from symlr.spiked.fitting.faults import ERRORS, PARAMETERS, SIGNAL, STRENGTH, TEST, Fault, counted
@@ -47,7 +47,7 @@ _GAPS = (
 class Diagnosis:
     """The checks of one fit. Each returns its fault, or None where the model holds."""
 
-    data: Data
+    data: Observations
     spike: Spike
     channel: KnownChannel
     request: Request
@@ -90,7 +90,7 @@ class Diagnosis:
     def _wrong_law(self) -> Fault | None:
         if not (self.spike.gamma or self.has_learned_parameters):
             return None
-        entries = self.data.entries(_OBSERVATIONS, self.request.rng)
+        entries = self.data.sample(_OBSERVATIONS, self.request.rng)
         return wrong_law(self.spike, self.channel, entries, self.request.rng)
 
     def _unresolved(self) -> Fault | None:

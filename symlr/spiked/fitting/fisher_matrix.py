@@ -14,8 +14,9 @@ from numpy.typing import DTypeLike
 
 from symlr.errors import InputError
 from symlr.machine import cores, free_memory
+from symlr.matrices.entrywise import operator, stored_operators
 from symlr.matrices.lanczos import Spectrum, top
-from symlr.matrices.observed import Data
+from symlr.matrices.observed import Observations
 from symlr.matrices.operators import Scaled, capacity
 from symlr.protocols import Array, ArrayFunction, Operator, Statistic
 from symlr.spiked.solvers.gaps import precision_mismatch
@@ -77,7 +78,7 @@ class FisherMatrix:
         The mean and the mean square of S/√Var S over the observed entries. With no signal they are 0 and 1.
     """
 
-    def __init__(self, data: Data, statistic: Statistic, dtype: DTypeLike, rng: np.random.Generator) -> None:
+    def __init__(self, data: Observations, statistic: Statistic, dtype: DTypeLike, rng: np.random.Generator) -> None:
         self._data, self._statistic, self._dtype, self.rng = data, statistic, dtype, rng
         self.shape, self.symmetric = data.shape, data.symmetric
         self.sides = (0,) if data.symmetric else (0, 1)
@@ -86,7 +87,7 @@ class FisherMatrix:
         self.count = places = float(n * (m - 1) if data.symmetric else n * m)
         self.weights: list[Array] | None = None
         if data.has_gaps:
-            observed = data.once(np.ones_like)
+            observed = operator(data, np.ones_like)
             counts = [np.rint(side_sums(observed, side)) for side in self.sides]
             if not counts[0].any():
                 raise InputError("Every entry of the data is missing.")
@@ -95,7 +96,8 @@ class FisherMatrix:
         self._variance = 1 / (n * self.seen)  # of an observed entry of J, with no signal
 
         memory = _MEMORY_SHARE * free_memory()
-        first, second = data.stored([_standardised(statistic, 1), _standardised(statistic, 2)], dtype, memory, cores())
+        functions = [_standardised(statistic, 1), _standardised(statistic, 2)]
+        first, second = stored_operators(data, functions, dtype, memory, cores())
         self._memory_left = memory - 2 / capacity(data) * n * m * np.dtype(dtype).itemsize
         self.entries: Operator = Scaled(first, self._variance**0.5)
         self.squares: Operator = Scaled(second, self._variance)
@@ -105,12 +107,12 @@ class FisherMatrix:
 
     def powers(self, exponent: int) -> Operator:
         """Return the matrix of a higher power of J_ij. It is not stored, so each product reads the data."""
-        return Scaled(self._data.once(_standardised(self._statistic, exponent)), self._variance ** (exponent / 2))
+        return Scaled(operator(self._data, _standardised(self._statistic, exponent)), self._variance ** (exponent / 2))
 
     @cached_property
     def mask(self) -> Operator:
         """The variance of each entry of J with no signal, which is zero in a gap."""
-        (observed,) = self._data.stored([np.ones_like], self._dtype, self._memory_left, cores())
+        (observed,) = stored_operators(self._data, [np.ones_like], self._dtype, self._memory_left, cores())
         return Scaled(observed, self._variance)
 
     def spectrum(self, count: int, tolerance: float = 1e-4) -> Spectrum:
@@ -139,7 +141,7 @@ class FisherMatrix:
         """Whether the gaps do more than thin the data, so that AMP must sum over the observed entries."""
         if not self.weights:
             return False
-        mask = Scaled(self._data.once(np.ones_like), self._variance)  # not worth storing for one product
+        mask = Scaled(operator(self._data, np.ones_like), self._variance)  # not worth storing for one product
         values, vectors = self.spectrum(_LEADING)
         return precision_mismatch(mask, self.weights, strength(values, self.aspect), vectors) > _HARMLESS
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from symlr.errors import SymlrError
-from symlr.matrices.observed import Data
+from symlr.matrices.observed import Observations
 from symlr.priors.scalar import ScalarPrior
 from symlr.priors.vectors import components
 from symlr.protocols import Statistic
@@ -63,7 +63,7 @@ class Spike:
         return max(self.fit.noise, 1.0) if self.fit.noise < _UNRESOLVED * self.power else 1.0
 
 
-def fit_spike(data: Data, statistic: Statistic, channel_index: int, request: Request) -> Spike:
+def fit_spike(data: Observations, statistic: Statistic, channel_index: int, request: Request) -> Spike:
     """Fit the spike in the matrix of a statistic."""
     matrix = FisherMatrix(data, statistic, request.dtype, request.rng)
     detection = detect(matrix, request.level)

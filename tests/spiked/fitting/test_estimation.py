@@ -9,6 +9,7 @@ from spiked_support import PAPER_PRIOR, STUDENT, error, fisher, model
 
 import symlr
 from symlr.api.data import read_data
+from symlr.matrices.entrywise import operator
 from symlr.matrices.tracy_widom import tracy_widom_tail
 from symlr.protocols import Statistic
 from symlr.spiked.fitting.fisher_matrix import FisherMatrix
@@ -169,7 +170,7 @@ def test_sparse_data_stay_sparse():
     rows, columns = rng.integers(n, size=(2, 400_000))
     kept = (rows > columns) & ((rows % 2 == columns % 2) | (rng.random(len(rows)) < 0.1))
     graph = sparse.csr_array((np.ones(kept.sum(), bool), (rows[kept], columns[kept])), (n, n))
-    matrix = read_data(graph, True).data.once(lambda y: y - 1)
+    matrix = operator(read_data(graph, True).data, lambda y: y - 1)
     degrees = (graph.astype(int) + graph.T).sum(axis=1)
     assert matrix.matmat(np.ones((n, 1)))[:, 0] == pytest.approx(degrees - (n - 1))
 
