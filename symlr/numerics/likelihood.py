@@ -35,6 +35,8 @@ _LONGER = 4.0  # the ratio of one length to the next
 _UNDERSHOT = 1.6  # the gain, over the one predicted, from which a longer step is tried
 _NEGLIGIBLE = 1e-3  # a gain in log-likelihood that is not worth a step: that of a twentieth of a standard error
 _RIDGE = 1e-6  # keeps a step finite where two parameters do the same thing
+_MISLED = 2.0  # the factor between a step's gain and the predicted one from which Σ s sᵀ is a poor curvature
+_DIFFERENCE = 0.01  # for second derivatives, in standard errors of one entry: wide enough to span a law's kinks
 _WIDEST = 1e7  # the factor by which a parameter may leave its start, as Student's ν does on normal data
 
 
@@ -85,6 +87,7 @@ class Ascent(NamedTuple):
     point: Array  # where the step ended
     terms: Array  # E log p of each entry there
     gain: float  # in the log-likelihood of all groups
+    predicted: float  # the gain that the parabola promised
     information: Array  # Σ weight s sᵀ where the step began, as (groups, parameters, parameters)
     variance: Array  # of each coordinate, from that information and the prior
     is_regular: bool  # whether every entry had a finite likelihood and slope. The others were left out.
@@ -129,11 +132,12 @@ class LogLikelihood:
         slopes *= self.coordinates.jacobian(point)[:, :, None]
         return slopes
 
-    def ascend(self, point: Array, prior: NormalPrior, terms: Array | None = None) -> Ascent:
+    def ascend(self, point: Array, prior: NormalPrior, terms: Array | None = None, is_newton: bool = False) -> Ascent:
         """Take a step of Fisher scoring from a point, whose `terms` may be known already.
 
         With the prior's precision K and centre c, the step is (Σ s sᵀ + K)⁻¹ (Σ s - K (point - c)). It is shortened
-        until it gains, and lengthened while it gains far more than that parabola predicts.
+        until it gains, and lengthened while it gains far more than that parabola predicts. Newton's step
+        has the second derivatives in place of Σ s sᵀ.
         """
         if terms is None:
             terms = self.terms(point)
@@ -144,7 +148,8 @@ class LogLikelihood:
         weighted = slopes * weights[:, None]
         information = weighted @ slopes.transpose(0, 2, 1)
         gradient = weighted.sum(axis=2) - prior.precision * (point - prior.centre)
-        step, variance = _newton_step(point, gradient, information, prior)
+        curvature = self._hessian(point, slopes, weights, information) if is_newton else information
+        step, variance = _top_of_parabola(point, gradient, curvature, prior)
         predicted = np.sum(step * gradient, axis=1) / 2
         longest = np.where(self.coordinates.is_log, _MOST_LOG_STEP, np.inf)
 
@@ -167,23 +172,49 @@ class LogLikelihood:
             np.copyto(best_terms, trial_terms, where=is_better[:, None])
             is_searching &= is_short | is_long
             lengths *= np.where(is_short, _LONGER, 1 / _LONGER)
-        return Ascent(best, best_terms, float(gains.sum()), information, variance, bool(is_counted.all()))
+        is_regular = bool(is_counted.all())
+        return Ascent(best, best_terms, float(gains.sum()), float(predicted.sum()), information, variance, is_regular)
+
+    def _hessian(self, point: Array, slopes: Array, weights: Array, information: Array) -> Array:
+        """Return -∂²L from differences of the `slopes`, or the `information` where those leave the law's domain.
+
+        Far from the maximum an eigenvalue may be negative. Its size is then taken, so that the step still rises.
+        """
+        of_one_entry = np.einsum("gpp->gp", information) / weights.sum(axis=1, keepdims=True)
+        if not (of_one_entry > 0).all():
+            return information
+        widths = _DIFFERENCE / np.sqrt(np.maximum(of_one_entry, self.coordinates.is_log))
+        hessian = np.empty_like(information)
+        for k, unit in enumerate(np.eye(point.shape[1])):
+            changes = np.where(weights[:, None] > 0, slopes - self.slopes(point + widths * unit), 0)
+            hessian[:, k] = np.einsum("gpe,ge->gp", changes, weights) / widths[:, [k]]
+        units = widths[:, None] * widths[:, :, None]
+        if not np.isfinite(hessian * units).all():
+            return information
+        values, vectors = np.linalg.eigh((hessian + hessian.transpose(0, 2, 1)) / 2 * units)
+        return vectors * np.abs(values[:, None]) @ vectors.transpose(0, 2, 1) / units
 
     def ascents(self, point: Array, least_gain: float) -> Iterator[Ascent]:
-        """Yield the steps from a point of one group to the maximum. The last is the first to gain too little."""
-        prior, terms = self.coordinates.flat_prior(point[0]), None
+        """Yield the steps from a point of one group to the maximum, until one gains too little.
+
+        Σ s sᵀ is the curvature only if the law fits the data. If it does not, as normal noise does not fit two
+        clusters, scoring may crawl. So a step whose gain was far from the predicted one is followed by Newton's.
+        """
+        prior, terms, is_newton = self.coordinates.flat_prior(point[0]), None, False
         for _ in range(_MOST_STEPS):
-            ascent = self.ascend(point, prior, terms)
+            ascent = self.ascend(point, prior, terms, is_newton)
             yield ascent
-            if ascent.gain < least_gain:
+            gain, predicted = ascent.gain, ascent.predicted
+            is_misled = not predicted / _MISLED < gain < predicted * _MISLED
+            if gain < least_gain and (is_newton or predicted < least_gain):
                 return
-            point, terms = ascent.point, ascent.terms
+            point, terms, is_newton = ascent.point, ascent.terms, is_misled and not is_newton
 
 
-def _newton_step(point: Array, gradient: Array, information: Array, prior: NormalPrior) -> tuple[Array, Array]:
+def _top_of_parabola(point: Array, gradient: Array, curvature: Array, prior: NormalPrior) -> tuple[Array, Array]:
     """Return the step to the top of the parabola, and the variances. A coordinate that presses on a bound stays."""
     is_bound = np.where(gradient > 0, point >= prior.highest, point <= prior.lowest)
-    curvature = information + np.diag(prior.precision)
+    curvature = curvature + np.diag(prior.precision)
     curvature *= ~(is_bound[:, None] | is_bound[:, :, None]) | np.eye(point.shape[1], dtype=bool)
     diagonal = np.einsum("gpp->gp", curvature)  # a view
     diagonal += _RIDGE * diagonal + np.finfo(float).tiny ** 0.5
