@@ -14,30 +14,28 @@ from tqdm import tqdm
 
 from symlr.api import pca_inputs as inputs
 from symlr.api.arguments import real, whole
-from symlr.api.channel import Channel
+from symlr.api.channel import CHANNEL_KEYWORDS, Channel, stated
 from symlr.api.data import MatrixLike, read_array
 from symlr.api.fisher import Fisher
 from symlr.api.pca_covariates import CovariateCoding
-from symlr.api.pca_fitting import attributes, run
-from symlr.api.pca_laws import column_laws, owners_and_offsets
+from symlr.api.pca_laws import column_laws, named_owners, with_quick_averages
+from symlr.api.table import Fields
 from symlr.errors import ConvergenceWarning, InputError, warn
 from symlr.language.assumptions import Assumptions
 from symlr.language.reading import Formula, LawSource, NoiseSource, Support
 from symlr.machine import require_memory
-from symlr.matrices.observed import Observations
 from symlr.matrices.strips import COLUMNS, ROWS
 from symlr.pca import remarks
-from symlr.pca.deviance import explained_deviance
+from symlr.pca.decomposition import Decomposition, NewRows
+from symlr.pca.defaults import owners_and_offsets
 from symlr.pca.fit import MAX_COMPONENTS
+from symlr.pca.holdout import fit_with_holdout
 from symlr.pca.preparation import Settings
-from symlr.pca.results import FittedModel, principal_axes
 from symlr.protocols import Array
 from symlr.sweeps.sweep import generator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_CHANNEL_ARGUMENTS = ("h", "likelihood", "noise", "noise_support", "support", "discrete", "assume")
 
 
 class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -60,7 +58,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         The names of parameters that get a value for each row, or for each column.
     symmetric
         Whether the data are a graph or a similarity matrix, with one set of factors and no diagonal. By default
-        only an undirected networkx graph is.
+        only an undirected networkx graph, or a list of undirected edges, is.
     holdout
         A share of the entries to hide at first, on which the fit is scored before it takes them in.
     max_iter, tol
@@ -128,7 +126,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         support: Support = None,
         discrete: bool = False,
         assume: Assumptions = None,
-        time_limit: float = 60,
+        time_limit: float | None = None,
         n_components: int | None = None,
         offsets: str | None = None,
         per_row: str | Sequence[str] | None = None,
@@ -153,7 +151,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
+        return hasattr(self, "_decomposition")
 
     def fit(
         self,
@@ -163,26 +161,29 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         covariates: Any = None,
         row_offset: ArrayLike | None = None,
         column_offset: ArrayLike | None = None,
+        **file_options: Any,
     ) -> Self:
         """Fit an array, a data frame, a sparse matrix, a networkx graph, an AnnData or a file.
 
         `covariates` have a row for each row of the data, and an effect on each column, which the scores then lack.
         Text and categories become indicators. `row_offset` and `column_offset` are known offsets, such as log size
         factors, and are then not learned. Whatever has names is matched with the data by them. `y` is ignored.
+        The `file_options`, such as ``edges=True``, are those of `read_matrix`.
         """
-        self.__dict__.pop("_fitted", None)  # a fit that is refused must not leave half of an earlier one
+        self.__dict__.pop("_decomposition", None)  # a fit that is refused must not leave half of an earlier one
         share = 0.0 if self.holdout is None else real(self.holdout, "holdout", 0)
         if share >= 1:
             raise InputError("holdout is a share of the entries, and must be below 1.")
-        data, rows, columns = inputs.fitted_data(self, X, self.symmetric)
+        data, rows, columns = inputs.fitted_data(self, X, self.symmetric, file_options)
         if data.symmetric and covariates is not None:
             raise InputError("A symmetric matrix takes no covariates.")
-        given = {name: getattr(self, name) for name in _CHANNEL_ARGUMENTS}
-        given = {name: value for name, value in given.items() if value is not None and value is not False}
+        given = stated({name: getattr(self, name) for name in CHANNEL_KEYWORDS})
         most = min(MAX_COMPONENTS, *data.shape)
         with tqdm(disable=not self.progress, unit=" steps", leave=False) as bar, _numerics():
             laws = column_laws(self.channel, given, self.time_limit, columns, data.shape[COLUMNS])
-            owners, offsets = owners_and_offsets(laws, data, self.channel, given, (self.per_row, self.per_column))
+            is_by_column = isinstance(self.likelihood, Mapping)
+            named = named_owners(laws, (self.per_row, self.per_column), data.symmetric, is_by_column)
+            owners, offsets = owners_and_offsets(laws, data, named, is_default_law=self.channel is None and not given)
             offsets = offsets if self.offsets is None else self.offsets
             known = inputs.known_offsets(offsets, (row_offset, column_offset), data, (rows, columns))
             self._coding, design = CovariateCoding.learned(covariates, rows, data.shape[ROWS], known[COLUMNS] is None)
@@ -196,13 +197,13 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 rng=generator(self.random_state),  # type: ignore[arg-type]  # numpy takes a RandomState too
                 on_step=lambda rank: (bar.set_postfix(components=rank, refresh=False), bar.update()),
             )
-            fitting, self.holdout_ = run(laws, data, settings, share)
-            fitted, self._axes = FittedModel.of(fitting.prepared), principal_axes(fitting.model)
-            self.__dict__.update(attributes(fitting, fitted, self._axes, self._coding))
+            fitting, holdout = fit_with_holdout(with_quick_averages(laws, data), data, settings, share)
+            decomposition = Decomposition.of(fitting)
+            self.__dict__.update(decomposition.attributes(fitting, self._coding.standardisation)._asdict())
+        self.holdout_ = None if holdout is None else Fields(holdout._asdict())
         self.row_names_, self.column_names_, self.covariate_names_ = rows, columns, self._coding.names
-        self._needs_row_offset, self._looks, self._embedding = row_offset is not None, fitting.looks, fitting.embedding
-        self._null, self._sample = fitting.null, fitting.sample
-        self._fitted, self._n_features_out = fitted, self.n_components_
+        self._needs_row_offset, self._n_features_out = row_offset is not None, self.n_components_
+        self._decomposition = decomposition
         self.warnings_ = remarks.on_the_fit(fitting, is_rank_chosen=self.n_components is None)
         for message in self.warnings_:
             warn(message)
@@ -211,26 +212,24 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             warn(self.warnings_[-1], ConvergenceWarning)
         return self
 
+    def _fitted(self) -> Decomposition:
+        check_is_fitted(self)
+        return self._decomposition
+
     @property
     def explained_deviance_ratio_(self) -> Array | None:
         """Each component's share of the deviance. It costs as much as a small fit, so it is found on demand."""
-        check_is_fitted(self)
-        if self._embedding is not None:
-            return None
-        if not self.n_components_:
-            return np.zeros(0)
         with _numerics():
-            return explained_deviance(self._fitted, self._null, self._axes, self._sample)
+            return self._fitted().shares_of_deviance()
 
     def fit_transform(self, X: MatrixLike, y: object = None, **known: Any) -> Array:
         """Fit, and return the scores of the rows. The keywords are those of `fit`."""
         return self.fit(X, **known).scores_.copy()
 
-    def _new_rows(self, X: MatrixLike, covariates: Any, row_offset: Any) -> tuple[Observations, Array, Array]:
+    def _new_rows(self, X: MatrixLike, covariates: Any, row_offset: Any, file_options: dict[str, Any]) -> NewRows:
         """Return new rows as the fit sees them, with their covariates and their known offsets."""
-        check_is_fitted(self)
-        fitted = self._fitted
-        data, names = inputs.new_rows(self, X, self.column_names_, fitted.model.symmetric)
+        fitted = self._fitted().fitted
+        data, names = inputs.new_rows(self, X, self.column_names_, fitted.model.symmetric, file_options)
         if self._needs_row_offset != (row_offset is not None):
             raise InputError("row_offset must be given here if, and only if, it was given to fit.")
         known = inputs.offset_values(0 if row_offset is None else row_offset, "row_offset", data.shape[ROWS], names)
@@ -238,39 +237,36 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             data, wild = fitted.as_seen(data)
         for message in remarks.on_wild_entries(wild, data):
             warn(message)
-        return data, self._coding.design(covariates, names, data.shape[ROWS]), known / fitted.units.common
+        return NewRows(data, self._coding.design(covariates, names, data.shape[ROWS]), known)
 
-    def transform(self, X: MatrixLike, *, covariates: Any = None, row_offset: ArrayLike | None = None) -> Array:
+    def transform(
+        self, X: MatrixLike, *, covariates: Any = None, row_offset: ArrayLike | None = None, **file_options: Any
+    ) -> Array:
         """Return the scores of new rows, with the columns held. In a graph, a row lists links to the fitted nodes."""
-        data, design, known = self._new_rows(X, covariates, row_offset)
+        rows = self._new_rows(X, covariates, row_offset, file_options)
         with _numerics():
-            if self._embedding is not None:
-                return self._embedding.factors(data, known) @ self._axes.to_scores
-            rows = self._fitted.projected(data, design, known).model.side(ROWS)
-        return rows.mean[:, rows.factors] @ self._axes.to_scores * self._fitted.units.common
+            return self._fitted().scores(rows)
 
     def score(
-        self, X: MatrixLike, y: object = None, *, covariates: Any = None, row_offset: ArrayLike | None = None
+        self,
+        X: MatrixLike,
+        y: object = None,
+        *,
+        covariates: Any = None,
+        row_offset: ArrayLike | None = None,
+        **file_options: Any,
     ) -> float:
         """Return a lower bound on the log-likelihood of some rows, for each observed entry.
 
         Their factors are averaged out, so a needless component does not raise it.
         """
-        fitted = self._predictive()
-        data, design, known = self._new_rows(X, covariates, row_offset)
+        rows = self._new_rows(X, covariates, row_offset, file_options)
         with _numerics():
-            return fitted.projected(data, design, known).evidence(data)
-
-    def _predictive(self) -> FittedModel:
-        """Return the model, unless it only embeds the rows."""
-        check_is_fitted(self)
-        if self._embedding is not None:
-            raise InputError(remarks.SPECTRAL)
-        return self._fitted
+            return self._fitted().evidence(rows)
 
     def fitted_mean(self, rows: ArrayLike | None = None, columns: ArrayLike | None = None) -> Array:
         """Return E[Y] at every entry, missing or not; or at the positions that `rows` and `columns` list."""
-        fitted, shape = self._predictive(), (len(self.scores_), len(self.scale_))
+        fitted, shape = self._fitted().predictive(), (len(self.scores_), len(self.scale_))
         if rows is None and columns is None:
             require_memory(8 * shape[0] * shape[1], "The fitted mean", "Ask for some rows and columns.")
             return fitted.mean()
@@ -282,18 +278,12 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
         So ``inverse_transform(scores_)`` is the table without the covariates' effects and the rows' own levels.
         """
-        fitted, (scores, names, _) = self._predictive(), read_array(X, "the scores")
+        decomposition, (scores, names, _) = self._fitted(), read_array(X, "the scores")
         if scores.ndim != 2 or scores.shape[1] != self.n_components_ or not np.isfinite(scores).all():
             raise InputError(f"The scores must be finite, with {self.n_components_} in each row.")
-        own, unit = fitted.model.side(ROWS), fitted.units.common
-        lines = np.tile(own.mean.mean(axis=0), (len(scores), 1))
-        lines[:, own.factors] = scores / unit @ np.linalg.pinv(self._axes.to_scores)
-        if covariates is not None:
-            lines[:, : own.covariates] = self._coding.design(covariates, names, len(scores))
-        if row_offset is not None:
-            level = np.mean(fitted.model.offsets()[ROWS] - own.mean[:, -1])  # the part of μ that `row_offset_` holds
-            lines[:, -1] = inputs.offset_values(row_offset, "row_offset", len(scores), names) / unit - level
-        return fitted.with_rows(lines).mean()
+        design = None if covariates is None else self._coding.design(covariates, names, len(scores))
+        offsets = None if row_offset is None else inputs.offset_values(row_offset, "row_offset", len(scores), names)
+        return decomposition.mean_from_scores(scores, design, offsets)
 
     def plot(self, ax: "Axes | None" = None, *, color: ArrayLike | None = None, biplot: bool = False) -> "Axes":
         """Draw the first two scores of each row, coloured by a number or a label for each.
@@ -314,8 +304,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """Draw why the rank was chosen: at each look, the top of the Fisher matrix's spectrum against its noise."""
         from symlr.plots.pca import draw_looks
 
-        check_is_fitted(self)
-        return draw_looks(self._looks, self.n_components_, self.n_components is None, ax)
+        return draw_looks(self._fitted().looks, self.n_components_, self.n_components is None, ax)
 
 
 @contextmanager

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from symlr.api.data import Names, matching, read_array
+from symlr.api.data import Names, read_array
 from symlr.errors import InputError
 from symlr.files import Labelled
 from symlr.files.frames import is_worded
+from symlr.files.matching import matching
+from symlr.pca.covariates import Standardisation, require_few
 from symlr.protocols import Array
-
-_MOST_COVARIATES = 100  # a step costs the square of their number for each entry
-_DEPENDENT = 1e-5  # the share of a covariate's norm that the earlier ones must leave unexplained
 
 
 def _frame(given: Any, names: Names, count: int) -> pd.DataFrame:
@@ -70,38 +69,26 @@ def _numbers(frame: pd.DataFrame, categories: dict[str, list[Any] | None]) -> Ar
 
 @dataclass(frozen=True, eq=False)
 class CovariateCoding:
-    """How covariates become the z of the fit, which is (numbers - centre)/spread."""
+    """How covariates become the z of the fit."""
 
     categories: dict[str, list[Any] | None]
     names: list[str]  # of the numbers: a covariate's own, or "covariate=category"
-    centre: Array
-    spread: Array
+    standardisation: Standardisation
 
     @classmethod
     def learned(cls, given: Any, names: Names, count: int, centres: bool) -> tuple["CovariateCoding", Array]:
         """Return the coding and z. It `centres` them if the columns' offsets can take up their means."""
         if given is None:
-            return cls({}, [], np.zeros(0), np.ones(0)), np.zeros((count, 0))
+            return cls({}, [], Standardisation(np.zeros(0), np.ones(0))), np.zeros((count, 0))
         frame = _frame(given, names, count)
         categories = {name: _categories(frame[name]) for name in frame}
         labels = []
         for name, kinds in categories.items():
             labels += [name] if kinds is None else [f"{name}={kind}" for kind in kinds[1:]]
-        if len(labels) > (most := min(_MOST_COVARIATES, count - 2)):
-            raise InputError(
-                f"The covariates come to {len(labels)} numbers and indicators, and {count} rows can take {most}. Is "
-                "one of them a name for each row?"
-            )
+        require_few(len(labels), count)
         numbers = _numbers(frame, categories)
-        centre = np.where(np.ptp(numbers, axis=0) > 0, numbers.mean(axis=0), numbers[0]) * centres
-        spread = np.hypot.reduce(numbers - centre, axis=0) / count**0.5
-        design = (numbers - centre) / np.where(spread > 0, spread, 1)
-        for place in np.flatnonzero(np.abs(np.diag(np.linalg.qr(design).R)) < _DEPENDENT * count**0.5)[:1]:
-            raise InputError(
-                f"The covariate {labels[place]!r} is constant, or follows from those before it, so it has no effect "
-                "of its own. Leave it out: each column's offset is already an intercept."
-            )
-        return cls(categories, labels, centre, spread), design
+        standardisation = Standardisation.of(numbers, labels, centres)
+        return cls(categories, labels, standardisation), standardisation.design(numbers)
 
     def design(self, given: Any, names: Names, count: int) -> Array:
         """Return z for new rows."""
@@ -115,4 +102,4 @@ class CovariateCoding:
             if is_named or frame.shape[1] != len(wanted):
                 raise InputError(f"The covariates must be {', '.join(wanted)}, and are {', '.join(frame.columns)}.")
             frame = frame.set_axis(wanted, axis=1)
-        return (_numbers(frame, self.categories) - self.centre) / self.spread
+        return self.standardisation.design(_numbers(frame, self.categories))

@@ -10,9 +10,10 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from symlr.api.data import MatrixLike, Names, is_graph, matching, read_data, read_input, read_vector
+from symlr.api.data import MatrixLike, Names, is_graph, lists_undirected_links, read_data, read_input, read_vector
 from symlr.errors import InputError
 from symlr.files import Labelled
+from symlr.files.matching import matching
 from symlr.matrices.listed import ListedEntries
 from symlr.matrices.observed import Observations
 from symlr.matrices.strips import COLUMNS, ROWS
@@ -22,13 +23,13 @@ from symlr.protocols import Array
 _LEARNED = {"both": (True, True), "rows": (True, False), "columns": (False, True), "none": (False, False)}
 
 
-def _validated(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Labelled:
+def _validated(estimator: BaseEstimator, X: MatrixLike, file_options: dict[str, Any], *, reset: bool) -> Labelled:
     """Return the input, and record or compare the columns' number and a frame's names as scikit-learn does."""
     least = 2 if reset else 1
     try:
         if isinstance(X, np.ndarray) and X.dtype.kind in "Oc" and not np.ma.isMaskedArray(X):
             X = check_array(X, ensure_all_finite=False)  # scikit-learn's checks prescribe its own errors for these
-        values, rows, columns = read_input(X)
+        values, rows, columns = read_input(X, **file_options)
         if not isinstance(values, ListedEntries):
             values = check_array(
                 values,
@@ -47,11 +48,15 @@ def _validated(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Label
     return Labelled(values, rows, columns)
 
 
-def fitted_data(estimator: BaseEstimator, X: MatrixLike, symmetric: bool | None) -> tuple[Observations, Names, Names]:
+def fitted_data(
+    estimator: BaseEstimator, X: MatrixLike, symmetric: bool | None, file_options: dict[str, Any]
+) -> tuple[Observations, Names, Names]:
     """Return the data of a fit, and the names of its rows and of its columns."""
-    if symmetric is None:
-        symmetric = is_graph(X) and not X.is_directed()  # type: ignore[union-attr]
-    table = _validated(estimator, X, reset=True)
+    table = _validated(estimator, X, file_options, reset=True)
+    if symmetric is None and is_graph(X):
+        symmetric = not X.is_directed()  # type: ignore[union-attr]
+    elif symmetric is None:
+        symmetric = lists_undirected_links(table, file_options)
     if isinstance(table.values, ListedEntries) and not symmetric:
         return Observations(table.values.listed, is_listed=True), table.rows, table.columns
     try:
@@ -61,12 +66,14 @@ def fitted_data(estimator: BaseEstimator, X: MatrixLike, symmetric: bool | None)
     return data.listed_if_mostly_missing(), rows, columns
 
 
-def new_rows(estimator: BaseEstimator, X: MatrixLike, fitted: Names, symmetric: bool) -> tuple[Observations, Names]:
+def new_rows(
+    estimator: BaseEstimator, X: MatrixLike, fitted: Names, symmetric: bool, file_options: dict[str, Any]
+) -> tuple[Observations, Names]:
     """Return rows to project, with the `fitted` columns in their order, and the rows' names.
 
     If they are the symmetric matrix itself, its diagonal is still ignored.
     """
-    values, names, columns = _validated(estimator, X, reset=False)
+    values, names, columns = _validated(estimator, X, file_options, reset=False)
     order = matching(columns, fitted, "the columns", "the fitted ones")
     if isinstance(values, ListedEntries):
         return Observations(values.listed[:, order], is_listed=True), names

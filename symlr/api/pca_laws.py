@@ -1,7 +1,9 @@
 """From the arguments of `FisherPCA` to the law of each column, and the sides that own its parameters."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from copy import copy
+from dataclasses import replace
+from functools import lru_cache, partial
 from numbers import Integral
 from typing import Any
 
@@ -11,31 +13,27 @@ from symlr.api.channel import Channel
 from symlr.api.data import Names
 from symlr.api.fisher import Fisher, derive
 from symlr.errors import InputError
+from symlr.kernels.switch import repays
 from symlr.language.tokens import plain_name
 from symlr.matrices.observed import Observations
 from symlr.matrices.strips import COLUMNS, ROWS
+from symlr.pca.averages import NODES, WEIGHTS, linear_averages
 from symlr.pca.laws import ColumnLaw
-from symlr.pca.narrow import NARROW
 from symlr.pca.sparse import is_large_and_sparse
-from symlr.pca.units import has_own_units, is_one_variable
 from symlr.protocols import Family
 
 DEFAULT_CHANNEL, DEFAULT_NOISE = "z + w", "normal(0, s)"
 OTHERS = "*"  # the key for the columns that no other key names
+_EVALUATIONS = 150  # of each entry in a fit: three nodes, two sides and about 25 rounds
 
 _derive_once = lru_cache(maxsize=16)(derive)  # a grid search fits the same channel many times
 
 
-def _family(channel: Any, given: Mapping[str, Any], time_limit: float) -> Family:
+def _family(channel: Any, given: Mapping[str, Any], time_limit: float | None) -> Family:
     if channel is None and not {"h", "likelihood"} & set(given):
         channel, given = DEFAULT_CHANNEL, {"noise": DEFAULT_NOISE, **given}
-    if isinstance(channel, Fisher):
-        if given:
-            raise InputError(f"The channel is already derived, so it takes no {', '.join(given)}.")
-        fisher = channel
-    else:
-        is_text = all(isinstance(value, str | bool | None) for value in (channel, *given.values()))
-        fisher = (_derive_once if is_text else derive)(channel, time_limit=time_limit, **given)
+    is_text = all(isinstance(value, str | bool | None) for value in (channel, *given.values()))
+    fisher = (_derive_once if is_text else derive)(channel, time_limit=time_limit, **given)
     if fisher.index > 1:
         raise InputError(f"This channel has index {fisher.index}, and FisherPCA needs index 1. Use SpikedModel.")
     family = fisher.engine.family
@@ -45,7 +43,7 @@ def _family(channel: Any, given: Mapping[str, Any], time_limit: float) -> Family
     return family
 
 
-def _family_of_value(law: Any, time_limit: float) -> Family:
+def _family_of_value(law: Any, time_limit: float | None) -> Family:
     """Return the family for a value of the dictionary."""
     if isinstance(law, Fisher | Channel):
         return _family(law, {}, time_limit)
@@ -66,7 +64,9 @@ def _places(key: Any, names: Names, count: int) -> list[int]:
     )
 
 
-def column_laws(channel: Any, given: Mapping[str, Any], time_limit: float, names: Names, count: int) -> list[ColumnLaw]:
+def column_laws(
+    channel: Any, given: Mapping[str, Any], time_limit: float | None, names: Names, count: int
+) -> list[ColumnLaw]:
     """Return the laws, from the `channel` and the other arguments of `derive` that are `given`."""
     if not isinstance(table := given.get("likelihood"), Mapping):
         return [ColumnLaw.of(_family(channel, given, time_limit), np.ones(count, bool))]
@@ -87,10 +87,13 @@ def column_laws(channel: Any, given: Mapping[str, Any], time_limit: float, names
     return [ColumnLaw.of(family, np.array([own is family for own in families])) for family in distinct]
 
 
-def _named_owners(
-    laws: Sequence[ColumnLaw], lists: Sequence[str | Sequence[str] | None], symmetric: bool
+def named_owners(
+    laws: Sequence[ColumnLaw], lists: Sequence[str | Sequence[str] | None], symmetric: bool, is_by_column: bool
 ) -> dict[str, int]:
-    """Return the side to which each parameter of `per_row` and `per_column` belongs."""
+    """Return the side to which each parameter of `per_row` and `per_column` belongs.
+
+    With a dictionary of laws, `is_by_column`, every parameter belongs to the columns.
+    """
     known = list(dict.fromkeys(name for law in laws for name in law.family.names))
     found: dict[str, int] = {}
     for side, names in enumerate(lists):
@@ -102,28 +105,23 @@ def _named_owners(
                 raise InputError(f"{name} cannot be both per_row and per_column. Write it as a product of two.")
     if found and symmetric:
         raise InputError("A symmetric matrix takes no per_row or per_column parameters.")
-    return found
+    if not is_by_column:
+        return found
+    if symmetric or ROWS in found.values():
+        raise InputError("A likelihood for each column goes with neither per_row nor a symmetric matrix.")
+    return dict.fromkeys(known, COLUMNS)
 
 
-def owners_and_offsets(
-    laws: Sequence[ColumnLaw], data: Observations, channel: Any, given: Mapping[str, Any], lists: Sequence[Any]
-) -> tuple[dict[str, int], str]:
-    """Return the side that owns each parameter with a value for each line, and the offsets to learn by default.
-
-    A row's own level suits a cell's depth, a node's degree or a rater's mood. Among columns in different units, or
-    a few columns of measurements, it would take the main direction out of the scores.
-    """
-    owners = _named_owners(laws, lists, data.symmetric)
-    if isinstance(given.get("likelihood"), Mapping):
-        if data.symmetric or ROWS in owners.values():
-            raise InputError("A likelihood for each column goes with neither per_row nor a symmetric matrix.")
-        owners = {name: COLUMNS for law in laws for name in law.family.names}
-    if len(laws) > 1:
-        return owners, "columns"
+def with_quick_averages(laws: list[ColumnLaw], data: Observations) -> list[ColumnLaw]:
+    """Give a single law a quicker way to G and H, if there is one that repays."""
+    if len(laws) > 1 or is_large_and_sparse(data):
+        return laws
     (law,) = laws
-    is_measured = law.is_location or law.powers  # w has the unit of y
-    if not is_measured or data.symmetric or is_large_and_sparse(data) or is_one_variable(data):
-        return owners, "both"
-    if channel is None and not given:
-        owners = dict.fromkeys(law.powers, COLUMNS) | owners
-    return owners, "columns" if has_own_units(law, owners) or data.shape[COLUMNS] <= NARROW else "both"
+    family = copy(law.family)
+    if law.is_linear:
+        family.averaging = partial(linear_averages, law.family)
+    elif repays(_EVALUATIONS * sum(data.counts)):
+        from symlr.compiled.fused.family import averaging_kernel
+
+        family.averaging = averaging_kernel(family, list(zip(NODES, WEIGHTS, strict=True)))
+    return [replace(law, family=family)]

@@ -39,8 +39,13 @@ class Block(NamedTuple):
 class Source(Protocol):
     """Where observations come from."""
 
-    shape: tuple[int, int]
-    symmetric: bool
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether only what is below the diagonal counts."""
 
     def blocks(self, cell: Region) -> Iterator[Block]:
         """Yield the blocks of a cell, the same ones at each call."""

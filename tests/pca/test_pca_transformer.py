@@ -104,3 +104,23 @@ def test_a_refused_fit_leaves_no_half_of_an_earlier_one(cells):
 def test_data_with_nothing_to_fit_are_refused(value, cause):
     with pytest.raises(symlr.InputError, match=cause):
         FisherPCA().fit(np.full((9, 5), value))
+
+
+def test_a_file_is_read_with_the_options_of_read_matrix(tmp_path):
+    graph, path = nx.Graph(nx.karate_club_graph().edges), tmp_path / "links.csv"
+    path.write_text("".join(f"n{a:02},n{b:02}\n" for a, b in graph.edges))
+    pca = FisherPCA(likelihood="bernoulli(sigmoid(w))", n_components=1)
+    from_file = pd.Series(pca.fit_transform(path, edges=True)[:, 0], pca.row_names_).sort_index()
+    assert pca.row_offset_ - pca.row_offset_.mean() == pytest.approx(pca.column_offset_ - pca.column_offset_.mean())
+    assert pca.transform(path, edges=True) == pytest.approx(pca.scores_, abs=0.2)
+    from_graph = pd.Series(pca.fit_transform(graph)[:, 0], list(graph)).sort_index()
+    assert from_file.to_numpy() == pytest.approx(from_graph.to_numpy(), abs=0.1)
+    with pytest.raises(TypeError, match="sample_weight"):
+        pca.fit(graph, sample_weight=1)
+
+
+def test_a_table_that_is_not_symmetric_gets_no_advice_for_spiked_models(cells):
+    with pytest.raises(symlr.InputError, match=r"which is not square\.$"):
+        FisherPCA(symmetric=True).fit(cells[0])
+    with pytest.raises(symlr.InputError, match="give column_prior or aspect"):
+        symlr.SpikedModel("z + w").estimate(cells[0][:60])

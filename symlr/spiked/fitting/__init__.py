@@ -15,4 +15,5 @@ leftovers      what the matrix holds besides the spike
 diagnostics    where the data are outside the model; chance says how far an outlier may stray
 channel_checks the part of that which looks at the score's moments; law_checks looks at the whole law of Y
 faults         which results each such finding makes void
+findings       the final spike, checked, with what is withheld and why
 """

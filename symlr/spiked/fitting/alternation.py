@@ -46,6 +46,8 @@ class JointFit(NamedTuple):
 
 def fit_jointly(data: Observations, family: Family, request: Request) -> JointFit:
     """Fit the channel's parameters and the spike."""
+    if family.whole:
+        raise InputError(f"{min(family.whole)} is a whole number, which symlr does not fit. Give it with --set.")
     entries = data.sample(_MANY, request.rng)
     if len(entries.values) <= len(family.names):
         raise InputError("Too few entries of the data are observed to fit the channel's parameters.")
