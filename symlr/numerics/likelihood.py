@@ -194,11 +194,12 @@ class LogLikelihood:
         values, vectors = np.linalg.eigh((hessian + hessian.transpose(0, 2, 1)) / 2 * units)
         return vectors * np.abs(values[:, None]) @ vectors.transpose(0, 2, 1) / units
 
-    def ascents(self, point: Array, least_gain: float) -> Iterator[Ascent]:
+    def ascents(self, point: Array, least_gain: float, is_rough: bool = False) -> Iterator[Ascent]:
         """Yield the steps from a point of one group to the maximum, until one gains too little.
 
         Σ s sᵀ is the curvature only if the law fits the data. If it does not, as normal noise does not fit two
-        clusters, scoring may crawl. So a step whose gain was far from the predicted one is followed by Newton's.
+        clusters, scoring may crawl. So a step whose gain was far from the predicted one is followed by Newton's,
+        unless a rough maximum will do.
         """
         prior, terms, is_newton = self.coordinates.flat_prior(point[0]), None, False
         for _ in range(_MOST_STEPS):
@@ -206,9 +207,9 @@ class LogLikelihood:
             yield ascent
             gain, predicted = ascent.gain, ascent.predicted
             is_misled = not predicted / _MISLED < gain < predicted * _MISLED
-            if gain < least_gain and (is_newton or predicted < least_gain):
+            if gain < least_gain and (is_rough or is_newton or predicted < least_gain):
                 return
-            point, terms, is_newton = ascent.point, ascent.terms, is_misled and not is_newton
+            point, terms, is_newton = ascent.point, ascent.terms, is_misled and not (is_rough or is_newton)
 
 
 def _top_of_parabola(point: Array, gradient: Array, curvature: Array, prior: NormalPrior) -> tuple[Array, Array]:

@@ -30,7 +30,8 @@ def constant_fit(family: Family, sample: Entries, known: Array, has_level: bool)
     if names:
         coordinates, weights = Coordinates(family, names), sample.shares / sample.shares.min()
         likelihood = LogLikelihood(family, coordinates, {}, sample.values[None], [known[None]], weights=weights)
-        for ascent in likelihood.ascents(coordinates.point(values), _SETTLED * len(weights)):
+        # Under heavy tails the exact maximum may be a spike on a pile of ties, from which the fit would not recover.
+        for ascent in likelihood.ascents(coordinates.point(values), _SETTLED * len(weights), is_rough=True):
             values.update(coordinates.theta(ascent.point))
     return values, [name for name in family.names if not (has_level and name in aliases)]
 

@@ -112,7 +112,7 @@ def test_a_file_is_read_with_the_options_of_read_matrix(tmp_path):
     pca = FisherPCA(likelihood="bernoulli(sigmoid(w))", n_components=1)
     from_file = pd.Series(pca.fit_transform(path, edges=True)[:, 0], pca.row_names_).sort_index()
     assert pca.row_offset_ - pca.row_offset_.mean() == pytest.approx(pca.column_offset_ - pca.column_offset_.mean())
-    assert pca.transform(path, edges=True) == pytest.approx(pca.scores_, abs=0.2)
+    assert pca.transform(path, edges=True) == pytest.approx(pca.scores_, abs=0.05 * pca.scores_.max())
     from_graph = pd.Series(pca.fit_transform(graph)[:, 0], list(graph)).sort_index()
     assert from_file.to_numpy() == pytest.approx(from_graph.to_numpy(), abs=0.1)
     with pytest.raises(TypeError, match="sample_weight"):
