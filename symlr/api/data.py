@@ -15,8 +15,10 @@ from symlr.compiled.score.function import real_array
 from symlr.errors import InputError, warn
 from symlr.files import Labelled, PathLike, read_matrix
 from symlr.files.frames import from_anndata, from_frame
+from symlr.files.graphs import from_graph, is_graph
 from symlr.files.matching import Names, matching, with_sides_alike
 from symlr.files.options import require_known
+from symlr.files.precision import as_written
 from symlr.machine import require_memory
 from symlr.matrices.listed import ListedEntries
 from symlr.matrices.observed import Data
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MatrixLike: TypeAlias = "ArrayLike | DataFrame | Graph | AnnData | sparse.sparray | Labelled | PathLike"
-_GLANCE = 9999  # entries that are looked at before the whole of a matrix is compared with its float32 copy
 
 
 class NamedData(NamedTuple):
@@ -49,13 +50,13 @@ def read_input(source: Any, what: str = "the data", **file_options: Any) -> Labe
     require_known(file_options)
     if isinstance(source, str | os.PathLike):
         table = read_matrix(source, **file_options)
-        return table._replace(values=_as_written(table.values))
+        return table._replace(values=as_written(table.values))
     if hasattr(source, "obs_names") and hasattr(source, "layers"):
         source = from_anndata(source, file_options.pop("variable", None), what)
     if given := [name for name, value in file_options.items() if value is not None and value is not False]:
         raise InputError(f"{given[0]} describes a file, and {what} came from none.")
     if is_graph(source):
-        return _from_graph(source)
+        return from_graph(source)
     if isinstance(source, list | tuple) and source and all(map(_is_series, source)):
         names = list(map(str, source[0].index))
         vectors = [read_vector(row, f"a row of {what}", names, "the first") for row in source]
@@ -133,23 +134,6 @@ def lists_undirected_links(table: Labelled, file_options: dict[str, Any]) -> boo
     return not ((table.values != 0) != (table.values != 0).T).nnz
 
 
-def is_graph(y: object) -> bool:
-    """Whether it is a networkx graph, without importing networkx."""
-    return hasattr(y, "adjacency") and hasattr(y, "is_multigraph")
-
-
-def _from_graph(graph: "Graph") -> Labelled:
-    """Return a networkx graph's matrix of weights, which are 1 unless stated, and its nodes' names for both sides."""
-    import networkx as nx
-
-    try:
-        weights = nx.to_scipy_sparse_array(graph, dtype=float)
-    except (nx.NetworkXError, TypeError, ValueError) as error:
-        raise InputError(f"The graph must have nodes, and numbers for the weights of its edges: {error}") from error
-    names = list(map(str, graph))
-    return Labelled(weights, names, names)
-
-
 def _real(values: Any, what: str) -> "Array | sparse.sparray | ListedEntries":
     """Return real numbers, with NaN for a masked entry."""
     what = "The data" if what == "the data" else what
@@ -162,15 +146,3 @@ def _real(values: Any, what: str) -> "Array | sparse.sparray | ListedEntries":
         with suppress(ValueError):  # ragged rows, which real_array refuses
             values = np.ma.stack(values)
     return real_array(values, what)
-
-
-def _as_written(values: Array) -> Array:
-    """Give float32 back to numbers that a text file has widened, so that they match an atom within that rounding."""
-    if type(values) is not np.ndarray or values.dtype != np.float64:
-        return values
-    with np.errstate(all="ignore"):
-        some = values.ravel()[:: 1 + values.size // _GLANCE]
-        # Counts and halves are exact in either type, and say nothing of where they came from.
-        if not (np.any(some * 1024 % 1 > 0) and np.array_equal(some.astype(np.float32), some, equal_nan=True)):
-            return values
-        return single if np.array_equal(single := values.astype(np.float32), values, equal_nan=True) else values
