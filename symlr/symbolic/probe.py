@@ -140,7 +140,10 @@ class Probe(Scope):
         return self.decide_order(point, lo) > 0 and self.decide_order(point, hi) < 0
 
     def decide_sorted(self, points: Sequence[sp.Expr]) -> list[sp.Expr]:
-        """Return the points in rising order, and log the order of neighbours. Of equal ones, keep the simplest."""
+        """Return the points in rising order, and log the order of neighbours. Of equal ones, keep the simplest.
+
+        Neighbours suffice: wherever each pair of them keeps its order, so does the whole list.
+        """
 
         def by_value(a: sp.Expr, b: sp.Expr) -> int:
             first, second = self.value(a), self.value(b)
@@ -213,6 +216,10 @@ def walk(
     """Return one parameter's value times each factor in turn: further values at which to check a formula.
 
     Where the next would break an assumption, the walk ends with values halfway to that bound and close to it.
+
+    >>> a = sp.Symbol("a", positive=True)
+    >>> [round(float(value), 2) for value in walk({a: sp.Integer(1)}, a, [2, 4, 8], [a < 5])]
+    [2.0, 4.0, 4.48, 5.0]
     """
     values = [point[symbol]]
     for factor in factors:

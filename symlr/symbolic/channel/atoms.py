@@ -42,7 +42,11 @@ _PRIMITIVES = (sp.erf, sp.erfc, sp.atan, sp.uppergamma, sp.hyper, sp.Integral, s
 
 
 def discrete_strata(parts: Partition, zeta: sp.Expr, noise: Density, near_zero: Probe, probe: Probe) -> list[Stratum]:
-    """Return a stratum for each atom and each lattice that has a positive probability at w = 0."""
+    """Return a stratum for each atom and each lattice that has a positive probability at w = 0.
+
+    For ``sign(z + w)`` under normal noise there are two atoms of probability 1/2. Mass crosses 0 at the rate φ(0), so
+    g_1 is 2φ(0) at y = 1, and -2φ(0) at y = -1.
+    """
     events = {value: _Event(group, zeta, noise, near_zero) for value, group in by_value(parts.constant, probe).items()}
     derivatives: dict[sp.Expr, Orders] = {value: event.derivative for value, event in events.items()}
     if parts.period is not None and len(events) == 2 and not parts.monotone:
@@ -125,7 +129,11 @@ class _Event:
         self._ends = [end for part in constant for end in self._ends_of(part)]
 
     def derivative(self, order: int, sign: int = 1) -> sp.Expr:
-        """Return `sign` times a derivative in w of the event's probability, at w = 0: the net flux through the ends."""
+        """Return `sign` times a derivative in w of the event's probability, at w = 0: the net flux through the ends.
+
+        The flux through an end b is the derivative of Φ(ζ(b, w)). At order 1 that is φ(b) ∂ζ/∂w, and `flux` gives the
+        higher orders by Faà di Bruno's formula. It counts positively at an upper end, and negatively at a lower one.
+        """
         summands: dict[Interval | None, sp.Expr] = {}
         for end in self._ends:
             for piece, numbers in end.within.items():
@@ -213,7 +221,10 @@ def _lattice_stratum(
 
 
 def _peak_in_steps(peak: Peak, end: sp.Expr, lattice: Lattice, probe: Probe) -> Peak:
-    """Return a peak of the noise as a centre and a width in n, for sums. `end` is an end of step n, as a value of z."""
+    """Return a peak of the noise as a centre and a width in n, for sums. `end` is an end of step n, as a value of z.
+
+    For floor(10*z) under a noise at 3 ± 1, the sums have their mass at n = 30 ± 10.
+    """
     end_and_slope = probe.function([end, end.diff(n)], n)
     first, last = probe.value(lattice.first), probe.value(lattice.last)
     middle = between(first, last)

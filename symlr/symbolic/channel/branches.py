@@ -99,7 +99,11 @@ def _breakpoints_within(part: MonotonePart, breakpoints: Sequence[sp.Expr], prob
 
 
 class _Average:
-    """The averages over the branches of one cell."""
+    """The averages over the branches of one cell.
+
+    Creating one lists the terms, each a preimage with its weight. `stratum` then hands `_ratio` to `from_ratios`, so
+    that r_n and g_n are found only for the orders that the derivation asks for.
+    """
 
     def __init__(self, cell: Cell, noise_on_pieces: list[list[_NoiseOnPart]], probe: Probe) -> None:
         self._cell, self._first, self._probe = cell, cell.branches[0], probe

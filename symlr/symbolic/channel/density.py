@@ -80,7 +80,11 @@ class Density:
         return None
 
     def mass(self, lo: sp.Expr, hi: sp.Expr) -> sp.Expr:
-        """Return the probability of an interval, whose ends may hold the signal or a step."""
+        """Return the probability of an interval, whose ends may hold the signal or a step.
+
+        It is the sum of what each piece holds of the interval. Under a uniform law on (0, 1), the interval from -w to
+        oo gives 1 - Min(1, Max(0, -w)).
+        """
         total = sp.S.Zero
         for piece in self.pieces:
             a, b = self._clipped(lo, piece), self._clipped(hi, piece)

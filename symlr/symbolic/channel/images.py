@@ -130,7 +130,10 @@ def _in_z(function: sp.Lambda) -> sp.Expr:
 
 
 def _on_common_pieces(functions: Sequence[sp.Expr], probe: Probe) -> list[list[Piece]]:
-    """Return the pieces of each function, on the intervals on which all are smooth and not all are zero."""
+    """Return the pieces of each function, on the intervals on which all are smooth and not all are zero.
+
+    φ r_n may have kinks and zeros that φ lacks. Cut alike, the two give the same cells, which can be taken in pairs.
+    """
     own_pieces = [smooth_pieces(Piece(-sp.oo, sp.oo, with_floors(f)), z, probe) for f in functions]
     breakpoints = breaks_of([piece for pieces in own_pieces for piece in pieces], probe)
 

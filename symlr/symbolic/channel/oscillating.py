@@ -143,7 +143,11 @@ class OscillatingMap:
                 yield _LikelyPiece(inner, outer, mass if is_in_tail else mp.one)
 
     def _range(self) -> tuple[sp.Expr, sp.Expr]:
-        """Return the least and the greatest value of h, either of which may be infinite."""
+        """Return the least and the greatest value of h, either of which may be infinite.
+
+        They are the ends of the stratum, so they must be exact. cos(u**2) has the range from -1 to 1, and u*cos(u) the
+        whole line.
+        """
         ends = [end for inner, outer, _ in self._likely_pieces(_RANGE_DIGITS) for end in (inner, outer)]
         h, width = self._probe.function([self.h], z), self.noise.peaks[0].width
         far_values = [h(side * width * offset)[0] for offset in _FAR_OFFSETS for side in self._monotone.sides]

@@ -102,7 +102,10 @@ def pushed_cases(parts: Partition, noise: Density, zeta: sp.Expr, probe: Probe) 
 
 
 def require_defined(parts: Partition, zeta: sp.Expr, noise: Density, near_zero: Probe) -> None:
-    """Refuse a map that is not a real number somewhere that the noise can fall, as sqrt(z + w) under normal noise."""
+    """Refuse a map that is not a real number somewhere that the noise can fall, as sqrt(z + w) under normal noise.
+
+    A part that recurs is refused without a look at its translates.
+    """
 
     def as_noise(end: sp.Expr, part: MapPart) -> sp.Expr:
         return end if end.is_infinite else replace_free(zeta, {z: part.translates.at(end, sp.S.Zero)})

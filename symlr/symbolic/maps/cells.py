@@ -130,7 +130,11 @@ class _Overlay:
         return InverseBranch(Piece(start, stop, self._pieces[i].formula), i, self._directions[i], self._preimages[i])
 
     def _find_crossing(self, i: int, k: int) -> sp.Expr:
-        """Return the z at which piece i reaches level k, in the shortest form that is found to be right."""
+        """Return the z at which piece i reaches level k, in the shortest form that is found to be right.
+
+        z**3 - 3*z has the value 2 at its turning point -1, so 2 is a level. The piece from 1 to oo reaches it at z = 2.
+        These points become the limits of integrals in the result, which is why their form matters.
+        """
         if k in self._ends[i]:
             return self._ends[i][k]
         probe, level, piece = self._probe, self._levels[k], self._pieces[i]
@@ -177,7 +181,11 @@ class _Overlay:
         return tuple(result)
 
     def _symmetry(self, branch: InverseBranch, earlier: Sequence[InverseBranch]) -> Symmetry | None:
-        """Return the branch's preimage as a ratio of linear functions of an earlier one, if it is such."""
+        """Return the branch's preimage as a ratio of linear functions of an earlier one, if it is such.
+
+        A preimage z -> -z or z -> 1/z can be put into the noise's density and simplified. One that holds a square root
+        would only swell the formulas, and is better left as a symbol.
+        """
         for place, other in enumerate(earlier):
             if other.symmetry is not None:
                 continue

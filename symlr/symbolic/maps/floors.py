@@ -115,7 +115,11 @@ def _mingle(parts: Sequence[LatticePart], pieces: Sequence[Piece], probe: Probe)
 
 
 class _FloorFunction:
-    """One piece g(floor(m(z))), on which m is monotone and unbounded."""
+    """One piece g(floor(m(z))), on which m is monotone and unbounded.
+
+    For exp(floor(2*z)), m(z) = 2*z and g(t) = exp(t). Creating one inverts m, cuts g into monotone pieces, and finds
+    the `exceptional_steps`. `resolve` can then be called for one range of listed steps after another.
+    """
 
     def __init__(self, piece: Piece, breakpoints: Sequence[sp.Expr], probe: Probe) -> None:
         self._piece, self._probe = piece, probe
@@ -238,7 +242,11 @@ def _joined(parts: Sequence[LatticePart], probe: Probe) -> tuple[list[Piece], li
 
 
 def _renumbered(part: LatticePart, other: Lattice, probe: Probe) -> LatticePart | None:
-    """Return a tail with its steps numbered as those of `other`; None unless the two agree from some step on."""
+    """Return a tail with its steps numbered as those of `other`; None unless the two agree from some step on.
+
+    The upper tail of abs(floor(z)) has the value n on (n, n + 1) for n >= 2. The lower has the value -n for n <= -2.
+    Numbered as the lower, the upper has the value -n on (-n, -n + 1).
+    """
     lattice = part.lattice
     if lattice.first.is_infinite and lattice.last.is_infinite:
         return None

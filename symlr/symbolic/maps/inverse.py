@@ -58,7 +58,11 @@ def explicit_inverse(h: sp.Expr, u: sp.Symbol, value: sp.Expr, points: list[Real
 
 
 def _solved_and_checked(h: sp.Expr, u: sp.Symbol, points: list[Real], probe: Probe) -> _Equation:
-    """Solve ``h = _TARGET`` as far as formulas go. If the result fails at any of the points, solve nothing."""
+    """Solve ``h = _TARGET`` as far as formulas go. If the result fails at any of the points, solve nothing.
+
+    The inverses are chosen at the first point alone. The others guard against a formula that leaves the branch within
+    the interval.
+    """
     unsolved = _Equation(h, _TARGET)
     solved = _undo(unsolved, u, points[0], probe)
     is_linear = not h.diff(u).has(u)
@@ -88,7 +92,10 @@ def _undo(equation: _Equation, u: sp.Symbol, point: Real, probe: Probe) -> _Equa
 
 
 def _undo_layer(equation: _Equation, u: sp.Symbol, point: Real, probe: Probe) -> _Equation | None:
-    """Move the outermost operation of the left side to the right, or return None."""
+    """Move the outermost operation of the left side to the right, or return None.
+
+    exp(u**2) = y becomes u**2 = log(y), and at the next call u = sqrt(log(y)) or its negative, by the sign of `point`.
+    """
     h, value = equation
     holders = [argument for argument in h.args if argument.has(u)]
     if len(holders) != 1:

@@ -125,7 +125,11 @@ class Lattice(NamedTuple):
         return in_interval(self.index, *self._widened)
 
     def on_a_step(self) -> sp.Basic:
-        """Return the condition that the index is a whole number."""
+        """Return the condition that the index is a whole number.
+
+        It is needed only where other values of y lie between the steps. For y = n it is ``y = floor(y)``. For y = n/10,
+        which no float holds, it is that 10*y lies within a rounding error of an integer.
+        """
         nearest = sp.floor(self.index + sp.S.Half)
         spacing = self.value.diff(self.counter)
         if not (self.is_exact and spacing.is_number):

@@ -111,7 +111,11 @@ def _at_infinity(e: sp.Expr, question: _Question) -> sp.Expr:
 
 
 def _by_approach(question: _Question) -> sp.Expr | None:
-    """Recognise a limit that is infinite, zero or a small fraction from three values, ever nearer to the end."""
+    """Recognise a limit that is infinite, zero or a small fraction from three values, ever nearer to the end.
+
+    This settles 0/0 and oo - oo in a few evaluations. It is evidence and no proof, so a limit that is approached too
+    slowly to show is passed on.
+    """
     if not question.is_numeric:
         return None
     far, near, nearest = question.values_near(15, 30, 60)
@@ -130,7 +134,11 @@ def _by_approach(question: _Question) -> sp.Expr | None:
 
 
 def _by_continuity(question: _Question) -> sp.Expr | None:
-    """Return f(lim a, lim b) for f(a, b), if that is finite and a value very near the end agrees with it."""
+    """Return f(lim a, lim b) for f(a, b), if that is finite and a value very near the end agrees with it.
+
+    So the limit of tanh(cos(z*exp(-z**2))) at infinity is tanh(cos(0)). Substitution meets oo*0 there, and the values
+    alone show no fraction.
+    """
     e, variable = question.expression, question.variable
     if not (question.is_numeric and _is_composition(e)):
         return None

@@ -118,7 +118,10 @@ def _constant_value(piece: Piece, probe: Probe) -> sp.Expr:
 
 
 def _joined_constants(pieces: list[Piece], probe: Probe) -> list[Piece]:
-    """Return the pieces in rising order, with neighbouring constant pieces of one value joined."""
+    """Return the pieces in rising order, with neighbouring constant pieces of one value joined.
+
+    The switches can cut where the map does not change: max(abs(z), 1) is cut at 0, and is 1 on both sides.
+    """
     joined: list[Piece] = []
     for piece in sorted(pieces, key=lambda piece: probe.value(piece.lo)):
         continues = bool(joined) and joined[-1].hi == piece.lo and joined[-1].formula == piece.formula

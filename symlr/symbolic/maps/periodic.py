@@ -64,7 +64,10 @@ def _innermost_phase(h: sp.Expr) -> sp.Expr | None:
 
 
 def _in_phase(piece: Piece, probe: Probe) -> list[MapPart]:
-    """Cut a piece at the stationary points of its phase. Take one period of each part where the phase is unbounded."""
+    """Cut a piece at the stationary points of its phase. Take one period of each part where the phase is unbounded.
+
+    sin(z**2) is cut at 0. Its phase is z**2 on the right, and -z**2 on the left, where it is -sin of that phase.
+    """
     phase = _innermost_phase(piece.formula)
     if phase is None or phase.has(w) or not is_defined(piece._replace(formula=phase), z, probe):
         return [MapPart(piece)]

@@ -120,7 +120,11 @@ def located_zeros(
 
 
 def search_grid(f: sp.Expr, u: sp.Symbol, lo: Real, hi: Real, probe: Probe) -> Grid:
-    """Return points between `lo` and `hi` that resolve each scale in the formula of f."""
+    """Return points between `lo` and `hi` that resolve each scale in the formula of f.
+
+    The formula shows its scales in its linear parts: tanh(1000*(u - 5)) changes within 0.001 of 5, and a grid that knew
+    only the interval would step over that.
+    """
     points = _around_linear_parts(f, u, probe) + _over_interval(lo, hi) + _around_polynomial_roots(f, u, probe)
     grows_slowly = all(isinstance(call, sp.log) for call in f.atoms(sp.Function) if call.has(u))
     if parameters_of(f) and grows_slowly:

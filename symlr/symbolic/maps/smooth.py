@@ -144,7 +144,13 @@ def is_defined(piece: Piece, u: sp.Symbol, probe: Probe) -> bool:
 
 
 def whole_part(value: sp.Expr, probe: Probe) -> int:
-    """Return the floor of a constant, and log the decision that the constant lies between it and the next integer."""
+    """Return the floor of a constant, and log the decision that the constant lies between it and the next integer.
+
+    >>> a = sp.Symbol("a", positive=True)
+    >>> probe = Probe({a: sp.Rational(7, 3)})
+    >>> whole_part(a, probe), probe.decisions.open_signs
+    (2, [a - 2, a - 3])
+    """
     whole = int(mp.nint(probe.value(value)))
     if probe.decide_sign(value - whole) < 0:
         whole -= 1
@@ -254,7 +260,10 @@ class _Splitter:
         return [_replaced(part, node, self._case_on(part, node)) for part in parts]
 
     def _case_on(self, piece: Piece, switch: sp.Basic) -> sp.Expr:
-        """Return what a switch equals on a piece that holds none of its breaks: nan if it is undefined there."""
+        """Return what a switch equals on a piece that holds none of its breaks: nan if it is undefined there.
+
+        No function of `break_functions` changes sign on such a piece, so the signs at one point choose the case.
+        """
 
         def sign(f: sp.Expr) -> int:
             return _sign_on(f, piece, self.u, self.probe)
@@ -280,7 +289,11 @@ class _Splitter:
         return best
 
     def _cut_at_floor(self, floor: sp.floor, piece: Piece) -> list[Piece]:
-        """Cut where the floor's argument crosses an integer. Where the argument is unbounded, leave the floor."""
+        """Cut where the floor's argument crosses an integer. Where the argument is unbounded, leave the floor.
+
+        The argument of floor(2*tanh(u)) runs from -2 to 2, which gives four constant pieces. That of floor(exp(u)) has
+        no upper bound, so the whole line comes back as one piece that still holds the floor.
+        """
         u, probe, argument = self.u, self.probe, floor.args[0]
         if not argument.has(u):
             return [_replaced(piece, floor, sp.Integer(whole_part(argument, probe)))]

@@ -66,7 +66,10 @@ class Translates:
         return replace_free(slope, {z: point + number * self.period})
 
     def between(self, point: sp.Expr, lo: sp.Expr, hi: sp.Expr, probe: Probe) -> tuple[sp.Expr, sp.Expr] | None:
-        """Return the numbers of the first and the last translate of the point with ``lo <= z < hi``; None if none."""
+        """Return the numbers of the first and the last translate of the point with ``lo <= z < hi``; None if none.
+
+        A sum over the translates runs over these, where one formula of the noise's density holds from `lo` to `hi`.
+        """
         if self == ONCE:
             is_inside = probe.decide_order(lo, point) <= 0 < probe.decide_order(hi, point)
             return (self.first, self.last) if is_inside else None

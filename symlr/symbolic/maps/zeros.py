@@ -70,6 +70,8 @@ def _without_shift_and_scale(
     """Return the zeros if f is c*g(a*u + b) with no parameter in g, and None otherwise.
 
     They are (t - b)/a for each zero t of g, so one search holds at all values of the parameters.
+
+    For example, tanh(a*u + b) - (a*u + b)/2 is solved as tanh(t) - t/2.
     """
     if _is_low_degree(f, u):
         return None
@@ -180,7 +182,12 @@ def _low_degree_roots(f: sp.Expr, u: sp.Symbol, probe: Probe) -> list[sp.Expr] |
 
 
 class _Search:
-    """The zeros of a factor that no formula solves outright: found as numbers, and then written exactly."""
+    """The zeros of a factor that no formula solves outright: found as numbers, and then written exactly.
+
+    exp(u) - u - a has no formula for its zeros. The search at a = 2 finds one on each side of the turning point 0, so
+    they are written as the roots in (-oo, 0) and in (0, oo). That holds as long as the value 1 - a at the turning point
+    stays negative, which is logged.
+    """
 
     def __init__(self, f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe, depth: int) -> None:
         self._f, self._u, self._lo, self._hi = f, u, lo, hi
@@ -200,7 +207,11 @@ class _Search:
         return [self._exact(zero) for zero in found]
 
     def _exact(self, zero: LocatedZero) -> sp.Expr:
-        """Write one zero in the best form that it has."""
+        """Write one zero in the best form that it has.
+
+        In order of merit, that is a formula; a root between two turning points, which holds wherever the zero exists;
+        and a root between two numbers, which holds only near the probe if the zero moves with the parameters.
+        """
         u, probe = self._u, self._probe
         formula = _closed_form(zero, u, probe)
         if formula is not None:
