@@ -87,7 +87,7 @@ class Stretches:
             # A slope that heads for zero and then away from it may have crossed twice in between.
             has_dipped = slope * new_slope > 0 and curvature * new_curvature < 0 and side * slope * curvature < 0
             if has_dipped:
-                dip = self._inflection(*sorted((point, ahead)), rising=side * new_curvature > 0)
+                dip = self._inflection(min(point, ahead), max(point, ahead), rising=side * new_curvature > 0)
                 if self._slope(dip)[0] * slope < 0:
                     return End(*sorted((point, dip)))
             if slope * new_slope < 0:
@@ -110,7 +110,7 @@ class Stretches:
         if (end, mp.prec) not in self._places:
             point = end.lo
             if end.lo != end.hi:
-                point = solve_monotone(self._slope, mp.zero, *end, rising=self._slope(end.hi)[0] > 0)[0]
+                point = solve_monotone(self._slope, mp.zero, end.lo, end.hi, rising=self._slope(end.hi)[0] > 0)[0]
             value = self._h(point)[0]
             if mp.isnan(value):  # 0/0 at a centre of symmetry, as sin(u)/u is
                 value = self._h(point + mp.eps)[0]

@@ -125,8 +125,8 @@ def test_in_a_hard_phase_gamp_has_a_test_error_of_its_own():
 def test_a_pickled_model_draws_its_curves():
     table = pickle.loads(pickle.dumps(model("abs(w)"))).predict("0.2:2:20")
     ax = table.plot(Figure().subplots())
-    assert ax.lines[0].get_ydata() == pytest.approx(table.amp)
-    assert {"spectral", "algorithmic"} <= {text.get_text() for text in ax.texts}
+    assert [y for y in ax.lines[0].get_ydata() if not np.isnan(y)] == pytest.approx(table.amp)
+    assert {"spectral", "algorithmic"} <= {text.get_text() for text in ax.child_axes[0].get_xticklabels()}
 
 
 @pytest.mark.parametrize(
