@@ -9,8 +9,8 @@ from symlr.compiled.formula import ArrayFormula, constant
 from symlr.compiled.stable.function import Logarithm
 from symlr.language.symbols import w, y
 from symlr.protocols import Array
+from symlr.symbolic.learning.label_density import STEP
 from symlr.symbolic.learning.label_law import ExactLabelLaw
-from symlr.symbolic.learning.spread import STEP
 from symlr.teachers.protocols import Arc, Segment
 
 _TRIED = np.geomspace(0.003, 30, 200)  # values of the index at which evenness is tested

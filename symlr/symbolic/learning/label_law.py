@@ -8,8 +8,8 @@ from symlr.errors import UndecidedError
 from symlr.language.symbols import w, y, z
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.channel.law import Atom
+from symlr.symbolic.learning.label_density import STEP, Spread, within
 from symlr.symbolic.learning.pieces import line_pieces
-from symlr.symbolic.learning.spread import STEP, Spread, within
 from symlr.symbolic.learning.teacher import ExactTeacher, with_likelihood
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.maps.zeros import linear_form

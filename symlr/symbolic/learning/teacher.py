@@ -16,9 +16,9 @@ from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.density import Density
 from symlr.symbolic.compound.alternatives import alternatives
 from symlr.symbolic.compound.combining import Compound, as_compound, combined
-from symlr.symbolic.learning.blur import without_blur
+from symlr.symbolic.learning.field_noise import without_blur
+from symlr.symbolic.learning.label_density import LatticeError, Spread, breaks_in, of_likelihood, of_noises
 from symlr.symbolic.learning.pieces import joined, line_pieces
-from symlr.symbolic.learning.spread import LatticeError, Spread, breaks_in, of_likelihood, of_noises
 from symlr.symbolic.learning.units import without_units
 from symlr.symbolic.maps.smooth import SWITCHES, Piece, with_floors
 from symlr.symbolic.maps.zeros import linear_form
