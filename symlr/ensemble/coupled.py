@@ -16,7 +16,7 @@ from symlr.ensemble.quadrature import ORDERS
 from symlr.ensemble.spectra import LearnerState
 from symlr.errors import InputError, UndecidedError
 from symlr.protocols import Array
-from symlr.teachers.protocols import Teacher
+from symlr.teachers.protocols import LabelLaw
 
 _POWER = 11  # one run averages over 2**11 points
 _BITS = 30  # of scipy's Sobol points
@@ -42,10 +42,10 @@ def require_convex(hessians: Array, labels: Array, scores: Array) -> None:
         )
 
 
-def probe_convexity(loss: CoupledLoss, teacher: Teacher, rho: float) -> None:
+def probe_convexity(loss: CoupledLoss, teacher: LabelLaw, rho: float) -> None:
     """Refuse a loss that is not convex at a fixed cloud of points of many sizes."""
     rng = np.random.default_rng(0)
-    outputs = teacher.draw(math.sqrt(rho) * rng.standard_normal(_PROBES), rng)
+    outputs = teacher.units.stated(teacher.draw(math.sqrt(rho) * rng.standard_normal(_PROBES), rng))
     scores = rng.standard_normal((outputs.size, loss.count)) * 10 ** rng.uniform(-2, 1.5, (outputs.size, 1))
     require_convex(loss(outputs, scores)[2], outputs, scores)
 
@@ -62,10 +62,10 @@ class CoupledChannel:
     """One loss in all the scores. The averages are exact for a quadratic loss, and quasi-random for any other."""
 
     def __init__(self, loss: CoupledLoss, labels: Labels, rng: np.random.Generator) -> None:
-        self._loss, self._teacher, self.sampled = loss, labels, not loss.quadratic
+        self._loss, self._averages, self.sampled = loss, labels, not loss.quadratic
         if loss.quadratic:  # the force is linear in the normal noise, so ±√K along each axis is an exact rule
             axes = math.sqrt(loss.count) * np.vstack([np.eye(loss.count), -np.eye(loss.count)])
-            index, outputs, weights = labels.atoms(ORDERS[0])
+            index, outputs, weights = labels.rule(ORDERS[0])
             self._index, self._labels, self._weights = (np.repeat(a, len(axes)) for a in (index, outputs, weights))
             self._weights, self._noise = self._weights / len(axes), np.tile(axes, (index.size, 1))
         else:
@@ -81,9 +81,9 @@ class CoupledChannel:
 
     def _omegas(self, state: TeamState) -> Array:
         """Return the scores ω at each node: their regression on the index, and normal noise for the rest."""
-        teacher = self._teacher
-        rest = state.s + np.outer(state.m, state.m) * teacher.teacher.blur / (teacher.rho * teacher.variance)
-        return np.outer(self._index, state.m / teacher.variance) + self._noise @ square_root(rest)
+        averages = self._averages
+        rest = state.s + np.outer(state.m, state.m) * averages.teacher.field_noise / (averages.rho * averages.variance)
+        return np.outer(self._index, state.m / averages.variance) + self._noise @ square_root(rest)
 
     def _warm_start(self, omegas: Array, root: Array) -> Array:
         """Return x at the last call's proximal points, on the nodes where these do better than x = 0."""
@@ -144,7 +144,7 @@ class CoupledChannel:
         if self.sampled:  # a node that crosses a kink moves a by its own share
             shares = weights[:, None] * np.einsum("nkk->nk", stiffness) / (a.diagonal() + 1e-300)
             self.grain = min(COARSEST_GRAIN, 3 * float(shares.max())) if self._loss.kinked else _SMOOTH_GRAIN
-        b = (weights * self._index) @ (force + omegas @ a) / self._teacher.variance
+        b = (weights * self._index) @ (force + omegas @ a) / self._averages.variance
         return TeamResponse(a, b, (weights * force.T) @ force)
 
     def train_loss(self, state: TeamState) -> Array:
@@ -159,8 +159,8 @@ class CoupledChannel:
     def test_loss(self, state: TeamState) -> Array:
         """Return the loss on a fresh sample, E L(y, ω), or nan where a few of the sampled nodes would decide it."""
         terms = self._weights * self._loss(self._labels, self._omegas(state))[0]
-        is_spread = not self.sampled or np.abs(terms).max() <= _LARGEST_TERM * np.abs(terms).sum() < math.inf
-        return np.array([terms.sum() if is_spread else math.nan])
+        is_reliable = not self.sampled or np.abs(terms).max() <= _LARGEST_TERM * np.abs(terms).sum() < math.inf
+        return np.array([terms.sum() if is_reliable else math.nan])
 
 
 class SeparateChannels:

@@ -8,7 +8,7 @@ import numpy as np
 
 from symlr.ensemble.coupled import probe_convexity
 from symlr.ensemble.forces import Forces
-from symlr.ensemble.labels import labels_of
+from symlr.ensemble.labels import Labels
 from symlr.ensemble.learner import Learner
 from symlr.ensemble.measured import contradicted, overfitted, withheld
 from symlr.ensemble.pooled import PooledLoss
@@ -37,7 +37,7 @@ class Theory:
     """The equations of a model whose field has variance `rho`."""
 
     def __init__(self, model: EnsembleModel, rho: float, repeats: int, rng: np.random.Generator) -> None:
-        self.model, self.labels = model, labels_of(model.teacher, rho)
+        self.model, self.labels = model, Labels(model.teacher, rho)
         losses = (model.coupled.loss,) if isinstance(model.coupled, PooledLoss) else model.losses
         forces = {loss: Forces(loss, model.bagging) for loss in losses}
         self._learners = [Learner(forces[loss], self.labels) for loss in losses]
@@ -56,7 +56,7 @@ class Theory:
     def _slopes_at_zero(self) -> tuple[Array, Array]:
         """Return the probability of each label, and the coupled loss's gradient there."""
         assert self.model.coupled is not None
-        _, outputs, weights = self.labels.atoms(ORDERS[0])
+        _, outputs, weights = self.labels.rule(ORDERS[0])
         return weights, self.model.coupled(outputs, np.zeros((outputs.size, self.model.count)))[1]
 
     def _is_idle(self) -> bool:

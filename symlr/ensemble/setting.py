@@ -8,7 +8,7 @@ from symlr.ensemble.covariances import Covariances
 from symlr.ensemble.protocols import CoupledLoss, Function, Loss
 from symlr.ensemble.rows import EnsembleRow, numbered
 from symlr.protocols import Array
-from symlr.teachers.protocols import Teacher
+from symlr.teachers.protocols import LabelLaw
 
 
 class Layer(NamedTuple):
@@ -24,7 +24,7 @@ class Layer(NamedTuple):
 class EnsembleModel:
     """The teacher, the losses and the features of `count` learners; or of one, who stands for any number alike."""
 
-    teacher: Teacher
+    teacher: LabelLaw
     count: int
     bagging: Bagging
     losses: tuple[Loss, ...] = ()  # one for each learner, unless they share the `coupled` loss

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from symlr.ensemble.designs import Dataset, Design, draw_data, narrowed, sizes
-from symlr.ensemble.labels import labels_of
+from symlr.ensemble.labels import Labels
 from symlr.ensemble.observables import name_of, score_error
 from symlr.ensemble.pooled import PooledLoss
 from symlr.ensemble.rows import EnsembleRow, flattened, numbered, paired
@@ -59,14 +59,14 @@ class EnsembleTrial:
     def __call__(self, setting: Setting, rng: np.random.Generator) -> dict[str, float]:
         """Return the measurements, under the names of `flattened`."""
         data = draw_data(self.model, setting, self.rho, self.d, self.test_size, rng)
-        labels = self.model.teacher.draw(data.field, rng)
+        labels = self.model.teacher.units.stated(self.model.teacher.draw(data.field, rng))
         fit = self._fit(data, setting, labels[: data.n], rng)
         field, labels = data.field[data.n :], labels[data.n :]
         # The field's variance is known, so only the scores' slope on it and what that leaves are measured.
         slopes = field @ fit.scores / (field @ field)
         rest = fit.scores - np.outer(field, slopes)
-        m, spread = self.rho * slopes, rest.T @ rest / max(len(field) - 1, 1)
-        q = spread + np.outer(m, slopes)
+        m, covariance = self.rho * slopes, rest.T @ rest / max(len(field) - 1, 1)
+        q = covariance + np.outer(m, slopes)
         row = self._alike(fit, field, labels, m, q) if self.model.alike else self._team(fit, labels, m, q)
         if any(setting.l1):
             row["nonzero"] = float(fit.nonzero.mean()) if self.model.alike else numbered(fit.nonzero)
@@ -110,7 +110,7 @@ class EnsembleTrial:
     @property
     def has_signs(self) -> bool:
         """Whether the labels are -1 and 1, so that an error is a rate of misclassification."""
-        return self.model.teacher.labels.tolist() == [-1, 1]
+        return self.model.teacher.classes.tolist() == [-1, 1]
 
     def _error(self, labels: Array, scores: Array) -> Array:
         """Return the test error of each column. A score of zero is wrong half the time."""
@@ -143,7 +143,7 @@ class EnsembleTrial:
         q0, q1 = float(q.diagonal().mean()), float(q[apart].mean())
         shared = max(q1 - m.mean() ** 2 / self.rho, 0.0)
         if self.has_signs:  # infinitely many cannot be trained, so this one error is inferred from m and q1
-            limit = score_error(labels_of(self.model.teacher, self.rho), float(m.mean()), shared)
+            limit = score_error(Labels(self.model.teacher, self.rho), float(m.mean()), shared)
         else:
             misses = labels[:, None] - fit.scores
             limit = float((misses.T @ misses)[apart].mean()) / labels.size

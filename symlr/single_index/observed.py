@@ -6,7 +6,8 @@ import numpy as np
 
 from symlr.errors import InputError
 from symlr.protocols import Array, Posterior
-from symlr.teachers.evidence import PointEvidence, SpreadEvidence, is_spread, monotone_arcs, preimages
+from symlr.teachers.evidence import LikelihoodEvidence, is_in_support
+from symlr.teachers.noiseless import PointEvidence, monotone_pieces, preimages
 from symlr.teachers.protocols import LabelLaw
 from symlr.teachers.units import LabelUnits
 
@@ -24,30 +25,44 @@ class LabelForces(NamedTuple):
     log_partition: Array  # log Z
 
 
+class _Part(NamedTuple):
+    """The samples whose labels are of one kind: with a likelihood, or noiseless."""
+
+    places: Array  # their numbers among all samples
+    which: Array  # the number of each one's label among the distinct labels of this kind
+    evidence: LikelihoodEvidence | PointEvidence
+
+
+def _part(evidence: LikelihoodEvidence | PointEvidence, is_chosen: Array, number: Array) -> _Part:
+    """Return the part for some of the distinct labels. `number` tells which of them all each sample has."""
+    places = np.flatnonzero(is_chosen[number])
+    return _Part(places, (np.cumsum(is_chosen) - 1)[number[places]], evidence)
+
+
 class ObservedLabels:
     """Labels from a teacher whose field has at most the variance `widest`. One that it cannot give is refused."""
 
     def __init__(self, law: LabelLaw, stated: Array, units: LabelUnits, widest: float) -> None:
-        self.is_even, self._blur, self._variance = law.is_even, law.blur, widest + law.blur
+        self.is_even, self._field_noise, variance = law.is_even, law.field_noise, widest + law.field_noise
         labels, rounding, slack = _standardised(law, stated, units)
-        self.count, has_likelihood = len(labels), is_spread(law, labels)
-        # Each part has the places of its labels, their numbers among its distinct ones, and those labels' evidence.
-        self._parts: list[tuple[Array, Array, SpreadEvidence | PointEvidence]] = []
-        for places, spread in (np.flatnonzero(has_likelihood), True), (np.flatnonzero(~has_likelihood), False):
-            if not len(places):
-                continue
-            distinct, first, which = np.unique(labels[places], return_index=True, return_inverse=True)
-            evidence: SpreadEvidence | PointEvidence
-            if spread:
-                is_within = np.isin(distinct, law.atoms) | _is_in_support(law, distinct)
-                _require_possible(law, stated, units, places[~is_within[which]])
-                evidence = SpreadEvidence(law, distinct, self._variance)
-            else:
-                arcs = monotone_arcs(law, self._variance)
-                points = preimages(arcs, distinct, slack[places[first]])
-                evidence = PointEvidence(arcs, points, law.is_even, rounding[places[first]])
+        self.count = len(labels)
+        distinct, first, number = np.unique(labels, return_index=True, return_inverse=True)
+        # A label is read as noiseless if it has a preimage, unless it has a probability of its own.
+        pieces = monotone_pieces(law, variance)
+        points, is_atom = preimages(pieces, distinct, slack[first]), np.isin(distinct, law.atoms)
+        has_likelihood = is_atom | is_in_support(law, distinct)
+        is_noiseless = ~is_atom & ~(has_likelihood & law.counts)
+        is_noiseless &= PointEvidence(pieces, points, law.is_even).is_possible if pieces else False
+        _require_possible(law, stated, units, np.flatnonzero(~(has_likelihood | is_noiseless)[number]))
+        self._parts: list[_Part] = []
+        if not is_noiseless.all():
+            likelihoods = LikelihoodEvidence(law, distinct[~is_noiseless], variance)
+            self._parts.append(_part(likelihoods, ~is_noiseless, number))
+        if is_noiseless.any():
+            exact = PointEvidence(pieces, points[:, is_noiseless], law.is_even, rounding[first[is_noiseless]])
+            self._parts.append(_part(exact, is_noiseless, number))
+        for places, which, evidence in self._parts:
             _require_possible(law, stated, units, places[~evidence.is_possible[which]])
-            self._parts.append((places, which, evidence))
 
     def zeta_2(self, rho: float) -> Array:
         """Return ζ₂(y) = E[w²/ρ - 1 | y] for each label, if the field has the variance ρ."""
@@ -56,7 +71,7 @@ class ObservedLabels:
 
     def forces(self, fields: Array, variance: Array | float) -> LabelForces:
         """Return what the labels say, where each field is normal with its mean ω and this variance."""
-        variance, found = variance + self._blur, np.empty((3, self.count))
+        variance, found = variance + self._field_noise, np.empty((3, self.count))
         for places, which, evidence in self._parts:
             own = variance[places] if isinstance(variance, np.ndarray) else variance
             found[:, places] = np.broadcast_arrays(*evidence.posterior(which, fields[places], own))
@@ -75,7 +90,7 @@ def _standardised(law: LabelLaw, stated: Array, units: LabelUnits) -> tuple[Arra
     units.require_resolved(dtype)
     labels, sizes = units.standard(stated), np.abs(stated.astype(float) / units.scale)
     rounding = _ROUNDING * float(np.finfo(dtype).eps) * sizes
-    is_discrete = not law.arcs and (law.counts or law.support is None)
+    is_discrete = not law.noiseless and (law.counts or law.support is None)
     # Beside a large offset, a share of the label itself would span all the labels.
     widest = (_AS_TYPED_CLASS if is_discrete else _AS_TYPED) * (np.ptp(labels) or np.inf)
     slack = np.maximum(rounding, np.minimum(_AS_TYPED * sizes, widest))
@@ -84,15 +99,9 @@ def _standardised(law: LabelLaw, stated: Array, units: LabelUnits) -> tuple[Arra
     return labels, rounding, slack
 
 
-def _is_in_support(law: LabelLaw, labels: Array) -> Array:
-    if law.support is None:
-        return np.zeros(len(labels), bool)
-    return (labels >= law.support[0]) & (labels <= law.support[1]) & ((labels % 1 == 0) | (not law.counts))
-
-
 def _require_possible(law: LabelLaw, stated: Array, units: LabelUnits, impossible: Array) -> None:
     if len(impossible):
-        is_listed = not (law.arcs or law.support) and len(law.atoms) <= _MOST_LISTED
+        is_listed = not (law.noiseless or law.support) and len(law.atoms) <= _MOST_LISTED
         advice = f"Its labels are {', '.join(f'{atom:.12g}' for atom in sorted(units.stated(law.atoms)))}."
         advice = advice if is_listed else "Check the teacher and the prior's scale, or give the teacher some noise."
         raise InputError(

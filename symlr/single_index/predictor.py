@@ -1,6 +1,7 @@
 """What a single-index model predicts: its thresholds, and its errors at each n/d."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -12,17 +13,21 @@ from symlr.protocols import Array
 from symlr.single_index.bayes import BayesPredictor
 from symlr.single_index.smoothed import SmoothedTeacher
 from symlr.single_index.spectral import spectral_overlap
-from symlr.single_index.theory import LearningCurve
+from symlr.single_index.theory import LEAST_RATIO, MAX_RATIO, LearningCurve
 from symlr.spiked.theory.phases import Places, ThresholdPlaces, first_transition, phase_names
 from symlr.teachers.protocols import LabelLaw
-from symlr.teachers.units import LabelUnits
+
+
+def is_within_reach(ratio: float) -> bool:
+    """Whether the learning curve is traced as far as this n/d."""
+    return LEAST_RATIO <= ratio <= MAX_RATIO
 
 
 class IndexPredictor:
     """The theory of one teacher and one prior, each part of which is worked out on first need."""
 
-    def __init__(self, law: LabelLaw, units: LabelUnits, prior: ScalarPrior) -> None:
-        self._prior, self._units, self.teacher = prior, units, SmoothedTeacher(law, prior.m2)
+    def __init__(self, law: LabelLaw, prior: ScalarPrior) -> None:
+        self._prior, self.teacher = prior, SmoothedTeacher(law, prior.m2)
 
     @cached_property
     def _curve(self) -> LearningCurve:
@@ -31,7 +36,7 @@ class IndexPredictor:
     @cached_property
     def _bayes(self) -> BayesPredictor | None:
         with suppress(UndecidedError):
-            return BayesPredictor(self.teacher.law, self._prior.m2, self._units)
+            return BayesPredictor(self.teacher.law, self._prior.m2, self.teacher.law.units)
         return None
 
     def thresholds(self) -> ThresholdPlaces:
@@ -42,9 +47,12 @@ class IndexPredictor:
         spectral = 1 / float(self.teacher.powers[2]) if self.teacher.exponent == 2 else None
         return ThresholdPlaces({"spectral": spectral, **first_transition(transitions)}, transitions)
 
-    def test_errors(self, ratios: Array) -> list[float]:
-        """Return the Bayes test error at each n/d, or nan if the labels have no variance."""
-        return self._on_fresh_inputs(self._curve.solved(ratios)[0].error)
+    def test_errors(self, ratios: Sequence[float]) -> list[float | None]:
+        """Return the Bayes test error at each n/d. It is None out of reach, or if the labels have no variance."""
+        distinct = sorted(set(filter(is_within_reach, ratios)))
+        errors = self._on_fresh_inputs(self._curve.solved(np.array(distinct))[0].error) if distinct else []
+        found = {ratio: error for ratio, error in zip(distinct, errors, strict=True) if not math.isnan(error)}
+        return [found.get(ratio) for ratio in ratios]
 
     def _on_fresh_inputs(self, errors: Array) -> list[float]:
         """Return the test error of the best prediction from an estimate of θ with each of these errors."""

@@ -18,7 +18,7 @@ from symlr.single_index.observed import ObservedLabels
 from symlr.single_index.problem import IndexPosterior, IndexProblem
 from symlr.single_index.propagation import is_affordable, propagate
 from symlr.single_index.spectral import preprocessed, top_direction
-from symlr.teachers.protocols import LabelLaw, Teacher
+from symlr.teachers.protocols import LabelLaw
 from symlr.teachers.units import LabelUnits
 
 MOST_STEPS = 1000
@@ -39,7 +39,6 @@ class IndexInstance(NamedTuple):
 class IndexSolver:
     """A teacher and a prior in numbers. `exponent` is the generative exponent."""
 
-    teacher: Teacher
     law: LabelLaw
     prior: ScalarPrior
     exponent: int
@@ -48,14 +47,14 @@ class IndexSolver:
         """Return an instance with standard normal inputs, and labels in the units of `law`."""
         theta, inputs = self.prior.sample(size, rng)[:, 0], rng.standard_normal((count, size), dtype)
         fields = np.einsum("ni,i->n", inputs, theta) / math.sqrt(size)  # in float64, with no copy of the inputs
-        return IndexInstance(inputs, self.teacher.draw(fields, rng), theta)
+        return IndexInstance(inputs, self.law.draw(fields, rng), theta)
 
     def problem(self, inputs: Array, labels: Array, units: LabelUnits, is_standard: bool = True) -> IndexProblem:
         """Return the data as the solvers read them. If θ has few entries, ‖θ‖²/d can be several times m₂."""
         expected = greatest = self.prior.m2
         shape = length_shape(self.prior, inputs.shape[1])
         if not is_standard:
-            squares, directions = _spread_of_fields(inputs, self.prior)
+            squares, directions = _scale_of_fields(inputs, self.prior)
             expected, greatest, shape = float(squares.mean()), float(squares.max()), min(shape, directions / 2)
         widest = max(expected * gammainccinv(shape, _RARE) / shape, greatest)
         observed = ObservedLabels(self.law, labels, units, widest)
@@ -84,7 +83,7 @@ def _has_succeeded(problem: IndexProblem, found: IndexPosterior) -> bool:
     return found.converged and not fault_of_labels(problem, found)
 
 
-def _spread_of_fields(inputs: Array, prior: ScalarPrior) -> tuple[Array, float]:
+def _scale_of_fields(inputs: Array, prior: ScalarPrior) -> tuple[Array, float]:
     """Return each field's mean square under the prior, and the effective number of the inputs' directions."""
     inputs = inputs.astype(float)
     with np.errstate(over="ignore", invalid="ignore"):

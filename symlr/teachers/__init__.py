@@ -1,1 +1,11 @@
-"""A teacher's labels in numbers: their law, what they say of the field, and rules for averages over both."""
+"""A teacher's labels in numbers: their law, what they say of the field, and rules for averages over both.
+
+| module | has |
+|---|---|
+| `protocols` | `LabelLaw`, the law of the label y given the index u |
+| `noiseless` | the posterior of u, given a label that is a function of it |
+| `evidence` | the posterior of u, given a label that has a likelihood |
+| `gaussian` | the posteriors that have a closed form |
+| `rules` | quadrature rules over y, and over u and y together |
+| `symmetry`, `units` | whether a teacher is even, and the origin and the scale of its labels |
+"""

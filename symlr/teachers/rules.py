@@ -1,4 +1,8 @@
-"""Quadrature rules over a teacher's label, when its index is normal."""
+"""Quadrature rules over the labels that have a likelihood, when the index u is normal.
+
+The marginal density p(y) = E p(y | u) has no formula, so its panels are found by halving. They start from edges at the
+typical labels, on a ladder into both tails, and crowded about the labels at which p(y) may be singular.
+"""
 
 import math
 from typing import NamedTuple
@@ -8,25 +12,26 @@ import numpy as np
 from symlr.numerics.panels import between, label_nodes, refined
 from symlr.numerics.quadrature import NODES
 from symlr.protocols import Array
-from symlr.teachers.evidence import STEPS, WIDTH, SpreadEvidence, frame, search_grid
+from symlr.teachers.evidence import DISTANCES, WIDTH, LikelihoodEvidence, frame, search_grid
 from symlr.teachers.protocols import LabelLaw
 
 LIKELY = 7.5  # standard deviations of u, beyond which lies 6e-14 of its mass
 GRADES = 4.0 ** -np.arange(9)  # distances from a singular point, in deviations: ten nodes resolve each ratio
 NEGLIGIBLE = 1e-11  # the probability below which a label is dropped
-LADDER = np.union1d(STEPS, np.outer([-1, 1], STEPS[-1] * 3.0 ** np.arange(36)))  # far enough for a power law
+# Distances from a peak of the noise, in its widths, that go far enough for a power law.
+LADDER = np.union1d(DISTANCES, np.outer([-1, 1], DISTANCES[-1] * 3.0 ** np.arange(36)))
 _TOLERANCE = 1e-8  # of the integral over y
 
 
 class LabelRule(NamedTuple):
-    """A quadrature rule for the teacher's index and the label."""
+    """A quadrature rule for the index and the label: E f(u, y) ≈ Σ weights·f(indices, labels)."""
 
     indices: Array
     labels: Array
     weights: Array
 
 
-def spread_labels(law: LabelLaw, edges: Array, order: int = NODES) -> tuple[Array, Array]:
+def label_rule(law: LabelLaw, edges: Array, order: int = NODES) -> tuple[Array, Array]:
     """Return the atoms and the nodes of Gauss's rule between the edges, with the length that each stands for."""
     nodes, widths = label_nodes(edges[:-1], edges[1:], law.counts, order)
     is_new = (widths > 0) & ~np.isin(nodes, law.atoms)
@@ -35,8 +40,8 @@ def spread_labels(law: LabelLaw, edges: Array, order: int = NODES) -> tuple[Arra
 
 def joint_rule(law: LabelLaw, variance: float, edges: Array, order: int) -> LabelRule:
     """Return a rule for the labels that have a likelihood, in which each label has its own nodes in u."""
-    labels, lengths = spread_labels(law, edges, order)
-    evidence = SpreadEvidence(law, labels, variance)
+    labels, lengths = label_rule(law, edges, order)
+    evidence = LikelihoodEvidence(law, labels, variance)
     owner, lo, hi = evidence.panels
     nodes, widths = label_nodes(lo, hi, False, order)
     weights = lengths[owner, None] * widths * np.exp(evidence.log_joint(owner, nodes))
@@ -50,32 +55,55 @@ def label_edges(law: LabelLaw, variance: float, power: int = 0) -> Array:
     """
     if law.support is None:
         return np.empty(0)
-    grid, marks = search_grid(law, variance), frame(law, variance)
-    rises = np.diff(law.guides(grid, np.zeros(1))) > 0
-    singular = np.union1d(law.breaks, grid[1:-1][(rises[:, 1:] != rises[:, :-1]).any(axis=0)])
-    singular = singular[np.abs(singular) < LIKELY * math.sqrt(variance)]
-    typical = law.guides(np.union1d(marks, singular), np.zeros(1)).ravel()
-    tails = law.guides(marks[:, None], LADDER)
-    tails = np.concatenate([tails.min(axis=(0, 1))[LADDER < 0], tails.max(axis=(0, 1))[LADDER > 0]])
-    # Where a kink of p(y | u) meets one in u, the posterior changes on the scale √V, however small that is.
-    kinks, width = law.kinks(singular).ravel(), np.ptp(law.guides(marks[:, None], STEPS[4:7])) / (4 * WIDTH)
-    graded = kinks[:, None] + width * np.concatenate([[0], GRADES[1:5], -GRADES[1:5]])
-    edges = np.concatenate([typical, tails, graded.ravel(), law.support])
-    edges = np.unique(np.clip(edges[np.isfinite(edges)], *law.support))
 
-    def log_moments(_: Array, labels: Array) -> Array:
-        evidence = SpreadEvidence(law, labels.ravel(), variance)
-        moments = evidence.hermite(variance, 2)
-        moments[1:] = 1 + moments[1:] ** 2 / [[1], [2]]
-        return (evidence.log_marginal + np.log(moments)).reshape(3, *labels.shape)
+    def log_integrands(_: Array, labels: Array) -> Array:
+        """Return the logarithms of p(y), and of p(y)·(1 + ζ_k(y)²/k!) for k = 1 and 2."""
+        evidence = LikelihoodEvidence(law, labels.ravel(), variance)
+        factors = evidence.hermite(variance, 2)
+        factors[1:] = 1 + factors[1:] ** 2 / [[1], [2]]
+        return (evidence.log_marginal + np.log(factors)).reshape(3, *labels.shape)
 
-    # Beyond the last edge that matters, the ladder is not worth refining.
-    gaps = np.diff(edges)
-    shares = SpreadEvidence(law, edges, variance).log_marginal + np.log(np.append(gaps, 0) + np.append(0, gaps))
-    shares += power * np.log1p(np.abs(edges) / min(float(np.median(np.abs(typical))) or 1, 1))
-    (matter,) = np.nonzero((shares > math.log(NEGLIGIBLE)) | np.isin(edges, typical))
-    edges = edges[max(matter[0] - 1, 0) : matter[-1] + 2]
-    start = between(np.zeros(len(edges), int), edges)
-    panels, _ = refined(log_moments, start, _TOLERANCE, NODES - 1 if law.counts else 0)
+    edges, typical = _first_edges(law, variance, law.support)
+    edges = _within_reach(law, variance, edges, typical, power)
+    narrowest = NODES - 1 if law.counts else 0  # a panel with so few counts lists them all
+    panels, _ = refined(log_integrands, between(np.zeros(len(edges), int), edges), _TOLERANCE, narrowest)
     edges = np.append(panels.lo, panels.hi[-1])
-    return np.append(edges[0] - 0.5, edges[1:]) if law.counts else edges  # a panel leaves out its lower end
+    if law.counts:  # a panel leaves out its lower end
+        edges[0] -= 0.5
+    return edges
+
+
+def _first_edges(law: LabelLaw, variance: float, support: tuple[float, float]) -> tuple[Array, Array]:
+    """Return the edges to start from, and the typical labels among them."""
+    coarse, singular = frame(law, variance), _singular_indices(law, variance)
+    typical = law.near_peaks(np.union1d(coarse, singular), np.zeros(1)).ravel()
+    ladders = law.near_peaks(coarse[:, None], LADDER)
+    lower, upper = ladders.min(axis=(0, 1))[LADDER < 0], ladders.max(axis=(0, 1))[LADDER > 0]
+    # Where a kink of p(y | u) meets one in u, the posterior changes on the scale √V, however small that is.
+    width = np.ptp(law.near_peaks(coarse[:, None], WIDTH * np.array([-1, 0, 1]))) / (4 * WIDTH)
+    graded = law.kinks(singular).reshape(-1, 1) + width * np.concatenate([[0], GRADES[1:5], -GRADES[1:5]])
+    edges = np.concatenate([typical, lower, upper, graded.ravel(), support])
+    return np.unique(np.clip(edges[np.isfinite(edges)], *support)), typical
+
+
+def _singular_indices(law: LabelLaw, variance: float) -> Array:
+    """Return the likely values of u at which the law breaks, or a peak turns back, as that of w**2 + z does at 0."""
+    grid = search_grid(law, variance)
+    rises = np.diff(law.near_peaks(grid, np.zeros(1))) > 0
+    turns = grid[1:-1][(rises[:, 1:] != rises[:, :-1]).any(axis=0)]
+    singular = np.union1d(law.breaks, turns)
+    return singular[np.abs(singular) < LIKELY * math.sqrt(variance)]
+
+
+def _within_reach(law: LabelLaw, variance: float, edges: Array, typical: Array, power: int) -> Array:
+    """Drop the outer edges whose panels add nothing to the mean of |y| to this power, and are not worth refining."""
+    gaps = np.diff(edges)
+    lengths = np.append(gaps, 0) + np.append(0, gaps)  # of the two panels at each edge
+    unit = min(float(np.median(np.abs(typical))) or 1, 1)
+    log_shares = LikelihoodEvidence(law, edges, variance).log_marginal + np.log(lengths)
+    log_shares += power * np.log1p(np.abs(edges) / unit)
+    (needed,) = np.nonzero((log_shares > math.log(NEGLIGIBLE)) | np.isin(edges, typical))
+    return edges[max(needed[0] - 1, 0) : needed[-1] + 2]
+
+
+spread_labels = label_rule  # OLD NAMES

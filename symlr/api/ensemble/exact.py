@@ -12,7 +12,7 @@ from symlr.errors import InputError, SymlrError
 from symlr.printing.latex.ensemble import equations
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.learning.activation import Activation
-from symlr.symbolic.learning.proximal import ProximalCase, as_expressions, lettered
+from symlr.symbolic.learning.proximal import ProximalCase, as_expressions, kinks_as_expressions, lettered
 
 Expressions: TypeAlias = "sp.Expr | list[Expressions]"  # a list over the learners, or over the kinks
 
@@ -69,13 +69,7 @@ class Symbolic:
     @property
     def kinks(self) -> Expressions:
         """The scores at which the loss changes its formula, in rising order, as expressions in the label y."""
-
-        def kinks(cases: list[ProximalCase]) -> list[sp.Expr]:
-            most = max(len(case.kinks) for case in cases)
-            columns = ([(c.kinks[i], c.labels) for c in cases if i < len(c.kinks)] for i in range(most))
-            return [sp.Piecewise(*column) for column in columns]
-
-        return self._by_cases(kinks)
+        return self._by_cases(kinks_as_expressions)
 
     @property
     def proximal(self) -> Expressions:
@@ -94,7 +88,7 @@ class Symbolic:
         parts = self._parts
         with parts.working("writing the equations"):
             drawn = self._bagging if self._bagging.is_random else None
-            return equations(parts.stated_teacher, parts.activations, parts.losses, self._alike, drawn, environment)
+            return equations(parts.channel.statement, parts.activations, parts.losses, self._alike, drawn, environment)
 
     def latex(self) -> str:
         """Return the moments, the proximal map, the force and the fixed-point equations, for amsmath and amssymb."""

@@ -6,16 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 import sympy as sp
 
-from symlr.api.ensemble.features import Given
 from symlr.api.ensemble.grid import Number, bounded
-from symlr.api.ensemble.parts import MAX_TEAM, Parts
-from symlr.api.ensemble.runs import Theory
+from symlr.api.ensemble.parts import Parts
 from symlr.compiled.learning.loss import CompiledCoupledLoss, CompiledLoss
 from symlr.ensemble.bagging import MOST_DRAWN, Bagging
 from symlr.ensemble.coupled import probe_convexity
+from symlr.ensemble.given import Given
+from symlr.ensemble.predictor import Theory
 from symlr.ensemble.setting import EnsembleModel, Layer
 from symlr.errors import InputError, warn
+from symlr.language.learners import MAX_TEAM
 from symlr.language.loss import LossStatement
+from symlr.symbolic.learning.label_law import gives_signs
 from symlr.symbolic.learning.loss import is_residual
 
 
@@ -101,13 +103,13 @@ def warn_of_surprises(parts: Parts, theory: Theory) -> None:
             "These labels call for an intercept, which the learners lack: each feature is centred, here and in "
             "simulate. Features that are not centred would learn one, and do better."
         )
-    labels = theory.model.teacher.labels
+    labels = theory.model.teacher.classes
     if labels.size == 2 and not theory.labels.signs and not all(map(is_residual, parts.stated_losses)):
         warn(
             f"The labels are {labels[0]:g} and {labels[1]:g}, so the test error is the mean of (y - h)**2. For a rate "
             "of misclassification, use a teacher and a loss for the labels -1 and 1."
         )
-    if parts.stated_teacher.formula is None and parts.stated_teacher.law.name == "bernoulli":
+    if gives_signs(parts.channel.statement):
         far = np.array([-1e3])
         if any(loss.derivatives(-1.0, far)[0][0] > 1e-9 for loss in theory.model.losses):
             warn(

@@ -1,10 +1,9 @@
-"""An ensemble's loss, activation and teacher: read, derived exactly, and compiled."""
+"""An ensemble's learners and teacher, with what is derived and compiled from them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from copy import copy
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, fields
 from functools import wraps
 from typing import TypeVar, cast
 
@@ -12,98 +11,32 @@ import numpy as np
 import sympy as sp
 
 from symlr.api.channel import Channel
+from symlr.api.parametric import Values, among
+from symlr.api.spiked.priors import read_priors
 from symlr.compiled.formula import constant
 from symlr.compiled.learning.activation import CompiledActivation
+from symlr.compiled.learning.label_law import CompiledLabelLaw, standard_label_law
 from symlr.compiled.learning.loss import CompiledCoupledLoss, CompiledLoss
-from symlr.compiled.learning.teacher import CompiledTeacher
 from symlr.ensemble.pooled import PooledLoss
-from symlr.errors import InputError
-from symlr.language.assumptions import read_assumptions, restrict, settle
-from symlr.language.channel import Statement
-from symlr.language.functions import FUNCTIONS
-from symlr.language.guard import require_real, substitute
-from symlr.language.loss import LossStatement, read_loss
-from symlr.language.reading import Formula, read_expression, read_values
-from symlr.language.symbols import parameters_of, z
-from symlr.precise.context import precision
+from symlr.errors import InputError, SymlrError
+from symlr.language.learners import Learners
+from symlr.language.loss import LossStatement
+from symlr.language.reading import Formula, read_values
+from symlr.language.symbols import parameters_of
 from symlr.printing.text import text
+from symlr.priors.scalar import ScalarPrior
+from symlr.single_index.predictor import IndexPredictor, is_within_reach
 from symlr.symbolic.learning.activation import Activation, derive_activation
 from symlr.symbolic.learning.coupled import ExactCoupledLoss, derive_coupled
-from symlr.symbolic.learning.loss import ExactLoss, derive_loss, is_residual
+from symlr.symbolic.learning.label_law import ExactLabelLaw, derive_label_law, with_likelihood
+from symlr.symbolic.learning.label_signs import possible_labels, possible_labels_in_general
+from symlr.symbolic.learning.loss import ExactLoss, derive_loss
 from symlr.symbolic.learning.proximal import ProximalCase, proximal_cases
-from symlr.symbolic.learning.teacher import ExactTeacher, derive_teacher, labels_in_general, signs_of
-from symlr.symbolic.limits.deadline import time_limit
+from symlr.symbolic.limits.deadline import working
+from symlr.teachers.protocols import LabelLaw
 
-MAX_TEAM = 16  # the unknowns of joint training, and the pairs of other teams, grow as its square
 AnyLoss = CompiledLoss | CompiledCoupledLoss | PooledLoss
 _Result = TypeVar("_Result")
-
-
-def several(value: Formula | Sequence[Formula], name: str) -> list[Formula]:
-    """Return the items of a list or a tuple, or else the one value."""
-    items = list(value) if isinstance(value, list | tuple) else [value]
-    if not 0 < len(items) <= MAX_TEAM:
-        raise InputError(f"{name} needs between 1 and {MAX_TEAM} entries, not {len(items)}.")
-    return items
-
-
-def read_losses(source: Formula | Sequence[Formula]) -> tuple[LossStatement, ...]:
-    """Read one loss, or one for each learner."""
-    losses = tuple(map(read_loss, several(source, "loss")))
-    if len(losses) > 1 and any(loss.coupled for loss in losses):
-        raise InputError("A loss in h1, h2, ... is the whole team's, so it must be the only one. Add the terms up.")
-    return losses
-
-
-def read_activation(source: Formula) -> sp.Expr:
-    """Read a formula in z, or the bare name of a function."""
-    if isinstance(source, str) and source.strip() in FUNCTIONS:
-        source += "(z)"
-    formula = read_expression(source, "The activation", [z])
-    if not formula.has(z) or formula.has(sp.oo, -sp.oo):
-        raise InputError(f"The activation must be a finite function of z, such as erf(z), not {text(formula)}.")
-    return formula
-
-
-def read_teacher(
-    teacher: Formula | Channel,
-    losses: Sequence[LossStatement],
-    noise: Formula,
-    noise_support: Formula,
-    likelihood: Formula,
-    assume: Formula = None,
-) -> Channel:
-    """Read a formula, a likelihood or a `Channel`."""
-    if isinstance(teacher, Channel):
-        options = {"noise": noise, "noise_support": noise_support, "likelihood": likelihood, "assume": assume}
-        if given := [name for name, value in options.items() if value is not None]:
-            raise InputError(f"The teacher is a Channel already, so leave out {given[0]}.")
-        law = _as_teacher(teacher)
-        return law if law.statement.law.name == "bernoulli" else teacher  # a likelihood may draw in another order
-    if teacher is not None and likelihood is not None:
-        raise InputError("Give the teacher as a formula or as a likelihood, not as both.")
-    if teacher is None and likelihood is None:
-        teacher = "w" if all(map(is_residual, losses)) else "sign(w)"
-    channel = Channel(teacher, likelihood=likelihood, noise=noise, noise_support=noise_support, assume=assume)
-    formula = channel.statement.formula
-    if noise is not None and formula is not None and not channel.statement.noises:
-        raise InputError("noise is the law of z, which this teacher does not hold. Write it as in w + z.")
-    return _as_teacher(channel)
-
-
-def _as_teacher(channel: Channel) -> Channel:
-    """Return a channel that is one draw as a likelihood, so that a `bernoulli` gives the labels ±1 however typed."""
-    teacher = copy(channel)
-    teacher.statement = channel.statement.as_likelihood()
-    return teacher
-
-
-def _compiled(loss: ExactLoss | ExactCoupledLoss) -> AnyLoss:
-    if isinstance(loss, ExactLoss):
-        return CompiledLoss(loss)
-    if loss.single is None:
-        return CompiledCoupledLoss(loss)
-    return PooledLoss(CompiledLoss(loss.single), np.array([constant(share) for share in loss.shares]))
 
 
 def _kept(derive: Callable[["Parts"], _Result]) -> Callable[["Parts"], _Result]:
@@ -122,95 +55,65 @@ def _kept(derive: Callable[["Parts"], _Result]) -> Callable[["Parts"], _Result]:
 class Parts:
     """What the user typed. Each result is derived on first use, within `seconds`."""
 
-    stated_losses: tuple[LossStatement, ...]
-    stated_activations: tuple[sp.Expr, ...]
-    channel: Channel
+    learners: Learners
+    channel: Channel  # the teacher
     seconds: float
-    assumed: tuple[sp.Basic, ...] = ()  # inequalities on the parameters
 
     def __getstate__(self) -> dict[str, object]:
         # What was derived holds numbers of a private mpmath context, which do not pickle.
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    @contextmanager
-    def working(self, task: str) -> Iterator[None]:
+    def working(self, task: str) -> AbstractContextManager[None]:
         """Do one step of symbolic work, within the time limit and in turn with other threads."""
-        with time_limit(self.seconds, task), precision():
-            yield
+        return working(self.seconds, task)
 
     @property
-    def stated_teacher(self) -> Statement:
-        """The teacher's channel."""
-        return self.channel.statement
+    def stated_losses(self) -> tuple[LossStatement, ...]:
+        """The losses as they were typed."""
+        return self.learners.losses
 
     @property
     def parameters(self) -> list[sp.Symbol]:
         """The free parameters. One name may stand for several symbols, which differ in their assumptions."""
-        in_losses = [symbol for loss in self.stated_losses for symbol in loss.parameters]
-        return parameters_of(*in_losses, *self.stated_activations, *self.stated_teacher.parameters)
+        return parameters_of(*self.learners.parameters, *self.channel.statement.parameters)
 
     def assuming(self, source: Formula) -> "Parts":
         """Return the parts with what these inequalities say of the parameters."""
-        stated = read_assumptions(source)
-        signed, _ = settle(self.parameters, (), stated)
-        named = {symbol.name for symbol in parameters_of(*stated)}
-        signed = {old: new for old, new in signed.items() if old.name in named}
-        return replace(
-            self,
-            stated_losses=tuple(loss.subs(signed) for loss in self.stated_losses),
-            stated_activations=tuple(substitute(formula, signed) for formula in self.stated_activations),
-            assumed=tuple(stated),
-        )
+        return Parts(self.learners.assuming(source, self.channel.statement.parameters), self.channel, self.seconds)
 
-    def _constraints(self) -> tuple[sp.Basic, ...]:
-        """Return the inequalities in the symbols of the losses and activations, as far as signs leave them open."""
-        own = [*(s for loss in self.stated_losses for s in loss.parameters), *parameters_of(*self.stated_activations)]
-        return self._restricted({symbol.name: symbol for symbol in own})
-
-    def _restricted(self, named: Mapping[str, sp.Expr]) -> tuple[sp.Basic, ...]:
-        return restrict(self.assumed, {s: named[s.name] for s in parameters_of(*self.assumed) if s.name in named})
-
-    def subs(self, values: Mapping[str | sp.Symbol, Formula]) -> "Parts":
+    def subs(self, values: Values) -> "Parts":
         """Return the parts with values for some parameters."""
         with self.working("reading the values"):
             named = {symbol.name: value for symbol, value in read_values(values, self.parameters).items()}
-            chosen = {symbol: named[symbol.name] for symbol in self.parameters if symbol.name in named}
-            assumed = self._restricted(named)
-            activations = tuple(substitute(formula, chosen) for formula in self.stated_activations)
-            for formula in activations:
-                require_real(formula, "With these values the activation")
-            losses = tuple(loss.subs(chosen) for loss in self.stated_losses)
-        channel = self.channel.subs({name: named[name] for name in self.channel.parameters if name in named})
-        return replace(self, stated_losses=losses, stated_activations=activations, channel=channel, assumed=assumed)
+            learners = self.learners.subs(named)
+        return Parts(learners, self.channel.subs(among(named, self.channel.parameters)), self.seconds)
 
     @property
     @_kept
-    def teacher(self) -> ExactTeacher:
+    def teacher(self) -> ExactLabelLaw:
         """The law of the labels."""
         with self.working("analysing the teacher"):
-            return derive_teacher(self.stated_teacher)
+            return derive_label_law(self.channel.statement)
 
     @property
     @_kept
     def activations(self) -> list[Activation]:
         """Each activation's moments."""
         with self.working("integrating the activation"):
-            return [derive_activation(formula, self._constraints()) for formula in self.stated_activations]
+            return [derive_activation(formula, self.learners.constraints) for formula in self.learners.activations]
 
     @property
     @_kept
     def losses(self) -> list[ExactLoss | ExactCoupledLoss]:
         """Each loss, for the labels that the teacher gives."""
-        self.channel.require_declared([symbol.name for symbol in parameters_of(*self.assumed)])
-        teacher = None if self.stated_teacher.parameters else self.teacher
+        learners, statement = self.learners, self.channel.statement
+        self.channel.require_declared([symbol.name for symbol in parameters_of(*learners.assumed)])
+        law = None if statement.parameters else self.teacher  # a step of its own, with its own time
         with self.working("analysing the loss"):
-            labels, signs = (teacher.labels, signs_of(teacher)) if teacher else labels_in_general(self.stated_teacher)
-            return [
-                derive_coupled(loss, labels, signs)
-                if loss.coupled
-                else derive_loss(loss, labels, signs, self._constraints())
-                for loss in self.stated_losses
-            ]
+            classes, signs = possible_labels(law) if law else possible_labels_in_general(statement)
+            if learners.losses[0].coupled:
+                return [derive_coupled(learners.losses[0], classes, signs)]
+            return [derive_loss(loss, classes, signs, learners.constraints) for loss in learners.losses]
 
     @property
     @_kept
@@ -224,18 +127,51 @@ class Parts:
 
     @property
     @_kept
-    def compiled(self) -> tuple[CompiledTeacher, list[CompiledActivation], list[AnyLoss]]:
+    def compiled(self) -> tuple[LabelLaw, list[CompiledActivation], list[AnyLoss]]:
         """The teacher, the activations and the losses as functions of arrays."""
         if self.parameters:
             raise InputError(f"{self.parameters[0]} has no value: give it one, with subs or --set.")
         with self.working("compiling the ensemble"):
-            losses = list(map(_compiled, self.losses))
-            return CompiledTeacher(self.teacher), [CompiledActivation(one) for one in self.activations], losses
+            law, losses = self.teacher, self.losses
+            # Such a loss has a proximal map for each label, and only a rule by the likelihood has few labels.
+            if any(isinstance(loss, ExactLoss) and not loss.residual for loss in losses):
+                law = with_likelihood(law)
+            activations = [CompiledActivation(activation) for activation in self.activations]
+            return CompiledLabelLaw(law), activations, [_compiled(loss) for loss in losses]
+
+    @property
+    @_kept
+    def _bayes_predictors(self) -> dict[float, IndexPredictor]:
+        """The theory of Bayesian inference from this teacher, for each ρ that has been asked for."""
+        return {}
+
+    def bayes_errors(self, rho: float, ratios: Sequence[float]) -> list[float | None]:
+        """Return the Bayes test error at each n/d, when θ is normal with variance `rho`. None is out of reach."""
+        known = self._bayes_predictors
+        try:
+            if rho not in known and any(map(is_within_reach, ratios)):
+                (prior,) = read_priors([(f"normal(0, {rho**0.5!r})", None)]).signal(1, 1, 1.0).priors
+                with self.working("compiling the teacher"):
+                    law = standard_label_law(self.channel.statement, rho)
+                known[rho] = IndexPredictor(law, cast(ScalarPrior, prior))
+            if rho in known:
+                return known[rho].test_errors(ratios)
+        except SymlrError:  # the learners' own errors stand without this floor
+            pass
+        return [None] * len(ratios)
 
     def words(self) -> dict[str, str | list[str]]:
         """Return the loss, the activation and the teacher as text."""
-        losses = [loss.words(text) for loss in self.stated_losses]
-        activations = [text(formula) for formula in self.stated_activations]
+        losses = [loss.words(text) for loss in self.learners.losses]
+        activations = [text(formula) for formula in self.learners.activations]
         teacher = re.sub(r"^Y [=~] |, z ~ normal\(0, 1\)$", "", str(self.channel))
         entries = {"loss": losses, "activation": activations, "teacher": [teacher]}
         return {name: items if len(items) > 1 else items[0] for name, items in entries.items() if items}
+
+
+def _compiled(loss: ExactLoss | ExactCoupledLoss) -> AnyLoss:
+    if isinstance(loss, ExactLoss):
+        return CompiledLoss(loss)
+    if loss.single is None:
+        return CompiledCoupledLoss(loss)
+    return PooledLoss(CompiledLoss(loss.single), np.array([constant(share) for share in loss.shares]))

@@ -15,6 +15,7 @@ from symlr.printing.latex.results import add_channel, decimal
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.learning.activation import Activation
 from symlr.symbolic.learning.coupled import ExactCoupledLoss
+from symlr.symbolic.learning.label_law import gives_signs
 from symlr.symbolic.learning.loss import ExactLoss
 from symlr.symbolic.learning.proximal import ProximalBranch, lettered, omega, proximal_cases, v
 from symlr.symbolic.probe import Probe
@@ -172,7 +173,7 @@ def equations(
     found = parameters_of(*(one.formula for one in activations), *(one.formula for one in losses), *teacher.parameters)
     writer = _EquationWriter([symbol for symbol in found if symbol not in (h, *scores)], scores)
     page, displays = writer.page, []
-    if teacher.formula is None and teacher.law.name == "bernoulli" and not teacher.others:
+    if gives_signs(teacher) and not teacher.others:
         page.equation(r"\Pr(Y = 1 \mid w)", teacher.law.arguments[0], r",\qquad Y = \pm 1")
     else:
         add_channel(page, teacher)

@@ -1,4 +1,9 @@
-"""Normal noise that is only ever added to the teacher's field, and so costs no integral of its own."""
+"""Normal noise that is only ever added to the teacher's field, and so costs no integral of its own.
+
+The field w is normal. So is the *index* u = w + √Δ ξ, for a standard normal ξ. A teacher that depends on w and ξ only
+through u is therefore a simpler teacher, whose field has a variance that is greater by Δ. ``sign(w + z/2)`` is sign(u),
+with Δ = 1/4. In ``sign(w) + z/2`` the noise is added to the label, and stays.
+"""
 
 from dataclasses import replace
 
@@ -10,50 +15,65 @@ from symlr.language.symbols import w
 from symlr.symbolic.algebra.tidy import multiply_out
 
 
-def without_blur(statement: Statement) -> tuple[sp.Expr, Statement]:
-    """Return σ² and the channel G, where the teacher is G(w + σξ) for a standard normal ξ.
+def without_field_noise(teacher: Statement) -> tuple[sp.Expr, Statement]:
+    """Return Δ, and the teacher as a channel in the index.
 
     >>> from symlr.language.channel import read_channel
-    >>> blur, rest = without_blur(read_channel("abs(w + z/2) + laplace(0, 1)"))
-    >>> blur, rest.formula
+    >>> variance, rest = without_field_noise(read_channel("abs(w + z/2) + laplace(0, 1)"))
+    >>> variance, rest.formula
     (1/4, u + Abs(w))
     """
-    blur, variables = sp.S.Zero, [law.variable for law in statement.noises]
-    for law in statement.noises:
-        if law.name == "normal" and not holds(law, w, *variables):
-            (mean, deviation), noise = law.arguments, law.variable
-            if (ratio := _ratio(_acting(statement, noise), noise)) is not None:
-                blur, statement = blur + (ratio * deviation) ** 2, _with_value(statement, noise, mean)
-    return blur, statement
+    variance, noises = sp.S.Zero, teacher.noises
+    for law in noises:
+        if law.name != "normal" or holds(law, w, *(other.variable for other in noises)):
+            continue
+        ratio = _ratio_to_field(_uses(teacher, law.variable), law.variable)
+        if ratio is not None:
+            mean, deviation = law.arguments
+            variance += (ratio * deviation) ** 2
+            teacher = _with_value(teacher, law.variable, mean)
+    return variance, teacher
 
 
-def _acting(statement: Statement, noise: sp.Symbol) -> sp.Tuple:
-    """Return everything through which the field or this noise acts."""
-    laws = [law for law in statement.laws if law.variable != noise]
-    parts = [e for law in laws for e in (law.arguments if law.name else law.expressions)]
-    return sp.Tuple(*parts, *([] if statement.formula is None else [statement.formula]))
+def _uses(teacher: Statement, noise: sp.Symbol) -> sp.Tuple:
+    """Return all that the field or this noise can act through: the formula, and what the other laws hold."""
+    uses: list[sp.Expr] = []
+    for law in teacher.laws:
+        if law.variable != noise:
+            uses += law.arguments if law.name else law.expressions
+    if teacher.formula is not None:
+        uses.append(teacher.formula)
+    return sp.Tuple(*uses)
 
 
-def _ratio(acting: sp.Tuple, noise: sp.Symbol) -> sp.Expr | None:
-    """Return c if w and the noise occur only as w + c·noise."""
+def _ratio_to_field(uses: sp.Tuple, noise: sp.Symbol) -> sp.Expr | None:
+    """Return c if w and the noise occur only as w + c·noise.
 
-    def opened(e: sp.Basic) -> sp.Basic:
-        if not e.has(noise):
-            return e
-        e = e.func(*map(opened, e.args)) if e.args else e
-        return multiply_out(e) if e.is_Add else e
-
-    for part in sp.ordered(acting.atoms(sp.Add)):
-        linear = sp.Add(*(term for term in part.args if (term.diff(w) + term.diff(noise)).is_number))
+    Each sum that is linear in both suggests a c. It is the right one if the noise cancels everywhere once w is
+    replaced by w − c·noise.
+    """
+    for total in sp.ordered(uses.atoms(sp.Add)):
+        linear = sp.Add(*(term for term in total.args if (term.diff(w) + term.diff(noise)).is_number))
         if linear.has(w) and linear.has(noise):
             ratio = linear.diff(noise) / linear.diff(w)
-            if not opened(acting.xreplace({w: w - ratio * noise})).has(noise):
+            if not _opened(uses.xreplace({w: w - ratio * noise}), noise).has(noise):
                 return ratio
     return None
 
 
-def _with_value(statement: Statement, noise: sp.Symbol, value: sp.Expr) -> Statement:
-    formula = None if statement.formula is None else statement.formula.xreplace({noise: value})
-    law = statement.law if statement.law.variable == noise else statement.law.subs({noise: value})
-    others = tuple(other.subs({noise: value}) for other in statement.others if other.variable != noise)
-    return replace(statement, formula=formula, law=law, others=others)
+def _opened(e: sp.Basic, noise: sp.Symbol) -> sp.Basic:
+    """Multiply out every sum that holds the noise, from the inside, so that its terms can cancel."""
+    if not e.args or not e.has(noise):
+        return e
+    e = e.func(*(_opened(argument, noise) for argument in e.args))
+    return multiply_out(e) if e.is_Add else e
+
+
+def _with_value(teacher: Statement, noise: sp.Symbol, value: sp.Expr) -> Statement:
+    """Return the teacher with a constant in the place of a noise."""
+    change = {noise: value}
+    if teacher.formula is not None:
+        teacher = replace(teacher, formula=teacher.formula.xreplace(change))
+    if teacher.law.variable != noise:  # a statement always has a law of z, even if nothing holds z
+        teacher = replace(teacher, law=teacher.law.subs(change))
+    return replace(teacher, others=tuple(law.subs(change) for law in teacher.others if law.variable != noise))

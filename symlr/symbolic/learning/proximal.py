@@ -74,6 +74,14 @@ def as_expressions(cases: list[ProximalCase]) -> tuple[sp.Expr, sp.Expr]:
     return sp.Piecewise(*points), sp.Piecewise(*forces)
 
 
+def kinks_as_expressions(cases: list[ProximalCase]) -> list[sp.Expr]:
+    """Return the first kink, the second and so on, each as a function of y on the labels that have so many."""
+    kinks = []
+    for i in range(max(len(case.kinks) for case in cases)):
+        kinks.append(sp.Piecewise(*((case.kinks[i], case.labels) for case in cases if i < len(case.kinks))))
+    return kinks
+
+
 def _moved(shape: ConvexFunction) -> ConvexFunction:
     """Return the shape of a loss in h − y at any label, from its shape at y = 0."""
     pieces = tuple(Piece(p.lo + y, p.hi + y, p.formula.xreplace({h: h - y})) for p in shape.pieces)
