@@ -14,7 +14,6 @@ from symlr.api.arguments import grid, grid_items, whole
 from symlr.api.channel import ChannelSource, read_time_limit
 from symlr.api.ensemble.exact import Symbolic
 from symlr.api.ensemble.features import ArrayOrFile, FeatureRows, read_given
-from symlr.api.ensemble.floor import bayes_errors
 from symlr.api.ensemble.grid import (
     Number,
     Numbers,
@@ -32,7 +31,7 @@ from symlr.api.ensemble.model import (
     team_size,
     warn_of_surprises,
 )
-from symlr.api.ensemble.parts import Parts, read_activation, read_losses, several
+from symlr.api.ensemble.parts import Parts
 from symlr.api.ensemble.runs import Plan, experiment_of, read_trial, simulated_row
 from symlr.api.ensemble.table import EnsembleTable
 from symlr.api.parametric import Parametric, Values
@@ -45,6 +44,7 @@ from symlr.ensemble.predictor import Theory
 from symlr.ensemble.setting import EnsembleModel
 from symlr.errors import InputError
 from symlr.files import PathLike
+from symlr.language.learners import Learners, read_activation, read_losses, several
 from symlr.language.reading import Formula
 from symlr.machine import require_memory
 from symlr.sweeps.sweep import MAX_INSTANCES, generator, sweep
@@ -124,7 +124,9 @@ class Ensemble(Symbolic, Parametric):
             losses, activations = read_losses(loss), tuple(map(read_activation, sources))
             if not is_given(teacher, channel):
                 teacher = "w" if all(map(is_residual, losses)) else "sign(w)"
-            parts = Parts(losses, activations, read_teacher(teacher, seconds, **channel), seconds).assuming(assume)
+            parts = Parts(Learners(losses, activations), read_teacher(teacher, seconds, **channel), seconds).assuming(
+                assume
+            )
         self._symbols = own_symbols([loss, activation, assume]) | parts.channel.symbols
         self._widths: Sequence[float] = []
         if self._given is not None:
@@ -260,7 +262,7 @@ class Ensemble(Symbolic, Parametric):
         rows = theory.rows(settings, read_best_for(best_for, theory.model, settings), counts, confidences)
         warn_of_surprises(self._parts, theory)
         if self._given is None:
-            floors = bayes_errors(self._parts, theory.labels.rho, [setting.n_over_d for setting in settings])
+            floors = self._parts.bayes_errors(theory.labels.rho, [setting.n_over_d for setting in settings])
             rows = [row | {"bayes_error": floor} for row, floor in zip(rows, floors, strict=True)]
         return EnsembleTable(rows, **heading)
 

@@ -16,14 +16,13 @@ from symlr.api.engine import Engine
 from symlr.api.fisher import MAX_ORDER
 from symlr.api.parametric import Parametric, Values, among
 from symlr.api.single_index.results import IndexTable
-from symlr.api.single_index.teacher import StandardTeacher, standard_teacher
 from symlr.api.spiked.model import MAX_STEPS, Grid, Seed
 from symlr.api.spiked.predictions import Thresholds
 from symlr.api.spiked.priors import read_priors
 from symlr.api.stored import stored_name
 from symlr.api.table import keeps_warnings, table_rows
 from symlr.api.teacher import is_given, read_teacher
-from symlr.compiled.learning.teacher import CompiledTeacher
+from symlr.compiled.learning.label_law import standard_label_law
 from symlr.errors import InputError, SymlrError, UndecidedError, listening, warn
 from symlr.files import PathLike
 from symlr.language.channel import ChannelKeywords
@@ -45,6 +44,7 @@ from symlr.symbolic.channel.cases import Shown, as_expression
 from symlr.symbolic.fisher.transform import TransformMoments
 from symlr.symbolic.learning import smoothing
 from symlr.symbolic.limits.deadline import working
+from symlr.teachers.protocols import LabelLaw
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -139,16 +139,16 @@ class SingleIndexModel(Parametric):
     def information_exponent(self) -> int | None:
         """The least k with E[y He_k] ≠ 0. None if there is none up to 12, or if the labels have no variance."""
         if not self.parameters:
-            standard, m2 = self._standard, self._prior.m2
+            law, m2 = self._law, self._prior.m2
         else:  # at values with nothing special about them
             engine, exact = self._exact
             probe = engine.derivation.probe
             teacher = self.teacher.statement.subs({s: probe.values[s] for s in self.teacher.statement.parameters})
             with working(self._seconds, "analysing the teacher"):
                 m2 = float(probe.value(exact))
-                standard = standard_teacher(teacher, m2)
+                law = standard_label_law(teacher, m2)
         try:
-            found = BayesPredictor(standard.law, m2, standard.units).information_exponent(MAX_EXPONENT)
+            found = BayesPredictor(law, m2, law.units).information_exponent(MAX_EXPONENT)
         except UndecidedError:
             found = None
         return found if found == 1 else self._faint_order(found or MAX_EXPONENT + 1) or found
@@ -222,20 +222,20 @@ class SingleIndexModel(Parametric):
         return prior
 
     @cached_property
-    def _standard(self) -> StandardTeacher:
+    def _law(self) -> LabelLaw:
         m2 = self._prior.m2
         with working(self._seconds, "analysing the teacher"):
-            return standard_teacher(self.teacher.statement, m2)
+            return standard_label_law(self.teacher.statement, m2)
 
     @cached_property
     def _predictor(self) -> IndexPredictor:
-        return IndexPredictor(self._standard.law, self._standard.units, self._prior)
+        return IndexPredictor(self._law, self._prior)
 
     @cached_property
     def _solver(self) -> IndexSolver:
         exponent = self._predictor.teacher.exponent
         with working(self._seconds, "compiling the teacher"):
-            return IndexSolver(CompiledTeacher(self._standard.exact), self._standard.law, self._prior, exponent)
+            return IndexSolver(self._law, self._prior, exponent)
 
     def _remarks(self) -> None:
         """Warn if no efficient method can learn at a finite n/d."""
@@ -269,7 +269,7 @@ class SingleIndexModel(Parametric):
         size = whole(d, "d", 2, MAX_SIZE)
         count = _count(real(n_over_d, "n_over_d", 0), size)
         require_memory(8.0 * count * size, f"A {count} × {size} matrix of inputs")
-        units = self._standard.units
+        units = self._law.units
         units.require_resolved(np.dtype(float))
         instance = self._solver.draw(count, size, np.float64, generator(rng))
         return instance._replace(y=units.stated(instance.y))
@@ -328,7 +328,7 @@ class SingleIndexModel(Parametric):
         with listening() as heard:
             inputs, labels = _checked(x, y)
             self._remarks()
-            found = estimated(self._solver, inputs, labels, self._standard.units, steps, random)
+            found = estimated(self._solver, inputs, labels, self._law.units, steps, random)
         return replace(found, warnings=heard)
 
 
