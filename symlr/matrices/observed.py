@@ -299,6 +299,3 @@ def random_mask(shape: tuple[int, int], symmetric: bool, share: float, rng: np.r
     of_rows, of_columns = (rng.integers(1 << 32, size=size, dtype=np.uint32) | np.uint32(1) for size in shape)
     of_columns, bound = of_rows if symmetric else of_columns, np.uint32(share * ((1 << 32) - 1))
     return lambda rows, columns: of_rows[rows] * of_columns[columns] < bound
-
-
-Data = Observations

@@ -12,13 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from symlr.api import pca_inputs as inputs
 from symlr.api.arguments import real, whole
 from symlr.api.channel import CHANNEL_KEYWORDS, Channel, stated
 from symlr.api.data import MatrixLike, read_array
 from symlr.api.fisher import Fisher
-from symlr.api.pca_covariates import CovariateCoding
-from symlr.api.pca_laws import column_laws, named_owners, with_quick_averages
+from symlr.api.pca import inputs
+from symlr.api.pca.covariates import CovariateCoding
+from symlr.api.pca.laws import column_laws, named_owners, with_quick_averages
 from symlr.api.table import Fields
 from symlr.errors import ConvergenceWarning, InputError, warn
 from symlr.language.assumptions import Assumptions

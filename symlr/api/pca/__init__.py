@@ -1,0 +1,1 @@
+"""`FisherPCA`, and the reading of its arguments."""
