@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from symlr.api.ensemble.ensemble import Ensemble as Ensemble
     from symlr.api.fisher import Fisher as Fisher
     from symlr.api.fisher import derive as derive
-    from symlr.api.pca import FisherPCA as FisherPCA
+    from symlr.api.pca.estimator import FisherPCA as FisherPCA
     from symlr.api.polynomials import bell_polynomial as bell_polynomial
     from symlr.api.polynomials import cumulant_polynomial as cumulant_polynomial
     from symlr.api.single_index.model import SingleIndexModel as SingleIndexModel
@@ -31,7 +31,7 @@ _LAZY = {
     "Channel": "symlr.api.channel",
     "Ensemble": "symlr.api.ensemble.ensemble",
     "Fisher": "symlr.api.fisher",
-    "FisherPCA": "symlr.api.pca",
+    "FisherPCA": "symlr.api.pca.estimator",
     "SingleIndexModel": "symlr.api.single_index.model",
     "SpikedModel": "symlr.api.spiked.model",
     "Table": "symlr.api.table",

@@ -21,7 +21,7 @@ from symlr.files.options import require_known
 from symlr.files.precision import as_written
 from symlr.machine import require_memory
 from symlr.matrices.listed import ListedEntries
-from symlr.matrices.observed import Data
+from symlr.matrices.observed import Observations
 from symlr.matrices.validation import checked_matrix
 from symlr.protocols import Array
 
@@ -36,7 +36,7 @@ MatrixLike: TypeAlias = "ArrayLike | DataFrame | Graph | AnnData | sparse.sparra
 class NamedData(NamedTuple):
     """Data as the solvers read it, with the names of its rows and of its columns where it has them."""
 
-    data: Data
+    data: Observations
     rows: Names
     columns: Names
 

@@ -22,7 +22,7 @@ from symlr.cli.output import deliver, echo, print_fields, print_json, require_ou
 
 if TYPE_CHECKING:
     from symlr.api.fisher import Fisher
-    from symlr.api.pca import FisherPCA
+    from symlr.api.pca.estimator import FisherPCA
     from symlr.files import Labelled
 
 _OUTPUTS = ("out", "variance_out", "column_out", "coef_out", "fitted")
@@ -65,7 +65,7 @@ def pca(data: str, seed: int | None, symmetric: bool, style: str, plot: str | No
     The offsets, the number of components and the channel's free parameters are learned.
     """
     from symlr.api.data import lists_undirected_links, read_input
-    from symlr.api.pca import FisherPCA
+    from symlr.api.pca.estimator import FisherPCA
     from symlr.files.annotations import read_annotations
     from symlr.plots.canvas import save
 
@@ -104,7 +104,7 @@ def _take_laws(options: dict[str, Any]) -> tuple["Fisher | None", dict[str, "Fis
     """Remove the options that state laws. Return the channel, or None for the default, and those of some columns."""
     from symlr.api.channel import Channel
     from symlr.api.fisher import derive
-    from symlr.api.pca_laws import DEFAULT_CHANNEL, DEFAULT_NOISE
+    from symlr.api.pca.laws import DEFAULT_CHANNEL, DEFAULT_NOISE
 
     values = assignments(options.pop("values"))
     texts: dict[str, str] = {}
@@ -134,7 +134,7 @@ def _take_laws(options: dict[str, Any]) -> tuple["Fisher | None", dict[str, "Fis
 
 def _places(columns: str, table: "Labelled", path: str) -> str | tuple[str | int, ...]:
     """Return a key of `FisherPCA`'s dictionary, for names, for numbers from 1, or for all the other columns."""
-    from symlr.api.pca_laws import OTHERS
+    from symlr.api.pca.laws import OTHERS
     from symlr.files.cells import plain
     from symlr.files.options import column_labels, find_columns
 
