@@ -2,7 +2,7 @@
 
 For ``z + w - a*sin(w)`` the derivation gives I = (1 - a)². That is a *fast route*: it takes a thousand values of a at
 once. But it fails at a = 1, where the index jumps to 3 and I is 1/36. A *fresh derivation*, with the number in place of
-the parameter, is always right, and takes thousands of times as long. So a fast route serves only where the general
+the parameter, is always right, and takes far longer. So a fast route serves only where the general
 formulas hold, and only if fresh derivations confirm it at the least and the greatest of the values. Everything is in
 log I, since I itself may leave the range of floats.
 """
