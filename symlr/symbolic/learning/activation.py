@@ -1,7 +1,20 @@
-"""The three moments of an activation's Gaussian equivalent κ0 + κ1 z + κ* z': equation (94) of Loureiro et al."""
+"""The moments of an activation φ, which are all that the theory needs of it: equation (94) of Loureiro et al.
+
+In high dimension, a random feature φ(z) acts as its *Gaussian equivalent* κ0 + κ1 z + κ* z', where z and z' are
+independent standard normal variables, and
+
+    κ0 = E φ(z)        κ1 = E zφ(z)        κ*² = E φ(z)² − κ0² − κ1²
+
+Each is a sum of integrals over the smooth pieces of φ: closed where a rule applies, and else left as it stands.
+
+>>> relu = derive_activation(sp.Max(z, 0))
+>>> relu.kappa1, relu.kappa_star_squared
+(1/2, 1/4 - 1/(2*pi))
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -13,124 +26,153 @@ from symlr.symbolic.algebra.tidy import multiply_out, reduced
 from symlr.symbolic.channel.density import divergent_end, unevaluated
 from symlr.symbolic.closed.integrals import definite
 from symlr.symbolic.learning.pieces import line_pieces, require_settled
+from symlr.symbolic.maps.linear import linear_form, linear_parts
 from symlr.symbolic.maps.smooth import Piece
-from symlr.symbolic.maps.zeros import linear_form, linear_parts
 from symlr.symbolic.probe import Probe, admissible_points
 
 _NORMAL = sp.exp(-(z**2) / 2) / sp.sqrt(2 * sp.pi)
 _LINE = (-sp.oo, sp.oo)
 _STEEP = 3  # a term in rate·z + shift bends within less than a panel of the quadrature if its rate is above this
 _HIGHEST_POWER = 8  # of z that is integrated by parts; each step makes the formula longer
+_DIGITS = 14  # of the quadrature that checks a closed form
+_RELATIVE, _ABSOLUTE = 1e-11, 1e-13  # by which the two may differ; the second is for an integral that is zero
 
 
 @dataclass(frozen=True, eq=False)
 class Activation:
-    """κ0 = E φ(z), κ1 = E zφ(z) and κ*² = E φ(z)² − κ0² − κ1², for a standard normal z."""
+    """An activation φ and its moments."""
 
     formula: sp.Expr
     kappa0: sp.Expr
     kappa1: sp.Expr
     kappa_star_squared: sp.Expr
     odd: bool  # whether φ − κ0 is known to be odd
-    probe: Probe
+    probe: Probe  # knows where the integrals that are left have their mass
 
 
 def derive_activation(formula: sp.Expr, constraints: Sequence[sp.Basic] = ()) -> Activation:
-    """Return the moments: closed where a rule applies, else as integrals.
-
-    >>> relu = derive_activation(sp.Max(z, 0))
-    >>> relu.kappa1, relu.kappa_star_squared
-    (1/2, 1/4 - 1/(2*pi))
-    """
-    parameters = parameters_of(formula)
+    """Return the moments of a formula in z. `constraints` are inequalities on its parameters."""
     probe = Probe(next(admissible_points(parameters_of(formula, *constraints), constraints)))
     pieces = line_pieces(formula, z, probe, "The activation")
     if len({piece.formula for piece in pieces}) == 1 and not pieces[0].formula.has(z):
         raise InputError("The activation is constant: write it as a function of z, such as erf(z).")
-    peaks = [Peak(mp.zero, mp.one)]
-    for rate, shift in ((probe.value(a), probe.value(b)) for a, b in set(linear_parts(formula, z))):
-        if abs(rate) > _STEEP:
-            peaks.append(Peak(-shift / rate, 1 / abs(rate)))
-    probe = probe.with_mass(peaks)
+    probe = probe.with_mass(_peaks(formula, probe))
     for piece in pieces:
         square = piece._replace(formula=piece.formula**2 * _NORMAL)
         if divergent_end(square, z, probe.peaks, probe) is not None:
             raise InputError("The activation has no finite variance under a normal z.")
 
     def mean(power: int, factor: sp.Expr = sp.S.One) -> sp.Expr:
+        """Return E[factor·φ(z)^power]."""
         parts = (_integral(factor * piece.formula**power * _NORMAL, piece, probe) for piece in pieces)
         return multiply_out(sp.Add(*parts))
 
+    # κ0 depends only on the even part of φ, and κ1 only on the odd part. That closes many with no integration.
     mirrored = formula.xreplace({z: -z})
-    level = reduced(formula + mirrored) / 2
-    kappa0 = mean(1) if level.has(z) else level
-    kappa1 = sp.S.Zero if reduced(formula - mirrored) == 0 else mean(1, z)
-    if kappa1.has(sp.Integral) and (slope := _odd_slope(formula, pieces)) is not None:
-        kappa1 = slope
-    rest = multiply_out(mean(2) - sp.expand(kappa0**2 + kappa1**2, deep=not (kappa0 + kappa1).has(sp.Integral)))
-    require_settled(probe, parameters, constraints, "the activation")
-    return Activation(formula, kappa0, kappa1, rest, not level.has(z), probe)
+    even_part = reduced(formula + mirrored) / 2
+    is_odd, is_even = not even_part.has(z), reduced(formula - mirrored) == 0
+    kappa0 = even_part if is_odd else mean(1)
+    kappa1 = sp.S.Zero if is_even else mean(1, z)
+    if kappa1.has(sp.Integral) and len(pieces) == 1:
+        # The odd part of softplus, and that of z·sigmoid(z), is z/2. Its slope is then κ1.
+        slope = formula.diff(z)
+        odd_slope = reduced(slope + slope.xreplace({z: -z})) / 2
+        if not odd_slope.has(z):
+            kappa1 = odd_slope
+    is_closed = not (kappa0 + kappa1).has(sp.Integral)  # an integrand is better left unexpanded
+    rest = multiply_out(mean(2) - sp.expand(kappa0**2 + kappa1**2, deep=is_closed))
+    require_settled(probe, parameters_of(formula), constraints, "the activation")
+    return Activation(formula, kappa0, kappa1, rest, is_odd, probe)
 
 
-def _odd_slope(formula: sp.Expr, pieces: list[Piece]) -> sp.Expr | None:
-    """Return c if the odd part of a smooth formula is cz, as that of softplus and of z·sigmoid(z) is."""
-    slope = formula.diff(z)
-    found = reduced(slope + slope.xreplace({z: -z})) / 2 if len(pieces) == 1 else z
-    return None if found.has(z) else found
+def _peaks(formula: sp.Expr, probe: Probe) -> list[Peak]:
+    """Return where a quadrature must look closely: at the normal density, and at steep terms such as tanh(50z − 1)."""
+    peaks = [Peak(mp.zero, mp.one)]
+    for form in set(linear_parts(formula, z)):
+        rate, shift = map(probe.value, form)
+        if abs(rate) > _STEEP:
+            peaks.append(Peak(-shift / rate, 1 / abs(rate)))
+    return peaks
 
 
 def _integral(f: sp.Expr, piece: Piece, probe: Probe) -> sp.Expr:
     """Return the integral over a piece: a closed form if one is found and quadrature agrees with it."""
     if f == 0:
         return f
-    ends = piece.lo, piece.hi
-    closed = _with_erf(f, probe) if f.has(sp.erf, sp.erfc) and ends == _LINE else None
-    closed = definite(f, z, ends, ends, probe) if closed is None else closed
+    ends, closed = (piece.lo, piece.hi), None
+    if f.has(sp.erf, sp.erfc) and ends == _LINE:
+        closed = _with_erf(f, probe)
+    if closed is None:
+        closed = definite(f, z, ends, ends, probe)
     if closed is not None:
-        (value,) = integrate(probe.function([f], z), probe.value(piece.lo), probe.value(piece.hi), probe.peaks, 14)
-        if abs(probe.value(closed) - value) < 1e-11 * abs(value) + 1e-13:
+        (value,) = integrate(probe.function([f], z), probe.value(piece.lo), probe.value(piece.hi), probe.peaks, _DIGITS)
+        if abs(probe.value(closed) - value) < _RELATIVE * abs(value) + _ABSOLUTE:
             return closed
     return unevaluated(f, z, *ends)
 
 
 def _with_erf(f: sp.Expr, probe: Probe) -> sp.Expr | None:
-    """Integrate sums of z**k exp(-c z²) times at most two error functions over the line, by parts."""
+    """Integrate over the line a sum of terms z^k exp(−cz²), each times at most two error functions.
+
+    That covers the activations erf(z) and gelu(z). None means that some term is of another form.
+    """
     total = sp.S.Zero
     for term in sp.Add.make_args(multiply_out(f.replace(sp.erfc, lambda u: 1 - sp.erf(u)))):
-        part = _erf_term(term, probe) if term.has(sp.erf) else definite(term, z, _LINE, _LINE, probe)
+        part = _erf_integral(term, probe) if term.has(sp.erf) else definite(term, z, _LINE, _LINE, probe)
         if part is None:
             return None
         total += part
     return total
 
 
-def _erf_term(term: sp.Expr, probe: Probe) -> sp.Expr | None:
-    """Integrate one such term, by parts down to these two means under the density ∝ exp(−c z²).
+class _ErfTerm(NamedTuple):
+    """z^power exp(−rate·z²) Π erf(az + b)."""
 
-    E erf(az + b) = erf(b/√(1 + a²/c)), and E erf(az) erf(bz) = (2/π) asin(ab/√((c + a²)(c + b²))).
-    """
-    scale, rest = term.as_independent(z, as_Add=False)
-    power, rate, forms = 0, sp.S.Zero, []
-    for base, exponent in (factor.as_base_exp() for factor in sp.Mul.make_args(rest)):
+    power: int
+    rate: sp.Expr
+    arguments: list[tuple[sp.Expr, sp.Expr]]  # (a, b) for each error function
+
+
+def _as_erf_term(product: sp.Expr) -> _ErfTerm | None:
+    """Read a product that has no constant factor as an `_ErfTerm`, with a positive rate and one or two erfs."""
+    power, rate, arguments = 0, sp.S.Zero, []
+    for factor in sp.Mul.make_args(product):
+        base, exponent = factor.as_base_exp()
+        form = linear_form(base.args[0], z) if isinstance(base, sp.erf) else None
         if base is sp.E:
             rate -= exponent / z**2
         elif not (exponent.is_Integer and 0 < exponent <= _HIGHEST_POWER):
             return None
         elif base == z:
             power = int(exponent)
-        elif isinstance(base, sp.erf) and (form := linear_form(base.args[0], z)):
-            forms += [form] * int(exponent)
+        elif form is not None:
+            arguments += [form] * int(exponent)
         else:
             return None
-    if rate.has(z) or not rate.is_positive or len(forms) > 2:
+    if rate.has(z) or not rate.is_positive or len(arguments) > 2:
         return None
-    if power:
-        slope = (rest / z * sp.exp(rate * z**2)).diff(z)
-        return _with_erf(scale * slope * sp.exp(-rate * z**2) / (2 * rate), probe) if slope != 0 else slope
+    return _ErfTerm(power, rate, arguments)
+
+
+def _erf_integral(term: sp.Expr, probe: Probe) -> sp.Expr | None:
+    """Integrate one such term. Integration by parts lowers the power of z, down to two means under exp(−cz²).
+
+    They are E erf(az + b) = erf(b/√(1 + a²/c)), and E erf(az) erf(a'z) = (2/π) asin(aa'/√((c + a²)(c + a'²))).
+    """
+    scale, product = term.as_independent(z, as_Add=False)
+    found = _as_erf_term(product)
+    if found is None:
+        return None
+    power, rate, arguments = found
+    if power:  # ∫ z g(z) exp(−cz²) dz = ∫ g'(z) exp(−cz²) dz/(2c)
+        slope = (product / z * sp.exp(rate * z**2)).diff(z)
+        if slope == 0:
+            return slope
+        return _with_erf(scale * slope * sp.exp(-rate * z**2) / (2 * rate), probe)
     mass = scale * sp.sqrt(sp.pi / rate)
-    (a, shift), (b, other) = forms[0], forms[-1]
-    if len(forms) == 1:
+    (a, shift), (other_a, other_shift) = arguments[0], arguments[-1]
+    if len(arguments) == 1:
         return mass * sp.erf(shift / sp.sqrt(1 + a**2 / rate))
-    if shift != 0 or other != 0:
+    if shift != 0 or other_shift != 0:  # that needs Owen's T function
         return None
-    return mass * 2 / sp.pi * sp.asin(a * b / sp.sqrt((rate + a**2) * (rate + b**2)))
+    return mass * 2 / sp.pi * sp.asin(a * other_a / sp.sqrt((rate + a**2) * (rate + other_a**2)))

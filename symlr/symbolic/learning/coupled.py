@@ -1,8 +1,18 @@
-"""A loss that couples the scores of several learners: its gradient and its Hessian."""
+"""A loss L(y, h1, ..., hK) that couples the scores of several learners, who are then trained together.
+
+The channel equations need its gradient and its Hessian in the scores. But a loss of one weighted sum of the scores is
+in truth a loss in one score. It is analysed as that, and so may have corners, and needs no sampling:
+
+>>> from symlr.language.loss import read_loss
+>>> loss = derive_coupled(read_loss("abs(y - (h1 + h2)/2)"), (), (-1, 0, 1))
+>>> loss.single.formula, loss.shares
+(Abs(h - y), (1/2, 1/2))
+"""
 
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import sympy as sp
 
@@ -15,79 +25,102 @@ from symlr.symbolic.maps.smooth import SWITCHES
 from symlr.symbolic.probe import Probe
 
 _LINES, _MOST_LABELS = 3, 4  # lines through the scores on which a corner is sought, for each of so many labels
+_RATES = (-3, -2, -1, 1, 2, 3, 4)  # at which a score may move along such a line
 
 
 @dataclass(frozen=True)
 class ExactCoupledLoss:
-    """A loss in y and `scores` with a continuous gradient, unless it is a `single` loss of one sum of them."""
+    """A loss in y and the `scores`. It has either a `gradient` and a `hessian`, or a `single` loss and `shares`."""
 
     formula: sp.Expr
     scores: tuple[sp.Symbol, ...]
-    gradient: tuple[sp.Expr, ...] = ()
+    gradient: tuple[sp.Expr, ...] = ()  # which is continuous
     hessian: tuple[sp.Expr, ...] = ()  # row after row
-    single: ExactLoss | None = None
-    shares: tuple[sp.Expr, ...] = ()  # of each score in that sum
+    single: ExactLoss | None = None  # ℓ, if the formula is ℓ(y, Σ c_k h_k)
+    shares: tuple[sp.Expr, ...] = ()  # the numbers c_k
+
+
+def derive_coupled(statement: LossStatement, labels: Sequence[sp.Expr], signs: Sequence[int]) -> ExactCoupledLoss:
+    """Analyse the loss for the listed `labels` or, if there are none, for all real labels with these `signs`."""
+    formula, scores = statement.formula, tuple(score(k + 1) for k in range(statement.coupled))
+    # A quadratic loss is averaged exactly as it is, so nothing is gained by finding a sum in it.
+    if not statement.parameters and not _is_quadratic(formula, scores):
+        found = _as_loss_of_one_sum(formula, scores)
+        # Under real labels, the averages of a loss in one score are quick only if it is a function of y − h.
+        if found is not None and (labels or is_residual(found[0])):
+            single, shares = found
+            return ExactCoupledLoss(formula, scores, single=derive_loss(single, labels, signs), shares=shares)
+    # Convexity is checked later, on the Hessian in numbers. That cannot see a corner, which only a switch can make.
+    if not statement.parameters and formula.has(*SWITCHES):
+        _require_no_corner(formula, scores, labels or [sp.Rational(7 * sign, 10) for sign in signs])
+    # In terms of step functions, the derivatives hold nothing but steps and Dirac's delta.
+    stepped = formula.replace(sp.sign, lambda u: 2 * sp.Heaviside(u) - 1)
+    stepped = stepped.replace(sp.Abs, lambda u: u * (2 * sp.Heaviside(u) - 1))
+    gradient = tuple(_derivative(stepped, one) for one in scores)
+    hessian = tuple(_derivative(entry, one) for entry, one in product(gradient, scores))
+    return ExactCoupledLoss(formula, scores, gradient, hessian)
+
+
+def _derivative(continuous: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+    """Differentiate a continuous function. The deltas that its steps leave behind have no weight."""
+    return continuous.diff(variable).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
 
 
 def _is_quadratic(formula: sp.Expr, scores: Sequence[sp.Symbol]) -> bool:
     if not formula.is_polynomial(*scores):
         return False
-    return not any(formula.diff(a, b).has(*scores) for a in scores for b in scores)
+    return not any(formula.diff(a, b).has(*scores) for a, b in product(scores, scores))
 
 
-def _of_one_sum(formula: sp.Expr, scores: Sequence[sp.Symbol]) -> tuple[sp.Expr, tuple[sp.Expr, ...]] | None:
-    """Return ℓ(y, h) and the numbers c, if the formula is ℓ(y, c·scores)."""
+def _is_linear(e: sp.Basic, scores: Sequence[sp.Symbol]) -> bool:
+    """Whether it holds some scores, and only to the first power."""
+    if not (isinstance(e, sp.Expr) and e.has(*scores) and e.is_polynomial(*scores)):
+        return False
+    return not any(e.diff(one).has(*scores) for one in scores)
 
-    def opened(e: sp.Basic) -> sp.Basic:
-        if not e.args or not e.has(*scores):
-            return e
-        if e.is_polynomial(*scores) and not any(e.diff(s).has(*scores) for s in scores):
-            return multiply_out(e)
-        return e.func(*map(opened, e.args))
 
-    for part in sp.ordered(formula.atoms(sp.Add)):
-        slopes = [part.diff(s) for s in scores] if part.is_polynomial(*scores) else [sp.S.Zero]
-        if any(slope == 0 or slope.has(*scores) for slope in slopes):
+def _as_loss_of_one_sum(
+    formula: sp.Expr, scores: Sequence[sp.Symbol]
+) -> tuple[LossStatement, tuple[sp.Expr, ...]] | None:
+    """Return ℓ(y, h) and the numbers c_k, if the formula is ℓ(y, Σ c_k h_k).
+
+    Each sum in the formula suggests some c_k. They are the right ones if all scores cancel once the first is written
+    in terms of h = Σ c_k h_k and the others.
+    """
+    for total in sp.ordered(formula.atoms(sp.Add)):
+        shares = _shares_in(total, scores)
+        if shares is None:
             continue
-        # Scaled so that a difference from the label becomes y - h, and any other sum a weighted mean.
-        unit = -part.diff(y) if part.diff(y).is_number and part.has(y) else slopes[0] * len(scores)
-        shares = tuple(sp.cancel(slope / unit) for slope in slopes)
-        if all(share.is_number for share in shares):
-            first = (h - sum(c * s for c, s in zip(shares[1:], scores[1:], strict=True))) / shares[0]
-            if not (single := opened(formula.xreplace({scores[0]: first}))).has(*scores):
-                return single, shares
+        others = sum(share * one for share, one in zip(shares[1:], scores[1:], strict=True))
+        single = formula.xreplace({scores[0]: (h - others) / shares[0]})
+        single = single.replace(lambda e: _is_linear(e, scores), multiply_out)
+        if not single.has(*scores):
+            return LossStatement(single), shares
     return None
 
 
-def derive_coupled(statement: LossStatement, labels: Sequence[sp.Expr], signs: Sequence[int]) -> ExactCoupledLoss:
-    """Differentiate the loss, refusing one that has a corner or is not convex along some lines through the scores."""
-    formula, scores = statement.formula, tuple(score(k + 1) for k in range(statement.coupled))
-    # A quadratic loss is averaged exactly as it is. So is one of a single sum, where its quadrature is quick.
-    if not (statement.parameters or _is_quadratic(formula, scores)) and (found := _of_one_sum(formula, scores)):
-        single, shares = LossStatement(found[0]), found[1]
-        if labels or is_residual(single):
-            return ExactCoupledLoss(formula, scores, single=derive_loss(single, labels, signs), shares=shares)
-    # The Hessian itself is checked numerically, so only formulas that may have a corner need this.
-    if formula.has(*SWITCHES) and not statement.parameters:
-        generator = random.Random(0)
-        for label in list(labels or (sp.Rational(7 * sign, 10) for sign in signs))[:_MOST_LABELS] * _LINES:
-            line = {
-                s: sp.Rational(generator.randint(-9, 9), 7) + generator.choice((-3, -2, -1, 1, 2, 3, 4)) * h
-                for s in scores
-            }
-            path = ", ".join(f"{s} = {e}" for s, e in line.items())
-            shape = shape_of(formula.xreplace({y: label, **line}), Probe(), f"at y = {label} along {path}")
-            if shape.has_corner:
-                raise UndecidedError(
-                    "This loss has a corner, which a coupled loss may have only if it depends on one sum of the "
-                    "scores. Use softplus(u) or max(0, u)**2 for max(0, u), or give each learner its own loss in h."
-                )
+def _shares_in(total: sp.Expr, scores: Sequence[sp.Symbol]) -> tuple[sp.Expr, ...] | None:
+    """Return the weights of the scores in a sum that is linear in all of them, if their ratios are numbers."""
+    if not _is_linear(total, scores):
+        return None
+    slopes = [total.diff(one) for one in scores]
+    if 0 in slopes:
+        return None
+    # Scaled so that a difference from the label becomes y − h, and any other sum with equal weights their mean.
+    is_difference = total.has(y) and total.diff(y).is_number
+    unit = -total.diff(y) if is_difference else slopes[0] * len(scores)
+    shares = tuple(sp.cancel(slope / unit) for slope in slopes)
+    return shares if all(share.is_number for share in shares) else None
 
-    def derivative(e: sp.Expr, s: sp.Symbol) -> sp.Expr:
-        # The gradient is continuous, so the spikes that steps leave behind have no weight.
-        return e.diff(s).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
 
-    stepped = formula.replace(sp.sign, lambda u: 2 * sp.Heaviside(u) - 1)
-    stepped = stepped.replace(sp.Abs, lambda u: u * (2 * sp.Heaviside(u) - 1))
-    gradient = tuple(derivative(stepped, s) for s in scores)
-    return ExactCoupledLoss(formula, scores, gradient, tuple(derivative(g, s) for g in gradient for s in scores))
+def _require_no_corner(formula: sp.Expr, scores: Sequence[sp.Symbol], labels: Sequence[sp.Expr]) -> None:
+    """Refuse a loss that has a corner, or is not convex, along some lines in general position through the scores."""
+    generator = random.Random(0)  # so that a loss is always accepted or always refused
+    for label in list(labels)[:_MOST_LABELS] * _LINES:
+        line = {one: sp.Rational(generator.randint(-9, 9), 7) + generator.choice(_RATES) * h for one in scores}
+        path = ", ".join(f"{one} = {place}" for one, place in line.items())
+        if shape_of(formula.xreplace({y: label, **line}), Probe(), f"at y = {label} along {path}").has_corner:
+            raise UndecidedError(
+                "This loss has a corner, which a coupled loss may have only if it depends on one sum of the "
+                "scores. Use softplus(u) or max(0, u)**2 for max(0, u), or give each learner its own loss in h."
+            )

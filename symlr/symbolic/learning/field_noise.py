@@ -50,23 +50,16 @@ def _ratio_to_field(uses: sp.Tuple, noise: sp.Symbol) -> sp.Expr | None:
     """Return c if w and the noise occur only as w + c·noise.
 
     Each sum that is linear in both suggests a c. It is the right one if the noise cancels everywhere once w is
-    replaced by w − c·noise.
+    replaced by w − c·noise, and the sums are multiplied out.
     """
     for total in sp.ordered(uses.atoms(sp.Add)):
         linear = sp.Add(*(term for term in total.args if (term.diff(w) + term.diff(noise)).is_number))
         if linear.has(w) and linear.has(noise):
             ratio = linear.diff(noise) / linear.diff(w)
-            if not _opened(uses.xreplace({w: w - ratio * noise}), noise).has(noise):
+            shifted = uses.xreplace({w: w - ratio * noise})
+            if not shifted.replace(lambda e: e.is_Add and e.has(noise), multiply_out).has(noise):
                 return ratio
     return None
-
-
-def _opened(e: sp.Basic, noise: sp.Symbol) -> sp.Basic:
-    """Multiply out every sum that holds the noise, from the inside, so that its terms can cancel."""
-    if not e.args or not e.has(noise):
-        return e
-    e = e.func(*(_opened(argument, noise) for argument in e.args))
-    return multiply_out(e) if e.is_Add else e
 
 
 def _with_value(teacher: Statement, noise: sp.Symbol, value: sp.Expr) -> Statement:

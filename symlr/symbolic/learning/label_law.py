@@ -58,8 +58,8 @@ from symlr.symbolic.learning.outcomes import (
 )
 from symlr.symbolic.learning.pieces import breaks_in, inner_ends, joined, line_pieces
 from symlr.symbolic.learning.units import without_units
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.maps.smooth import SWITCHES, Piece, break_functions, with_floors
-from symlr.symbolic.maps.zeros import linear_form
 from symlr.symbolic.probe import Probe
 
 _LOCATION_SCALE = ("normal", "laplace", "logistic", "gumbel", "cauchy")  # laws whose two arguments are just these
@@ -107,8 +107,8 @@ class ExactLabelLaw:
                 else:
                     constant.append(Outcome(chance * indicator((w >= piece.lo) & (w < piece.hi)), piece.formula))
         atoms = []
-        for value in self.probe.ordered([outcome.label for outcome in constant]):
-            chances = [chance for chance, label in constant if self.probe.compare(label, value) == 0]
+        for value in self.probe.decide_sorted([outcome.label for outcome in constant]):
+            chances = [chance for chance, label in constant if self.probe.decide_order(label, value) == 0]
             atoms.append(Atom(value, sp.Add(*chances)))
         return atoms, varying
 
@@ -284,7 +284,7 @@ def _of_outcomes(teacher: Statement, probe: Probe, outcomes: list[Outcome]) -> E
             chances.append([Piece(-sp.oo, sp.oo, chance)])
             breaks += breaks_in([chance, *teacher.expressions], w, probe, "The teacher")
     chance_pieces, label_pieces = list(chain(*chances)), list(chain(*labels))
-    breaks = probe.ordered([*breaks, *inner_ends(chance_pieces + label_pieces, probe)])
+    breaks = probe.decide_sorted([*breaks, *inner_ends(chance_pieces + label_pieces, probe)])
     smooth_chances = [joined(pieces, w) for pieces in chances]
     if any(piece.formula.has(w) for piece in label_pieces):
         smooth = [Outcome(chance, joined(pieces, w)) for chance, pieces in zip(smooth_chances, labels, strict=True)]

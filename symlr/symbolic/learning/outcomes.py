@@ -20,8 +20,8 @@ from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.density import Density
 from symlr.symbolic.compound.combining import Compound
 from symlr.symbolic.learning.pieces import joined
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.maps.smooth import Piece
-from symlr.symbolic.maps.zeros import linear_form
 from symlr.symbolic.probe import Probe
 
 MAX_LABELS = 64  # each costs one integral in every average
@@ -116,7 +116,7 @@ def by_class(chances: Sequence[sp.Expr], labels: Sequence[list[Piece]], probe: P
     Signs that are flipped one time in ten are the labels sign(w) and −sign(w), with the chances 9/10 and 1/10. They
     become the classes −1 and 1, and the chance of 1 is 1/10 for w < 0 and 9/10 for w > 0.
     """
-    classes = probe.ordered([piece.formula for piece in chain(*labels)])
+    classes = probe.decide_sorted([piece.formula for piece in chain(*labels)])
     if len(classes) > MAX_LABELS:
         raise UndecidedError(f"The teacher has {len(classes)} labels; the limit is {MAX_LABELS}.")
     if len(classes) == 1:
@@ -132,6 +132,6 @@ def _where_equal(pieces: list[Piece], value: sp.Expr, probe: Probe) -> sp.Expr:
     """Return the function of w that is 1 on the constant pieces that have this value, and 0 on the others."""
     indicators = []
     for piece in pieces:
-        is_equal = probe.compare(piece.formula, value) == 0
+        is_equal = probe.decide_order(piece.formula, value) == 0
         indicators.append(piece._replace(formula=sp.Integer(int(is_equal))))
     return joined(indicators, w)

@@ -17,8 +17,8 @@ import sympy as sp
 
 from symlr.errors import InputError, UndecidedError
 from symlr.language.functions import indicator
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.maps.smooth import SWITCHES, Piece, is_defined, smooth_pieces, with_floors
-from symlr.symbolic.maps.zeros import linear_form
 from symlr.symbolic.probe import Probe
 
 
@@ -40,7 +40,7 @@ def joined(pieces: list[Piece], u: sp.Symbol) -> sp.Expr:
 
 def inner_ends(pieces: Sequence[Piece], probe: Probe) -> tuple[sp.Expr, ...]:
     """Return the points at which the pieces of some functions meet, in rising order and each once."""
-    return tuple(probe.ordered([piece.hi for piece in pieces if not piece.hi.is_infinite]))
+    return tuple(probe.decide_sorted([piece.hi for piece in pieces if not piece.hi.is_infinite]))
 
 
 def breaks_in(expressions: Sequence[sp.Expr], u: sp.Symbol, probe: Probe, what: str) -> tuple[sp.Expr, ...]:

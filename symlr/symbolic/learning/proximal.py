@@ -1,10 +1,20 @@
 """The proximal map of a loss and its force, as formulas: equations (31) and (30) of Loureiro et al.
 
-They are h = argmin (t − ω)²/(2v) + ℓ(y, t) and f = (h − ω)/v = −ℓ'(h).
+    h = argmin_t (t − ω)²/(2v) + ℓ(y, t)        f = (h − ω)/v = −ℓ'(h)
+
+Where the loss is smooth, h solves h + v ℓ'(h) = ω. At a corner h₀, where the slope jumps from a to b, h stays at h₀ for
+all ω from h₀ + va to h₀ + vb. So each piece and each corner of the loss gives one *branch*, on an interval of ω.
+
+For the hinge loss at y = 1, h is ω + v up to ω = 1 − v, then 1 up to ω = 1, and then ω:
+
+>>> from symlr.language.loss import read_loss
+>>> from symlr.symbolic.learning.loss import derive_loss
+>>> _, case = proximal_cases(derive_loss(read_loss("hinge"), [sp.Integer(-1), sp.Integer(1)]))
+>>> [(branch.point, branch.end) for branch in case.branches]
+[(_omega + _v, 1 - _v), (1, 1), (_omega, oo)]
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import count
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import sympy as sp
@@ -21,54 +31,62 @@ from symlr.symbolic.probe import Probe
 omega = sp.Dummy("omega", dummy_index=11, real=True)  # dummies, since a parameter may bear either name
 v = sp.Dummy("v", dummy_index=12, positive=True)
 
+_TRIED_V = (sp.Rational(1, 97), sp.Rational(9, 7), sp.Integer(89))  # a formula for h must hold at all of these
+_TRIED_PLACES = (0.41, 0.02, 0.97)  # and at these fractions of its piece: inside, and near both ends
+
 
 class ProximalBranch(NamedTuple):
-    """The proximal point and the force for ω up to `end`. Where no formula exists, `point` is None."""
+    """The proximal map on one interval of ω, which starts where the branch before it ends."""
 
-    end: sp.Expr
-    point: sp.Expr | None
-    force: sp.Expr  # in ω or, if there is no formula for the point, in h
-    piece: Piece
+    end: sp.Expr  # of that interval
+    point: sp.Expr | None  # h, or None if it has no formula, as under the logistic loss
+    force: sp.Expr  # f: in ω, or in h if that has no formula
+    piece: Piece  # of the loss, which holds h
 
 
 class ProximalCase(NamedTuple):
-    """The branches, in order of ω, and the kinks in h, for the labels that meet a condition."""
+    """The proximal map for one kind of label."""
 
-    labels: sp.Basic
-    kinks: tuple[sp.Expr, ...]
-    branches: tuple[ProximalBranch, ...]
+    labels: sp.Basic  # the condition on y that those labels meet
+    kinks: tuple[sp.Expr, ...]  # of the loss, in h
+    branches: tuple[ProximalBranch, ...]  # in order of ω
 
 
 def proximal_cases(loss: ExactLoss) -> list[ProximalCase]:
-    """Return the proximal map for each kind of label."""
+    """Return the proximal map for each kind of label. The probe is given an ordinary label of that kind."""
     if loss.residual:
         (shape,) = loss.shapes.values()
-        return [_case(sp.true, _moved(shape), loss.probe.extended({y: sp.Rational(1, 3)}))]
-
-    def labels(key: sp.Expr) -> sp.Basic:
+        return [_case(sp.true, _at_any_label(shape), loss.probe.extended({y: sp.Rational(1, 3)}))]
+    cases = []
+    for key, shape in loss.shapes.items():
         if loss.listed or key == 0:
-            return sp.Eq(y, key)
-        return y > 0 if key > 0 else y < 0
-
-    return [_case(labels(key), shape, loss.probe.extended({y: key * 7 / 10})) for key, shape in loss.shapes.items()]
+            labels = sp.Eq(y, key)
+        elif key > 0:  # which is then a sign
+            labels = y > 0
+        else:
+            labels = y < 0
+        cases.append(_case(labels, shape, loss.probe.extended({y: key * 7 / 10})))
+    return cases
 
 
 def lettered(parameters: Iterable[sp.Symbol]) -> dict[sp.Symbol, sp.Symbol]:
-    """Return the symbols that stand for ω and v in results. Where a parameter has the name, it gains a zero."""
-    taken, result = {parameter.name for parameter in parameters}, {}
+    """Return the symbols that stand for ω and v in results. If a parameter is called v, then v becomes v0."""
+    taken, letters = {parameter.name for parameter in parameters}, {}
     for dummy in (omega, v):
-        name = next(name for name in (dummy.name + "0" * k for k in count()) if name not in taken)
-        result[dummy] = sp.Symbol(name, **dummy.assumptions0)
-    return result
+        name = dummy.name
+        while name in taken:
+            name += "0"
+        letters[dummy] = sp.Symbol(name, **dummy.assumptions0)
+    return letters
 
 
 def as_expressions(cases: list[ProximalCase]) -> tuple[sp.Expr, sp.Expr]:
-    """Return the proximal point and the force in y, ω and v; a point with no formula is a `Preimage`."""
+    """Return the proximal point and the force in y, ω and v. A point with no formula is a `Preimage`."""
     points, forces = [], []
     for case in cases:
         for end, point, force, piece in case.branches:
             root = Preimage.of(h - v * force, h, omega, piece.lo, piece.hi) if point is None else point
-            condition = case.labels & (sp.true if end is sp.oo else omega <= end)
+            condition = case.labels if end is sp.oo else case.labels & (omega <= end)
             points.append((root, condition))
             forces.append((replace_free(force, {h: root}), condition))
     return sp.Piecewise(*points), sp.Piecewise(*forces)
@@ -82,46 +100,57 @@ def kinks_as_expressions(cases: list[ProximalCase]) -> list[sp.Expr]:
     return kinks
 
 
-def _moved(shape: ConvexFunction) -> ConvexFunction:
-    """Return the shape of a loss in h − y at any label, from its shape at y = 0."""
-    pieces = tuple(Piece(p.lo + y, p.hi + y, p.formula.xreplace({h: h - y})) for p in shape.pieces)
-    pieces = (pieces[0]._replace(lo=-sp.oo), *pieces[1:])
-    pieces = (*pieces[:-1], pieces[-1]._replace(hi=sp.oo))
-    return ConvexFunction(pieces, tuple(tidy(slope).xreplace({h: h - y}) for slope in shape.slopes), shape.jumps)
+def _at_any_label(shape: ConvexFunction) -> ConvexFunction:
+    """Return the shape of a loss in h − y, from its shape at y = 0."""
+    ends, shift = [-sp.oo, *(kink + y for kink in shape.kinks), sp.oo], {h: h - y}
+    pieces = [Piece(ends[i], ends[i + 1], piece.formula.xreplace(shift)) for i, piece in enumerate(shape.pieces)]
+    return ConvexFunction(tuple(pieces), tuple(tidy(slope).xreplace(shift) for slope in shape.slopes), shape.jumps)
 
 
 def _case(labels: sp.Basic, shape: ConvexFunction, probe: Probe) -> ProximalCase:
-    return ProximalCase(labels, shape.kinks, tuple(_branches(shape, probe)))
+    """Return a branch for each piece, followed by one for the corner at its upper end if there is one."""
+    branches = []
+    for piece, slope, (below, above) in zip(shape.pieces[:-1], shape.slopes[:-1], shape.jumps, strict=True):
+        kink = piece.hi
+        branches.append(_smooth_branch(kink + v * below, piece, slope, probe))
+        if below != above:
+            branches.append(ProximalBranch(kink + v * above, kink, (kink - omega) / v, piece))
+    branches.append(_smooth_branch(sp.oo, shape.pieces[-1], shape.slopes[-1], probe))
+    return ProximalCase(labels, shape.kinks, tuple(branches))
 
 
-def _branches(shape: ConvexFunction, probe: Probe) -> Iterator[ProximalBranch]:
-    for piece, slope, jump in zip(shape.pieces, shape.slopes, (*shape.jumps, None), strict=True):
-        end = sp.oo if jump is None else piece.hi + v * jump[0]
-        point = _solved(slope, piece, probe)
-        yield ProximalBranch(end, point, -_plainest(slope) if point is None else tidy((point - omega) / v), piece)
-        if jump is not None and jump[0] != jump[1]:  # a corner holds the point over a whole interval of ω
-            yield ProximalBranch(piece.hi + v * jump[1], piece.hi, (piece.hi - omega) / v, piece)
-
-
-def _plainest(slope: sp.Expr) -> sp.Expr:
-    """Return the slope as it is or factored, whichever is shorter to write."""
-    return min((factored(slope), slope), key=lambda form: len(str(form)))
+def _smooth_branch(end: sp.Expr, piece: Piece, slope: sp.Expr, probe: Probe) -> ProximalBranch:
+    point = _solved(slope, piece, probe)
+    if point is None:  # then the force is −ℓ'(h), as it stands or factored, whichever is shorter to write
+        return ProximalBranch(end, None, -min(factored(slope), slope, key=lambda form: len(str(form))), piece)
+    return ProximalBranch(end, point, tidy((point - omega) / v), piece)
 
 
 def _solved(slope: sp.Expr, piece: Piece, probe: Probe) -> sp.Expr | None:
-    """Solve h + v ℓ'(h) = ω on a piece, where ℓ' is constant, linear or exponential, or has an explicit inverse."""
-    level, varying = multiply_out(slope).as_independent(h, as_Add=True)
-    target = omega - v * level
+    """Solve h + v ℓ'(h) = ω on a piece, or return None.
+
+    With ℓ' = c + r(h) and t = ω − vc, that is h + v r(h) = t:
+
+    | r(h) | h | loss |
+    |---|---|---|
+    | 0 | t | hinge |
+    | kh | t/(1 + vk) | square |
+    | A exp(kh) | t − W(vk r(t))/k, with Lambert's W | exp(−yh) |
+    """
+    constant, varying = multiply_out(slope).as_independent(h, as_Add=True)
+    target = omega - v * constant
     if varying == 0:
         return target
-    if not (rate := varying.diff(h)).has(h):
+    rate = varying.diff(h)
+    if not rate.has(h):
         return tidy(target / (1 + v * rate))
-    if not (rate := tidy(varying.diff(h) / varying)).has(h):
+    rate = tidy(rate / varying)
+    if not rate.has(h):
         return target - sp.LambertW(v * rate * varying.xreplace({h: target})) / rate
-    # The branch that is found at one v must be the one that is found at the others.
+    # Otherwise invert the left side, as for a cubic loss. Which root is right must not depend on v.
     found = set()
-    for value in (sp.Rational(1, 97), sp.Rational(9, 7), sp.Integer(89)):
+    for value in _TRIED_V:
         there = probe.extended({v: value})
-        points = [piece.inside(there, fraction) for fraction in (0.41, 0.02, 0.97)]
+        points = [piece.inside(there, fraction) for fraction in _TRIED_PLACES]
         found.add(explicit_inverse(h + v * slope, h, omega, points, there))
     return found.pop() if len(found) == 1 else None
