@@ -49,7 +49,7 @@ def _over_spread(law: LabelLaw, index: Array, origin: float) -> Array:
     is_far = np.abs(labels - centre[owner, None]) > _FAR * (1 + width[owner, None])
     labels = np.where(masses > 0, labels - origin, 0)
     terms = 1, labels, labels**2, labels**2 * is_far
-    return np.array([np.bincount(owner, (masses * term).sum(axis=1), len(index)) for term in terms])
+    return np.array([np.bincount(owner, (masses * term).sum(axis=1), len(index)) for term in terms], float)
 
 
 def _moments(law: LabelLaw, index: Array, origin: float) -> Array:

@@ -133,7 +133,8 @@ def test_random_settings_converge_and_keep_their_order():
     for i in range(28):
         loss, teacher = problems[i % len(problems)]
         penalty, n_over_d, p_over_n, rho = 10 ** rng.uniform([-8, -0.7, -1.2, -0.7], [2, 1.2, 1, 0.7])
-        ensemble = made(loss, ("erf(z)", "relu(z)", "sign(z)")[i % 3], teacher)
+        activation = ("erf(z)", "relu(z)", "sign(z)")[i % len(problems) % 3]  # so each problem is derived once
+        ensemble = made(loss, activation, teacher)
         row = solved(ensemble, penalty, n_over_d=n_over_d, p_over_n=p_over_n, rho=rho, learners="1,2,3,9,inf")
         assert 0 < row["m"] ** 2 / rho <= row["q1"] <= row["q0"], row
         assert (np.diff(list(row["test_error"].values())) <= 0).all(), row
