@@ -169,7 +169,7 @@ class Learner:
         if not self.forces.loss.has_corner:
             return None
         teacher, overlaps = self.labels.teacher, [0.0]
-        if teacher.line and not teacher.blur:
+        if teacher.line and not teacher.field_noise:
             overlaps.append(teacher.line[0] * self.labels.rho)
         for m in overlaps:
             if response := self._attraction(spectrum, penalty, m):

@@ -42,7 +42,7 @@ def score_error(labels: Labels, m: float, s: float) -> float:
     if m and m * m / labels.rho + s < _FAINTEST:
         raise UndecidedError("The scores are too small to be resolved. Lower the penalty, or scale the features up.")
     if labels.flips is not None:
-        across = math.sqrt(labels.variance * s + m * m * labels.teacher.blur / labels.rho)
+        across = math.sqrt(labels.variance * s + m * m * labels.teacher.field_noise / labels.rho)
         return labels.flips + (1 - 2 * labels.flips) * (math.atan2(across, m) / math.pi if m else 0.5)
     wrong = LabelCurves(lambda label: Curve(lambda x: (1 - np.sign(label * x))[None] / 2, _ZERO, _ZERO), mirrored=True)
     return float(labels.average(wrong, m, s, ORDERS[1])[0][0])

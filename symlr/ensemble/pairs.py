@@ -78,10 +78,10 @@ def force_product(learners: Sequence[Learner], states: Sequence[LearnerState], j
     """Return E f f', equation (29d), for two learners whose scores have the covariance `joint` given the field."""
     labels = learners[0].labels
     (slope, rest), (other_slope, other_rest) = (labels.given_index(state.m, state.s) for state in states)
-    blurred = slope * other_slope * labels.variance * labels.teacher.blur / labels.rho
-    correlation = (joint + blurred) / math.sqrt(rest * other_rest)
+    through_noise = slope * other_slope * labels.variance * labels.teacher.field_noise / labels.rho
+    correlation = (joint + through_noise) / math.sqrt(rest * other_rest)
     shared = min(abs(correlation), 1.0)
-    index, outputs, weights = labels.atoms(order)
+    index, outputs, weights = labels.rule(order)
     # Given the index, each score is centre + reach·x plus noise of its own, for one standard normal x.
     centres = slope * index, other_slope * index
     reaches = math.sqrt(rest * shared), math.copysign(math.sqrt(other_rest * shared), correlation)

@@ -33,14 +33,16 @@ _LOST = 1e-6  # the share of the probability, or of E y², that the rules may mi
 _ZERO = 1e-8  # a correlation of y with a Hermite polynomial that quadrature cannot tell from zero
 
 
-def _over_spread(law: LabelLaw, index: Array, origin: float) -> Array:
+def _over_density(law: LabelLaw, index: Array, origin: float) -> Array:
     """Return the integrals of 1, y and y² over the labels with a density, and the far tails' part of the last."""
     assert law.support is not None
-    guides = law.guides(index[:, None], halved(LADDER)).transpose(1, 0, 2).reshape(len(index), -1)
-    centre, width = np.median(guides, axis=1), np.ptp(law.guides(index[:, None], np.array([-1.0, 1.0])), axis=(0, 2))
+    ladder = law.near_peaks(index[:, None], halved(LADDER)).transpose(1, 0, 2).reshape(len(index), -1)
+    # The centre comes from the peaks alone. A noise such as |z| puts all the ladder, and so its median, on one side.
+    near = law.near_peaks(index[:, None], np.array([-1.0, 0.0, 1.0]))
+    centre, width = np.median(near[:, :, 1], axis=0), np.ptp(near, axis=(0, 2))
     kinks = np.vstack([law.kinks(index), *(np.full(len(index), end) for end in law.support if math.isfinite(end))])
     graded = kinks.T[:, :, None] + width[:, None, None] * np.concatenate([[0], GRADES**2, -(GRADES**2)])
-    edges = np.sort(np.clip(np.nan_to_num(np.hstack([guides, graded.reshape(len(index), -1)])), *law.support))
+    edges = np.sort(np.clip(np.nan_to_num(np.hstack([ladder, graded.reshape(len(index), -1)])), *law.support))
     edges[:, 0] -= law.counts / 2  # a panel leaves out its lower end
     owner, place = np.nonzero(np.diff(edges) > 0)
     labels, lengths = label_nodes(edges[owner, place], edges[owner, place + 1], law.counts)
@@ -55,9 +57,9 @@ def _over_spread(law: LabelLaw, index: Array, origin: float) -> Array:
 def _moments(law: LabelLaw, index: Array, origin: float) -> Array:
     """Return the means of 1, y and y² given each u, and the far tails' part of the last. y is less the `origin`."""
     with np.errstate(all="ignore"):
-        totals = _over_spread(law, index, origin) if law.support else np.zeros((4, len(index)))
+        totals = _over_density(law, index, origin) if law.support else np.zeros((4, len(index)))
         outcomes = [(y, np.exp(law.log_likelihood(np.full(len(index), y), index[:, None])[:, 0])) for y in law.atoms]
-        for lo, hi, function in law.arcs:
+        for lo, hi, function in law.noiseless:
             label, _, chance = np.where((index >= lo) & (index < hi), function(index), 0)
             outcomes.append((label, chance))
         for label, chance in outcomes:
@@ -68,8 +70,8 @@ def _moments(law: LabelLaw, index: Array, origin: float) -> Array:
 def _typical_label(law: LabelLaw, deviation: float) -> float:
     """Return the median of the labels that are likeliest at some ordinary values of u. Of two classes, their mean."""
     index = deviation * _ORDINARY
-    labels = [law.atoms, law.guides(index, np.zeros(1)).ravel()]
-    labels += [function(index[(index >= lo) & (index < hi)])[0] for lo, hi, function in law.arcs]
+    labels = [law.atoms, law.near_peaks(index, np.zeros(1)).ravel()]
+    labels += [function(index[(index >= lo) & (index < hi)])[0] for lo, hi, function in law.noiseless]
     return float(np.median(np.concatenate(labels))) if any(map(len, labels)) else 0.0
 
 
@@ -77,8 +79,8 @@ class BayesPredictor:
     """For a teacher whose field has variance `rho`. It raises `UndecidedError` if the labels have no variance."""
 
     def __init__(self, law: LabelLaw, rho: float, units: LabelUnits) -> None:
-        self._rho, self._blur, deviation = rho, law.blur, math.sqrt(rho + law.blur)
-        self.classifies = sorted(units.stated(law.atoms)) == [-1, 1] and not (law.arcs or law.support)
+        self._rho, self._field_noise, deviation = rho, law.field_noise, math.sqrt(rho + law.field_noise)
+        self.classifies = sorted(units.stated(law.atoms)) == [-1, 1] and not (law.noiseless or law.support)
         self._scale, origin = abs(units.scale), _typical_label(law, deviation)
 
         def log_size(_: Array, x: Array) -> Array:
@@ -108,7 +110,7 @@ class BayesPredictor:
     def error(self, error: float) -> float:
         """Return the test error, given the estimate's own error 1 - q/ρ."""
         known = math.sqrt(self._rho * max(1 - error, 0))
-        smoothed = self._mean.blurred(math.sqrt(self._rho * error + self._blur), _ORDER)
+        smoothed = self._mean.blurred(math.sqrt(self._rho * error + self._field_noise), _ORDER)
         edges = merged(_EDGES, smoothed.marks / known) if known else _EDGES
         if self.classifies and known:  # |M| has a kink where the prediction changes
             _, zeros = level_crossings(smoothed.function, known * panels(edges, 2)[0], np.zeros(1), nearly_linear=True)

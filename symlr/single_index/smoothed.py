@@ -46,8 +46,8 @@ class SmoothedTeacher:
     """A teacher whose field has variance `rho`. `exact_share` is the probability of a label that has no noise."""
 
     def __init__(self, law: LabelLaw, rho: float) -> None:
-        self.law, self.rho, self.variance = law, rho, rho + law.blur
-        arcs = [ArcAverage(law, self.variance)] if law.arcs else []
+        self.law, self.rho, self.variance = law, rho, rho + law.field_noise
+        arcs = [ArcAverage(law, self.variance)] if law.noiseless else []
         spread = [SpreadAverage(law, self.variance)] if law.atoms.size or law.support else []
         self._averages: list[ArcAverage | SpreadAverage] = [*arcs, *spread]
         self.probabilities = np.concatenate([average.probabilities for average in self._averages])
@@ -57,7 +57,7 @@ class SmoothedTeacher:
                 "law at every w, or it varies too sharply for symlr to integrate it."
             )
         share = sum(float(average.probabilities.sum()) for average in arcs) / self.probabilities.sum()
-        self.exact_share = 0.0 if law.blur else share
+        self.exact_share = 0.0 if law.field_noise else share
         orders = np.arange(MAX_EXPONENT + 1)
         zetas = np.hstack([average.evidence.hermite(self.variance, MAX_EXPONENT) for average in self._averages])
         self.zetas = zetas * ((rho / self.variance) ** (orders / 2) * (1 - law.is_even * (orders % 2)))[:, None]
@@ -73,7 +73,7 @@ class SmoothedTeacher:
 
     def integrated(self, q: float, variance: float) -> float:
         """Return J by quadrature. By the Nishimori identity, G has the mean square 1 under its posterior too."""
-        variance, totals = variance + self.law.blur, np.zeros(3)
+        variance, totals = variance + self.law.field_noise, np.zeros(3)
         for average in self._averages:
             masses, (mean, spread, _) = average.posteriors(q, variance)
             totals += masses.sum(), masses @ (spread + mean**2), masses @ mean**2

@@ -162,3 +162,8 @@ def test_the_best_linear_kernel_meets_the_bayes_error_and_the_plot_shows_it():
     assert table.test_error_1 == pytest.approx(table.bayes_error, rel=1e-6)
     (floor,) = (line for line in table.plot(ax=Figure().subplots()).lines if line.get_label() == "Bayes error")
     assert floor.get_ydata() == pytest.approx(table.bayes_error)
+
+
+def test_a_one_sided_noise_has_a_test_error():
+    table = symlr.SingleIndexModel("w + abs(z)").predict(1)
+    assert table.test_error == pytest.approx(table.mmse + 1 - 2 / np.pi, rel=1e-7)  # E[y | w] is w plus a constant
