@@ -14,7 +14,8 @@ Parameters = Mapping[str, Array | float]  # θ: the value of each free parameter
 class ArrayFunction(Protocol):
     """An entrywise function that keeps the shape, and float32."""
 
-    def __call__(self, values: Array, /) -> Array: ...  # noqa: D102
+    def __call__(self, values: Array, /) -> Array:
+        """Return the function at each value."""
 
 
 class PackedStore(Protocol):
@@ -49,7 +50,7 @@ class Statistic:
     function: ArrayFunction
     index: int  # the first order in w at which E f(Y) varies
     gain: float  # the coefficient of w**index in E f(Y)
-    variance: float
+    variance: float  # of f(Y) at w = 0
 
     @property
     def information(self) -> float:
@@ -76,10 +77,13 @@ class Family(Protocol):
     names: tuple[str, ...]  # of the free parameters; θ is {} if there are none
     signs: Mapping[str, int]  # +1 or -1 for a parameter of known sign, and else 0
     whole: frozenset[str]  # the parameters that are whole numbers, as a binomial's n is
-    placing: frozenset[str]  # those that move an atom or an end of the support, as a censoring point does
     start: Mapping[str, float]  # an admissible θ, with nothing special about it
     index: int  # the Fisher index at w = 0, for all but special values of θ
     averaging: Averaging | None  # only in the copy that a `FisherPCA` works with
+
+    @property
+    def placing(self) -> frozenset[str]:
+        """The parameters that move an atom or an end of the support, as a point of censoring does."""
 
     def admits(self, w: Array | float, theta: Parameters) -> Array:
         """Return whether p(· | w; θ) is a law, and θ meets the user's assumptions."""
@@ -106,7 +110,7 @@ class Family(Protocol):
         """Return the ends of the support that have no mass, and where the density is 0 or infinite."""
 
     def typical_outputs(self, theta: Mapping[str, float]) -> list[float]:
-        """Return values of y that are spread over the bulk of the law at w = 0."""
+        """Return values of y from all over the bulk of the law at w = 0."""
 
 
 class Posterior(NamedTuple):
@@ -122,7 +126,7 @@ class Continuum(NamedTuple):
 
     share: float  # its probability
     log_density: ArrayFunction  # normalised to 1
-    edges: Array
+    edges: Array  # of the panels, rising
     breaks: Array  # where the density is not smooth
     normal: tuple[float, float] | None  # the mean and the variance, if it is a normal law
 
@@ -132,11 +136,11 @@ class PriorParts:
     """A prior on x in numbers, with the moments of X = x**index."""
 
     index: int
-    values: Array
-    probabilities: Array
+    values: Array  # of x at the atoms
+    probabilities: Array  # of the atoms
     continuum: Continuum | None
-    m1: float  # exactly 0.0 if and only if the true mean is zero
-    m2: float
+    m1: float  # E X: exactly 0.0 if and only if the true mean is zero
+    m2: float  # E X²
 
 
 class Prior(Protocol):

@@ -1,1 +1,1 @@
-"""The one crossing from symbols to numbers: picklable array functions and samplers."""
+"""The one crossing from symbols to numbers: picklable array functions and samplers. Start at `channel.py`."""

@@ -1,22 +1,26 @@
-"""The mean and the variance of a function of Y under a signal w, for a channel with no free parameters."""
+"""The mean and the variance of a function of Y, such as the score, at the signal of every entry of a matrix.
 
-from collections.abc import Callable
+The theory keeps only the first term of E[S(Y) | w] = I w^k + …, and the variance at w = 0. At a finite size the rest
+matters. For Y = |Z + w| with standard normal noise, S = (y² − 1)/2 has the mean w²/2 and the variance 1/2 + w².
+
+A quadrature for each entry would be far too slow. Both moments are smooth in w, so they are interpolated.
+"""
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebfit, chebval
 
 from symlr.compiled.channel import CompiledChannel
-from symlr.compiled.expectation import moments
+from symlr.numerics.chebyshev import ChebyshevFitter
 from symlr.protocols import Array, ArrayFunction
 
-_FEW = 17  # distinct values of w that are integrated one by one; more are interpolated
-_INTERVALS = (8, 16, 32, 64)  # between Chebyshev's points; each set of points holds the one before
-_SETTLED = 1e-6  # the last coefficients of the interpolant, relative to the greatest value of its moment
-_BESIDE_ZERO = 1e-300  # stands for w = 0, where a formula such as sin(w)/w has no value
+_DEGREE = 16  # of the polynomials. Signals that are no more than the nodes of one are integrated one by one.
+_HALVINGS = 2  # of the range of w, where one polynomial does not serve
+_TOLERANCE = 1e-6  # of an interpolant, relative to the size of its moment: the quadrature promises no more
+_KNOTS = 65  # of the straight lines that bridge a kink, where no polynomial serves
+_ORDINARY = 0.3  # the quantile of |w| up to which the nodes are evenly spaced; beyond it they thin out
 
 
 class Moments:
-    """Called with an array of w, it returns E[f(Y) | w] and Var[f(Y) | w]."""
+    """Called with an array of w, it returns E[f(Y) | w] and Var[f(Y) | w], for a channel with no free parameters."""
 
     def __init__(self, channel: CompiledChannel, function: ArrayFunction) -> None:
         self._channel, self._function = channel, function
@@ -24,39 +28,31 @@ class Moments:
     def __call__(self, signals: Array) -> tuple[Array, Array]:
         """Return both moments at each signal."""
         distinct, places = np.unique(signals, return_inverse=True)
-        if len(distinct) <= _FEW:
-            mean, variance = self._at(distinct)
-            return mean[places], variance[places]
-        # In this coordinate the knots crowd where most signals are, and still reach the rare large ones.
-        scale = np.quantile(np.abs(distinct), 0.3)
-        first, last = np.arcsinh(distinct[[0, -1]] / scale)
+        if len(distinct) <= _DEGREE + 1:
+            mean, variance = self._channel.moments(self._function, distinct)
+        else:
+            mean, variance = self._interpolated(distinct.astype(float))
+        return mean[places], np.maximum(variance[places], 0)
 
-        def at(t: Array) -> Array:
-            knots = scale * np.sinh(first + (last - first) * (t + 1) / 2)
-            return np.transpose(self._at(knots.clip(distinct[0], distinct[-1])))
+    def _interpolated(self, signals: Array) -> Array:
+        """Return the two moments as rows, at many rising signals."""
+        # In the coordinate s the nodes crowd where most signals are, and still reach the rare large ones.
+        scale = np.quantile(np.abs(signals), _ORDINARY)
+        s = np.arcsinh(signals / scale)
 
-        mean, variance = _interpolated(at, 2 * (np.arcsinh(signals / scale) - first) / (last - first) - 1)
-        return mean, np.maximum(variance, 0)
+        def integrated(nodes: Array) -> Array:
+            at = np.clip(scale * np.sinh(nodes), signals[0], signals[-1])  # rounding must not leave the domain
+            return np.array(self._channel.moments(self._function, at))
 
-    def _at(self, signals: Array) -> tuple[Array, Array]:
-        signals = signals.astype(float)
-        self._channel.sampler.prepare(signals)  # refuses a signal outside the domain
-        if self._channel.derivation.model.noise:
-            signals = np.where(signals == 0, _BESIDE_ZERO, signals)
-        return moments(self._channel.expectation, self._function, signals)
+        sizes = np.abs(integrated(s[[0, -1]])).max(axis=-1)
 
+        def allowed_error(values: Array) -> Array:
+            return _TOLERANCE * np.maximum(sizes, np.abs(values).max(axis=-1))
 
-def _interpolated(f: Callable[[Array], Array], t: Array) -> Array:
-    """Return the columns of f at t in [-1, 1]: from as few of Chebyshev's points as serve, or else by a spline."""
-    known = f(np.array([-1.0, 1.0]))
-    for count in _INTERVALS:
-        knots = -np.cos(np.pi * np.arange(count + 1) / count)
-        is_new = np.arange(count + 1) % (count // (len(known) - 1)) > 0
-        values = np.empty((count + 1, known.shape[1]))
-        values[~is_new], values[is_new] = known, f(knots[is_new])
-        known, coefficients = values, chebfit(knots, values, count)
-        if (np.abs(coefficients[-2:]) <= _SETTLED * np.abs(values).max(axis=0)).all():
-            return chebval(t, coefficients)
-    from scipy.interpolate import CubicSpline
-
-    return np.moveaxis(CubicSpline(knots, known)(t), -1, 0)
+        fitter = ChebyshevFitter(integrated, _DEGREE, allowed_error, shape=(2,))
+        moments = fitter.cover(s[0], s[-1], _HALVINGS)(s)
+        is_missing = np.isnan(moments[0])
+        if is_missing.any():
+            knots = np.linspace(s[is_missing][0], s[is_missing][-1], _KNOTS)
+            moments[:, is_missing] = [np.interp(s[is_missing], knots, row) for row in integrated(knots)]
+        return moments

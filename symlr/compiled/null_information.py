@@ -1,15 +1,21 @@
-"""The information at w = 0, at many values of the free parameters at once."""
+"""The information at w = 0, at many values of the free parameters at once, for tuning a channel.
+
+For Y = sign(Z + w − t) with standard normal noise it is I(t) = φ(t)²/(Φ(t) Φ(−t)), and a search for the best threshold
+asks for it at hundreds of t. The channel is derived once, with t as a symbol. That general derivation does not hold
+at every value, so this module also says where it does not: outside the assumptions, at a special value where the score
+vanishes and the index rises, and where the information is infinite.
+"""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import sympy as sp
 
-from symlr.compiled.family import ChannelFamily
+from symlr.compiled.channel import CompiledChannel
 from symlr.compiled.likelihood import Domain
 from symlr.compiled.stable.function import Logarithm
 from symlr.compiled.stable.steps import Steps
-from symlr.precise.evaluate import Scope
+from symlr.compiled.support import picklable
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.fisher.parameters import Analysis
@@ -25,39 +31,49 @@ class NullInformation:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, derivation = analysis, analysis.derivation
         self._symbols = derivation.statement.parameters
-        self._scope = Scope({}, derivation.probe.peaks, derivation.probe.steps)
-        self._domain = Domain(derivation.statement, self._scope)
+        self._scope = picklable(derivation.probe)
+        self._domain = Domain(derivation, self._scope)
 
     def admits(self, *theta: Array) -> Array:
         """Return whether the values meet the channel's assumptions."""
         return np.broadcast_to(self._domain(np.zeros(()), *theta), theta[0].shape)
 
     def is_special(self, *theta: Array) -> Array:
-        """Return whether the score degenerates at the values, so that the general formulas do not apply."""
-        found = np.zeros(theta[0].shape, bool)
-        for equations in self._analysis.special:
-            gaps = Steps(self._symbols, self._scope).finish(equations)(*theta)
-            found |= np.all(np.abs(np.broadcast_arrays(*gaps, found)[:-1]) <= _TIE, axis=0)
-        return found
+        """Return whether the score degenerates at the values, so that the general formulas do not apply.
+
+        That is so where all the expressions of any one special case are zero.
+        """
+        is_special = np.zeros(theta[0].shape, bool)
+        for expressions in self._analysis.special:
+            all_vanish = np.ones(theta[0].shape, bool)
+            for gap in Steps(self._symbols, self._scope).finish(expressions)(*theta):
+                all_vanish &= np.abs(gap) <= _TIE
+            is_special |= all_vanish
+        return is_special
 
     def diverges(self, *theta: Array) -> Array:
         """Return whether the information is infinite at the values. Its formula may well be finite there."""
-        found = np.zeros(theta[0].shape, bool)
-        if any(isinstance(when, str) for when in self._analysis.divergent):
-            return found | [self._diverges(row) for row in np.transpose(theta).tolist()]
-        for when in self._analysis.divergent:
-            found |= Steps(self._symbols, self._scope).finish([when])(*theta)[0].astype(bool)
-        return found
+        conditions = self._analysis.divergent
+        if any(isinstance(condition, str) for condition in conditions):  # it is known in words only, so try each θ
+            return np.array([self._diverges_at(values) for values in np.transpose(theta).tolist()], bool)
+        diverges = np.zeros(theta[0].shape, bool)
+        for condition in conditions:
+            (is_met,) = Steps(self._symbols, self._scope).finish([condition])(*theta)
+            diverges |= is_met.astype(bool)
+        return diverges
 
-    def _diverges(self, values: list[float]) -> bool:
+    def _diverges_at(self, values: list[float]) -> bool:
         derivation = self._analysis.derivation
         probe = derivation.probe.extended(dict(zip(self._symbols, map(sp.Rational, values), strict=True)))
         return derivation.diverges([score**2 for score in derivation.scores], probe)
 
     def routes(self) -> Iterator[Route]:
-        """Yield ways to log I, the quickest first. The logarithm does not underflow, far out in a tail."""
+        """Yield ways to log I, the quickest first. The logarithm does not underflow, far out in a tail.
+
+        The last is the derived formula. If that holds an integral, the quadrature over p(y|w) goes before it.
+        """
         information, derivation = self._analysis.information, self._analysis.derivation
         if not is_closed(information) and derivation.index == 1 and derivation.model.law is not None:
-            family = ChannelFamily(self._analysis)
+            family = CompiledChannel(self._analysis).as_family()
             yield lambda *theta: np.log(family.information(0.0, dict(zip(family.names, theta, strict=True))))
         yield Logarithm(information, self._symbols, self._scope)

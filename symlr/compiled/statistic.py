@@ -1,6 +1,10 @@
-"""The entrywise functions that the solvers apply to data: the score, or a transform that the user typed."""
+"""A transform f(y) that the user typed, as a statistic that the solvers can apply to data in place of the score.
 
-from collections.abc import Callable
+A statistic is centred, and knows how a weak signal moves its mean: E[f(Y) | w] = gain · w^index + …. It keeps the
+information gain²/Var f, which the score makes greatest. For Y = |Z + w| with standard normal noise, f = y has the
+index 2, the gain 1/√(2π) and the variance 1 − 2/π. So it keeps 0.438, where the score keeps 1/2.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,41 +12,30 @@ import sympy as sp
 
 from symlr.compiled.channel import CompiledChannel
 from symlr.compiled.formula import ArrayFormula
-from symlr.compiled.moments import Moments
+from symlr.compiled.score.family import Clipped
 from symlr.errors import InputError, IrregularChannelError, UndecidedError
 from symlr.language.symbols import y
 from symlr.protocols import Array, ArrayFunction, Statistic
 from symlr.symbolic.fisher.transform import TransformMoments
 
-CLIP = 10  # standard deviations at which a wild score is cut off
-_HUGE = 1e12  # a transform with heavy tails is cut off here, so that sums of its squares fit float32
+_HUGE = 1e12  # standard deviations at which heavy tails are cut off, so that sums of squares fit float32
 _HIGHER_ORDERS = 6  # past the channel's index, among which a transform's own is sought
-
-
-@dataclass(frozen=True)
-class Clipped:
-    """A function cut off at ±limit, less a constant."""
-
-    function: ArrayFunction
-    limit: float
-    centre: float = 0.0
-
-    def __call__(self, values: Array) -> Array:
-        """Return it at each value."""
-        return np.clip(self.function(values), -self.limit, self.limit) - self.centre
+_SMALL_SHIFT = 1e-7  # of a mean, in standard deviations: above the quadrature's rounding, yet of the leading order
+_SHIFT_TOLERANCE = 0.3  # by which that shift may miss gain · w^index; at a wrong index it misses by powers of ten
 
 
 @dataclass(frozen=True)
 class TypedTransform:
     """A typed transform less its mean."""
 
-    expression: sp.Expr
-    formula: ArrayFormula | None  # None for y itself
-    centre: float
+    expression: sp.Expr  # in y
+    formula: ArrayFormula | None  # the same on arrays; None for y itself, which needs no copy of the data
+    centre: float  # its mean with no signal
 
     def __call__(self, values: Array) -> Array:
-        """Return it at each value."""
-        values = values if values.dtype.char in "fd" else values.astype(float)
+        """Return it at each value. An overflow gives the greatest float, and an undefined value is refused."""
+        if values.dtype.char not in "fd":
+            values = values.astype(float)
         if self.formula is None:
             return values - self.centre if self.centre else values
         (result,) = self.formula(values)
@@ -53,51 +46,48 @@ class TypedTransform:
         return result - self.centre
 
 
-def score_statistic(channel: CompiledChannel) -> Statistic:
-    """Return the score. One that is too wild for the theory is clipped, and then keeps less information."""
-    derivation = channel.derivation
-    information = float(derivation.information)
-    score = Statistic(channel.score, derivation.index, information, information)
-    return clipped(score, lambda f: Moments(channel, f)(np.zeros(1))) if derivation.broken_assumption else score
-
-
-def clipped(score: Statistic, null_moments: Callable[[ArrayFunction], tuple[Array, Array]]) -> Statistic:
-    """Return the score cut off and centred again, given the mean and the variance of any function with no signal."""
-    limit = CLIP * score.variance**0.5
-    mean, variance = null_moments(Clipped(score.function, limit))
-    function = Clipped(score.function, limit, float(mean[0]))
-    gain, _ = null_moments(lambda values: function(values) * score.function(values))
-    return Statistic(function, score.index, float(gain[0]), float(variance[0]))
-
-
 def transform_statistic(channel: CompiledChannel, moments: TransformMoments) -> Statistic:
     """Return a transform at its own index. Its gain is zero if it has none, or no variance to weigh it against."""
-    formula = None if moments.transform == y else ArrayFormula([moments.transform], [y], channel.derivation.probe)
+    formula = None
+    if moments.transform != y:
+        formula = ArrayFormula([moments.transform], [y], channel.derivation.probe)
     function: ArrayFunction = TypedTransform(moments.transform, formula, float(moments.mean or 0))
-    index, variance = channel.derivation.index, float(moments.variance or 1)
+    variance = float(moments.variance or 1)
     if not moments.has_fourth_moment:
         function = Clipped(function, _HUGE * variance**0.5)
-    for order in range(index, index + _HIGHER_ORDERS + 1) if moments.variance else ():
+
+    leading = _leading_term(moments, channel.index)
+    if leading is not None:
+        order, gain = leading
+        statistic = Statistic(function, order, gain, variance)
+        if order == channel.index or _is_confirmed(channel, statistic):
+            return statistic
+    return Statistic(function, channel.index, 0.0, variance)
+
+
+def _leading_term(moments: TransformMoments, index: int) -> tuple[int, float] | None:
+    """Return the order and the coefficient of the first term in w of E f(Y). None lies below the channel's index."""
+    if not moments.variance:
+        return None
+    for order in range(index, index + _HIGHER_ORDERS + 1):
         try:
             gain = moments.gain(order)
         except IrregularChannelError:  # p(y|w) has no derivative of this order
-            break
-        if gain is None:
-            break
+            return None
+        if gain is None:  # the integral diverges
+            return None
         if gain:
-            found = Statistic(function, order, float(gain), variance)
-            if order == index or _is_confirmed(channel, found):
-                return found
-            break
-    return Statistic(function, index, 0.0, variance)
+            return order, float(gain)
+    return None
 
 
 def _is_confirmed(channel: CompiledChannel, statistic: Statistic) -> bool:
     """Compare with E f(Y) at a small signal: past the index, a kink in the noise makes the derivatives mislead."""
-    signals = (1e-7 / statistic.information**0.5) ** (1 / statistic.index) * np.array([-1.0, 0.0, 1.0])
+    signal = (_SMALL_SHIFT / statistic.information**0.5) ** (1 / statistic.index)
     try:
-        means, _ = Moments(channel, statistic.function)(signals)
+        (below, at_zero, above), _ = channel.moments(statistic.function, np.array([-signal, 0.0, signal]))
     except (InputError, UndecidedError):
         return False
-    ratios = (means[::2] - means[1]) / (statistic.gain * signals[::2] ** statistic.index)
-    return bool(np.abs(ratios - 1).max() < 0.3)
+    found = np.array([below, above]) - at_zero
+    expected = statistic.gain * np.array([-signal, signal]) ** statistic.index
+    return bool(np.abs(found / expected - 1).max() < _SHIFT_TOLERANCE)

@@ -1,1 +1,1 @@
-"""Random draws of the noise and of the observations."""
+"""Random draws of the noise and of the observations. Start at `samplers.py`."""

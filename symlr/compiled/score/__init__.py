@@ -1,1 +1,1 @@
-"""The score, and other functions of the observation, on arrays."""
+"""The score, and other functions of the observation, on arrays. Start at `function.py`."""
