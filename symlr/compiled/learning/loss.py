@@ -1,14 +1,31 @@
-"""Losses and their first two derivatives on arrays."""
+"""A loss ℓ(y, h) and its first two derivatives in the score h, on arrays.
+
+The solvers read them far out in the tails. With little regularisation the scores reach thousands, where the logistic
+loss log(1 + exp(−y h)) has the curvature exp(h)/(1 + exp(h))², which is ∞/∞ as written.
+
+Most losses are functions of one variable: either of h − y, as the squared loss is, or of h for each of a few labels.
+They are evaluated just as a score is, by `CompiledCell`. A loss that truly has several variables is evaluated as
+written, and by `Stable` where that fails.
+
+>>> from symlr.language.loss import LossStatement
+>>> from symlr.symbolic.learning.loss import derive_loss
+>>> logistic = CompiledLoss(derive_loss(LossStatement(sp.log(1 + sp.exp(-y * h))), [-sp.S.One, sp.S.One]))
+>>> [row.tolist() for row in logistic.derivatives(1.0, np.array([0.0, -1000.0]))]
+[[-0.5, -1.0], [0.25, 0.0]]
+"""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 import sympy as sp
 
-from symlr.compiled.formula import ArrayFormula, Exact, constant
+from symlr.compiled.formula import ArrayFormula, constant
 from symlr.compiled.score.parts import CompiledCell
+from symlr.compiled.stable.function import Stable
 from symlr.language.loss import h
 from symlr.language.symbols import y
+from symlr.numerics.entrywise import patched
 from symlr.precise.evaluate import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import replace_free
@@ -19,152 +36,133 @@ from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.maps.zeros import linear_parts
 
 Rows = Callable[[Array, Array], list[Array]]  # from labels and scores to some functions' values
-# Distances at which a formula is compared with mpmath: from where terms cancel to where exponentials overflow.
-_PROBES = np.array([1e-7, 0.37, 2.3, 7.1, 29.0, 470.0, 3e4])
-_BULK = (-1.9, -0.8, 0.13, 0.9, 2.1)  # typical scores, about which a table is built
-_FEW_OPERATIONS = 6  # a shorter formula without exponentials has no room to lose digits
-_LINEAR_COSH = 30  # beyond this, log cosh u is |u| − log 2 to rounding
-_NEGLIGIBLE = 1e-4  # the size below which a table's error is absolute
+
+_BULK = -1.9, -0.8, 0.13, 0.9, 2.1  # typical scores; none is round, so none falls on a kink
+_SCALE = 1e-4  # a table's error is absolute below a hundredth of this, and is then under 1e-16
+_LOSES_DIGITS_UNSEEN = sp.log, sp.erf, sp.erfc  # as log(cosh(u)) does near 0, and 1 + erf(u) far below it
 
 
-class _Guarded:
-    """Formulas in y and the scores, redone in mpmath where floats overflow."""
+class _InSeveralVariables:
+    """Formulas in y and the scores. They are evaluated together, sharing their common parts.
+
+    An entry that overflows is passed to `Stable`, and so is all of a formula that can lose its digits with no
+    overflow to show for it. Cancellation does not count: a slope passes through zero, and the solvers look for it.
+    """
 
     def __init__(self, expressions: Sequence[sp.Expr], scores: Sequence[sp.Symbol] = (h,)) -> None:
-        self._fast = ArrayFormula(expressions, [y, *scores])
-        self._exact = [Exact(expression, [y, *scores]) for expression in expressions]
+        self._expressions, self._variables = expressions, [y, *scores]
+        self._stable_forms: dict[int, Stable] = {}
+        written = [sp.S.Zero if e.has(*_LOSES_DIGITS_UNSEEN) else e for e in expressions]
+        self._is_written = [form == e for form, e in zip(written, expressions, strict=True)]
+        self._as_written = ArrayFormula(written, self._variables)
 
     def __call__(self, *arrays: Array) -> list[Array]:
-        results = self._fast(*arrays)
-        for i, result in enumerate(results):
-            if not np.isfinite(result).all():
-                lost = ~np.isfinite(result)
-                results[i] = result = result.copy()
-                result[lost] = self._exact[i](*(np.broadcast_to(a, lost.shape)[lost].tolist() for a in arrays))
+        results = self._as_written(*arrays)
+        for row, result in enumerate(results):
+            if not self._is_written[row]:
+                results[row] = self._stable(row)(*arrays)
+            elif not np.isfinite(result).all():
+                results[row] = patched(result, ~np.isfinite(result), self._stable(row), arrays)
         return results
 
-
-def _without_overflow(e: sp.Expr) -> sp.Expr:
-    """Write logarithms of sums of exponentials so that no exponential is formed."""
-
-    def logarithm(inner: sp.Expr) -> sp.Expr:
-        if isinstance(inner, sp.cosh):
-            size = sp.Abs(inner.args[0], evaluate=False)
-            near = sp.log(1 + 2 * sp.sinh(size / 2) ** 2)
-            return sp.Piecewise((near, size < _LINEAR_COSH), (size - sp.log(2), True), evaluate=False)
-        return sp.log(inner)
-
-    return e.replace(sp.log, logarithm)
+    def _stable(self, row: int) -> Stable:
+        if row not in self._stable_forms:
+            self._stable_forms[row] = Stable(self._expressions[row], self._variables, Scope(), floor=np.inf)
+        return self._stable_forms[row]
 
 
-def _steadiest(e: sp.Expr, piece: Piece, label: float) -> tuple[sp.Expr, bool]:
-    """Of several equal forms, return the one that keeps the most digits in floats, and whether it keeps enough."""
-    if e.is_polynomial(h) or (not e.has(sp.exp, sp.cosh, sp.sinh, sp.tanh) and e.count_ops() < _FEW_OPERATIONS):
-        return e, True
-    lo, hi = (constant(sp.S(end).xreplace({y: sp.Rational(label)})) for end in piece[:2])
-    scores = np.concatenate([_PROBES, -_PROBES, lo + _PROBES, hi - _PROBES])
-    scores = scores[(lo < scores) & (scores < hi)]
-    truth = Exact(e, [y, h])([label] * scores.size, scores.tolist())
-    forms = [tidy(e), e, *_exponential_forms(e)]
-    values = ArrayFormula(forms, [y, h])(np.array(label), scores)
-    best = int(np.argmax([np.isclose(row, truth, rtol=1e-12, atol=1e-290).sum() for row in values]))
-    return forms[best], bool(np.isclose(values[best], truth, rtol=1e-10, atol=1e-14).all())
+class _InTheScoreAlone:
+    """Formulas in h, which ignore the labels. Tiny values keep their digits, since separable data have only those."""
 
+    def __init__(self, expressions: Sequence[sp.Expr]) -> None:
+        pieces = [Piece(-sp.oo, sp.oo, replace_free(e, {h: y})) for e in expressions]  # a piece's variable is y
+        self._functions = [CompiledCell(piece, _BULK, _SCALE, Scope(), keeps_small_values=True) for piece in pieces]
 
-class _Tabled:
-    """Functions of the score alone that no float formula gets right, such as the derivatives of log Φ(h)."""
-
-    def __init__(self, shape: ConvexFunction, rows: Sequence[Sequence[sp.Expr]]) -> None:
-        def cell(piece: Piece, formula: sp.Expr) -> CompiledCell:
-            return CompiledCell(piece._replace(formula=replace_free(formula, {h: y})), _BULK, _NEGLIGIBLE, Scope({}))
-
-        self._kinks = [constant(kink) for kink in shape.kinks]
-        self._cells = [[cell(piece, row[i]) for row in rows] for i, piece in enumerate(shape.pieces)]
-
-    def __call__(self, _: Array, scores: Array) -> list[Array]:
-        results, pieces = np.empty((len(self._cells[0]), scores.size)), np.searchsorted(self._kinks, scores, "right")
-        for i in np.unique(pieces):
-            results[:, pieces == i] = [cell(scores[pieces == i]) for cell in self._cells[i]]
-        return list(results)
-
-
-def _exponential_forms(e: sp.Expr) -> list[sp.Expr]:
-    """Return a fraction in exp(u), and the same by cases in whichever of exp(u) and exp(-u) is small."""
-    fraction = factored(e)
-    rates = [node.args[0] for node in sp.ordered(fraction.atoms(sp.exp)) if node.has(h)]
-    if not rates:
-        return [fraction]
-    unit, small = min(rates, key=lambda rate: abs(rate.as_coeff_Mul()[0])), sp.Dummy(positive=True)
-    halves = [sp.factor(fraction.subs(sp.exp(unit), small**power)) for power in (1, -1)]
-    below, above = (half.xreplace({small: sp.exp(sign * unit)}) for half, sign in zip(halves, (1, -1), strict=True))
-    return [fraction, sp.Piecewise((below, unit < 0), (above, True))]
+    def __call__(self, labels: Array, scores: Array) -> list[Array]:
+        return [function(scores) for function in self._functions]
 
 
 class _CompiledShape:
-    """The loss for one kind of label: by formulas if some form of them keeps its digits, and else from tables."""
+    """The loss for one kind of label, as a convex function of h. `kink_count` is the number of its kinks."""
 
-    def __init__(self, shape: ConvexFunction, label: float, value: _Guarded) -> None:
-        def joined(forms: Sequence[sp.Expr]) -> sp.Expr:
-            cases = [(form, h < kink) for form, kink in zip(forms, shape.kinks, strict=False)]
-            return sp.Piecewise(*cases, (forms[-1], True), evaluate=False) if cases else forms[-1]
-
-        rows = [shape.slopes, [slope.diff(h) for slope in shape.slopes]]
-        tried = [[_steadiest(e, piece, label) for e, piece in zip(row, shape.pieces, strict=True)] for row in rows]
-        self.value: Rows = value
-        self.derivatives: Rows
-        if all(good for row in tried for _, good in row) or any(e.has(y) for piece in shape.pieces for e in piece):
-            self.derivatives = _Guarded([joined([form for form, _ in row]) for row in tried])
-        else:
-            self.derivatives = _Tabled(shape, rows)
-            self.value = _Tabled(shape, [[piece.formula for piece in shape.pieces]])
-        centres = {-b / a for piece in shape.pieces for a, b in linear_parts(piece.formula, h)}
-        self.count = len(shape.kinks)
+    def __init__(self, shape: ConvexFunction) -> None:
+        self._shape, self.kink_count = shape, len(shape.kinks)
+        slopes = [_simplified(slope) for slope in shape.slopes]
+        curvatures = [_simplified(slope.diff(h)) for slope in shape.slopes]
+        self.derivatives = self._compiled(slopes, curvatures)
+        centres = set()
+        for piece in shape.pieces:
+            centres |= {-b / a for a, b in linear_parts(piece.formula, h)}
         self._places = ArrayFormula([*shape.kinks, *sp.ordered(centres)], [y])
 
+    @cached_property
+    def value(self) -> Rows:
+        """The loss itself, as one row."""
+        return self._compiled([piece.formula for piece in self._shape.pieces])
+
+    def _compiled(self, *rows: Sequence[sp.Expr]) -> Rows:
+        """Return functions that are each given by a formula for every piece."""
+        expressions = [self._joined(row) for row in rows]
+        is_polynomial = all(piece.formula.is_polynomial(h) for piece in self._shape.pieces)  # which is right as written
+        if is_polynomial or any(expression.has(y) for expression in expressions):
+            return _InSeveralVariables(expressions)
+        return _InTheScoreAlone(expressions)
+
+    def _joined(self, formulas: Sequence[sp.Expr]) -> sp.Expr:
+        """Return one expression for the whole line. At a kink it takes the formula on the right."""
+        if not self.kink_count:
+            return formulas[0]
+        cases = [(formula, h < kink) for formula, kink in zip(formulas[:-1], self._shape.kinks, strict=True)]
+        return sp.Piecewise(*cases, (formulas[-1], True), evaluate=False)
+
     def places(self, label: float) -> tuple[Array, Array]:
+        """Return the kinks, and the roots of the linear parts: log cosh(h − 2) bends near h = 2."""
         values = np.ravel(self._places(np.array([label])))
-        return values[: self.count], values[self.count :]
+        return values[: self.kink_count], values[self.kink_count :]
 
     def kinks(self, labels: Array) -> Array:
-        return np.reshape(self._places(labels)[: self.count], (self.count, labels.size))
+        """Return the kinks, in one column for each label."""
+        return np.reshape(self._places(labels)[: self.kink_count], (self.kink_count, labels.size))
+
+
+def _simplified(derivative: sp.Expr) -> sp.Expr:
+    """Return a derivative without the difference that the quotient rule leaves: σ − σ² is 1/(4 cosh(h/2)²).
+
+    This is for speed. A formula that cancels in its tails would send them down a slower route.
+    """
+    if derivative.is_polynomial(h):
+        return derivative
+    simplest = tidy(derivative)
+    if any(total.has(sp.tanh) for total in simplest.atoms(sp.Add)):  # 1 + tanh(h/2) is another such difference
+        return factored(derivative)
+    return simplest
 
 
 class CompiledLoss:
-    """A loss in one score, with no free parameters."""
+    """A loss in one score, with no free parameters. Its methods take one label, or one for each score.
+
+    Attributes
+    ----------
+    residual
+        Whether it depends on h − y alone.
+    mirrored
+        Whether ℓ(−y, −h) = ℓ(y, h).
+    has_corner
+        Whether its slope jumps somewhere, as the hinge's does.
+    """
 
     def __init__(self, loss: ExactLoss) -> None:
         self.residual, self.mirrored = loss.residual, loss.mirrored
         self.has_corner = any(shape.has_corner for shape in loss.shapes.values())
         self._listed = loss.listed
-        value = _Guarded([_without_overflow(loss.formula)])
-        self._shapes = {constant(key): _CompiledShape(one, constant(key), value) for key, one in loss.shapes.items()}
-
-    def _key(self, labels: Array) -> Array:
-        """Return the key of each label's shape: the nearest of the listed labels, or else its sign."""
-        keys = np.array(list(self._shapes))
-        return keys[np.abs((labels if self._listed else np.sign(labels))[..., None] - keys).argmin(-1)]
-
-    def _shape(self, label: float) -> _CompiledShape:
-        return self._shapes.get(label) or self._shapes[float(self._key(np.array(label)))]
-
-    def _evaluate(
-        self, pick: Callable[[_CompiledShape], Rows], rows: int, labels: Array | float, scores: Array
-    ) -> list[Array]:
-        if self.residual:
-            return pick(self._shapes[0.0])(np.array(0.0), scores - labels)
-        if not isinstance(labels, np.ndarray):
-            return pick(self._shape(labels))(np.array(labels), scores)
-        keys, results = self._key(labels), np.empty((rows, scores.size))
-        for key, shape in self._shapes.items():
-            results[:, keys == key] = pick(shape)(labels[keys == key], scores[keys == key])
-        return list(results)
+        self._shapes = {constant(key): _CompiledShape(shape) for key, shape in loss.shapes.items()}
 
     def value(self, labels: Array | float, scores: Array) -> Array:
         """Return the loss."""
         return self._evaluate(lambda shape: shape.value, 1, labels, scores)[0]
 
     def derivatives(self, labels: Array | float, scores: Array) -> list[Array]:
-        """Return the slope and the curvature in the score, for one label or for one label each."""
+        """Return the slope and the curvature in the score."""
         return self._evaluate(lambda shape: shape.derivatives, 2, labels, scores)
 
     def places(self, label: float) -> tuple[Array, Array]:
@@ -178,44 +176,57 @@ class CompiledLoss:
         """Return the kinks, in one column for each label. Where a label has fewer, nan fills the column."""
         if self.residual:
             return self._shapes[0.0].kinks(0 * labels) + labels
-        keys = self._key(labels)
-        result = np.full((max(shape.count for shape in self._shapes.values()), labels.size), np.nan)
+        keys = self._keys(labels)
+        result = np.full((max(shape.kink_count for shape in self._shapes.values()), labels.size), np.nan)
         for key, shape in self._shapes.items():
-            result[: shape.count, keys == key] = shape.kinks(labels[keys == key])
+            result[: shape.kink_count, keys == key] = shape.kinks(labels[keys == key])
         return result
+
+    def _keys(self, labels: Array) -> Array:
+        """Return the key of each label's shape: the nearest of the listed labels, or else its sign."""
+        keys = np.array(list(self._shapes))
+        wanted = labels if self._listed else np.sign(labels)
+        return keys[np.abs(wanted[..., None] - keys).argmin(-1)]
+
+    def _shape(self, label: float) -> _CompiledShape:
+        return self._shapes.get(label) or self._shapes[float(self._keys(np.array(label)))]
+
+    def _evaluate(
+        self, pick: Callable[[_CompiledShape], Rows], rows: int, labels: Array | float, scores: Array
+    ) -> list[Array]:
+        """Return the `rows` functions that `pick` takes from a shape, with each entry under its own label's shape."""
+        if self.residual:
+            return pick(self._shapes[0.0])(np.array(0.0), scores - labels)
+        if not isinstance(labels, np.ndarray):
+            return pick(self._shape(labels))(np.array(labels, float), scores)
+        keys, results = self._keys(labels), np.empty((rows, scores.size))
+        for key, shape in self._shapes.items():
+            results[:, keys == key] = pick(shape)(labels[keys == key], scores[keys == key])
+        return list(results)
 
 
 class CompiledCoupledLoss:
-    """A loss in several scores, which lie along the last axis."""
+    """A loss in the scores of several learners, which lie along the last axis.
+
+    Attributes
+    ----------
+    count
+        The number of scores.
+    quadratic
+        Whether the Hessian is the same at all scores.
+    kinked
+        Whether the Hessian jumps somewhere.
+    """
 
     def __init__(self, loss: ExactCoupledLoss) -> None:
         self.count = len(loss.scores)
         self.quadratic = not any(entry.has(*loss.scores) for entry in loss.hessian)
         self.kinked = any(entry.has(sp.Heaviside, sp.Piecewise, sp.sign) for entry in loss.hessian)
-        expressions = [_without_overflow(loss.formula), *loss.gradient, *loss.hessian]
-        self._formula = _Guarded([_bounded(e) for e in expressions], loss.scores)
+        self._formulas = _InSeveralVariables([loss.formula, *loss.gradient, *loss.hessian], loss.scores)
 
     def __call__(self, labels: Array, scores: Array) -> tuple[Array, Array, Array]:
         """Return the loss, its gradient and its Hessian for each row of scores."""
-        value, *rest = self._formula(labels, *scores.T)
-        hessian = np.stack(rest[self.count :], -1).reshape(-1, self.count, self.count)
-        return value, np.stack(rest[: self.count], -1), hessian
-
-
-def _bounded(e: sp.Expr) -> sp.Expr:
-    """Write each exp(k u)/(c + exp(u))**j through factors between 0 and 1, which cannot overflow."""
-
-    def product(term: sp.Expr) -> sp.Expr:
-        powers = dict(factor.as_base_exp() for factor in term.args if not isinstance(factor, sp.exp))
-        rate = sp.Add(*(factor.args[0] for factor in term.args if isinstance(factor, sp.exp)))
-        for base, power in powers.items():
-            level, rest = base.as_coeff_Add()
-            if level > 0 and isinstance(rest, sp.exp) and power.is_Integer:
-                u = rest.args[0]
-                for times in range(1, 1 - int(power)):
-                    if sp.expand(rate - times * u) == 0:
-                        others = (b**p for b, p in (powers | {base: power + times}).items())
-                        return sp.Mul(*others) / (1 + level * sp.exp(-u)) ** times
-        return term
-
-    return e.replace(lambda part: part.is_Mul and part.has(sp.exp), product)
+        value, *derivatives = self._formulas(labels, *scores.T)
+        gradient = np.stack(derivatives[: self.count], -1)
+        hessian = np.stack(derivatives[self.count :], -1).reshape(-1, self.count, self.count)
+        return value, gradient, hessian
