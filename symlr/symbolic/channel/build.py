@@ -15,6 +15,7 @@ from symlr.language.symbols import w, y, z
 from symlr.precise.context import NoConvergenceError, mp
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced
+from symlr.symbolic.channel.affine import as_affine
 from symlr.symbolic.channel.atoms import by_value
 from symlr.symbolic.channel.density import Density, NotADensityError, locate_mass, log_derivative, positive_pieces
 from symlr.symbolic.channel.law import Atom, Cases, Lattice, Law
@@ -27,7 +28,7 @@ from symlr.symbolic.channel.pushforward import (
     require_defined,
 )
 from symlr.symbolic.channel.strata import Stratum, from_ratios
-from symlr.symbolic.channel.taylor import TINY, Taylor, as_affine, at_zero, beside_zero, has_gap
+from symlr.symbolic.channel.taylor import TINY, Taylor, at_zero, beside_zero, has_gap
 from symlr.symbolic.channel.winding import Winding
 from symlr.symbolic.maps.partition import partition
 from symlr.symbolic.maps.smooth import SWITCHES, Piece
