@@ -1,15 +1,26 @@
-"""p(y|w) as continuous pieces plus atoms: the one form to which every way of giving a channel reduces."""
+"""A function of the output, given case by case: the one form to which every way of giving a channel reduces.
 
-from collections.abc import Callable
+The outputs of a channel are intervals, single values (atoms) and lattices of atoms. `Cases` holds a formula for each.
+For p(y|w) that is a density on an interval and a probability at an atom; for the score it is a plain value. So
+max(Z, 0) with exponential tails has
+
+>>> half = sp.S.Half
+>>> Cases(pieces=(Piece(sp.S.Zero, sp.oo, sp.exp(-y) / 2),), atoms=(Atom(sp.S.Zero, half),)).piecewise()
+Piecewise((1/2, Eq(y, 0)), (exp(-y)/2, y >= 0), (0, True))
+
+A `Law` is the `Cases` of p(y|w) together with its breakpoints.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import sympy as sp
 
 from symlr.language.symbols import y
+from symlr.symbolic.algebra.implicit import replace_free
+from symlr.symbolic.maps.lattice import Lattice, in_interval, tested_index  # noqa: F401
 from symlr.symbolic.maps.smooth import Piece
-
-_ROUNDING = sp.Rational(1, 10**10)  # of a step: by so much a float may miss a value such as 3/10 or log(3)
 
 
 class Atom(NamedTuple):
@@ -19,138 +30,101 @@ class Atom(NamedTuple):
     formula: sp.Expr
 
 
-class Lattice(NamedTuple):
-    """The values of y at which `index` is a whole number from `first` to `last`, and a formula in y for them."""
-
-    index: sp.Expr
-    first: sp.Expr
-    last: sp.Expr
-    value: sp.Expr  # y as a function of `counter`
-    counter: sp.Symbol
-    formula: sp.Expr
-    limit: sp.Expr = sp.oo  # the value that the steps approach, if they have one end and it is finite
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether floats hold its values without rounding, as they do n and n + 1/2, but not n/10."""
-        if not self.value.is_polynomial(self.counter):
-            return False
-        return all(c.is_Rational and c.q.bit_count() == 1 for c in sp.Poly(self.value, self.counter).coeffs())
-
-    @property
-    def _widened(self) -> tuple[sp.Expr, sp.Expr]:
-        """The first and the last step, each moved outwards by half a step if a rounded y could miss it."""
-        slack = 0 if self.is_exact else sp.S.Half
-        return self.first - slack, self.last + slack
-
-    @property
-    def span(self) -> tuple[sp.Expr, sp.Expr]:
-        """An interval of y outside which `in_range` fails. It is the whole line if nothing better is known."""
-        finite = [step for step in self._widened if not step.is_infinite]
-        ends = [self.value.xreplace({self.counter: step}) for step in finite]
-        if len(ends) == 1 and not self.limit.is_infinite:
-            ends.append(self.limit)
-        elif len(ends) == 1:  # the steps go on for ever, the way that they start
-            inwards = 1 if self.last.is_infinite else -1
-            ends.append(sp.sign(self.value.xreplace({self.counter: finite[0] + inwards}) - ends[0]) * sp.oo)
-        if ends and (ends[1] - ends[0]).is_extended_positive:
-            return ends[0], ends[1]
-        if ends and (ends[1] - ends[0]).is_extended_negative:
-            return ends[1], ends[0]
-        return -sp.oo, sp.oo
-
-    def in_range(self) -> sp.Basic:
-        """Return the condition that y lies between the first step and the last, on a step or not."""
-        # The index of an exact y may yet be rounded, and beyond the limit it has no meaning.
-        if (self.is_exact or not self.limit.is_infinite) and (span := self.span) != (-sp.oo, sp.oo):
-            return _within(y, *span)
-        return _within(self.index, *self._widened)
-
-    def on_a_step(self) -> sp.Basic:
-        """Return the condition that the index is a whole number."""
-        nearest, spacing = sp.floor(self.index + sp.S.Half), self.value.diff(self.counter)
-        if not (self.is_exact and spacing.is_number):
-            return sp.Lt(sp.Abs(self.index - nearest, evaluate=False), _ROUNDING, evaluate=False)
-        if abs(spacing.p).bit_count() == 1:  # floats divide by a power of two without rounding
-            return sp.Eq(self.index, sp.floor(self.index), evaluate=False)
-        return sp.Eq(y, self.value.xreplace({self.counter: nearest}), evaluate=False)
-
-
-def tested_index(condition: sp.Basic) -> sp.Expr | None:
-    """Return what a condition of `Lattice.on_a_step` says is whole, and None for any other condition."""
-    floors = list(condition.atoms(sp.floor))
-    if len(floors) != 1 or not isinstance(condition, sp.Rel):
-        return None
-    rounded = floors[0].args[0]
-    if isinstance(condition, sp.Eq) and condition.args == (rounded, floors[0]):
-        return rounded
-    is_own_step = isinstance(condition, sp.Eq) and rounded.has(condition.lhs)
-    return rounded - sp.S.Half if is_own_step or condition.rhs == _ROUNDING else None
-
-
 @dataclass(frozen=True)
 class Cases:
-    """A function on the outputs of a channel. For p(y|w) it is a density on the pieces and a mass on the atoms."""
+    """A function on the outputs of a channel. Where an atom or a lattice lies inside a piece, it takes precedence."""
 
-    pieces: tuple[Piece, ...] = ()
+    pieces: tuple[Piece, ...] = ()  # intervals of y, in rising order
     atoms: tuple[Atom, ...] = ()
     lattices: tuple[Lattice, ...] = ()
 
+    @classmethod
+    def concatenated(cls, parts: Iterable["Cases"]) -> "Cases":
+        """Return all the cases of the parts, side by side. Nothing is sorted, and those that overlap are not added."""
+        pieces: list[Piece] = []
+        atoms: list[Atom] = []
+        lattices: list[Lattice] = []
+        for part in parts:
+            pieces += part.pieces
+            atoms += part.atoms
+            lattices += part.lattices
+        return cls(tuple(pieces), tuple(atoms), tuple(lattices))
+
     def map(self, change: Callable[[sp.Expr], sp.Expr]) -> "Cases":
-        """Apply `change` to every formula."""
+        """Apply `change` to every formula. The places where they hold stay as they are."""
         return Cases(
             tuple(piece._replace(formula=change(piece.formula)) for piece in self.pieces),
             tuple(atom._replace(formula=change(atom.formula)) for atom in self.atoms),
             tuple(lattice._replace(formula=change(lattice.formula)) for lattice in self.lattices),
         )
 
+    def replaced(self, values: dict[sp.Basic, sp.Expr]) -> "Cases":
+        """Substitute into the formulas, and into the places where they hold."""
+
+        def fields(case: Iterable[sp.Expr]) -> list[sp.Expr]:
+            return [replace_free(field, values) for field in case]
+
+        return Cases(
+            tuple(Piece(*fields(piece)) for piece in self.pieces),
+            tuple(Atom(*fields(atom)) for atom in self.atoms),
+            tuple(Lattice(*fields(lattice)) for lattice in self.lattices),
+        )
+
     @property
     def formulas(self) -> list[sp.Expr]:
-        """Every formula."""
-        return [part.formula for parts in (self.atoms, self.lattices, self.pieces) for part in parts]
+        """The formulas of the atoms, then of the lattices, then of the pieces."""
+        return [case.formula for case in (*self.atoms, *self.lattices, *self.pieces)]
+
+    @property
+    def edges(self) -> tuple[sp.Expr, ...]:
+        """The finite ends of the pieces, each once."""
+        ends = (end for piece in self.pieces for end in (piece.lo, piece.hi))
+        return tuple(dict.fromkeys(end for end in ends if not end.is_infinite))
 
     def is_interleaved(self, lattice: Lattice) -> bool:
         """Whether a density or another lattice may have values between the steps of this one.
 
         That is so for the counts of ``poisson(1)/2 + normal(0, 1)/2``, which their range alone does not single out.
         """
-        others = [other for other in self.lattices if other.value != lattice.value]
-        if not (others or self.pieces):
+        ranges = [(piece.lo, piece.hi) for piece in self.pieces]
+        ranges += [other.span for other in self.lattices if other.value != lattice.value]
+        if not ranges:
             return False
         lo, hi = lattice.span
-        clear = [_is_below(piece.hi, lo) or _is_below(hi, piece.lo) for piece in self.pieces]
-        for start, stop in (other.span for other in others):
-            clear.append(_is_below(stop, lo) or _is_below(hi, start))
-        return not all(clear)
+        return not all(_is_surely_below(stop, lo) or _is_surely_below(hi, start) for start, stop in ranges)
 
     def discrete_conditions(self) -> list[tuple[sp.Expr, sp.Basic]]:
         """Return (formula, condition) for each atom and lattice. The first that holds at a possible output applies."""
-        cases = [(atom.formula, sp.Eq(y, atom.value, evaluate=False)) for atom in self.atoms]
+        rows = [(atom.formula, sp.Eq(y, atom.value, evaluate=False)) for atom in self.atoms]
         for lattice in self.lattices:
-            spacing = lattice.on_a_step() if self.is_interleaved(lattice) else sp.true
-            cases.append((lattice.formula, sp.And(lattice.in_range(), spacing)))
-        return cases
+            conditions = [lattice.in_range()]
+            if self.is_interleaved(lattice):  # otherwise every possible output in its range is on a step
+                conditions.append(lattice.on_a_step())
+            rows.append((lattice.formula, sp.And(*conditions)))
+        return rows
 
     def piecewise(self) -> sp.Expr:
-        """Return one expression, zero away from the outputs."""
-        cases = self.discrete_conditions() + [(piece.formula, _within(y, *piece[:2])) for piece in self.pieces]
-        return cases[0][0] if cases[0][1] is sp.true else sp.Piecewise(*cases, (0, True), evaluate=False)
+        """Return one expression, which is zero outside the ranges of the cases."""
+        rows = self.discrete_conditions()
+        rows += [(piece.formula, in_interval(y, piece.lo, piece.hi)) for piece in self.pieces]
+        formula, condition = rows[0]
+        if condition is sp.true:
+            return formula
+        return sp.Piecewise(*rows, (0, True), evaluate=False)
 
 
-def _is_below(a: sp.Expr, b: sp.Expr) -> bool:
-    """Whether a <= b is sure, at every value of the parameters."""
+def _is_surely_below(a: sp.Expr, b: sp.Expr) -> bool:
+    """Whether a <= b at every value of the parameters."""
     return bool((b - a).is_extended_nonnegative)
-
-
-def _within(value: sp.Expr, lo: sp.Expr, hi: sp.Expr) -> sp.Basic:
-    bounds = [sp.Ge(value, lo, evaluate=False)] if lo != -sp.oo else []
-    bounds += [sp.Le(value, hi, evaluate=False)] if hi != sp.oo else []
-    return sp.And(*bounds) if bounds else sp.true
 
 
 @dataclass(frozen=True)
 class Law:
-    """p(y|w), and the values of y at which it may fail to be smooth."""
+    """p(y|w), and the values of y at which it may fail to be smooth.
+
+    The cases alone do not tell those. Under Laplace noise, z + w has one piece, the whole line, with a kink inside it
+    at y = w. The checks need every such point, since one that moves with w can make the information infinite.
+    """
 
     cases: Cases
-    breaks: tuple[sp.Expr, ...]
+    breaks: tuple[sp.Expr, ...]  # they may hold w

@@ -1,8 +1,20 @@
-"""How the signal moves the noise: Taylor coefficients in w, and the derivatives of p that follow from them.
+"""Derivatives in the signal at w = 0: of any expression, and of the law of a noise that the signal moves.
 
-Let ζ(z, w) be the noise value that gives, under signal w, the output that z gives under no signal. With Φ the
-noise's distribution function, the density of z is the z-derivative of Φ(ζ), and an atom's mass is a difference of
-values of Φ(ζ). Faà di Bruno's formula gives the w-derivatives of both.
+A channel may hold abs(w), or be 0/0 at w = 0 as sin(w)/w is. So "at w = 0" means a limit from one side. The side is
+that of the probe `near_zero`, which gives w the value TINY or -TINY.
+
+For Y = F(Z, w), let ζ(z, w) be the value of the noise that gives, under the signal w, the output that z gives under no
+signal. With Φ the noise's distribution function, the density of that output (in the coordinate z) is ∂Φ(ζ)/∂z, and the
+mass of an atom is a difference of values of Φ(ζ). Faà di Bruno's formula gives the derivatives of both:
+
+    ∂ⁿΦ(ζ)/∂wⁿ = Σ_j Φ^(j)(z) B_nj(ζ', ζ'', ...),
+
+where the B_nj are the partial Bell polynomials. For z + w, ζ = z - w, and with normal noise the ratio of the n-th
+derivative of the density to the density is the Hermite polynomial He_n:
+
+>>> zeta_derivatives = shifts_along(z + w, Probe({w: TINY}))
+>>> zeta_derivatives.up_to(2), density_ratio(sp.exp(-z**2 / 2), zeta_derivatives, 2)
+([-1, 0], z**2 - 1)
 """
 
 from collections.abc import Callable, Sequence
@@ -19,7 +31,7 @@ from symlr.symbolic.maps.limits import limit
 from symlr.symbolic.maps.smooth import SWITCHES, Piece, smooth_pieces, with_floors
 from symlr.symbolic.probe import Probe
 
-TINY = sp.Rational(1, 10**30)  # the signal at which "just beside w = 0" is decided
+TINY = sp.Rational(1, 10**30)  # the signal at which signs and branches near w = 0 are decided
 
 
 class NotDifferentiableError(IrregularChannelError):
@@ -29,17 +41,19 @@ class NotDifferentiableError(IrregularChannelError):
         super().__init__(f"The log-likelihood has no derivative of order {order} at w = 0: {detail}.")
 
 
-def beside_zero(expression: sp.Expr, probe: Probe) -> sp.Expr:
-    """Resolve abs(w), max(w, 0) and the like on the probe's side of w = 0."""
+def beside_zero(expression: sp.Expr, near_zero: Probe) -> sp.Expr:
+    """Resolve the switches in w on the probe's side of w = 0: just below it, abs(w) is -w."""
     if not expression.has(*SWITCHES, sp.Mod, sp.ceiling):
         return expression
-    (piece,) = smooth_pieces(Piece(-sp.oo, sp.oo, with_floors(expression)), sp.Dummy(), probe, signal=w)
+    # In a variable that it does not hold, the expression is one piece, whose switches are all decided at the probe.
+    (piece,) = smooth_pieces(Piece(-sp.oo, sp.oo, with_floors(expression)), sp.Dummy(), near_zero, signal=w)
     return piece.formula
 
 
-def at_zero(expression: sp.Expr, probe: Probe) -> sp.Expr:
+def at_zero(expression: sp.Expr, near_zero: Probe) -> sp.Expr:
     """Return the limit as w tends to zero from the probe's side."""
-    return limit(expression, w, sp.S.Zero, probe.sign(probe.values[w]), probe)
+    side = near_zero.decide_sign(near_zero.values[w])
+    return limit(expression, w, sp.S.Zero, side, near_zero)
 
 
 def has_gap(expression: sp.Expr, signal: sp.Symbol = w) -> bool:
@@ -48,70 +62,102 @@ def has_gap(expression: sp.Expr, signal: sp.Symbol = w) -> bool:
 
 
 class Taylor:
-    """The derivatives at w = 0 of an expression, on the probe's side, found as they are asked for."""
+    """The derivatives at w = 0 of an expression, on the probe's side. Each is found when it is first asked for.
 
-    def __init__(self, first: sp.Expr, probe: Probe, step: Callable[[sp.Expr], sp.Expr] | None = None) -> None:
-        """`first` is the first derivative, and `step` takes each to the next."""
-        self._latest, self._probe = first, probe
-        self._step = step or (lambda e: e.diff(w))
-        self._values: list[sp.Expr] = []
+    >>> Taylor(sp.exp(2 * w).diff(w), Probe({w: TINY})).up_to(3)
+    [2, 4, 8]
+    """
+
+    def __init__(
+        self, first: sp.Expr, near_zero: Probe, differentiate: Callable[[sp.Expr], sp.Expr] | None = None
+    ) -> None:
+        """Start from the `first` derivative, since the expression itself may have no formula, as ζ often has none.
+
+        `differentiate` takes each derivative to the next. By default it is the partial derivative in w.
+        """
+        self._latest = first  # the highest derivative so far, as a function of w
+        self._near_zero = near_zero
+        self._differentiate = differentiate or (lambda e: e.diff(w))
+        self._values: list[sp.Expr] = []  # at w = 0, from the first on
 
     def up_to(self, order: int) -> list[sp.Expr]:
         """Return the derivatives of orders 1 to `order`."""
         while len(self._values) < order:
             if self._values:
-                self._latest = self._step(self._latest)
-                if self._latest.has(w):
-                    self._latest = _compact(self._latest)
-            value = at_zero(self._latest, self._probe)
+                self._latest = _compact(self._differentiate(self._latest))
+            value = at_zero(self._latest, self._near_zero)
             if holds(value, sp.oo, -sp.oo):
                 raise NotDifferentiableError(len(self._values) + 1)
             self._values.append(reduced(value))
         return self._values[:order]
 
+    def derivative(self, order: int) -> sp.Expr:
+        """Return the derivative of one order."""
+        return self.up_to(order)[-1]
+
 
 def _compact(e: sp.Expr) -> sp.Expr:
-    """Keep repeated derivatives from swelling."""
-    return reduced(e) if any(p.exp.is_negative and p.base.is_Add for p in e.atoms(sp.Pow)) else multiply_out(e)
+    """Keep repeated derivatives from swelling: cancel a fraction, and collect the terms of anything else."""
+    if not e.has(w):  # the next derivative is no longer than this one
+        return e
+    is_fraction = any(power.exp.is_negative and power.base.is_Add for power in e.atoms(sp.Pow))
+    return reduced(e) if is_fraction else multiply_out(e)
 
 
-def shifts_along(formula: sp.Expr, probe: Probe) -> Taylor:
-    """Return the derivatives of ζ on a smooth branch of ``Y = formula(z, w)``, with no need to invert it."""
+def shifts_along(formula: sp.Expr, near_zero: Probe) -> Taylor:
+    """Return the derivatives of ζ on a smooth branch of Y = F(z, w), with no need to invert it.
+
+    F(ζ, w) does not change with w, so ζ' = -F_w/F_z. Each further derivative follows that curve: ∂_w + ζ' ∂_z.
+    """
     speed = reduced(formula.diff(w) / formula.diff(z))
-    return Taylor(-speed, probe, lambda e: e.diff(w) - speed * e.diff(z))
+    return Taylor(-speed, near_zero, lambda e: e.diff(w) - speed * e.diff(z))
 
 
-def density_ratio(density: sp.Expr, shifts: Taylor, order: int) -> sp.Expr:
-    """Return r_n in terms of z: the n-th derivative in w of one branch's density, over that density."""
+def density_ratio(density: sp.Expr, zeta_derivatives: Taylor, order: int) -> sp.Expr:
+    """Return r_n in terms of z: the n-th derivative in w of one branch's density, over that density.
+
+    With p the noise's `density`, r_n = Σ_j ∂_z (p^(j-1) B_nj) / p.
+    """
     total = sp.S.Zero
-    for j, bell in enumerate(partial_bell_polynomials(shifts.up_to(order), reduced), start=1):
+    for j, bell in enumerate(partial_bell_polynomials(zeta_derivatives.up_to(order), reduced), start=1):
         if bell != 0:
             total += bell * derivative_ratio(density, z, j) + bell.diff(z) * derivative_ratio(density, z, j - 1)
     return reduced(total)
 
 
-def flux(piece: Piece, point: sp.Expr, shifts: Taylor, order: int, probe: Probe) -> sp.Expr:
-    """Return the n-th derivative in w of Φ at an edge that starts from `point`, within a piece of the noise."""
+def flux(piece: Piece, point: sp.Expr, zeta_derivatives: Taylor, order: int, probe: Probe) -> sp.Expr:
+    """Return the n-th derivative in w of Φ(ζ) at z = `point`: Σ_j p^(j-1)(point) B_nj.
+
+    The first is the rate at which probability crosses the point, as it crosses 0 into the atom of max(z + w, 0).
+    `piece` is the smooth piece of the noise's density p in which the point moves.
+    """
     total = sp.S.Zero
-    for j, bell in enumerate(partial_bell_polynomials(shifts.up_to(order), reduced)):
-        if bell != 0:
-            derivative = derivative_ratio(piece.formula, z, j) * piece.formula
-            if point in (piece.lo, piece.hi):
-                value = limit(reduced(derivative), z, point, 1 if point == piece.lo else -1, probe)
-            else:
-                value = replace_free(derivative, {z: point})
-            if holds(value, sp.oo, -sp.oo):
-                raise NotDifferentiableError(order)
-            total += bell * value
+    for j, bell in enumerate(partial_bell_polynomials(zeta_derivatives.up_to(order), reduced)):
+        if bell == 0:
+            continue
+        derivative = derivative_ratio(piece.formula, z, j) * piece.formula
+        if point in (piece.lo, piece.hi):  # the formula may have no value at its own end
+            inwards = 1 if point == piece.lo else -1
+            value = limit(reduced(derivative), z, point, inwards, probe)
+        else:
+            value = replace_free(derivative, {z: point})
+        if holds(value, sp.oo, -sp.oo):
+            raise NotDifferentiableError(order)
+        total += bell * value
     return total
 
 
 def name_signal_terms(e: sp.Basic, names: dict[sp.Expr, sp.Symbol], noises: Sequence[sp.Symbol] = (z,)) -> sp.Expr:
-    """Put a symbol for each largest part that holds w but no noise, and record it in `names`."""
+    """Put a symbol for each largest part that holds w but no noise, and add the part and its symbol to `names`.
+
+    So z*exp(w) + w**2 + 1 becomes z*s + t, with s for exp(w) and t for w**2 + 1.
+    """
     if not e.has(w):
         return e
     if isinstance(e, sp.Expr) and not e.has(*noises):
         return names.setdefault(e, sp.Dummy(real=True))
-    parts = e.as_independent(*noises, as_Add=e.is_Add) if e.is_Add or e.is_Mul else ()
-    arguments = [parts[0], *e.func.make_args(parts[1])] if parts else e.args
+    arguments = e.args
+    if e.is_Add or e.is_Mul:  # the arguments that hold no noise count as one
+        without_noise, with_noise = e.as_independent(*noises, as_Add=e.is_Add)
+        arguments = (without_noise, *e.func.make_args(with_noise))
     return e.func(*(name_signal_terms(argument, names, noises) for argument in arguments))
