@@ -11,11 +11,11 @@ from symlr.language.symbols import w
 from symlr.symbolic.algebra.implicit import Preimage, replace_free
 from symlr.symbolic.channel.law import Atom, Cases, Lattice, Law
 from symlr.symbolic.channel.taylor import TINY
-from symlr.symbolic.compound.assembly import assembled
 from symlr.symbolic.compound.elimination import joined, law_of
 from symlr.symbolic.compound.joint import SIGNAL, Joint
 from symlr.symbolic.compound.marginal import Marginal, gathered
 from symlr.symbolic.compound.regions import Region, region_in
+from symlr.symbolic.compound.superposition import assembled
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.maps.zeros import EndlessError
 from symlr.symbolic.probe import Decisions, Probe
