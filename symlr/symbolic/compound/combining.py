@@ -1,4 +1,14 @@
-"""Replace several noises by one wherever its law has a name: sums of like laws, and norms of normals."""
+"""Replace several noises by one wherever its law has a name, so that fewer integrals are left, and often none.
+
+    noises                                   become
+    a sum of normal or of Cauchy noises      one of the same law, with another scale
+    a sum of gamma noises of one scale       a gamma noise; exponential and χ² laws are gamma laws
+    a sum or a difference of Poisson counts  a Poisson or a Skellam count
+    a sum of squares of normal noises        a χ² noise, the square of a Rice noise, or a χ² and one normal noise
+
+A rule applies only if the noises act on the channel through that sum alone. So z + u combines in abs(z + u + w), and
+not in abs(z + u + w) + u. To add a rule for a sum, name its family in `_family` and give its law in `_law_of_sum`.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,15 +24,20 @@ from symlr.language.laws import FAMILIES, named_law
 from symlr.language.noises import fresh_noises, holds, reached
 from symlr.language.symbols import NoiseSymbol, w, y, z
 from symlr.symbolic.algebra.tidy import factored, reduced, tidy
-from symlr.symbolic.maps.zeros import linear_form
+from symlr.symbolic.maps.linear import linear_form
 
-_STANDARD = (sp.S.Zero, sp.S.One)
+_STANDARD = (sp.S.Zero, sp.S.One)  # a location and a scale
 _Z = NoiseSymbol(z.name, real=True)  # z as one noise among several, which leaves the symbol z to the maps
 _Scaled = tuple[sp.Expr, Distribution]  # a multiple of a noise with this law
+# Takes the laws of a and b, with the factors p and q, to the law of p*a + q*b; None if that has no name.
+_Convolution = Callable[[Distribution, Distribution, sp.Expr, sp.Expr], _Scaled | None]
 
 
 class Compound(NamedTuple):
-    """With probability `weight`, Y is a formula in w and some noises. The weight may hold them too."""
+    """With probability `weight`, Y is a formula in w and some noises. The weight may hold them too.
+
+    A whole channel has the weight 1, and a component of a mixture has less.
+    """
 
     formula: sp.Expr
     noises: tuple[Distribution, ...]  # each after those that its law holds
@@ -51,7 +66,7 @@ class Compound(NamedTuple):
 
 
 def _rebuilt(law: Distribution, arguments: tuple[sp.Expr, ...]) -> Distribution:
-    """Return a named law with other arguments. One that they leave no spread, such as poisson(0), is a point."""
+    """Return a named law with other arguments. One that they leave no variance, such as poisson(0), is a point."""
     if arguments == law.arguments:
         return law
     centre, width = FAMILIES[str(law.name)].bulk(*arguments)
@@ -81,89 +96,106 @@ def combined(statement: Statement) -> Statement:
     if not statement.is_compound:
         return statement
     formula, noises, _ = merged(as_compound(statement))
-    if len(noises) == 1 and not (law := noises[0]).is_mixed:
-        if not holds(law, w):
+    if len(noises) == 1 and not noises[0].is_mixed:
+        (law,) = noises
+        if not holds(law, w):  # a formula in one noise
             return Statement(formula.xreplace({law.variable: z}), law.subs({law.variable: z}), statement.constraints)
-        if formula == law.variable:
+        if formula == law.variable:  # Y is the noise itself, whose law is then a likelihood
             return Statement(None, law.subs({law.variable: y}), statement.constraints)
+        # The signal may be only in the noise's location and scale, which can go into the formula.
         if (standard := law.standardised(z)) and not holds(standard[1], w):
             return Statement(formula.xreplace({law.variable: standard[0]}), standard[1], statement.constraints)
+    # A statement always has a law for the symbol z, which this formula does not hold.
     return Statement(formula, named_law("normal", _STANDARD, z), statement.constraints, noises)
 
 
 def merged(compound: Compound) -> Compound:
-    """Apply the rules until none does any more."""
+    """Apply the rules until none does any more. If none does at all, the channel stays as it was typed."""
     variables = [law.variable for law in compound.noises]
     if any(law.parts and holds(law, *variables) for law in compound.noises):
         return compound  # the rules apply to each part of such a mixture, once it is split
-    while True:
-        standard = _standardised(compound)
-        rules = (_law_of_sum, _law_of_difference)  # in this order, since a difference combines no further
-        pairs = (_added(standard, *pair, rule) for rule in rules for pair in combinations(standard.noises, 2))
-        fewer = next(filter(None, pairs), None) or next(_norms(standard), None)
-        if fewer is None:
-            return compound
-        compound = fewer
+    while (simpler := _by_one_rule(_standardised(compound))) is not None:
+        compound = simpler
+    return compound
+
+
+def _by_one_rule(compound: Compound) -> Compound | None:
+    """Return the channel after the first rule that applies, or None."""
+    for convolution in (_law_of_sum, _law_of_difference):  # in this order, since a difference combines no further
+        for first, second in combinations(compound.noises, 2):
+            if (simpler := _convolved(compound, first, second, convolution)) is not None:
+                return simpler
+    return next(_with_norms(compound), None)
 
 
 def _standardised(compound: Compound) -> Compound:
-    """Move locations and scales from the stable laws into the formula, and write each comparison as one with zero."""
-    for variable in [law.variable for law in compound.noises if law.name in ("normal", "cauchy", "lognormal")]:
-        law = next((law for law in compound.noises if law.variable == variable), None)
-        if law is not None:
-            value = law.arguments[0] + law.arguments[1] * variable
-            name, value = ("normal", sp.exp(value)) if law.name == "lognormal" else (str(law.name), value)
-            compound = compound.with_laws(named_law(name, _STANDARD, variable)).with_value(variable, value)
+    """Bring the channel to a form in which its sums of noises show.
 
-    def plain(e: sp.Expr) -> sp.Expr:
+    Normal and Cauchy noises become standard, with their location and scale in the formula, and a log-normal noise
+    becomes the exponential of a normal one. Then a < b becomes a - b < 0, and exp(a)*exp(b) becomes exp(a + b).
+    """
+    for variable in [law.variable for law in compound.noises if law.name in ("normal", "cauchy", "lognormal")]:
+        # Look the law up afresh: an earlier turn may have changed its arguments, or dropped it.
+        law = next((law for law in compound.noises if law.variable == variable), None)
+        if law is None:
+            continue
+        name, value = str(law.name), law.arguments[0] + law.arguments[1] * variable
+        if name == "lognormal":
+            name, value = "normal", sp.exp(value)
+        compound = compound.with_laws(named_law(name, _STANDARD, variable)).with_value(variable, value)
+
+    def with_sums(e: sp.Expr) -> sp.Expr:
         e = e.xreplace({r: r.func(r.lhs - r.rhs, 0) for r in e.atoms(sp.Rel)})
         return sp.powsimp(e, deep=True, combine="exp") if e.has(sp.exp) else e
 
-    return compound.changed(plain)
+    return compound.changed(with_sums)
 
 
-def _added(
-    compound: Compound, first: Distribution, second: Distribution, rule: Callable[..., _Scaled | None]
+def _convolved(
+    compound: Compound, first: Distribution, second: Distribution, convolution: _Convolution
 ) -> Compound | None:
-    """Merge two noises that act only through one weighted sum, if the rule knows the law of that sum."""
+    """Merge independent noises a and b that act only through multiples of one sum p*a + q*b, if its law is known."""
     a, b = first.variable, second.variable
-    if _kind(first) is None or _kind(first) != _kind(second) or holds(second, a):
+    if _family(first) is None or _family(first) != _family(second) or holds(second, a):
         return None
-    weights: list[tuple[sp.Expr, sp.Expr]] = []
-
-    def record(p: sp.Expr, q: sp.Expr, rest: sp.Expr) -> sp.Expr:
-        weights.append((p, q))
-        return p * a + q * b + rest
-
-    for e in compound.expressions:
-        _map_sums(e, a, b, record)
-    (p, q), *others = weights
+    (p, q), *others = [factors for e in compound.expressions for factors in _factors_in_sums(e, a, b)]
     if p == 0 or q == 0 or any(reduced(r * q - s * p) != 0 for r, s in others):
         return None
-    if (total := rule(first, second, p, q)) is None:
+    if (total := convolution(first, second, p, q)) is None:
         return None
     scale, law = total
-    return compound.with_laws(law).changed(
-        lambda e: _map_sums(e, a, b, lambda r, _, rest: reduced(r / p) * scale * a + rest)
-    )
+
+    def in_one_noise(r: sp.Expr, s: sp.Expr, rest: sp.Expr) -> sp.Expr:
+        """Write r*a + s*b + rest, which is (r/p)(p*a + q*b) + rest. The new noise keeps the name a."""
+        return reduced(r / p) * scale * a + rest
+
+    return compound.with_laws(law).changed(lambda e: _replace_sums(e, a, b, in_one_noise))
 
 
-def _kind(law: Distribution) -> str | None:
+def _family(law: Distribution) -> str | None:
     """Return the name of the family, closed under addition, that the law is in."""
-    return "gamma" if _as_gamma(law) else law.name if law.name in ("normal", "cauchy", "poisson") else None
+    if _as_gamma(law):
+        return "gamma"
+    return law.name if law.name in ("normal", "cauchy", "poisson") else None
 
 
-def _as_gamma(law: Distribution) -> tuple[sp.Expr, ...] | None:
-    """Return the shape and the scale."""
-    if law.name == "exponential":
-        return sp.S.One, 1 / law.arguments[0]
-    return (
-        (law.arguments[0] / 2, sp.Integer(2)) if law.name == "chi2" else law.arguments if law.name == "gamma" else None
-    )
+def _as_gamma(law: Distribution) -> tuple[sp.Expr, ...]:
+    """Return the shape and the scale of a gamma law, whatever its name; nothing for any other law."""
+    match law.name:
+        case "gamma":
+            return law.arguments
+        case "exponential":
+            return sp.S.One, 1 / law.arguments[0]
+        case "chi2":
+            return law.arguments[0] / 2, sp.Integer(2)
+    return ()
 
 
 def _law_of_sum(first: Distribution, second: Distribution, p: sp.Expr, q: sp.Expr) -> _Scaled | None:
-    """Return a scale and a law with which ``p*first + q*second`` is that multiple of one noise."""
+    """Return a scale and a law with which ``p*first + q*second`` is that multiple of one noise.
+
+    The two laws are of one family, and standard if they are normal or Cauchy.
+    """
     if first.name == "normal":
         return sp.sqrt(tidy(p**2 + q**2)), first
     if first.name == "cauchy":
@@ -171,14 +203,14 @@ def _law_of_sum(first: Distribution, second: Distribution, p: sp.Expr, q: sp.Exp
     if first.name == "poisson":
         total = named_law("poisson", (first.arguments[0] + second.arguments[0],), first.variable)
         return (p, total) if p == q else None
-    (shape, scale), (other_shape, other_scale) = _as_gamma(first) or (), _as_gamma(second) or ()
+    (shape, scale), (other_shape, other_scale) = _as_gamma(first), _as_gamma(second)
     if reduced(p * scale - q * other_scale) != 0:
         return None
     return p, named_law("gamma", (shape + other_shape, scale), first.variable)
 
 
 def _law_of_difference(first: Distribution, second: Distribution, p: sp.Expr, q: sp.Expr) -> _Scaled | None:
-    """Do the same for one Poisson count less another, which has Skellam's law."""
+    """Return Skellam's law for a Poisson count of mean a less one of mean b: e^(-a-b) (a/b)^(k/2) I_|k|(2√(ab))."""
     k, a, b = first.variable, first.arguments[0], second.arguments[0]
     if first.name != "poisson" or p != -q or sp.Tuple(a, b).atoms(NoiseSymbol):
         return None
@@ -186,21 +218,41 @@ def _law_of_difference(first: Distribution, second: Distribution, p: sp.Expr, q:
     return p, Distribution(k, mass, -sp.oo, sp.oo, discrete=True)
 
 
-def _map_sums(e: sp.Basic, a: sp.Symbol, b: sp.Symbol, change: Callable[..., sp.Expr]) -> sp.Expr:
+def _factors_in_sums(e: sp.Expr, a: sp.Symbol, b: sp.Symbol) -> list[tuple[sp.Expr, sp.Expr]]:
+    """Return (p, q) for each largest part ``p*a + q*b + rest``. An a that stands alone gives (1, 0)."""
+    found = []
+
+    def collect(p: sp.Expr, q: sp.Expr, rest: sp.Expr) -> sp.Expr:
+        found.append((p, q))
+        return p * a + q * b + rest
+
+    _replace_sums(e, a, b, collect)
+    return found
+
+
+def _replace_sums(e: sp.Basic, a: sp.Symbol, b: sp.Symbol, change: Callable[..., sp.Expr]) -> sp.Expr:
     """Replace each largest part ``p*a + q*b + rest``, also within a longer sum, by ``change(p, q, rest)``."""
-
-    def form(part: sp.Basic) -> tuple[sp.Expr, ...] | None:
-        in_a = linear_form(part, a) if isinstance(part, sp.Expr) else None
-        in_b = in_a and not in_a[0].has(b) and linear_form(in_a[1], b)
-        return (in_a[0], *in_b) if in_a and in_b else None
-
     if not e.has(a, b):
         return e
-    if whole := form(e):
+    if whole := _linear_in_both(e, a, b):
         return change(*whole)
-    linear = [term for term in e.args if term.has(a, b) and form(term)] if e.is_Add else []
-    rest = [_map_sums(argument, a, b, change) for argument in e.args if argument not in linear]
-    return e.func(*rest, *([change(*form(sp.Add(*linear)) or ())] if linear else []))
+    linear = []
+    if e.is_Add:
+        linear = [term for term in e.args if term.has(a, b) and _linear_in_both(term, a, b)]
+    arguments = [_replace_sums(argument, a, b, change) for argument in e.args if argument not in linear]
+    if linear:
+        arguments.append(change(*_linear_in_both(sp.Add(*linear), a, b)))
+    return e.func(*arguments)
+
+
+def _linear_in_both(e: sp.Basic, a: sp.Symbol, b: sp.Symbol) -> tuple[sp.Expr, ...]:
+    """Return (p, q, rest) if e is ``p*a + q*b + rest``, and nothing otherwise."""
+    if not isinstance(e, sp.Expr) or (in_a := linear_form(e, a)) is None:
+        return ()
+    p, without_a = in_a
+    if p.has(b) or (in_b := linear_form(without_a, b)) is None:
+        return ()
+    return p, *in_b
 
 
 class _Square(NamedTuple):
@@ -212,47 +264,52 @@ class _Square(NamedTuple):
     centre: sp.Expr
 
 
-def _norms(compound: Compound) -> Iterator[Compound]:
-    """Yield the channel with a sum of squares of normals, of one size, turned so that one of them has all the mean."""
+def _with_norms(compound: Compound) -> Iterator[Compound]:
+    """Yield the channel with a sum of squares of normal noises written in fewer, if they occur nowhere else."""
     normals = [law.variable for law in compound.noises if law.name == "normal"]
     for total in sp.ordered({part for e in compound.expressions for part in e.atoms(sp.Add)}):
-        squares = [square for term in total.args if (square := _as_square(term, normals))]
+        squares = list(filter(None, (_as_square(term, normals) for term in total.args)))
         for size in dict.fromkeys(square.size for square in squares):
             alike = [square for square in squares if square.size == size]
-            own, rest = [square.noise for square in alike], total - sp.Add(*(square.term for square in alike))
-            elsewhere = [
-                rest,
-                size,
-                *(s.centre for s in alike),
-                *(e.xreplace({total: sp.Dummy()}) for e in compound.expressions),
-            ]
-            if len(set(own)) == len(own) > 1 and not any(e.has(*own) for e in elsewhere):
+            noises = [square.noise for square in alike]
+            rest = total - sp.Add(*(square.term for square in alike))
+            elsewhere = [rest, size, *(square.centre for square in alike)]
+            elsewhere += [e.xreplace({total: sp.Dummy()}) for e in compound.expressions]
+            if len(set(noises)) == len(noises) > 1 and not any(e.has(*noises) for e in elsewhere):
                 norm, law = _squared_norm(alike)
-                yield compound.with_laws(law).changed(partial(_with_norm, total, rest + norm, law.variable))
+                yield compound.with_laws(law).changed(partial(_replace_by_norm, total, rest + norm, law.variable))
 
 
-def _with_norm(old: sp.Expr, new: sp.Expr, norm: sp.Symbol, e: sp.Expr) -> sp.Expr:
-    """Replace a sum by one in a positive noise, whose sign lets the root of its square come out."""
+def _replace_by_norm(old: sp.Expr, new: sp.Expr, norm: sp.Symbol, e: sp.Expr) -> sp.Expr:
+    """Replace a sum by one in the noise `norm`, which is positive. That lets the root of its square come out."""
     positive = sp.Dummy(positive=True)
     return e.xreplace({old: new.xreplace({norm: positive})}).xreplace({positive: norm})
 
 
 def _as_square(term: sp.Expr, normals: Sequence[sp.Symbol]) -> _Square | None:
-    for noise in (noise for noise in normals if term.has(noise)):
+    """Return the term as a multiple of the square of one shifted normal noise, if it is one."""
+    for noise in normals:
         factor, power = term.as_independent(noise, as_Add=False)
         if power.is_Pow and power.exp == 2 and (form := linear_form(power.base, noise)):
-            return _Square(term, noise, reduced(factor * form[0] ** 2), form[1] / form[0])
+            slope, intercept = form
+            return _Square(term, noise, reduced(factor * slope**2), intercept / slope)
     return None
 
 
 def _squared_norm(squares: Sequence[_Square]) -> tuple[sp.Expr, Distribution]:
-    """Return the sum of the squares in fewer noises, and the law of the one that is no longer normal."""
-    (_, first, size, _), (_, second, _, _), *_ = squares
-    distance, count = _root(sp.trigsimp(sp.Add(*(square.centre**2 for square in squares)))), sp.Integer(len(squares))
+    """Return the sum of the squares in fewer noises, and the law of the one that is no longer normal.
+
+    A standard normal vector looks the same after a rotation. So Σ (Z_i + c_i)² has the law of (Z_1 + |c|)² + χ²_(k-1),
+    where k is the number of squares. The new noises keep the names of the first two.
+    """
+    size, first, second = squares[0].size, squares[0].noise, squares[1].noise
+    distance = _root(sp.trigsimp(sp.Add(*(square.centre**2 for square in squares))))  # |c|
+    count = sp.Integer(len(squares))
     if distance == 0:
         return size * first, named_law("chi2", (count,), first)
     if count > 2:
         return size * ((first + distance) ** 2 + second), named_law("chi2", (count - 1,), second)
+    # In the plane the norm has Rice's law. With the scale inside that law, the root of the sum is the noise itself.
     scale = sp.sqrt(size) if size.is_positive else sp.S.One
     return size / scale**2 * first**2, named_law("rice", (scale * distance, scale), first)
 

@@ -1,18 +1,28 @@
 """The law of Y = F(noises), found by integrating the noises out one at a time.
 
-With every noise held fixed, Y is an atom at F. Releasing a noise x does one of three things to each part of the law:
+Given every noise, Y is an atom at F, whose mass is the joint density. `law_of` finds the law given the outermost noise
+x by calling itself, and then integrates over x. That does one of three things to each part of the law:
 
-- an atom whose place moves with x is spread into a density, by the change of variable from x to y;
+- an atom whose value moves with x becomes a density, by the change of variable from x to y;
 - the mass of an atom that stays in place is integrated over x;
 - a density between lo(x) and hi(x) is integrated over those x for which lo(x) < y < hi(x).
 
-The parts that come back may overlap. `assembly` adds them up.
+Take Y = U + V, with both uniform on (0, 1). Given both, Y is an atom at u + v. Given U alone, it has the density 1 on
+(u, u + 1). The third rule then gives the triangle:
+
+>>> u, v, zero, one = Given("u", real=True), Given("v", real=True), sp.S.Zero, sp.S.One
+>>> joint = Joint(u + v, one, (Range(u, zero, one, discrete=False), Range(v, zero, one, discrete=False)))
+>>> [tuple(piece) for piece in law_of(joint, Probe()).pieces]
+[(0, 1, y), (1, 2, 2 - y)]
+
+A noise that is a count is summed over in the same way, and an atom that it moves becomes a lattice. The parts that come
+back may overlap; `superposition.py` adds them up.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import sympy as sp
@@ -22,15 +32,16 @@ from symlr.language.functions import condition_of, indicator
 from symlr.language.symbols import y, z
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced, tidy
-from symlr.symbolic.channel.law import Atom, Cases, Lattice
+from symlr.symbolic.channel.law import Atom, Cases
 from symlr.symbolic.channel.taylor import has_gap
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.compound.joint import SIGNAL, Joint, Range
 from symlr.symbolic.compound.marginal import MarginalSum, closed_integral, marginal
-from symlr.symbolic.compound.regions import Held, inside, regions
-from symlr.symbolic.maps.copies import ONCE, Copies, MapPart, n
+from symlr.symbolic.compound.regions import Given, inside, regions
 from symlr.symbolic.maps.inverse import inverse
+from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.partition import Partition, partition
+from symlr.symbolic.maps.search import EndlessError
 from symlr.symbolic.maps.smooth import (
     Piece,
     cut,
@@ -41,101 +52,128 @@ from symlr.symbolic.maps.smooth import (
     whole_part,
     with_floors,
 )
-from symlr.symbolic.maps.zeros import EndlessError
+from symlr.symbolic.maps.translates import ONCE, MapPart, Translates, n
 from symlr.symbolic.probe import Probe
 
-MAX_OUTCOMES = 64  # of discrete noises that are taken one by one
-_COPY = Held("n", integer=True)  # numbers the copies of a piece of a periodic map
+MAX_OUTCOMES = 64  # of a count that are taken one by one; more are written as a sum
+_TRANSLATE = Given("n", integer=True)  # numbers the translates of a piece of a periodic map
 _BUNDLE = sp.Function("bundle")  # holds several expressions, so that they are cut into smooth pieces together
 
 
 def law_of(joint: Joint, probe: Probe) -> Cases:
-    """Return the law of Y, as parts that may overlap. The probe holds every other variable fixed."""
+    """Return the law of Y, as parts that may overlap. The probe gives a value to every variable outside the joint."""
     if joint.density == 0:
         return Cases()
     if not joint.ranges:
         return Cases(atoms=(Atom(joint.formula, joint.density),))
-    noise, given = joint.ranges[0], joint._replace(ranges=joint.ranges[1:])
+    noise, inner = joint.ranges[0], joint._replace(ranges=joint.ranges[1:])
     if noise.discrete:
-        return joined(_summed_out(noise, given, probe))
-    x, parts = noise.variable, list[Cases]()
-    for start, stop, smooth in smooth_in(x, noise.lo, noise.hi, given, probe):
-        for lo, hi, cases in regions(x, start, stop, partial(law_of, smooth), probe):
-            there = noise._replace(lo=lo, hi=hi)
-            marks = list(_collapses(smooth.formula, there, probe)) if cases.pieces else []
-            parts += _integrated_out(cases, there, marks, probe)
-    return joined(parts)
+        return Cases.concatenated(_summed_out(noise, inner, probe))
+    parts: list[Cases] = []
+    for interval, smooth in _smooth_intervals(noise, inner, probe):
+        for lo, hi, conditional in regions(noise.variable, *interval, partial(law_of, smooth), probe):
+            parts += _integrated_out(conditional, smooth.formula, noise._replace(lo=lo, hi=hi), probe)
+    return Cases.concatenated(parts)
 
 
-def joined(parts: Iterator[Cases] | Sequence[Cases]) -> Cases:
-    """Return all the parts side by side."""
-    kinds = zip(*((part.pieces, part.atoms, part.lattices) for part in parts), strict=True)
-    return Cases(*(tuple(chain.from_iterable(kind)) for kind in kinds))
+# Continuous noises.
 
 
-def outputs_of(lattice: Lattice, probe: Probe) -> Interval:
-    """Return the least and the greatest value of a lattice, or their limits."""
-    lo, hi = image(Piece(lattice.first, lattice.last, lattice.value.xreplace({lattice.counter: z})), z, probe)
-    return (lo, hi) if probe.compare(lo, hi) < 0 else (hi, lo)
+def _smooth_intervals(noise: Range, inner: Joint, probe: Probe) -> list[tuple[Interval, Joint]]:
+    """Cut the range of a noise x at the kinks and poles that x alone brings about, and resolve the switches.
 
-
-def smooth_in(x: Held, lo: sp.Expr, hi: sp.Expr, joint: Joint, probe: Probe) -> list[tuple[sp.Expr, sp.Expr, Joint]]:
-    """Cut the interval at the kinks and poles that x alone brings about, and resolve the former on each part.
-
-    The formula of the innermost noise is left to `partition`, which can follow a floor without end.
+    A Laplace density exp(-|x|) gives two intervals, with exp(x) on one and exp(-x) on the other.
     """
-    inner = [noise.variable for noise in joint.ranges]
-    holders = [joint.density, *(end for noise in joint.ranges for end in (noise.lo, noise.hi))]
-    holders += [joint.formula] if inner else []
-    parts = list(dict.fromkeys(part for holder in holders for part in _parts_in(x, holder, inner)))
-    values = [with_floors(indicator(part) if isinstance(part, sp.Rel) else part) for part in parts]
+    x, inner_noises = noise.variable, [other.variable for other in inner.ranges]
+    expressions = [inner.density, *(end for other in inner.ranges for end in (other.lo, other.hi))]
+    if inner_noises:  # as a map of the innermost noise, the formula is left to `partition`, which can follow any floor
+        expressions.append(inner.formula)
+    parts = list(dict.fromkeys(part for e in expressions for part in _parts_in(x, e, inner_noises)))
+    # A comparison is cut up as its indicator, which is then turned back into true or false.
+    functions = [with_floors(indicator(part) if isinstance(part, sp.Rel) else part) for part in parts]
     found = []
-    for piece in smooth_pieces(Piece(lo, hi, _BUNDLE(*values)), x, probe):
+    for piece in smooth_pieces(Piece(noise.lo, noise.hi, _BUNDLE(*functions)), x, probe):
         if any(floor.has(x) for floor in piece.formula.atoms(sp.floor)):
             raise EndlessError(f"The channel has infinitely many pieces in {x}, which symlr cannot follow.")
-        pairs = zip(parts, piece.formula.args, strict=True)
-        resolved = {part: condition_of(value) if isinstance(part, sp.Rel) else value for part, value in pairs}
-        found.append((piece.lo, piece.hi, joint.replaced(resolved)))
+        resolved = {}
+        for part, value in zip(parts, piece.formula.args, strict=True):
+            resolved[part] = condition_of(value) if isinstance(part, sp.Rel) else value
+        found.append(((piece.lo, piece.hi), inner.replaced(resolved)))
     return found
 
 
-def _parts_in(x: Held, e: sp.Basic, inner: Sequence[Held]) -> Iterator[sp.Basic]:
+def _parts_in(x: Given, e: sp.Basic, inner_noises: Sequence[Given]) -> Iterator[sp.Basic]:
     """Yield the largest parts that hold x but no inner noise."""
-    if isinstance(e, sp.Expr | sp.Rel) and e.has(x) and not e.has(*inner):
+    if isinstance(e, sp.Expr | sp.Rel) and e.has(x) and not e.has(*inner_noises):
         yield e
     elif e.has(x):
         for argument in e.args:
-            yield from _parts_in(x, argument, inner)
+            yield from _parts_in(x, argument, inner_noises)
 
 
-def _integrated_out(cases: Cases, noise: Range, marks: Sequence[sp.Expr], probe: Probe) -> Iterator[Cases]:
-    for atom in cases.atoms:
-        yield _spread(atom, noise, probe)
-    for piece in cases.pieces:
-        yield Cases(tuple(_swept(piece, noise, marks, probe)))
-    for lattice in cases.lattices:
+def _integrated_out(conditional: Cases, formula: sp.Expr, noise: Range, probe: Probe) -> Iterator[Cases]:
+    """Integrate, part by part, the law that Y = `formula` has given a noise. It has one form on the noise's range."""
+    for atom in conditional.atoms:
+        yield _pushforward(atom, noise, probe)
+    for piece in conditional.pieces:
+        yield Cases(tuple(_integrated_density(piece, noise, _degenerate_outputs(formula, noise, probe), probe)))
+    for lattice in conditional.lattices:
         if lattice.value.has(noise.variable):
-            yield _smeared(lattice, noise, probe)
+            yield _moving_lattice(lattice, noise, probe)
         else:
-            there = probe.extended({y: lattice.value.xreplace({lattice.counter: _a_step(lattice.first, lattice.last)})})
-            cell = outputs_of(lattice, probe)
-            yield Cases(lattices=(lattice._replace(formula=_integral(lattice.formula, noise, there, cell)),))
+            at_a_step = probe.extended({y: lattice.at(lattice.a_step)})
+            mass = _integral(lattice.formula, noise, at_a_step, lattice.decide_range(probe))
+            yield Cases(lattices=(lattice._replace(formula=mass),))
 
 
-def _integral(f: sp.Expr, noise: Range, probe: Probe, cell: Interval | None = None) -> sp.Expr:
-    """Integrate over the noise. The result is a constant, or else it must hold for every y in the `cell`."""
-    f, x = replace_free(f, {noise.variable: noise.bound}), noise.bound
-    closed = closed_integral(f, x, noise.lo, noise.hi, probe, cell)
+def _integral(f: sp.Expr, noise: Range, probe: Probe, outputs: Interval | None = None) -> sp.Expr:
+    """Integrate f over the range of a noise. If f holds y, the result must be right for all the `outputs`."""
+    x = noise.dummy
+    f = replace_free(f, {noise.variable: x})
+    closed = closed_integral(f, x, noise.lo, noise.hi, probe, outputs)
     # Partial fractions can give a form that is 0/0 at w = 0, just where the derivatives are taken.
     if closed is None or (has_gap(closed, SIGNAL) and not has_gap(f, SIGNAL)):
         return marginal(f, x, noise.lo, noise.hi)
     return closed
 
 
-def _partition(formula: sp.Expr, noise: Range, probe: Probe) -> Partition:
-    """Return the monotone and the flat parts of a formula in z, over the range of the noise."""
-    parts = partition(formula, noise.lo, noise.hi, [], probe)
-    for (lo, hi, _), _ in parts.undefined:
+def _pushforward(atom: Atom, noise: Range, probe: Probe) -> Cases:
+    """Return the law of an atom's value h(x) as the noise x varies. The atom's mass is the density of x.
+
+    A monotone piece of h gives the density p(x(y)) |dx/dy|, a constant piece an atom, and a floor a lattice.
+    """
+    x = noise.variable
+    if not atom.value.has(x):
+        return Cases(atoms=(Atom(atom.value, _integral(atom.formula, noise, probe)),))
+    parts = _partition(atom.value, noise, probe)
+
+    def probability(lo: sp.Expr, hi: sp.Expr, sample_step: sp.Expr) -> sp.Expr:
+        """Return that of lo < x < hi. The ends may hold n, for which the probe needs some value."""
+        return _integral(atom.formula, noise._replace(lo=lo, hi=hi), probe.extended({n: sample_step}))
+
+    pieces = []
+    for piece, translates in _inside_the_range(parts.monotone, noise, probe):
+        sign = direction(piece, z, probe)
+        preimage = translates.at(inverse(piece.formula, z, y, piece.lo, piece.hi, probe))
+        density = replace_free(atom.formula, {x: preimage}) * sign * preimage.diff(y)
+        pieces.append(Piece(*_rising_image(piece, z, sign, probe), _over_translates(density, translates)))
+    atoms = []
+    for (lo, hi, value), translates in _inside_the_range(parts.constant, noise, probe):
+        a_translate = next((end for end in (translates.first, translates.last) if not end.is_infinite), sp.S.Zero)
+        mass = probability(translates.at(lo), translates.at(hi), a_translate)
+        atoms.append(Atom(value, _over_translates(mass, translates)))
+    lattices = []
+    for lattice, intervals in parts.lattices:
+        mass = sp.Add(*(probability(lo, hi, lattice.a_step) for lo, hi in intervals))
+        lattices.append(lattice._replace(formula=replace_free(mass, {n: lattice.index})))
+    return Cases(tuple(pieces), tuple(atoms), tuple(lattices))
+
+
+def _partition(h: sp.Expr, noise: Range, probe: Probe) -> Partition:
+    """Return the monotone and the constant pieces of a function of the noise, written in z as `maps/` has it."""
+    parts = partition(replace_free(h, {noise.variable: z}), noise.lo, noise.hi, [], probe)
+    if parts.undefined:
+        lo, hi, _ = parts.undefined[0].piece
         raise InputError(
             f"The channel is not a real number for {noise.variable} between {lo} and {hi}, where that noise can fall. "
             "Use abs, or bound the noise."
@@ -143,173 +181,181 @@ def _partition(formula: sp.Expr, noise: Range, probe: Probe) -> Partition:
     return parts
 
 
-def _within(parts: Sequence[MapPart], noise: Range, probe: Probe) -> Iterator[tuple[Piece, Copies]]:
-    """Cut each part that repeats where a copy of it meets an end of the range, and keep the copies that lie inside."""
-    for piece, copies in parts:
-        if copies == ONCE:
-            yield piece, copies
-            continue
-        marks = [copies.original(end, piece.lo, probe) for end in (noise.lo, noise.hi) if not end.is_infinite]
-        marks = [m for m in marks if m is not None and probe.compare(piece.lo, m) < 0 < probe.compare(piece.hi, m)]
-        for part in cut(piece, probe.ordered(marks)):
-            if numbers := copies.between(part.middle, noise.lo, noise.hi, probe):
-                yield part, replace(copies, first=numbers[0], last=numbers[1])
+def _rising_image(piece: Piece, x: sp.Symbol, sign: int, probe: Probe) -> Interval:
+    """Return the least and the greatest value of a piece, whose slope has this sign."""
+    at_start, at_end = map(tidy, image(piece, x, probe))
+    return (at_end, at_start) if sign < 0 else (at_start, at_end)
 
 
-def _over_copies(term: sp.Expr, copies: Copies) -> sp.Expr:
-    return _sum(replace_free(term, {n: _COPY}), Range(_COPY, copies.first, copies.last, discrete=True))
+def _inside_the_range(parts: Sequence[MapPart], noise: Range, probe: Probe) -> Iterator[MapPart]:
+    """Keep those translates of each piece of a periodic map that lie in the noise's range.
 
-
-def _spread(atom: Atom, noise: Range, probe: Probe) -> Cases:
-    """Return the law of an atom's place, as the noise moves it: p(y) = Σ p(x) / |dy/dx| over the preimages x."""
-    x, pieces = noise.variable, []
-    if not atom.value.has(x):
-        return Cases(atoms=(Atom(atom.value, _integral(atom.formula, noise, probe)),))
-    parts = _partition(replace_free(atom.value, {x: z}), noise, probe)
-    for slope, copies in _within(parts.slopes, noise, probe):
-        sense = direction(slope, z, probe)
-        root = copies.at(inverse(slope.formula, z, y, slope.lo, slope.hi, probe))
-        lo, hi = map(tidy, image(slope, z, probe)[::sense])
-        pieces.append(Piece(lo, hi, _over_copies(replace_free(atom.formula, {x: root}) * sense * root.diff(y), copies)))
-
-    def mass(lo: sp.Expr, hi: sp.Expr, step: sp.Expr) -> sp.Expr:
-        return _integral(atom.formula, noise._replace(lo=lo, hi=hi), probe.extended({n: step}))
-
-    atoms = [
-        Atom(value, _over_copies(mass(copies.at(lo), copies.at(hi), _a_step(copies.first, copies.last)), copies))
-        for (lo, hi, value), copies in _within(parts.flats, noise, probe)
-    ]
-    lattices = []
-    for stair in parts.stairs:
-        total = sp.Add(*(mass(lo, hi, _a_step(stair.first, stair.last)) for lo, hi in stair.treads))
-        lattices.append(
-            Lattice(
-                stair.index, stair.first, stair.last, stair.value, n, replace_free(total, {n: stair.index}), stair.limit
-            )
-        )
-    return Cases(tuple(pieces), tuple(atoms), tuple(lattices))
-
-
-def _a_step(first: sp.Expr, last: sp.Expr) -> sp.Expr:
-    return next((end for end in (first, last) if not end.is_infinite), sp.S.Zero)
-
-
-def _collapses(formula: sp.Expr, noise: Range, probe: Probe) -> Iterator[sp.Expr]:
-    """Yield the values of y onto which an end of the noise's range squeezes the inner noises, as u = 0 does in u*z.
-
-    The density of Y is not smooth there.
+    A translate may straddle an end of the range. The piece is cut there, so that each translate is in or out.
     """
-    for end in (noise.lo, noise.hi):
-        signs = {
-            s: sp.Dummy(positive=True) for s in formula.atoms(Held) if s != noise.variable and s not in probe.values
-        }
-        value = replace_free(formula.xreplace(signs), {noise.variable: end})
-        if not value.has(*signs.values(), sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds):
-            yield value
+    for piece, translates in parts:
+        if translates == ONCE:
+            yield MapPart(piece, translates)
+            continue
+        cuts = []
+        for end in (noise.lo, noise.hi):
+            point = None if end.is_infinite else translates.representative(end, piece.lo, probe)
+            if point is not None and probe.decide_inside(point, piece.lo, piece.hi):
+                cuts.append(point)
+        for part in cut(piece, probe.decide_sorted(cuts)):
+            if numbers := translates.between(part.middle, noise.lo, noise.hi, probe):
+                yield MapPart(part, replace(translates, first=numbers[0], last=numbers[1]))
+
+
+def _over_translates(term: sp.Expr, translates: Translates) -> sp.Expr:
+    """Sum a term in n over the translates. For a piece that occurs once, that is the term itself."""
+    numbers = Range(_TRANSLATE, translates.first, translates.last, discrete=True)
+    return _sum(replace_free(term, {n: _TRANSLATE}), numbers)
+
+
+def _degenerate_outputs(formula: sp.Expr, noise: Range, probe: Probe) -> list[sp.Expr]:
+    """Return the values that Y takes, whatever the inner noises, at an end of this noise's range.
+
+    So u*z is 0 at u = 0. The density of Y is not smooth at such a value, and is cut there.
+    """
+    inner_noises = [s for s in formula.atoms(Given) if s != noise.variable and s not in probe.values]
+    generic = {s: sp.Dummy(positive=True) for s in inner_noises}  # with a sign, so that z*oo has a value
+    values = [replace_free(formula.xreplace(generic), {noise.variable: end}) for end in (noise.lo, noise.hi)]
+    undefined = (sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds)
+    return [value for value in values if not value.has(*generic.values(), *undefined)]
 
 
 class _MovingEnd(NamedTuple):
-    """An end of a density, over an interval of the noise on which it is monotone or constant."""
+    """An end of a density's interval, as a function of the noise x that is monotone or constant."""
 
-    least: sp.Expr
+    least: sp.Expr  # of its values
     greatest: sp.Expr
-    sense: int
-    crossing: sp.Expr  # the value of the noise at which the edge is at y
+    direction: int  # 1 if it rises with x, -1 if it falls, and 0 if it is constant
+    crossing: sp.Expr  # the x at which it equals y; nan if it is constant
 
 
-def _edge(end: sp.Expr, x: Held, lo: sp.Expr, hi: sp.Expr, probe: Probe) -> _MovingEnd:
+def _moving_end(end: sp.Expr, x: Given, lo: sp.Expr, hi: sp.Expr, probe: Probe) -> _MovingEnd:
+    """Describe an end that does not turn for x between `lo` and `hi`."""
     if not end.has(x):
         return _MovingEnd(end, end, 0, sp.nan)
     piece = Piece(lo, hi, end)
-    sense = direction(piece, x, probe)
-    least, greatest = map(tidy, image(piece, x, probe)[:: sense or 1])
-    return _MovingEnd(least, greatest, sense, inverse(end, x, y, lo, hi, probe) if sense else sp.nan)
+    sign = direction(piece, x, probe)
+    least, greatest = _rising_image(piece, x, sign, probe)
+    return _MovingEnd(least, greatest, sign, inverse(end, x, y, lo, hi, probe) if sign else sp.nan)
 
 
-def _swept(piece: Piece, noise: Range, marks: Sequence[sp.Expr], probe: Probe) -> Iterator[Piece]:
-    """Integrate a density whose ends move with the noise."""
-    x, turns = noise.variable, [noise.lo, noise.hi]
-    for end in (end for end in (piece.lo, piece.hi) if end.has(x)):
-        for smooth in smooth_pieces(Piece(noise.lo, noise.hi, end), x, probe):
-            turns += [part.hi for part in monotone_pieces(smooth, x, probe)]
-    for start, stop in pairwise(probe.ordered(turns)):
-        lower, upper = (_edge(end, x, start, stop, probe) for end in (piece.lo, piece.hi))
-        inner = [mark for mark in marks if probe.compare(lower.least, mark) < 0 < probe.compare(upper.greatest, mark)]
-        for lo, hi in pairwise(probe.ordered([lower.least, lower.greatest, upper.least, upper.greatest, *inner])):
-            limits = [start, stop]
-            if probe.compare(lo, lower.greatest) < 0:  # the lower edge is below y on one side of its crossing only
-                limits[1 if lower.sense > 0 else 0] = lower.crossing
-            if probe.compare(hi, upper.least) > 0:
-                limits[0 if upper.sense > 0 else 1] = upper.crossing
-            there = probe.extended({y: inside(lo, hi, probe)})
-            yield Piece(lo, hi, _integral(piece.formula, noise._replace(lo=limits[0], hi=limits[1]), there, (lo, hi)))
+def _integrated_density(piece: Piece, noise: Range, breakpoints: Sequence[sp.Expr], probe: Probe) -> Iterator[Piece]:
+    """Integrate a density on lo(x) < y < hi(x) over the noise x. The result is also cut at the `breakpoints` in y.
+
+    This swaps the order of x and y in a region of the plane. The range of x is cut where an end turns. On each part,
+    the x that go with one y make an interval, which is bounded by the part's own ends or by where an end crosses y.
+    """
+    x, turning_points = noise.variable, [noise.lo, noise.hi]
+    for end in (piece.lo, piece.hi):
+        if end.has(x):
+            for smooth in smooth_pieces(Piece(noise.lo, noise.hi, end), x, probe):
+                turning_points += [part.hi for part in monotone_pieces(smooth, x, probe)]
+    for start, stop in pairwise(probe.decide_sorted(turning_points)):
+        lower, upper = _moving_end(piece.lo, x, start, stop, probe), _moving_end(piece.hi, x, start, stop, probe)
+        cuts = [lower.least, lower.greatest, upper.least, upper.greatest]
+        cuts += [point for point in breakpoints if probe.decide_inside(point, lower.least, upper.greatest)]
+        for lo, hi in pairwise(probe.decide_sorted(cuts)):
+            part = noise._replace(lo=start, hi=stop)
+            if probe.decide_order(lo, lower.greatest) < 0:  # a rising lower end is below y until it crosses y
+                part = part._replace(hi=lower.crossing) if lower.direction > 0 else part._replace(lo=lower.crossing)
+            if probe.decide_order(hi, upper.least) > 0:  # a rising upper end is above y once it has crossed y
+                part = part._replace(lo=upper.crossing) if upper.direction > 0 else part._replace(hi=upper.crossing)
+            at_an_output = probe.extended({y: inside(lo, hi, probe)})
+            yield Piece(lo, hi, _integral(piece.formula, part, at_an_output, (lo, hi)))
 
 
-def _smeared(lattice: Lattice, noise: Range, probe: Probe) -> Cases:
-    """Integrate a lattice that the noise moves, as in floor(z) + u: each of its atoms spreads out."""
-    steps = Range(Held("m", integer=True), lattice.first, lattice.last, discrete=True)
-    value = lattice.value.xreplace({lattice.counter: steps.variable})
-    mass = replace_free(lattice.formula, {lattice.index: steps.variable, y: value})
-    return law_of(Joint(value, mass, (steps, noise)), probe)
+def _moving_lattice(lattice: Lattice, noise: Range, probe: Probe) -> Cases:
+    """Integrate a lattice that the noise moves, as in floor(z) + u. Its step becomes an outer count."""
+    step = Range(Given("m", integer=True), lattice.first, lattice.last, discrete=True)
+    value = lattice.at(step.variable)
+    mass = replace_free(lattice.formula, {lattice.index: step.variable, y: value})
+    return law_of(Joint(value, mass, (step, noise)), probe)
 
 
-def _summed_out(noise: Range, given: Joint, probe: Probe) -> Iterator[Cases]:
-    """Sum over a noise that takes whole values."""
-    x = noise.variable
-    if not given.ranges:
-        yield from _on_steps(Atom(given.formula, given.density), noise, probe)
+# Counts. A range of whole numbers is widened by a half at each end, and is then cut up like an interval.
+
+
+def _summed_out(count: Range, inner: Joint, probe: Probe) -> Iterator[Cases]:
+    """Sum the law of Y over a count."""
+    x = count.variable
+    if not inner.ranges:
+        yield from _pushforward_of_count(Atom(inner.formula, inner.density), count, probe)
         return
-    # The first value often stands apart, as 0 does in a product.
-    start, stop = noise.lo, noise.hi
-    if not start.is_infinite:
-        yield law_of(given.replaced({x: start}), probe)
+
+    def law_given(value: sp.Expr) -> Cases:
+        return law_of(inner.replaced({x: value}), probe)
+
+    start = count.lo
+    if not start.is_infinite:  # the first value often stands apart, as 0 does in a product
+        yield law_given(start)
         start += 1
-    for lo, hi, cases in regions(x, start - sp.S.Half, stop + sp.S.Half, partial(law_of, given), probe):
-        first, last = _counted(lo, probe), _counted(hi, probe) - 1
-        if first == lo != -sp.oo:
-            yield law_of(given.replaced({x: first}), probe)
+    for lo, hi, conditional in regions(x, start - sp.S.Half, count.hi + sp.S.Half, partial(law_of, inner), probe):
+        first, last = _ceiling(lo, probe), _ceiling(hi, probe) - 1
+        if first == lo != -sp.oo:  # on the boundary of a region, neither side's formulas need hold
+            yield law_given(first)
             first += 1
-        if (last - first).is_Integer and last - first < MAX_OUTCOMES:
-            yield from (law_of(given.replaced({x: sp.Integer(k)}), probe) for k in range(first, last + 1))
-            continue
-        run = noise._replace(lo=first, hi=last)
-        places = [end for piece in cases.pieces for end in piece[:2]]
-        places += [e for lattice in cases.lattices for e in (lattice.value, lattice.first, lattice.last)]
-        if any(place.has(x) for place in places):
-            raise EndlessError(f"Each value of {x} gives the law of Y an edge of its own, which symlr cannot follow.")
-        yield Cases(cases.pieces, (), cases.lattices).map(partial(_sum, noise=run))
-        for atom in cases.atoms:
-            yield from _on_steps(atom, run, probe)
+        if _are_few(first, last):
+            yield from (law_given(sp.Integer(k)) for k in range(first, last + 1))
+        else:
+            yield from _summed_in_general(conditional, count._replace(lo=first, hi=last), probe)
 
 
-def _counted(end: sp.Expr, probe: Probe) -> sp.Expr:
-    """Return the least whole number that is not below the end."""
-    if end.is_infinite or (end - sp.S.Half).is_integer:
-        return end + sp.S.Half
-    return end if end.is_integer else sp.Integer(-whole_part(-end, probe))
+def _summed_in_general(conditional: Cases, count: Range, probe: Probe) -> Iterator[Cases]:
+    """Sum a law that has one form for all values of the count. Only its atoms may move with the count."""
+    places = list(conditional.edges)
+    for lattice in conditional.lattices:
+        places += [lattice.value, lattice.first, lattice.last]
+    if any(place.has(count.variable) for place in places):
+        raise EndlessError(
+            f"Each value of {count.variable} gives the law of Y an edge of its own, which symlr cannot follow."
+        )
+    yield replace(conditional, atoms=()).map(partial(_sum, count=count))
+    for atom in conditional.atoms:
+        yield from _pushforward_of_count(atom, count, probe)
 
 
-def _sum(f: sp.Expr, noise: Range) -> sp.Expr:
-    if (noise.hi - noise.lo).is_Integer and noise.hi - noise.lo < MAX_OUTCOMES:
-        return sp.Add(*(replace_free(f, {noise.variable: sp.Integer(k)}) for k in range(noise.lo, noise.hi + 1)))
-    constant, rest = replace_free(f, {noise.variable: noise.bound}).as_independent(noise.bound, as_Add=False)
-    return constant * MarginalSum(rest, (noise.bound, noise.lo, noise.hi))
-
-
-def _on_steps(atom: Atom, noise: Range, probe: Probe) -> Iterator[Cases]:
-    """Return the law of an atom's place, as a whole number moves it."""
-    x, half = noise.variable, sp.S.Half
-    parts = _partition(replace_free(atom.value, {x: z}), noise._replace(lo=noise.lo - half, hi=noise.hi + half), probe)
-    if parts.stairs or any(copies != ONCE for _, copies in (*parts.flats, *parts.slopes)):
+def _pushforward_of_count(atom: Atom, count: Range, probe: Probe) -> Iterator[Cases]:
+    """Yield the law of an atom's value h(x) as the count x varies: a lattice where h is monotone, else an atom."""
+    x = count.variable
+    parts = _partition(atom.value, count._replace(lo=count.lo - sp.S.Half, hi=count.hi + sp.S.Half), probe)
+    listed = [*parts.constant, *parts.monotone]
+    if parts.lattices or any(part.translates != ONCE for part in listed):
         raise EndlessError(f"symlr cannot follow a floor or a periodic function of the count {x}.")
-    for piece, _ in (*parts.flats, *parts.slopes):
-        first, last = _counted(piece.lo, probe), _counted(piece.hi, probe) - 1
-        if first == piece.lo != -sp.oo:  # at a jump, the formula itself says on which side this value falls
-            yield Cases(atoms=(Atom(*(replace_free(e, {x: first}) for e in atom)),))
+    for (lo, hi, h), _ in listed:
+        first, last = _ceiling(lo, probe), _ceiling(hi, probe) - 1
+        if first == lo != -sp.oo:  # at a jump, the formula itself says on which side this value falls
+            yield Cases(atoms=(atom,)).replaced({x: first})
             first += 1
-        if not piece.formula.has(z):
-            yield Cases(atoms=(Atom(piece.formula, _sum(atom.formula, noise._replace(lo=first, hi=last))),))
+        if not h.has(z):
+            yield Cases(atoms=(Atom(h, _sum(atom.formula, count._replace(lo=first, hi=last))),))
         elif not (last - first).is_negative:
-            index = reduced(inverse(piece.formula, z, y, piece.lo, piece.hi, probe))
+            index = reduced(inverse(h, z, y, lo, hi, probe))
             mass = replace_free(atom.formula, {x: index})
-            yield Cases(lattices=(Lattice(index, first, last, piece.formula.xreplace({z: n}), n, mass),))
+            yield Cases(lattices=(Lattice(index, first, last, h.xreplace({z: n}), n, mass),))
+
+
+def _ceiling(end: sp.Expr, probe: Probe) -> sp.Expr:
+    """Return the least whole number that is not below the end. Where its form shows that, a parameter stays free."""
+    if end.is_infinite or end.is_integer:
+        return end
+    if (end - sp.S.Half).is_integer:
+        return end + sp.S.Half
+    return sp.Integer(-whole_part(-end, probe))
+
+
+def _are_few(first: sp.Expr, last: sp.Expr) -> bool:
+    """Whether the whole numbers from `first` to `last` are few enough to be taken one by one."""
+    return bool((last - first).is_Integer and last - first < MAX_OUTCOMES)
+
+
+def _sum(f: sp.Expr, count: Range) -> sp.Expr:
+    """Sum f over the range of a count."""
+    if _are_few(count.lo, count.hi):
+        return sp.Add(*(replace_free(f, {count.variable: sp.Integer(k)}) for k in range(count.lo, count.hi + 1)))
+    k = count.dummy
+    constant, term = replace_free(f, {count.variable: k}).as_independent(k, as_Add=False)
+    return constant * MarginalSum(term, (k, count.lo, count.hi))

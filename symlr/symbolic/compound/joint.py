@@ -1,7 +1,22 @@
-"""One alternative of a channel as a formula with a joint density, in each order of integrating its noises."""
+"""Write one component of a channel as a formula with a joint density, ready for its noises to be integrated out.
+
+Two choices are made here, which change the work but not the law.
+
+- The order of the noises. The innermost is traded for y by a change of variable, and the others are integrated over.
+- The variables. If z occurs only in z + w, that sum becomes the variable. The signal then sits in a smooth density,
+  where it can be differentiated, and no longer moves the kinks of the map.
+
+>>> from symlr.language.channel import read_channel
+>>> from symlr.symbolic.compound.combining import as_compound
+>>> best = joints(as_compound(read_channel("abs(z + w) + u", noise="u ~ exponential(1)")), Probe())[0]
+>>> best.formula, [noise.variable for noise in best.ranges]
+(u + Abs(z), [z, u])
+>>> best.density
+sqrt(2)*exp(-u)*exp(-(-w + z)**2/2)/(2*sqrt(pi))
+"""
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 import sympy as sp
@@ -13,26 +28,26 @@ from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import multiply_out
 from symlr.symbolic.compound.alternatives import normaliser
 from symlr.symbolic.compound.combining import Compound
-from symlr.symbolic.compound.regions import Held
+from symlr.symbolic.compound.regions import Given
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.maps.smooth import SWITCHES
-from symlr.symbolic.maps.zeros import linear_form
 from symlr.symbolic.probe import Probe
 
-SIGNAL = Held(w.name, real=True)  # w, while its value is one more thing that decisions may rest on
+SIGNAL = Given(w.name, real=True)  # w as a given variable, so that the decisions that rest on it are logged
 _HEAVY_TAILED = ("cauchy", "student", "pareto")
 
 
 class Range(NamedTuple):
     """The values of a noise: an interval, or the whole numbers in it. Its ends may hold the noises outside it."""
 
-    variable: Held
+    variable: Given
     lo: sp.Expr
     hi: sp.Expr
     discrete: bool
 
     @property
-    def bound(self) -> sp.Dummy:
-        """The variable as an integral or a sum binds it."""
+    def dummy(self) -> sp.Dummy:
+        """The variable of integration. It has a fixed index, so that integrals found apart compare as equal."""
         return sp.Dummy(self.variable.name, dummy_index=4, real=True)
 
 
@@ -50,76 +65,101 @@ class Joint(NamedTuple):
 
 
 def joints(compound: Compound, probe: Probe) -> list[Joint]:
-    """Return the joint law with its noises in each admissible order, the most promising first."""
-    held = {law.variable: Held(law.variable.name, real=True) for law in compound.noises}
+    """Return the joint law with its noises in each admissible order, the most promising first.
+
+    In the result, the noises are `Given` symbols and the signal is `SIGNAL`.
+    """
+    given = {law.variable: Given(law.variable.name, real=True) for law in compound.noises}
     densities = {law: law.density / normaliser(law, probe) for law in compound.noises}
     found = []
-    for order in sorted(_orders(compound), key=lambda order: _difficulty(order, compound.formula)):
-        formula, factors = compound.formula, [*(densities[law] for law in order), compound.weight]
-        for position, law in enumerate(order):
-            is_mapped = law is order[-1] and not linear_form(formula, law.variable)
-            movers = [w, *(other.variable for other in order[:-1] if is_mapped)]
-            if _is_plain(law) and not any(end.has(law.variable) for other in order for end in (other.lo, other.hi)):
-                acting = sp.Tuple(formula, *factors[:position], *factors[position + 1 :])
-                shift = _shift(acting, law.variable, movers, list(held))
-                formula, *factors = (_moved(e, law.variable, shift) for e in (formula, *factors))
-        ranges = tuple(Range(held[law.variable], law.lo, law.hi, law.discrete) for law in order)
-        found.append(Joint(formula, sp.Mul(*factors), ranges).replaced({**held, w: SIGNAL}))
+    for order in sorted(_admissible_orders(compound), key=lambda order: _difficulty(order, compound.formula)):
+        formula, density = _in_shifted_noises(compound, order, [densities[law] for law in order])
+        ranges = tuple(Range(given[law.variable], law.lo, law.hi, law.discrete) for law in order)
+        found.append(Joint(formula, density, ranges).replaced({**given, w: SIGNAL}))
     return found
 
 
-def _orders(compound: Compound) -> Iterator[tuple[Distribution, ...]]:
-    """Yield the orders in which no law holds a later noise, and a count that is free to come first does."""
+def _admissible_orders(compound: Compound) -> Iterator[tuple[Distribution, ...]]:
+    """Yield the orders, outermost first, in which the noises could be drawn: no law holds a later noise.
+
+    Counts whose laws hold no other noise always come first, so that sums stand outside integrals.
+    """
     variables = [law.variable for law in compound.noises]
     counts = {law for law in compound.noises if law.discrete and not holds(law, *variables)}
     for order in permutations(compound.noises):
-        is_drawable = not any(holds(law, later.variable) for i, law in enumerate(order) for later in order[i + 1 :])
+        is_drawable = not any(holds(earlier, later.variable) for earlier, later in combinations(order, 2))
         if is_drawable and counts == set(order[: len(counts)]):
             yield order
 
 
 def _difficulty(order: tuple[Distribution, ...], formula: sp.Expr) -> tuple[bool, ...]:
-    """Rank an order by its innermost noise, which is traded for y while the others are integrated over.
-
-    An integral is easiest where it has no kink that moves with y, and where its weight has light tails.
-    """
+    """Rank an order by its innermost noise. Each entry of the result is a drawback, the gravest first."""
     if not order:
         return ()
     inner = order[-1]
     form = linear_form(formula, inner.variable)
     is_added = bool(form and form[0] != 0 and not form[0].has(*(law.variable for law in order)))
-    return not formula.has(inner.variable), not is_added, not _is_plain(inner), inner.name not in _HEAVY_TAILED
+    return (
+        not formula.has(inner.variable),  # it cannot be traded for y
+        not is_added,  # the change of variable has branches, or a Jacobian that holds another noise
+        not _is_shiftable(inner),  # the integrand has a kink that moves with y
+        inner.name not in _HEAVY_TAILED,  # a heavy tail, if there is one, is left to be integrated over
+    )
 
 
-def _is_plain(law: Distribution) -> bool:
+def _is_shiftable(law: Distribution) -> bool:
     """Whether the density is smooth on the whole line, so that a shift moves no kink and no edge."""
     return not law.discrete and (law.lo, law.hi) == (-sp.oo, sp.oo) and not law.density.has(*SWITCHES)
 
 
-def _shift(acting: sp.Tuple, x: sp.Symbol, movers: Sequence[sp.Symbol], noises: Sequence[sp.Symbol]) -> sp.Expr:
-    """Return the s for which to take x + s as the variable in place of x: one that takes some `movers` out of `acting`.
-
-    With z + w as the variable the signal sits in the density of z, so that r_j(y) = E[H_j(Z) | Y = y]. The innermost
-    noise takes in the other noises of its sum as well, which leaves a map that does not change with them.
-    """
-    for total in sp.ordered(part for part in acting.atoms(sp.Add) if part.has(x)):
-        slope, rest = linear_form(sp.Add(*(term for term in total.args if linear_form(term, x))), x) or (sp.S.Zero,) * 2
-        if slope == 0 or not slope.is_number:
+def _in_shifted_noises(
+    compound: Compound, order: tuple[Distribution, ...], densities: Sequence[sp.Expr]
+) -> tuple[sp.Expr, sp.Expr]:
+    """Return the formula and the joint density, after each noise has taken in what is added to it."""
+    formula, factors = compound.formula, [*densities, compound.weight]
+    noises = [law.variable for law in order]
+    for position, law in enumerate(order):
+        x = law.variable
+        bounds_another = any(other.lo.has(x) or other.hi.has(x) for other in order)
+        if not _is_shiftable(law) or bounds_another:
             continue
-        fixed = set(noises) - set(movers)
-        shift = sp.Add(*(term for term in sp.Add.make_args(rest) if term.has(*movers) and not term.has(*fixed))) / slope
-        if shift != 0 and not _moved(acting, x, shift).has(*(shift.free_symbols & set(movers))):
+        absorbed = [w]
+        if law is order[-1] and not linear_form(formula, x):
+            absorbed += noises[:-1]  # in floor(z + w + dither), that leaves a map with fixed pieces
+        all_but_own_density = sp.Tuple(formula, *factors[:position], *factors[position + 1 :])
+        shift = _absorbing_shift(all_but_own_density, x, absorbed, noises)
+        formula, *factors = (_shifted(e, x, shift) for e in (formula, *factors))
+    return formula, sp.Mul(*factors)
+
+
+def _absorbing_shift(
+    expressions: sp.Tuple, x: sp.Symbol, absorbed: Sequence[sp.Symbol], noises: Sequence[sp.Symbol]
+) -> sp.Expr:
+    """Return an s such that, with x + s as the variable, the `absorbed` symbols in s vanish from the expressions.
+
+    For abs(2*x + w) it is w/2. For abs(x + w) + w there is none, and the result is zero.
+    """
+    other_noises = set(noises) - set(absorbed)
+    for total in sp.ordered(part for part in expressions.atoms(sp.Add) if part.has(x)):
+        form = linear_form(sp.Add(*(term for term in total.args if linear_form(term, x))), x)
+        if form is None or form[0] == 0 or not form[0].is_number:
+            continue
+        slope, rest = form
+        terms = [term for term in sp.Add.make_args(rest) if term.has(*absorbed) and not term.has(*other_noises)]
+        shift = sp.Add(*terms) / slope
+        if shift != 0 and not _shifted(expressions, x, shift).has(*(shift.free_symbols & set(absorbed))):
             return shift
     return sp.S.Zero
 
 
-def _moved(e: sp.Basic, x: sp.Symbol, shift: sp.Expr) -> sp.Expr:
+def _shifted(e: sp.Basic, x: sp.Symbol, shift: sp.Expr) -> sp.Expr:
     """Put x - shift for x, and let the shift cancel in each sum that is linear in x."""
     if shift == 0 or not e.has(x):
         return e
     if isinstance(e, sp.Expr) and (form := linear_form(e, x)):
-        return form[0] * x + multiply_out(form[1] - form[0] * shift)
-    linear = [term for term in e.args if linear_form(term, x)] if e.is_Add else []
-    linear = linear if any(term.has(x) for term in linear) else []
-    rest = [_moved(argument, x, shift) for argument in e.args if argument not in linear]
-    return e.func(*rest, *([_moved(sp.Add(*linear), x, shift)] if linear else []))
+        slope, intercept = form
+        return slope * x + multiply_out(intercept - slope * shift)
+    if e.is_Add:  # the linear terms of a longer sum, as in 2*x + w + sin(x), are taken together
+        linear, others = sp.sift(e.args, lambda term: bool(linear_form(term, x)), binary=True)
+        return sp.Add(*(_shifted(term, x, shift) for term in (*others, sp.Add(*linear))))
+    return e.func(*(_shifted(argument, x, shift) for argument in e.args))

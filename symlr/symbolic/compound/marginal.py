@@ -1,6 +1,12 @@
-"""Integrals over a noise: in closed form where there is one, and differentiated in the signal where there is not."""
+"""Integrals over a noise: in closed form where there is one, and otherwise kept in a form that can be differentiated.
 
-from dataclasses import replace
+A normal plus a logistic noise has the density ∫ φ(y - w - u) p(u) du, with no closed form. It is held as a `Marginal`,
+and its g_n come from differentiating under the integral sign. Where a limit moves, Leibniz's rule adds a term:
+
+>>> u = sp.Symbol("u", real=True)
+>>> marginal(sp.exp(w * u), u, sp.S.Zero, y - w).diff(w)
+-exp(w*(-w + y)) + Integral(u*exp(u*w), (u, 0, -w + y))
+"""
 
 import sympy as sp
 
@@ -11,10 +17,10 @@ from symlr.symbolic.algebra.implicit import Integral, Sum, replace_free
 from symlr.symbolic.algebra.tidy import multiply_out, reduced, size, tidy
 from symlr.symbolic.channel.density import log_derivative
 from symlr.symbolic.closed.integrals import Interval, definite
-from symlr.symbolic.compound.regions import Held, keeps_its_sign
-from symlr.symbolic.probe import Decisions, Probe
+from symlr.symbolic.compound.regions import Given, keeps_its_sign
+from symlr.symbolic.probe import Probe
 
-_OUTPUT = Held(y.name, real=True)
+_OUTPUT = Given(y.name, real=True)  # y as a given variable, so that the decisions that rest on it are logged
 _UNWIELDY = (sp.hyper, sp.uppergamma, sp.expint, sp.Piecewise)  # slower to evaluate than the integral that they close
 _MAX_GROWTH = 8  # a closed form so many times longer than its integrand says less than the integral does
 
@@ -23,18 +29,31 @@ class Marginal(Integral, MarginalNode):
     """An integral over one noise, whose integrand and limits may hold y and w."""
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
-        """Apply Leibniz's rule. Where a singular end moves, let the variable move with it instead.
-
-        With V the velocity of the variable, which is that of each end at that end, d/dw ∫ f = ∫ (∂_w f + ∂_x (V f)).
-        """
+        """Differentiate under the integral sign, and add f times the speed of each end that moves."""
         f, (x, lo, hi) = self.function, self.limits[0]
         speeds = {end: end.diff(symbol) for end in (lo, hi) if end.has(symbol)}
-        if not any(is_singular_at(f, x, end) for end in speeds):
-            across = [replace_free(f, {x: end}) * speed * (1 if end == hi else -1) for end, speed in speeds.items()]
-            return sp.Add(marginal(f.diff(symbol), x, lo, hi), *across)
-        velocity = next(iter(speeds.values()))
-        if not (lo.is_infinite or hi.is_infinite):
+        if any(is_singular_at(f, x, end) for end in speeds):
+            return self._derivative_with_moving_variable(symbol)
+        terms = [marginal(f.diff(symbol), x, lo, hi)]
+        for end, speed in speeds.items():
+            outwards = 1 if end == hi else -1
+            terms.append(replace_free(f, {x: end}) * speed * outwards)
+        return sp.Add(*terms)
+
+    def _derivative_with_moving_variable(self, symbol: sp.Symbol) -> sp.Expr:
+        """Differentiate where f is singular at an end that moves, as 1/√(y - w - x) is: Leibniz's rule gives ∞ - ∞.
+
+        Let the variable move with a velocity V that is that of each end at that end. Then d/dw ∫ f = ∫ (∂_w f +
+        ∂_x (V f)), in which the stronger singularities cancel.
+        """
+        f, (x, lo, hi) = self.function, self.limits[0]
+        if lo.is_infinite:
+            velocity = hi.diff(symbol)
+        elif hi.is_infinite:
+            velocity = lo.diff(symbol)
+        else:
             velocity = (lo.diff(symbol) * (hi - x) + hi.diff(symbol) * (x - lo)) / (hi - lo)
+        # In logarithmic derivatives the cancellation is one between rational functions, which algebra finds.
         terms = [
             term * reduced(log_derivative(term, symbol) + velocity * log_derivative(term, x) + velocity.diff(x))
             for term in sp.Add.make_args(f)
@@ -56,68 +75,82 @@ def marginal(f: sp.Expr, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr) -> sp.Expr:
 
 
 def closed_integral(
-    f: sp.Expr, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe, cell: Interval | None = None
+    f: sp.Expr, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe, outputs: Interval | None = None
 ) -> sp.Expr | None:
-    """Return a closed form of the integral, if one is found. It holds for every y in the cell; the probe has one."""
-    held = {y: _OUTPUT}
-    trial = replace(probe.extended({_OUTPUT: probe.values[y]} if cell else {}), decisions=Decisions())
-    limits = lo.xreplace(held), hi.xreplace(held)
-    closed = definite(f.xreplace(held), x, limits, limits, trial)
+    """Return a closed form of the integral, if one is found that is worth having.
+
+    If it holds y, give the interval of `outputs` on which it must be right, and a probe with one of them for y.
+    """
+    trial = probe.unrecorded()  # its decisions count only if its result is kept
+    if outputs:
+        trial = trial.extended({_OUTPUT: probe.values[y]})
+    limits = lo.xreplace({y: _OUTPUT}), hi.xreplace({y: _OUTPUT})
+    closed = definite(f.xreplace({y: _OUTPUT}), x, limits, limits, trial)
     if closed is None or closed.has(*_UNWIELDY) or size(closed) > _MAX_GROWTH * (size(f) + size(lo) + size(hi) + 5):
         return None
-    for sign in trial.decisions.open_signs:
-        if not sign.has(_OUTPUT):
-            probe.decisions.rest_on_sign(sign)
-        elif not cell or not keeps_its_sign(sign, _OUTPUT, *cell, probe):
-            return None
+    for constant in trial.decisions.open_signs:
+        if constant.has(_OUTPUT) and not (outputs and keeps_its_sign(constant, _OUTPUT, *outputs, probe)):
+            return None  # the form is right for only some of the outputs
+    probe.decisions.absorb(trial.decisions, except_on=_OUTPUT)
     return closed.xreplace({_OUTPUT: y})
 
 
-def closed_where_possible(e: sp.Expr, probe: Probe, cell: Interval | None) -> sp.Expr:
+def closed_where_possible(e: sp.Expr, probe: Probe, outputs: Interval | None) -> sp.Expr:
     """Return the expression with a closed form for each outermost integral that has one."""
-    forms = {}
-    for part in e.atoms(Marginal):
-        if part.free_symbols <= set(probe.values):
-            x, lo, hi = part.limits[0]
-            forms[part] = closed_integral(part.function, x, lo, hi, probe, cell)
-    return e.xreplace({part: form for part, form in forms.items() if form is not None})
+    closed_forms = {}
+    for integral in e.atoms(Marginal):
+        if integral.free_symbols <= set(probe.values):  # an inner one holds the variable of the outer
+            x, lo, hi = integral.limits[0]
+            if (closed := closed_integral(integral.function, x, lo, hi, probe, outputs)) is not None:
+                closed_forms[integral] = closed
+    return e.xreplace(closed_forms)
 
 
 def gathered(total: sp.Expr) -> sp.Expr:
     """Return a sum with its integrals over one interval, or over two that mirror each other, written as one.
 
-    That is how the orders below the index are seen to cancel.
+    That is how the orders below the index are seen to vanish: the two branches of abs(z + w + u) give integrals that
+    cancel in g_1 only once they stand under one sign.
     """
-    integrands: dict[tuple[sp.Expr, ...], sp.Expr] = {}
+    integrands: dict[tuple[sp.Expr, ...], sp.Expr] = {}  # by their variable and their limits
     others = []
     for term in _terms(total):
         integrals = [factor for factor in sp.Mul.make_args(term) if isinstance(factor, Marginal)]
         if len(integrals) != 1:
             others.append(term)
             continue
-        f, (x, lo, hi) = integrals[0].function * term.xreplace({integrals[0]: 1}), integrals[0].limits[0]
+        (integral,) = integrals
+        f, (x, lo, hi) = integral.function * term.xreplace({integral: 1}), integral.limits[0]
         if (x, -hi, -lo) in integrands and (x, lo, hi) not in integrands:
             f, lo, hi = replace_free(f, {x: -x}), -hi, -lo
         integrands[x, lo, hi] = integrands.get((x, lo, hi), 0) + f
     for (x, lo, hi), f in integrands.items():
-        is_odd = lo == -hi and reduced(f + replace_free(f, {x: -x})) == 0
-        if not (is_odd or reduced(f) == 0 or (not (hi - lo).is_infinite and multiply_out(hi - lo) == 0)):
+        if not _is_zero(f, x, lo, hi):
             others.append(marginal(_in_factors(f), x, lo, hi))
     return sp.Add(*others)
+
+
+def _is_zero(f: sp.Expr, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr) -> bool:
+    """Whether an integral plainly vanishes: f is odd on a symmetric interval, or zero, or the interval is a point."""
+    if lo == -hi and reduced(f + replace_free(f, {x: -x})) == 0:
+        return True
+    return reduced(f) == 0 or (not (hi - lo).is_infinite and multiply_out(hi - lo) == 0)
 
 
 def _terms(e: sp.Expr) -> list[sp.Expr]:
     """Multiply out only as far as it takes to part the integrals."""
     if e.is_Add:
         return [term for part in e.args for term in _terms(part)]
-    holders = [factor for factor in sp.Mul.make_args(e) if factor.has(Marginal)]
-    if len(holders) == 1 and holders[0].is_Add:
-        return [term * e.xreplace({holders[0]: 1}) for term in _terms(holders[0])]
+    with_integrals = [factor for factor in sp.Mul.make_args(e) if factor.has(Marginal)]
+    if len(with_integrals) == 1 and with_integrals[0].is_Add:
+        (total,) = with_integrals
+        return [term * e.xreplace({total: 1}) for term in _terms(total)]
     return [e]
 
 
 def _in_factors(f: sp.Expr) -> sp.Expr:
     """Take the densities out of a sum of derivatives, and tidy what multiplies them."""
+    # As symbols, exponentials and integrals come out of a sum whole.
     names = {part: sp.Dummy(positive=True) for part in sp.ordered(f.atoms(sp.exp, sp.Integral, sp.Sum))}
     factors = sp.Mul.make_args(sp.factor_terms(f.xreplace(names)))
     product = sp.Mul(*(tidy(factor) if factor.is_Add else factor for factor in factors))

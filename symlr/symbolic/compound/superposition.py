@@ -1,153 +1,179 @@
-"""Add up parts of a law that overlap, so that each value of y has one formula."""
+"""Add up parts of a law that overlap, so that each value of y has one formula.
+
+The branches of a map and the components of a mixture each give a part of p(y|w), and g_n is a derivative of the
+logarithm of their sum. Densities are cut at each other's ends and added. Atoms at one value are added.
+
+>>> one, zero = sp.S.One, sp.S.Zero
+>>> total = superposed(Cases((Piece(zero, one, one / 2), Piece(zero, 2 * one, one / 4))), Probe())
+>>> [tuple(piece) for piece in total.pieces]
+[(0, 1, 3/4), (1, 2, 1/4)]
+
+Lattices take more care, since two of them may share some values and not others, as 2n and 3n do. They are split into
+residue classes until any two have the same values or none in common. Those with the same values are then added like
+densities, in runs of steps.
+"""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, pairwise, permutations
+from itertools import combinations, pairwise
 
 import sympy as sp
 
 from symlr.errors import InputError
 from symlr.language.symbols import parameters_of, y
-from symlr.precise.context import mp
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import multiply_out
-from symlr.symbolic.channel.law import Atom, Cases, Lattice
-from symlr.symbolic.compound.elimination import outputs_of
-from symlr.symbolic.maps.copies import n
+from symlr.symbolic.channel.law import Atom, Cases
+from symlr.symbolic.maps.lattice import Lattice, mingled_pair
+from symlr.symbolic.maps.linear import linear_form
+from symlr.symbolic.maps.search import EndlessError
 from symlr.symbolic.maps.smooth import Piece
-from symlr.symbolic.maps.zeros import EndlessError, linear_form
+from symlr.symbolic.maps.translates import n
 from symlr.symbolic.probe import Probe
 
 _SHORT = 4  # a run of fewer steps is listed as atoms
 _MAX_CLASSES = 32  # into which lattices are split; each has a formula, a sum and checks of its own
-_COMPARED = 60  # steps of a lattice, from its end, that are sought on another lattice
 
 
-def assembled(parts: Cases, probe: Probe) -> Cases:
-    """Return the sum of the parts: densities on disjoint intervals, and each atom once."""
-    atoms, lattices = list(parts.atoms), _on_common_steps(list(map(_rising, parts.lattices)), probe)
-    if len({lattice.value for lattice in lattices}) > 1:  # such lattices may share an end, as n and -n do
-        ends = [_atom(s, step).value for s in lattices for step in (s.first, s.last) if not step.is_infinite]
-        atoms += [Atom(value, sp.S.Zero) for value in ends]
-    runs = []
-    for value in dict.fromkeys(lattice.value for lattice in lattices):
-        alike = [lattice for lattice in lattices if lattice.value == value]
-        taken = [step for atom in atoms if (step := _step_at(alike[0], atom.value, probe)) is not None]
-        for run in _runs(alike, taken, probe):
-            if (run.last - run.first).is_Integer and run.last - run.first < _SHORT - 1:
-                atoms += [_atom(run, run.first + j) for j in range(run.last - run.first + 1)]
-            else:
-                runs.append(run)
-    _require_apart(runs, probe)
-    return Cases(tuple(_pieces(parts.pieces, probe)), tuple(_atoms(atoms, probe)), tuple(runs))
+def superposed(parts: Cases, probe: Probe) -> Cases:
+    """Return the sum of the parts: densities on disjoint intervals, and each discrete value in one case only."""
+    lattices = _in_residue_classes([_renumbered(lattice) for lattice in parts.lattices], probe)
+    lattices, from_lattices = _added_lattices(lattices, [atom.value for atom in parts.atoms], probe)
+    if mingled := mingled_pair(lattices, probe, may_interleave=True):
+        raise _cannot_sort(*mingled)
+    atoms = _added_atoms([*parts.atoms, *from_lattices], probe)
+    return Cases(tuple(_added_densities(parts.pieces, probe)), tuple(atoms), tuple(lattices))
 
 
-def _pieces(pieces: Sequence[Piece], probe: Probe) -> Iterator[Piece]:
-    for lo, hi in pairwise(probe.ordered([end for piece in pieces for end in piece[:2]])):
-        over = [piece.formula for piece in pieces if probe.compare(piece.lo, lo) <= 0 <= probe.compare(piece.hi, hi)]
-        if over:
-            yield Piece(lo, hi, sp.Add(*over))
+def _added_densities(pieces: Sequence[Piece], probe: Probe) -> Iterator[Piece]:
+    """Yield the sum of the pieces that cover each interval between two neighbouring ends."""
+    ends = probe.decide_sorted([end for piece in pieces for end in (piece.lo, piece.hi)])
+    for lo, hi in pairwise(ends):
+        covering = [
+            piece.formula
+            for piece in pieces
+            if probe.decide_order(piece.lo, lo) <= 0 and probe.decide_order(piece.hi, hi) >= 0
+        ]
+        if covering:
+            yield Piece(lo, hi, sp.Add(*covering))
 
 
-def _atoms(atoms: Sequence[Atom], probe: Probe) -> Iterator[Atom]:
-    # Only equality matters here, so no decision on the order of the atoms is recorded.
+def _added_atoms(atoms: Sequence[Atom], probe: Probe) -> list[Atom]:
+    """Add the masses at equal values. Only equality matters, so no decision on the order of the atoms is logged."""
     masses: dict[sp.Expr, sp.Expr] = {}
     for value, mass in atoms:
         value = next((known for known in masses if not probe.value(known - value)), value)
         masses[value] = masses.get(value, 0) + mass
-    return (Atom(value, masses[value]) for value in sorted(masses, key=probe.value) if masses[value] != 0)
+    return [Atom(value, masses[value]) for value in sorted(masses, key=probe.value) if masses[value] != 0]
 
 
-def _atom(lattice: Lattice, step: sp.Expr) -> Atom:
-    value = lattice.value.xreplace({lattice.counter: step})
-    return Atom(value, replace_free(lattice.formula, {y: value}))
+def _added_lattices(
+    lattices: Sequence[Lattice], atom_values: Sequence[sp.Expr], probe: Probe
+) -> tuple[list[Lattice], list[Atom]]:
+    """Add the lattices that have one formula for their values. Return the long runs of steps, and the rest as atoms.
+
+    A step at which an atom lies is taken out of its run, so that the two can be added.
+    """
+    groups: dict[sp.Expr, list[Lattice]] = {}
+    for lattice in lattices:
+        groups.setdefault(lattice.value, []).append(lattice)
+    set_apart = list(atom_values)
+    if len(groups) > 1:  # different lattices may share an end, as n and -n do
+        for lattice in lattices:
+            set_apart += [lattice.at(step) for step in (lattice.first, lattice.last) if not step.is_infinite]
+    long_runs, atoms = [], []
+    for group in groups.values():
+        steps = [group[0].decide_step(value, probe.unrecorded()) for value in set_apart]
+        for run in _runs(group, [step for step in steps if step is not None], probe):
+            length = run.last - run.first + 1
+            if length.is_Integer and length < _SHORT:
+                values = [run.at(run.first + j) for j in range(length)]
+                atoms += [Atom(value, replace_free(run.formula, {y: value})) for value in values]
+            else:
+                long_runs.append(run)
+    return long_runs, atoms
 
 
-def _rising(lattice: Lattice) -> Lattice:
-    """Number the steps of an evenly spaced lattice upwards from y = 0, so that equal lattices look alike."""
+def _runs(group: Sequence[Lattice], single_steps: Sequence[sp.Integer], probe: Probe) -> Iterator[Lattice]:
+    """Yield the sum of the lattices on each run of steps that the same ones cover. Each single step is a run."""
+    starts = [lattice.first for lattice in group] + [lattice.last + 1 for lattice in group]
+    starts += [*single_steps, *(step + 1 for step in single_steps)]
+    for first, after in pairwise(probe.decide_sorted(starts)):
+        covering = [
+            lattice.formula
+            for lattice in group
+            if probe.decide_order(lattice.first, first) <= 0 and probe.decide_order(lattice.last + 1, after) >= 0
+        ]
+        if covering:
+            yield group[0]._replace(first=first, last=after - 1, formula=sp.Add(*covering))
+
+
+def _renumbered(lattice: Lattice) -> Lattice:
+    """Number the steps of an evenly spaced lattice upwards from y = 0, so that equal lattices look alike.
+
+    Both 5 - 2n and 2n + 3 become 2n + 1, over other ranges of n.
+    """
     if (form := linear_form(lattice.value, lattice.counter)) is None:
         return lattice
-    sense = -1 if form[0].is_negative else 1
-    spacing = sense * form[0]
-    shift = sp.floor(form[1] / spacing) if (form[1] / spacing).is_Rational else sp.S.Zero
-    offset = multiply_out(form[1] - shift * spacing)
-    first, last = (sense * end + shift for end in (lattice.first, lattice.last)[::sense])
-    counter = y if (spacing, offset) == (1, 0) else lattice.counter
-    return Lattice((y - offset) / spacing, first, last, spacing * counter + offset, counter, lattice.formula)
+    spacing, offset = form
+    first, last = lattice.first, lattice.last
+    if spacing.is_negative:
+        spacing, first, last = -spacing, -last, -first
+    shift = sp.floor(offset / spacing) if (offset / spacing).is_Rational else sp.S.Zero
+    offset = multiply_out(offset - shift * spacing)
+    counter = y if (spacing, offset) == (1, 0) else lattice.counter  # a plain count is its own step
+    index, value = (y - offset) / spacing, spacing * counter + offset
+    return Lattice(index, first + shift, last + shift, value, counter, lattice.formula)
 
 
-def _on_common_steps(lattices: list[Lattice], probe: Probe) -> list[Lattice]:
-    """Split evenly spaced lattices that meet into residue classes, so that any two have the same steps or share none.
+def _in_residue_classes(lattices: list[Lattice], probe: Probe) -> list[Lattice]:
+    """Split evenly spaced lattices that meet, so that any two have the same values or share none.
 
     The multiples of 2 and of 3 become 6n, 6n + 2, 6n + 4 and 6n, 6n + 3.
     """
     for one, other in combinations(lattices, 2):
-        if (ratio := _ratio_if_meeting(one, other, probe)) not in (None, 1):
-            rest = list(lattices)
-            rest.remove(one)
-            rest.remove(other)
-            if len({lattice.value for lattice in rest}) + ratio.p + ratio.q > _MAX_CLASSES:
-                raise _unsorted(one, other)
-            return _on_common_steps([*rest, *_classes(one, ratio.q), *_classes(other, ratio.p)], probe)
+        ratio = _ratio_if_meeting(one, other, probe)
+        if ratio is None or ratio == 1:
+            continue
+        rest = list(lattices)
+        rest.remove(one)
+        rest.remove(other)
+        if len({lattice.value for lattice in rest}) + ratio.p + ratio.q > _MAX_CLASSES:
+            raise _cannot_sort(one, other)
+        return _in_residue_classes([*rest, *_residue_classes(one, ratio.q), *_residue_classes(other, ratio.p)], probe)
     return lattices
 
 
 def _ratio_if_meeting(one: Lattice, other: Lattice, probe: Probe) -> sp.Rational | None:
     """Return the ratio of the spacings of two evenly spaced lattices, if they share values at regular intervals."""
-    first, second = (linear_form(lattice.value, lattice.counter) for lattice in (one, other))
-    if first is None or second is None:
+    form, other_form = linear_form(one.value, one.counter), linear_form(other.value, other.counter)
+    if form is None or other_form is None:
         return None
-    (lo, hi), (other_lo, other_hi) = outputs_of(one, probe), outputs_of(other, probe)
+    (lo, hi), (other_lo, other_hi) = one.decide_range(probe), other.decide_range(probe)
     if probe.value(hi) <= probe.value(other_lo) or probe.value(other_hi) <= probe.value(lo):
         return None
-    ratio = multiply_out(first[0] / second[0])
+    (spacing, offset), (other_spacing, other_offset) = form, other_form
+    ratio = multiply_out(spacing / other_spacing)
     if names := " and ".join(map(str, parameters_of(ratio))):
         raise InputError(
             f"Two kinds of output have spacings in the ratio {ratio}, and which of them coincide depends on its exact "
             f"value. Give a value to {names} (--set)."
         )
     # With spacings p d and q d, they meet if their offsets differ by a multiple of d.
-    meets = ratio.is_Rational and multiply_out((first[1] - second[1]) * ratio.p / first[0]).is_Integer
+    meets = ratio.is_Rational and multiply_out((offset - other_offset) * ratio.p / spacing).is_Integer
     return abs(ratio) if meets else None
 
 
-def _classes(lattice: Lattice, count: int) -> Iterator[Lattice]:
-    """Yield the steps with each remainder on division by `count`, as a lattice of their own."""
-    for remainder in range(count):
-        first, last = sp.ceiling((lattice.first - remainder) / count), sp.floor((lattice.last - remainder) / count)
-        value = lattice.value.xreplace({lattice.counter: count * n + remainder})
+def _residue_classes(lattice: Lattice, modulus: int) -> Iterator[Lattice]:
+    """Yield the steps with each remainder on division by the modulus, as a lattice of their own."""
+    for remainder in range(modulus):
+        first = sp.ceiling((lattice.first - remainder) / modulus)
+        last = sp.floor((lattice.last - remainder) / modulus)
         if not (last - first).is_negative:
-            yield _rising(lattice._replace(first=first, last=last, value=value, counter=n))
+            value = lattice.at(modulus * n + remainder)
+            yield _renumbered(lattice._replace(first=first, last=last, value=value, counter=n))
 
 
-def _step_at(lattice: Lattice, value: sp.Expr, probe: Probe) -> sp.Integer | None:
-    """Return the step at which the lattice, if it had no ends, would take this value."""
-    index = probe.value(replace_free(lattice.index, {y: value}))
-    if not mp.isfinite(index):
-        return None
-    step = sp.Integer(int(mp.nint(index)))
-    return None if probe.value(lattice.value.xreplace({lattice.counter: step}) - value) else step
-
-
-def _runs(alike: Sequence[Lattice], alone: Sequence[sp.Integer], probe: Probe) -> Iterator[Lattice]:
-    """Add up lattices on the same steps. Each step in `alone` becomes a run of its own."""
-    starts = [*(s.first for s in alike), *(s.last + 1 for s in alike), *alone, *(step + 1 for step in alone)]
-    for first, after in pairwise(probe.ordered(starts)):
-        over = [s.formula for s in alike if probe.compare(s.first, first) <= 0 <= probe.compare(s.last + 1, after)]
-        if over:
-            yield alike[0]._replace(first=first, last=after - 1, formula=sp.Add(*over))
-
-
-def _require_apart(lattices: Sequence[Lattice], probe: Probe) -> None:
-    for one, other in permutations(lattices, 2):
-        start, sense = (one.last, -1) if one.first.is_infinite else (one.first, 1)
-        for j in range(_COMPARED) if one.value != other.value else ():
-            step = _step_at(
-                other, one.value.xreplace({one.counter: (0 if start.is_infinite else start) + sense * j}), probe
-            )
-            if step is not None and probe.compare(other.first, step) <= 0 <= probe.compare(other.last, step):
-                raise _unsorted(one, other)
-
-
-def _unsorted(one: Lattice, other: Lattice) -> EndlessError:
-    first, second = (lattice.value.xreplace({lattice.counter: sp.Symbol("n")}) for lattice in (one, other))
+def _cannot_sort(one: Lattice, other: Lattice) -> EndlessError:
+    """Return the refusal of two lattices whose common values follow no rule that is known here, as n and n**2."""
+    first, second = one.at(sp.Symbol("n")), other.at(sp.Symbol("n"))
     return EndlessError(f"The outputs {first} and {second}, for whole n, share values in a way that symlr cannot sort.")
