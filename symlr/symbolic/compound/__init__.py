@@ -14,7 +14,8 @@ Read the modules in this order. The example is Y = B·|Z + w + U|, with B ~ bern
    in closed form if it can.
 6. `superposition.py` adds up the parts that overlap: here an atom at 0, and one density on y > 0.
 7. `conditional_law.py` runs steps 5 and 6 for w near zero, and then for every w.
-8. `model.py` is the way in. It runs steps 2 to 7, and expands p(y|w) about w = 0 into strata.
+8. `model.py` is the way in. It runs steps 2 to 7, and expands p(y|w) about w = 0 into strata. Where a density is
+   infinite at an end of its range, `singular_ends.py` gives the stratum a better coordinate than y.
 
 >>> from symlr.language.channel import read_channel
 >>> from symlr.symbolic.compound.combining import combined

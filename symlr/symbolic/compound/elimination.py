@@ -40,7 +40,7 @@ from symlr.symbolic.compound.marginal import MarginalSum, closed_integral, margi
 from symlr.symbolic.compound.regions import Given, inside, regions
 from symlr.symbolic.maps.inverse import inverse
 from symlr.symbolic.maps.lattice import Lattice
-from symlr.symbolic.maps.partition import Partition, partition
+from symlr.symbolic.maps.partition import Partition, cut_at_stationary_points, partition
 from symlr.symbolic.maps.search import EndlessError
 from symlr.symbolic.maps.smooth import (
     Piece,
@@ -151,8 +151,10 @@ def _pushforward(atom: Atom, noise: Range, probe: Probe) -> Cases:
         """Return that of lo < x < hi. The ends may hold n, for which the probe needs some value."""
         return _integral(atom.formula, noise._replace(lo=lo, hi=hi), probe.extended({n: sample_step}))
 
+    # Where the slope vanishes, as that of z**3 does at 0, the density is infinite. Quadrature needs an end there.
+    monotone = [smaller for part in parts.monotone for smaller in cut_at_stationary_points(part, probe)]
     pieces = []
-    for piece, translates in _inside_the_range(parts.monotone, noise, probe):
+    for piece, translates in _inside_the_range(monotone, noise, probe):
         sign = direction(piece, z, probe)
         preimage = translates.at(inverse(piece.formula, z, y, piece.lo, piece.hi, probe))
         density = replace_free(atom.formula, {x: preimage}) * sign * preimage.diff(y)

@@ -5,7 +5,7 @@ normal, p(y|w) = ∫ φ(y - w - u) p(u) du, so that
 
     g_1(y) = ∫ (y - u) φ(y - u) p(u) du / ∫ φ(y - u) p(u) du = E[Z | Y = y].
 
-The coordinate of a stratum is y itself, since no single noise tells the output.
+The coordinate of a stratum is y itself, since no single noise tells the output. `singular_ends.py` has the exception.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ from symlr.symbolic.algebra.tidy import reduced, tidy
 from symlr.symbolic.channel.build import ChannelModel, require_signal
 from symlr.symbolic.channel.expansion import Case, Expansion, Stratified, strata_of
 from symlr.symbolic.channel.law import Cases, Law
-from symlr.symbolic.channel.strata import from_ratios
+from symlr.symbolic.channel.strata import Stratum, from_ratios
 from symlr.symbolic.channel.taylor import TINY, Taylor, at_zero, beside_zero
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.compound.alternatives import alternatives
@@ -35,6 +35,7 @@ from symlr.symbolic.compound.marginal import Marginal, closed_where_possible, ga
 from symlr.symbolic.compound.regions import inside
 from symlr.symbolic.compound.scatter import Scatter, peaks_of, with_noise_peaks
 from symlr.symbolic.compound.signals import ConditionalLaw
+from symlr.symbolic.compound.singular_ends import resolved_at_its_ends
 from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.search import distinct_peaks
 from symlr.symbolic.maps.smooth import SWITCHES, Piece
@@ -53,7 +54,9 @@ def compound_model(statement: Statement, probe: Probe, side: int = 1) -> Channel
     near_zero = probe.extended({w: side * TINY})
     found = strata_of(conditional.near_zero, partial(_expansion, near_zero=near_zero), near_zero, probe)
     outputs = [sample.outputs for sample in samples]
-    strata = [replace(part.stratum, peaks=_peaks(part, outputs, probe)) for part in found]
+    strata: list[Stratum] = []
+    for part in found:
+        strata += resolved_at_its_ends(replace(part.stratum, peaks=_peaks(part, outputs, probe)), probe)
     null = Cases.concatenated(part.null for part in found)
 
     @cache

@@ -85,13 +85,13 @@ def partition(h: sp.Expr, lo: sp.Expr, hi: sp.Expr, breakpoints: Sequence[sp.Exp
 
     rises_and_falls = len({direction(part.piece, z, probe) for part in result.monotone}) > 1
     if rises_and_falls:
-        result.monotone = [new for part in result.monotone for new in _cut_at_stationary_points(part, probe)]
+        result.monotone = [new for part in result.monotone for new in cut_at_stationary_points(part, probe)]
     if result.lattices:
         require_apart(result.lattices, [part.piece for part in (*result.monotone, *result.constant)], probe)
     return result
 
 
-def _cut_at_stationary_points(part: MapPart, probe: Probe) -> list[MapPart]:
+def cut_at_stationary_points(part: MapPart, probe: Probe) -> list[MapPart]:
     """Cut a monotone piece where its slope touches zero, since an average over several branches is singular there."""
     piece = part.piece
     try:
