@@ -10,9 +10,13 @@ from derive_support import quietly, y
 from scipy import stats
 
 import symlr
+from symlr.language.channel import read_channel
+from symlr.precise.context import precision
 from symlr.symbolic.algebra.implicit import Integral, Sum
 from symlr.symbolic.fisher import information
+from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.maps import zeros
+from symlr.symbolic.probe import Probe
 
 R = sp.Rational
 
@@ -141,6 +145,14 @@ def test_a_threshold_under_narrow_noise_has_one_formula(width):
 
 
 def test_a_stratum_may_be_empty_at_far_parameters():
-    formula = "(z + w)**4 - a*(z + w)**2 - 3/4*(z + w)"
-    found = quietly(formula, assume="a > 0").information.subs("a", 3)
-    assert float(found) == pytest.approx(float(quietly(formula.replace("a*", "3*")).evaluate()), rel=1e-10)
+    """The map has three turning points at a = 3/2. At a = 1/2 it has one, and no output has four preimages."""
+    statement = read_channel("(z + w)**4 - a*(z + w)**2 - 3/4*(z + w)", assume="a > 0")
+    (a,) = statement.parameters
+    with precision():
+        first, fresh = (Derivation(statement, Probe({a: value}), 1) for value in (R(3, 2), R(1, 2)))
+        far, squares = first.probe.extended(fresh.probe.values), [score**2 for score in first.scores]
+        assert any(far.value(stratum.start) == far.value(stratum.end) for stratum in first.strata)
+        assert not first.diverges(squares, far)
+        found = sum(stratum.expect([f], far, 10)[0] for stratum, f in zip(first.strata, squares, strict=True))
+        (expected,) = fresh.mean([[score**2] for score in fresh.scores], 10)
+    assert float(found) == pytest.approx(float(expected), rel=1e-10)

@@ -109,6 +109,8 @@ class Stratum:
             return integrand(start)
         if self.discrete:
             return add_up(integrand, start, end, self.peaks)[0]
+        if start == end:  # at some values of the parameters, an interval of outputs closes up
+            return [mp.zero] * len(functions)
         return integrate(integrand, start, end, self.peaks, digits)
 
     def _expect_in_doubles(self, functions: Sequence[sp.Expr], probe: Probe) -> list[Real]:
