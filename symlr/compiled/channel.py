@@ -289,7 +289,9 @@ class CompiledChannel:
         self._require_defined(signals)
         if self.derivation.model.noise:
             signals = np.where(signals == 0, BESIDE_ZERO, signals)
-        return (self._over_the_noise or self._expectation).moments(f, signals)
+        with precision():  # compiling is symbolic work, at which threads take turns
+            expectation = self._over_the_noise or self._expectation
+        return expectation.moments(f, signals)
 
     @cached_property
     def _over_the_noise(self) -> Expectation | None:
@@ -315,7 +317,9 @@ class CompiledChannel:
         if self.derivation.model.law is None:
             result = self._signal_by_signal(all_data, all_signals, dtype)
         else:
-            result = self._likelihood.logarithm(data, signals, dtype=dtype)
+            with precision():
+                likelihood = self._likelihood
+            result = likelihood.logarithm(data, signals, dtype=dtype)
         is_undefined = np.isnan(result) & ~np.isnan(data)
         if is_undefined.any():
             place, strength = all_data[is_undefined][0], all_signals[is_undefined][0]

@@ -49,13 +49,16 @@ class Case:
 
     def __init__(self, formula: sp.Expr, parameters: Sequence[sp.Symbol], scope: Scope) -> None:
         self.formula, self._variables, self._scope = formula, [y, w, *parameters], scope
+        self._logarithm: Logarithm | None = None
         self._slopes: dict[sp.Symbol, CaseFunction] = {}
         self._tables: dict[sp.Symbol | None, Tabulated] = {}
 
-    @cached_property
+    @property
     def logarithm(self) -> Logarithm:
         """The function log p."""
-        return Logarithm(self.formula, self._variables, self._scope)
+        if self._logarithm is None:
+            self._logarithm = Logarithm(self.formula, self._variables, self._scope)
+        return self._logarithm
 
     def function(self, x: sp.Symbol | None) -> CaseFunction:
         """Return log p, or its derivative in x. Each is compiled on first use."""

@@ -28,6 +28,7 @@ class Moments:
     def __call__(self, signals: Array) -> tuple[Array, Array]:
         """Return both moments at each signal."""
         distinct, places = np.unique(signals, return_inverse=True)
+        places = places.reshape(signals.shape)
         if len(distinct) <= _DEGREE + 1:
             mean, variance = self._channel.moments(self._function, distinct)
         else:

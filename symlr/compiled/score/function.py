@@ -13,6 +13,7 @@ noise, the score is −√(2/π) at the atom 0, and y on the interval beyond it:
 from collections.abc import Sequence
 from copy import copy
 from functools import partial
+from typing import Self
 
 import numpy as np
 import sympy as sp
@@ -133,9 +134,9 @@ class OutputFunction:
         self._outputs_in_words = _describe(cases)
         self._extends = True  # whether a reachable value takes the value at the nearest end, and not nan
 
-    def for_users(self, strict: bool) -> "OutputFunction":
+    def for_users(self, strict: bool) -> Self:
         """Return the same function, except that a value with no case of its own is refused, or else gives nan."""
-        function = copy(self)
+        function: Self = copy(self)
         function._extends = False
         if strict:
             function._reachable = []

@@ -19,7 +19,6 @@ The normal hazard is 0/0 as written from y = 39 on. The first value here takes r
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -80,6 +79,7 @@ class CompiledCell:
         self._probes = probes(piece.formula, self.axis, list(self.bulk), scope)
         self._truths: dict[np.dtype[Any], Array] = {}  # at the probes, as each type rounds them
         self._trusted: dict[np.dtype[Any], tuple[float, float]] = {}
+        self._rewritten: tuple[Stable, float, float] | None = None  # the stable form, and its trusted range
         self._as_written: ArrayFormula | None = None
         with suppress(NotVectorisableError):
             self._as_written = ArrayFormula([piece.formula], [y], scope)
@@ -111,8 +111,10 @@ class CompiledCell:
 
     def _rewritten_or_tabulated(self, values: Array) -> Array:
         """Return the function at a flat float64 array, by the second route or the third."""
-        if self._rewritten is None:
+        if self._as_written is None:  # `Stable` would work out its roots, sums or integrals at each entry
             return self.table(values)
+        if self._rewritten is None:
+            self._rewritten = self._rewrite()
         stable, lo, hi = self._rewritten
         result = np.where((values >= lo) & (values <= hi), stable.in_floats(values), np.nan)
         is_left = np.isnan(result)
@@ -120,15 +122,8 @@ class CompiledCell:
             result[is_left] = self.table(values[is_left])
         return result
 
-    @cached_property
-    def _rewritten(self) -> tuple[Stable, float, float] | None:
-        """The stable form and its own trusted range, since it does not see every way of losing digits.
-
-        There is none for a formula with roots, sums or integrals. `Stable` would work those out at each entry, which
-        takes far longer than reading a table.
-        """
-        if self._as_written is None:
-            return None
+    def _rewrite(self) -> tuple[Stable, float, float]:
+        """Return the stable form and its own trusted range, since it does not see every way of losing digits."""
         stable = Stable(self.expression, [y], self._scope, floor=_FLOORS[_DOUBLE] * self._formula_scale)
         lo, hi = self.trusted(_DOUBLE)
 
