@@ -5,7 +5,6 @@ import numbers
 from collections.abc import Iterable
 
 from symlr.errors import InputError
-from symlr.numerics.fractions import short_fraction as short_fraction
 
 MAX_GRID = 100_000
 

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from symlr.api.table import Table
 from symlr.plots import single_index as pictures
-from symlr.single_index.predictor import IndexPredictor as IndexPredictor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
