@@ -26,7 +26,7 @@ _LISTED_SHARE = 0.15  # of the entries: with fewer observed, lists are quicker t
 _MASK_SAMPLE = 1 << 20  # places from which the share under a mask is found, to a twentieth of a percent
 
 Mask = Callable[[Array, Array], Array]  # says which entries (row, column) are to be taken as missing
-_Cells = tuple[Array, Array, Array]  # rows, columns and values, which broadcast
+Cells = tuple[Array, Array, Array]  # rows, columns and values, which broadcast
 
 
 class Entries(NamedTuple):
@@ -115,7 +115,7 @@ class Observations:
         if not 0 < sum(self.counts) < _LISTED_SHARE * self.shape[0] * self.shape[1]:
             return self
         dtype = np.result_type(self.values.dtype, np.float32)
-        rows, columns, values = _observed(self._cells(dtype))
+        rows, columns, values = _observed(self.cells(dtype))
         return Observations(sparse.csr_array((values, (rows, columns)), self.shape), self.symmetric, is_listed=True)
 
     def as_given(self, value: float, column: int) -> float:
@@ -176,7 +176,7 @@ class Observations:
             self._arranged[key] = list(listed_strips(lines)) if self.is_listed else lines
         return self._arranged[key] if self.is_listed else full_strips(self._arranged[key])
 
-    def _cells(self, dtype: DTypeLike = float) -> Iterator[_Cells]:
+    def cells(self, dtype: DTypeLike = float) -> Iterator[Cells]:
         """Yield the entries in parts, with each pair of a symmetric matrix once. Gaps may be among them, as nan."""
         if self.is_listed:
             stored = self.values.tocoo()
@@ -193,7 +193,7 @@ class Observations:
     def counts(self) -> tuple[int, int]:
         """How many observed entries are zero, and how many are not. As in strips, a symmetric matrix has each twice."""
         observed = zeros = 0
-        for _, _, values in self.explicit._cells():
+        for _, _, values in self.explicit.cells():
             observed += int(np.count_nonzero(~np.isnan(values)))
             zeros += int(np.count_nonzero(values == 0))
         others = observed - zeros
@@ -252,7 +252,7 @@ class Observations:
             is_kept = (self.values[rows, columns] == 0) & ~self._is_masked(rows, columns)
             parts.append((rows[is_kept], columns[is_kept], np.zeros(is_kept.sum(), dtype)))
             chance_of_zero = 0  # a zero that is stored has had its chance
-        for rows, columns, values in (self.explicit if is_guessing_zeros else self)._cells(dtype):
+        for rows, columns, values in (self.explicit if is_guessing_zeros else self).cells(dtype):
             is_kept = rng.random(values.shape, np.float32) < np.where(values == 0, chance_of_zero, chance_of_other)
             rows, columns = np.broadcast_arrays(rows, columns)
             parts.append((rows[is_kept], columns[is_kept], values[is_kept]))
@@ -262,7 +262,7 @@ class Observations:
         return Entries(rows, columns, values, shares / max(shares.sum(), 1))
 
 
-def _observed(parts: Iterable[_Cells]) -> _Cells:
+def _observed(parts: Iterable[Cells]) -> Cells:
     """Join parts into three flat arrays, without the gaps."""
     kept = []
     for part in parts:

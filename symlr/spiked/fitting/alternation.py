@@ -25,7 +25,7 @@ from symlr.spiked.fitting.signals import LowRank, leave_one_out, signal_range, s
 from symlr.spiked.fitting.spike import Spike, fit_spike
 
 ROUNDS = 8
-_FEW, _MANY = 4000, 1_000_000  # observations for the first search of the parameters, and for the rest
+_MANY = 1_000_000  # observations from which the parameters are learned
 _SHRINKAGES = 0.7 ** np.arange(12)  # factors tried on an estimate of the signal, down to a fiftieth
 _MOST_OUTSIDE = 0.01  # the share of the entries whose estimated w may lie outside the channel's domain
 _WIDEST = 1e50  # the range of the data, and its inverse; the derivation checks no signal that is scaled by more
@@ -55,7 +55,7 @@ def fit_jointly(data: Observations, family: Family, request: Request) -> JointFi
         raise InputError(f"The data hold only {entries.values[0]:g}, so the channel's parameters cannot be fitted.")
     if not 1 / _WIDEST < span < _WIDEST:
         raise InputError(f"The data span {span:.3g}, at which the parameters cannot be fitted. Change their units.")
-    guess = first_guess(family, data.sample(_FEW, request.rng))
+    guess = first_guess(family, entries)
     best = maximum_likelihood(family, guess, entries, np.zeros(len(entries.values)))
 
     signal = request.prior(request.rank or 1, family.index, 1.0) if request.prior else None

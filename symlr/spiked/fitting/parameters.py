@@ -9,9 +9,11 @@ import numpy as np
 
 from symlr.errors import InputError
 from symlr.matrices.observed import Entries
-from symlr.numerics.likelihood import LEVEL, Coordinates, LogLikelihood, coarse_search
+from symlr.numerics.likelihood import Coordinates, LogLikelihood, coarse_search
 from symlr.protocols import Array, Family
 
+_FEW = 4000  # observations for the first guess
+_ROUGH = 5.0  # a gain in their log-likelihood that ends it, short of a limit such as ν → ∞ that chance may favour
 _SETTLED = 0.05  # a gain in log-likelihood that ends the scoring: that of a step of a third of a standard error
 _NO_EFFECT = 1e-8  # a relative effect on the likelihood that is rounding
 _ROUNDING, _LEAST_DIGITS = 0.1, 1e-4  # a reported parameter keeps a tenth of its standard error, and four digits
@@ -31,10 +33,18 @@ class Maximum(NamedTuple):
 
 
 def first_guess(family: Family, entries: Entries) -> dict[str, float]:
-    """Search widely, with no signal, on a few observations."""
-    theta = coarse_search(family, family.names, entries.values, entries.shares)
-    del theta[LEVEL]
-    return theta
+    """Return θ with no signal, from a few of the observations, so that all of them need only a step or two.
+
+    The least and the greatest are among the few, since a support that moves with θ must hold them.
+    """
+    spaced = np.arange(0, len(entries.values), 1 + len(entries.values) // _FEW)
+    few = np.union1d(spaced, [entries.values.argmin(), entries.values.argmax()])
+    y, shares = entries.values[few], entries.shares[few] / entries.shares[few].sum()
+    coordinates, no_signal = Coordinates(family, family.names), np.zeros((1, len(few)))
+    start = coordinates.point(coarse_search(family, family.names, y, shares))
+    likelihood = LogLikelihood(family, coordinates, {}, y[None], [no_signal], weights=len(few) * shares)
+    *_, last = likelihood.ascents(start, _ROUGH, is_rough=True)
+    return coordinates.theta(last.point)
 
 
 def maximum_likelihood(family: Family, start: dict[str, float], entries: Entries, signals: Array) -> Maximum:
