@@ -1,4 +1,7 @@
-"""The share of the deviance that each component explains, and how much wider the data are than their law."""
+"""The share of the deviance that each component explains, and how much wider the data are than their law.
+
+The shares are taken along the straight path in w from the fit with no components, on the fit's sample of the entries.
+"""
 
 from dataclasses import replace
 

@@ -5,6 +5,13 @@
    size of the noise (`noise`) and the rest of θ (`parameters`).
 3. Add a component for each outlier of the Fisher matrix at the current fit (`spectrum`, or `narrow`).
 4. Go on scoring, and drop the components that fade. Then look again, from step 3.
+
+Each row and each column has a normal belief, which gives w_ij a mean and a variance. The steps use the score and the
+information averaged over those (`averages`), which are zero where Y is missing:
+
+    G_ij = E ∂_w log p(Y_ij | w)        H_ij = E I(w)
+
+The work is done in strips of rows or columns, in float32 where that resolves the noise.
 """
 
 from collections.abc import Sequence

@@ -4,7 +4,11 @@ A fit of θ to p(y | 0) alone would absorb the signal's mean. So:
 
 1. Fit θ with no signal, and test for a signal there. Later rounds assume one, so they cannot test for it.
 2. If the means of the rows vary, fit θ again to the signal that they imply, which gives that mean back.
-3. Fit the spike in the matrix of the score at θ. Then fit θ with that spike's w in each entry. Repeat.
+3. Fit the spike in the matrix of the score at θ. Then fit θ with that spike's w in each entry, as it would be
+   estimated without that entry. Repeat.
+
+The rounds use the channel as compiled once, with its parameters free. The caller then derives it at their rounded
+values, for the checks and for filling gaps.
 """
 
 from dataclasses import replace
@@ -24,7 +28,7 @@ from symlr.spiked.fitting.request import Request
 from symlr.spiked.fitting.signals import LowRank, leave_one_out, signal_range, signed_roots
 from symlr.spiked.fitting.spike import Spike, fit_spike
 
-ROUNDS = 8
+ROUNDS = 8  # of step 3, at most
 _MANY = 1_000_000  # observations from which the parameters are learned
 _SHRINKAGES = 0.7 ** np.arange(12)  # factors tried on an estimate of the signal, down to a fiftieth
 _MOST_OUTSIDE = 0.01  # the share of the entries whose estimated w may lie outside the channel's domain
