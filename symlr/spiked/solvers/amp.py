@@ -127,8 +127,11 @@ def amp(problem: Problem, start: Start, options: Options) -> Run:
         updates: dict[int, Update] = {}
         for turn in range(1, sides + 1):
             side = (start.side + turn) % sides
-            with np.errstate(all="ignore"):  # divergence is caught below
-                updates[side] = update = step(problem, run.parameters, side, other, previous, damping)
+            try:
+                with np.errstate(all="ignore"):  # divergence is caught below
+                    updates[side] = update = step(problem, run.parameters, side, other, previous, damping)
+            except np.linalg.LinAlgError:  # it may first show as a precision too uneven for the denoiser to invert
+                return run
             # The next Onsager term reflects the estimate that this field was made from: `other`, unless damped.
             other, previous = update.belief.posterior, update.source
         beliefs = [updates[side].belief for side in range(sides)]

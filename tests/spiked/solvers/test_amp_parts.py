@@ -6,7 +6,7 @@ from scipy.sparse.linalg import aslinearoperator
 from spiked_support import model
 
 from symlr.priors.mixture import Mixture
-from symlr.spiked.fitting.detection import edge_width
+from symlr.matrices.tracy_widom import edge_width
 from symlr.spiked.solvers.amp import Options, Problem, Start, amp
 from symlr.spiked.solvers.gaps import Gaps
 from symlr.spiked.theory.outliers import bulk_edge
@@ -62,3 +62,14 @@ def test_a_learned_gamma_is_corrected_beyond_the_leading_order():
     found = spiked.estimate(spiked.sample(0.7 * n**0.5, n=n, rng=0).y)
     assert np.sin(0.7) / 0.7 < 0.93
     assert found.gamma == pytest.approx(0.7 * n**0.5, rel=0.03)
+
+
+def test_a_precision_that_cannot_be_inverted_ends_the_run_with_its_last_estimate():
+    # Two equal components of size 1e10 make 1 + covariance · precision singular in floats.
+    n, prior = 20, Mixture(np.zeros((1, 2)), np.ones(1), np.eye(2)[None])
+    gaps = Gaps(aslinearoperator(np.full((n, n), 1 / n)), n * n, 1.0)
+    problem = Problem(aslinearoperator(wigner(np.random.default_rng(0), n)), [prior], 1, gaps=gaps)
+    belief = problem.denoise(0, np.eye(2), np.full((n, 2), 1e10))
+    run = amp(problem, Start([belief], 0, np.zeros((n, 2))), Options())
+    assert (run.converged, run.iterations) == (False, 0)
+    assert run.beliefs[0] is belief
