@@ -8,6 +8,8 @@ An n × m matrix whose entries have variance 1/n has its top singular value, or 
 import numpy as np
 from scipy.special import airy
 
+from symlr.numerics.quadrature import unit_rule
+
 _FREDHOLM_NODES = 24  # the rule converges exponentially: these give eight digits
 
 
@@ -19,9 +21,9 @@ def tracy_widom_tail(s: float) -> float:
     """
     if not -8 < s < 100:  # the tail is within rounding of 1 or of 0
         return 1.0 if s < 0 else 0.0
-    nodes, weights = np.polynomial.legendre.leggauss(_FREDHOLM_NODES)
-    half = (max(s, 0) ** 1.5 + 45) ** (2 / 3) / 2 - s / 2  # past s + 2 half, Ai has fallen by a further e^-30
-    x, root = s + half * (nodes + 1), np.sqrt(half * weights)
+    nodes, weights = unit_rule(_FREDHOLM_NODES)
+    length = (max(s, 0) ** 1.5 + 45) ** (2 / 3) - s  # past s + length, Ai has fallen by a further e^-30
+    x, root = s + length * nodes, np.sqrt(length * weights)
     kernel = root[:, None] * airy((x[:, None] + x) / 2)[0] * root / 2
     return float(-np.expm1(np.log1p(-np.minimum(np.linalg.eigvalsh(kernel), 1 - 1e-16)).sum()))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from symlr.matrices.observed import Entries, Observations
 from symlr.matrices.strips import COLUMNS, ROWS
+from symlr.numerics.quadrature import unit_rule
 from symlr.pca.laws import EntryLaw, by_law, entry_law
 from symlr.pca.model import LowRankModel
 from symlr.pca.results import Axes, FittedModel
@@ -55,8 +56,8 @@ def explained_deviance(fitted: FittedModel, null: LowRankModel, axes: Axes, samp
     parts += (last - first - parts.sum(axis=1))[:, None] * (variances / variances.sum(axis=1, keepdims=True))[columns]
 
     first, last = (by_law(fitted.laws, fitted.in_domain, [w], theta) for w in (first, last))
-    points, weights = np.polynomial.legendre.leggauss(_PATH_NODES)
-    slopes = [family.slope(y, first + (last - first) * (1 + point) / 2, theta) for point in points]
+    points, weights = unit_rule(_PATH_NODES)
+    slopes = [family.slope(y, first + (last - first) * point, theta) for point in points]
     rates = shares * np.nan_to_num(weights @ np.array(slopes)) @ parts
     at_first, at_last = (family.log_likelihood(y, w, theta) @ shares for w in (first, last))
     whole = (at_last - at_first) / (_saturated(family, y, last, theta) @ shares - at_first)

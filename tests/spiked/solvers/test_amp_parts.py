@@ -5,8 +5,8 @@ import pytest
 from scipy.sparse.linalg import aslinearoperator
 from spiked_support import model
 
-from symlr.priors.mixture import Mixture
 from symlr.matrices.tracy_widom import edge_width
+from symlr.priors.mixture import Mixture
 from symlr.spiked.solvers.amp import Options, Problem, Start, amp
 from symlr.spiked.solvers.gaps import Gaps
 from symlr.spiked.theory.outliers import bulk_edge
