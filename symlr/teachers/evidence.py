@@ -13,11 +13,12 @@ from functools import partial
 import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 
-from symlr.numerics.panels import OwnedPanels, between, level_crossings, refined, runs
+from symlr.numerics.panels import OwnedPanels, between, level_crossings, runs
 from symlr.numerics.quadrature import NODES, panel_nodes, unit_rule
 from symlr.priors.tilts import REACH
 from symlr.protocols import Array, Posterior
 from symlr.teachers.gaussian import LOG_ROOT_TWO_PI, LOWEST, segment_posterior
+from symlr.teachers.grading import graded
 from symlr.teachers.noiseless import SEARCH, PointEvidence, monotone_pieces, preimages  # noqa: F401  # OLD NAMES
 from symlr.teachers.protocols import LabelLaw
 
@@ -26,6 +27,7 @@ DISTANCES = WIDTH * np.array([-54, -18, -6, -2, -1, 0, 1, 2, 6, 18, 54])  # of e
 _FRAME = np.array([-REACH, -2 * WIDTH, -WIDTH, 0, WIDTH, 2 * WIDTH, REACH])  # edges in u, in standard deviations
 _TOLERANCE = 1e-9  # of each label's integral over u
 _NEGLIGIBLE = 1e-14  # the share of that integral below which a panel is dropped
+_FEW_LABELS = 100  # for which a call of an array function costs more than its arithmetic
 _BLOCK = 400  # posteriors at a time, so that their nodes stay in the cache
 
 
@@ -71,10 +73,9 @@ class LikelihoodEvidence:
 
         breaks = for_every_label(law.breaks[np.abs(law.breaks) < grid[-1]])
         self.kinks = _together([breaks, level_crossings(law.kinks, grid, labels)])
-        # Edges where the label is a few widths from a peak of the noise, so that no peak is missed.
-        by_peaks = [level_crossings(partial(law.near_peaks, distances=one), grid, labels) for one in DISTANCES]
-        start = between(*_together([for_every_label(frame(law, variance)), self.kinks, *by_peaks]))
-        panels, log_masses = refined(lambda owner, nodes: self.log_joint(owner, nodes)[None], start, _TOLERANCE)
+        by_peaks = _edges_about_peaks(law, grid, labels)
+        start = between(*_together([for_every_label(frame(law, variance)), self.kinks, by_peaks]))
+        panels, log_masses = graded(lambda owner, nodes: self.log_joint(owner, nodes)[None], start, _TOLERANCE)
         self.log_marginal = np.logaddexp.reduceat(log_masses, np.searchsorted(panels.owner, numbers))
         self.is_possible = self.log_marginal > LOWEST / 2
         self.panels = panels.where(log_masses >= self.log_marginal[panels.owner] + math.log(_NEGLIGIBLE))
@@ -139,6 +140,17 @@ class LikelihoodEvidence:
         total, first = integral(values), values * nodes
         mean, square = integral(first) / total, integral(first * nodes) / total
         return Posterior(mean, np.maximum(square - mean**2, 0), top + np.log(total) - LOG_ROOT_TWO_PI)
+
+
+def _edges_about_peaks(law: LabelLaw, grid: Array, labels: Array) -> tuple[Array, Array]:
+    """Return the values of u at which each label is at the `DISTANCES` from a peak, so that no peak is missed."""
+
+    def at_distances(index: Array, distances: Array) -> Array:
+        return law.near_peaks(index, distances[:, None]).reshape(-1, index.size)
+
+    # One search for all distances evaluates each of them at every root. That pays only while the arrays are short.
+    groups = np.array_split(DISTANCES, min(1 + len(labels) // _FEW_LABELS, len(DISTANCES)))
+    return _together([level_crossings(partial(at_distances, distances=group), grid, labels) for group in groups])
 
 
 def _together(lists: list[tuple[Array, Array]]) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from symlr.numerics.panels import between, label_nodes, refined
 from symlr.numerics.quadrature import NODES
 from symlr.protocols import Array
 from symlr.teachers.evidence import DISTANCES, WIDTH, LikelihoodEvidence, frame, search_grid
+from symlr.teachers.grading import graded
 from symlr.teachers.protocols import LabelLaw
 
 LIKELY = 7.5  # standard deviations of u, beyond which lies 6e-14 of its mass
@@ -21,6 +22,7 @@ NEGLIGIBLE = 1e-11  # the probability below which a label is dropped
 # Distances from a peak of the noise, in its widths, that go far enough for a power law.
 LADDER = np.union1d(DISTANCES, np.outer([-1, 1], DISTANCES[-1] * 3.0 ** np.arange(36)))
 _TOLERANCE = 1e-8  # of the integral over y
+_ASYMMETRY = 1e-13  # a mean difference of log-likelihoods that is only rounding
 
 
 class LabelRule(NamedTuple):
@@ -36,6 +38,30 @@ def label_rule(law: LabelLaw, edges: Array, order: int = NODES) -> tuple[Array, 
     nodes, widths = label_nodes(edges[:-1], edges[1:], law.counts, order)
     is_new = (widths > 0) & ~np.isin(nodes, law.atoms)
     return np.append(law.atoms, nodes[is_new]), np.append(np.ones(len(law.atoms)), widths[is_new])
+
+
+def folded_label_rule(law: LabelLaw, variance: float) -> tuple[Array, Array]:
+    """Return labels and lengths as `label_rule` does, for an average that stays the same when u and y change sign.
+
+    If -y is as likely as y, at u or else at -u, each positive label stands for both. That is so for ``tanh(w) + z``
+    and for ``w*z``. The test is on the nodes of the whole rule, so it sees whatever that rule would.
+    """
+    edges = label_edges(law, variance)
+    if law.counts or not _is_mirrored(law, joint_rule(law, variance, edges, NODES)):
+        return label_rule(law, edges)
+    labels, lengths = label_rule(law, np.unique(np.maximum(edges, 0)))
+    return labels[labels >= 0], (lengths * (1 + (labels > 0)))[labels >= 0]
+
+
+def _is_mirrored(law: LabelLaw, rule: LabelRule) -> bool:
+    """Whether p(-y | u) or p(-y | -u) is p(y | u), but for rounding."""
+    index, labels, weights = (part[rule.weights > 0] for part in rule)
+    logs = law.log_likelihood(labels, index[:, None])[:, 0]
+    for sign in (1, -1):
+        mirrored = law.log_likelihood(-labels, sign * index[:, None])[:, 0]
+        if weights @ np.minimum(np.abs(mirrored - logs), 1) < _ASYMMETRY:
+            return True
+    return False
 
 
 def joint_rule(law: LabelLaw, variance: float, edges: Array, order: int) -> LabelRule:
@@ -65,12 +91,12 @@ def label_edges(law: LabelLaw, variance: float, power: int = 0) -> Array:
 
     edges, typical = _first_edges(law, variance, law.support)
     edges = _within_reach(law, variance, edges, typical, power)
-    narrowest = NODES - 1 if law.counts else 0  # a panel with so few counts lists them all
-    panels, _ = refined(log_integrands, between(np.zeros(len(edges), int), edges), _TOLERANCE, narrowest)
-    edges = np.append(panels.lo, panels.hi[-1])
-    if law.counts:  # a panel leaves out its lower end
-        edges[0] -= 0.5
-    return edges
+    start = between(np.zeros(len(edges), int), edges)
+    if law.counts:  # a panel leaves out its lower end, and one with few counts lists them all
+        panels, _ = refined(log_integrands, start, _TOLERANCE, narrowest=NODES - 1)
+        return np.append(panels.lo[0] - 0.5, panels.hi)
+    panels, _ = graded(log_integrands, start, _TOLERANCE)
+    return np.append(panels.lo[0], panels.hi)
 
 
 def _first_edges(law: LabelLaw, variance: float, support: tuple[float, float]) -> tuple[Array, Array]:
@@ -81,8 +107,8 @@ def _first_edges(law: LabelLaw, variance: float, support: tuple[float, float]) -
     lower, upper = ladders.min(axis=(0, 1))[LADDER < 0], ladders.max(axis=(0, 1))[LADDER > 0]
     # Where a kink of p(y | u) meets one in u, the posterior changes on the scale √V, however small that is.
     width = np.ptp(law.near_peaks(coarse[:, None], WIDTH * np.array([-1, 0, 1]))) / (4 * WIDTH)
-    graded = law.kinks(singular).reshape(-1, 1) + width * np.concatenate([[0], GRADES[1:5], -GRADES[1:5]])
-    edges = np.concatenate([typical, lower, upper, graded.ravel(), support])
+    crowded = law.kinks(singular).reshape(-1, 1) + width * np.concatenate([[0], GRADES[1:5], -GRADES[1:5]])
+    edges = np.concatenate([typical, lower, upper, crowded.ravel(), support])
     return np.unique(np.clip(edges[np.isfinite(edges)], *support)), typical
 
 

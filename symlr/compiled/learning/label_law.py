@@ -152,9 +152,8 @@ class CompiledLabelLaw:
 
     def near_peaks(self, index: Array, distances: Array) -> Array:
         """Return the label that lies so many widths from each peak of p(· | u), with the peaks along a new axis."""
-        index, distances = np.broadcast_arrays(index, distances)
         rows = self._near_peaks(index, distances)
-        return np.reshape(rows, (len(rows), *index.shape))
+        return np.reshape(rows, (len(rows), *np.broadcast(index, distances).shape))
 
     guides = near_peaks  # OLD NAMES
 
