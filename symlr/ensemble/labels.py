@@ -46,7 +46,6 @@ class Labels:
         self._deviation = math.sqrt(self.variance)
         rules = (OutcomeRules if teacher.support is None else LikelihoodRules)(teacher, self.variance)
         self.rule, self._edges = cache(rules), rules.edges
-        self.atoms = self.rule  # OLD NAMES
         index, labels, weights = fine = self.rule(ORDERS[2])
         rules.require_whole(fine)
         # The regression of y on u. For a line it is taken exactly, since a noiseless error can be tiny.

@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from symlr.ensemble.quadrature import merged, normal, normal_rule
+from symlr.errors import UndecidedError
 from symlr.numerics.panels import OwnedPanels, between
 from symlr.numerics.quadrature import NODES, panel_nodes
 from symlr.protocols import Array, Posterior
@@ -20,6 +21,7 @@ from symlr.teachers.protocols import LabelLaw
 from symlr.teachers.rules import GRADES, LIKELY, NEGLIGIBLE, folded_label_rule
 
 _PIECE_NODES, _PIECE_EDGES = 8, np.linspace(-LIKELY, LIKELY, 13)  # a rule in u for the noiseless labels
+_MOST_PREIMAGES = 4_000_000  # of all labels of that rule on all monotone pieces; so many take minutes
 _LATTICE = np.arange(-24, 25) / 4  # for the trapezoid rule in a normal variable; g may switch within a fraction of 1
 _STEP, _CELLS = 2.5, np.arange(-3, 4)  # panels in ω about a sharp feature, in deviations of the noise that smooths it
 
@@ -44,6 +46,8 @@ class NoiselessAverage:
             weights = weights * chances * (1 + law.is_even)  # an even teacher's pieces cover u > 0 alone
             rules.append([part[weights > 0] for part in (np.full(nodes.size, number), nodes, labels, weights)])
         numbers, nodes, self.labels, self.probabilities = map(np.concatenate, zip(*rules, strict=True))
+        if numbers.size * len(pieces) > _MOST_PREIMAGES:
+            raise UndecidedError(f"The teacher turns {len(pieces) - 1} times, too often for symlr to average over it.")
         self._index, points = nodes * deviation, preimages(pieces, self.labels, 0)
         points[numbers, np.arange(numbers.size)] = self._index  # which is exact even where the label saturates
         self.evidence = PointEvidence(pieces, points, law.is_even)
@@ -93,6 +97,3 @@ class LikelihoodAverage:
         if self._is_even:
             edges = np.maximum(edges, 0)
         return between(np.concatenate([sharp_owners, owner, owner]), edges)
-
-
-ArcAverage, SpreadAverage = NoiselessAverage, LikelihoodAverage  # OLD NAMES

@@ -18,7 +18,7 @@ from scipy.interpolate import BSpline, make_interp_spline
 from symlr.errors import InputError, UndecidedError
 from symlr.numerics.quadrature import panel_nodes
 from symlr.protocols import Array
-from symlr.single_index.averages import ArcAverage, SpreadAverage
+from symlr.single_index.averages import LikelihoodAverage, NoiselessAverage
 from symlr.teachers.protocols import LabelLaw
 
 MAX_EXPONENT = 12
@@ -28,7 +28,7 @@ _DEGREE, _INTERPOLATED = 7, 2e-7  # of the spline, and its error in log J
 _MOST_POINTS = 200  # of that spline
 _FIRST_STEP, _GROWTH = 0.06, 0.16  # of its grid in log(ρ/V), where each step is this share of the way so far
 _SETTLED = 1e-7  # a V·J below which J no longer grows, to about as many digits
-_DEEPEST, _DEEPEST_EXACT = 1e-16, 1e-9  # the least V/ρ; and that for labels on arcs, where V·J has settled by then
+_DEEPEST, _DEEPEST_EXACT = 1e-16, 1e-9  # the least V/ρ; and that for noiseless labels, where V·J has settled by then
 _UNBOUNDED = 0.05  # a slope of log J in log(1/V) at the table's end, above which J is taken to grow without end
 
 
@@ -47,16 +47,16 @@ class SmoothedTeacher:
 
     def __init__(self, law: LabelLaw, rho: float) -> None:
         self.law, self.rho, self.variance = law, rho, rho + law.field_noise
-        arcs = [ArcAverage(law, self.variance)] if law.noiseless else []
-        spread = [SpreadAverage(law, self.variance)] if law.atoms.size or law.support else []
-        self._averages: list[ArcAverage | SpreadAverage] = [*arcs, *spread]
+        noiseless = [NoiselessAverage(law, self.variance)] if law.noiseless else []
+        others = [LikelihoodAverage(law, self.variance)] if law.atoms.size or law.support else []
+        self._averages: list[NoiselessAverage | LikelihoodAverage] = [*noiseless, *others]
         self.probabilities = np.concatenate([average.probabilities for average in self._averages])
         if not abs(self.probabilities.sum() - 1) < _CHECKED:
             raise UndecidedError(
                 f"The teacher's probabilities add up to {self.probabilities.sum():.9g}, not to 1. Either it is not a "
                 "law at every w, or it varies too sharply for symlr to integrate it."
             )
-        share = sum(float(average.probabilities.sum()) for average in arcs) / self.probabilities.sum()
+        share = sum(float(average.probabilities.sum()) for average in noiseless) / self.probabilities.sum()
         self.exact_share = 0.0 if law.field_noise else share
         orders = np.arange(MAX_EXPONENT + 1)
         zetas = np.hstack([average.evidence.hermite(self.variance, MAX_EXPONENT) for average in self._averages])
@@ -75,8 +75,8 @@ class SmoothedTeacher:
         """Return J by quadrature. By the Nishimori identity, G has the mean square 1 under its posterior too."""
         variance, totals = variance + self.law.field_noise, np.zeros(3)
         for average in self._averages:
-            masses, (mean, spread, _) = average.posteriors(q, variance)
-            totals += masses.sum(), masses @ (spread + mean**2), masses @ mean**2
+            masses, (mean, uncertainty, _) = average.posteriors(q, variance)
+            totals += masses.sum(), masses @ (uncertainty + mean**2), masses @ mean**2
         if not np.abs(totals[:2] - 1).max() < _CHECKED:
             raise UndecidedError(f"The teacher varies too sharply to be averaged at the variance {variance:.3g}.")
         return float(totals[2] / variance)

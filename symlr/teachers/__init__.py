@@ -6,6 +6,6 @@
 | `noiseless` | the posterior of u, given a label that is a function of it |
 | `evidence` | the posterior of u, given a label that has a likelihood |
 | `gaussian` | the posteriors that have a closed form |
-| `rules` | quadrature rules over y, and over u and y together |
+| `rules`, `grading` | quadrature rules over y, and over u and y together, and their adaptive panels |
 | `symmetry`, `units` | whether a teacher is even, and the origin and the scale of its labels |
 """

@@ -17,9 +17,9 @@ from symlr.numerics.panels import OwnedPanels, between, level_crossings, runs
 from symlr.numerics.quadrature import NODES, panel_nodes, unit_rule
 from symlr.priors.tilts import REACH
 from symlr.protocols import Array, Posterior
-from symlr.teachers.gaussian import LOG_ROOT_TWO_PI, LOWEST, segment_posterior
+from symlr.teachers.gaussian import LOG_ROOT_TWO_PI, LOWEST, in_blocks, segment_posterior
 from symlr.teachers.grading import graded
-from symlr.teachers.noiseless import SEARCH, PointEvidence, monotone_pieces, preimages  # noqa: F401  # OLD NAMES
+from symlr.teachers.noiseless import SEARCH
 from symlr.teachers.protocols import LabelLaw
 
 WIDTH = 3.5  # of a panel, in standard deviations: ten nodes then give ten digits
@@ -100,10 +100,7 @@ class LikelihoodEvidence:
         """Return the posterior of G = (u − ω)/√V for the labels with these numbers, each at its own ω and perhaps V."""
         if self._law.segments:
             return segment_posterior(self._law.segments, self.labels[which], centres, variance)
-        blocks = [slice(start, start + _BLOCK) for start in range(0, len(which), _BLOCK)]
-        deviations = np.broadcast_to(np.sqrt(variance), centres.shape)
-        parts = [self._by_quadrature(which[block], centres[block], deviations[block]) for block in blocks]
-        return Posterior(*map(np.concatenate, zip(*parts, strict=True)))
+        return in_blocks(self._by_quadrature, which, centres, variance, _BLOCK)
 
     def _window(self, which: Array, centres: Array, deviations: Array) -> OwnedPanels:
         """Return panels in G for each posterior: its label's, as far as the prior reaches, and none wider than `WIDTH`.
@@ -123,8 +120,9 @@ class LikelihoodEvidence:
         width = (hi - lo)[whole] / parts[whole]
         return OwnedPanels(owner[whole], lo[whole] + place * width, lo[whole] + (place + 1) * width)
 
-    def _by_quadrature(self, which: Array, centres: Array, deviations: Array) -> Posterior:
+    def _by_quadrature(self, which: Array, centres: Array, variances: Array) -> Posterior:
         """Integrate 1, G and G² against p(y | ω + √V G) φ(G), by Gauss's rule on each window."""
+        deviations = np.sqrt(variances)
         owner, lo, hi = self._window(which, centres, deviations)
         starts = np.searchsorted(owner, np.arange(len(which)))
         unit_nodes, unit_weights = unit_rule(NODES)
@@ -157,6 +155,3 @@ def _together(lists: list[tuple[Array, Array]]) -> tuple[Array, Array]:
     """Join some lists of edges, each a pair of the owners and the places."""
     owners, places = zip(*lists, strict=True)
     return np.concatenate(owners), np.concatenate(places)
-
-
-SpreadEvidence, monotone_arcs = LikelihoodEvidence, monotone_pieces  # OLD NAMES

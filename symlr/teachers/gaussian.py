@@ -5,7 +5,7 @@ that of G = (u − ω)/√V. So g = ∂ log Z/∂ω is its mean over √V, and �
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -17,6 +17,20 @@ from symlr.teachers.protocols import Segment
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 LOWEST = -1e300  # stands for log 0, so that differences stay finite
 _FARTHEST = 1e4  # deviations from the mean, at which an end of a segment counts as infinitely far
+
+
+def in_blocks(
+    posterior: Callable[[Array, Array, Array], Posterior],
+    which: Array,
+    centres: Array,
+    variance: Array | float,
+    size: int,
+) -> Posterior:
+    """Return ``posterior(which, centres, variances)``, worked out for `size` labels at a time."""
+    variances = np.broadcast_to(variance, centres.shape)
+    blocks = [slice(start, start + size) for start in range(0, len(which), size)]
+    parts = [posterior(which[block], centres[block], variances[block]) for block in blocks]
+    return Posterior(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def linear_posterior(residual: Array, slope: Array | float, noise: Array | float, variance: Array | float) -> Posterior:

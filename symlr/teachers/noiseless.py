@@ -16,10 +16,11 @@ from symlr.errors import UndecidedError
 from symlr.numerics.panels import level_crossings
 from symlr.priors.tilts import REACH, mix
 from symlr.protocols import Array, Posterior
-from symlr.teachers.gaussian import LOWEST, linear_posterior
+from symlr.teachers.gaussian import LOWEST, in_blocks, linear_posterior
 from symlr.teachers.protocols import LabelLaw, NoiselessPiece
 
 SEARCH = np.linspace(-REACH, REACH, 2000)  # in deviations of u: no function of a teacher turns twice in one cell
+_BLOCK = 30_000  # preimages at a time, so that they stay in the cache
 _INSET = 1e-15  # the share of a piece's length by which its ends are read from inside, where its formula holds
 _SPARSER = 20  # one point of the search grid in so many is enough to meet a range that two kinds of label share
 _ABSENT = math.log(1e-12)  # the logarithm of a density p(y, u) that counts as none
@@ -116,6 +117,9 @@ class PointEvidence:
 
     def posterior(self, which: Array, centres: Array, variance: Array | float) -> Posterior:
         """Return the posterior for the labels with these numbers, each at its own ω and perhaps its own V."""
+        return in_blocks(self._posterior, which, centres, variance, 1 + _BLOCK // len(self._points))
+
+    def _posterior(self, which: Array, centres: Array, variance: Array) -> Posterior:
         slopes = self._slopes[:, which]  # near a preimage, the teacher is linear
         each = linear_posterior(slopes * (self._points[:, which] - centres), slopes, self._noise[which], variance)
         return mix(each._replace(log_partition=each.log_partition + self._log_chances[:, which]))

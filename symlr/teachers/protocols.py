@@ -86,10 +86,3 @@ class LabelLaw(Protocol):
     line: tuple[float, float] | None  # the slope and the intercept, if y is linear in u: w + z/2
     added_variance: float | None  # if each label is f_j(u) plus normal noise or none, its variance: tanh(w) + z/2
     segments: Sequence[Segment]  # if y is piecewise linear in u, plus normal noise: abs(w) + z/2
-
-    # OLD NAMES
-    blur: float
-    arcs: Sequence[NoiselessPiece]
-
-    def guides(self, index: Array, distances: Array) -> Array:
-        """Return `near_peaks`."""

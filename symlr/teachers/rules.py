@@ -130,6 +130,3 @@ def _within_reach(law: LabelLaw, variance: float, edges: Array, typical: Array, 
     log_shares += power * np.log1p(np.abs(edges) / unit)
     (needed,) = np.nonzero((log_shares > math.log(NEGLIGIBLE)) | np.isin(edges, typical))
     return edges[max(needed[0] - 1, 0) : needed[-1] + 2]
-
-
-spread_labels = label_rule  # OLD NAMES

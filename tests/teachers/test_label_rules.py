@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from symlr.compiled.learning.label_law import standard_label_law
+from symlr.errors import UndecidedError
 from symlr.language.channel import read_channel
 from symlr.numerics.panels import between, refined
 from symlr.numerics.quadrature import panel_nodes
@@ -49,3 +50,8 @@ def test_an_even_teacher_has_the_information_of_one_that_is_all_but_even():
     even, tilted = (SmoothedTeacher(law_of(teacher), 1.0) for teacher in ("w**2 + z", "w**2 + w/10**9 + z"))
     assert (even.law.is_even, tilted.law.is_even) == (True, False)
     assert even.integrated(0.7, 0.3) == pytest.approx(tilted.integrated(0.7, 0.3), rel=1e-7)
+
+
+def test_a_teacher_that_turns_too_often_is_refused_before_it_fills_the_memory():
+    with pytest.raises(UndecidedError, match="too often"):
+        SmoothedTeacher(law_of("sin(9*w) + w/10"), 1.0)

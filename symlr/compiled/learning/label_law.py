@@ -51,7 +51,6 @@ class CompiledLabelLaw:
         self._compile_likelihood(law)
         self.is_stepped, self.line, self.added_variance = law.is_stepped, _line(law), _added_variance(law)
         self._sampler = _sampler(law)
-        self.blur, self.arcs = self.field_noise, self.noiseless  # OLD NAMES
 
     def _compile_outcomes(self, law: ExactLabelLaw) -> None:
         self.classes = np.array(_floats(law.classes, law))
@@ -154,8 +153,6 @@ class CompiledLabelLaw:
         """Return the label that lies so many widths from each peak of p(· | u), with the peaks along a new axis."""
         rows = self._near_peaks(index, distances)
         return np.reshape(rows, (len(rows), *np.broadcast(index, distances).shape))
-
-    guides = near_peaks  # OLD NAMES
 
     def kinks(self, index: Array) -> Array:
         """Return the labels at which p(· | u) is not smooth, along a new first axis."""

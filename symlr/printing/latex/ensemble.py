@@ -17,7 +17,7 @@ from symlr.symbolic.learning.activation import Activation
 from symlr.symbolic.learning.coupled import ExactCoupledLoss
 from symlr.symbolic.learning.label_law import gives_signs
 from symlr.symbolic.learning.loss import ExactLoss
-from symlr.symbolic.learning.proximal import ProximalBranch, lettered, omega, proximal_cases, v
+from symlr.symbolic.learning.proximal import ProximalBranch, ProximalCase, lettered, omega, proximal_cases, v
 from symlr.symbolic.probe import Probe
 
 # Each row is a left and a right side. A letter in <> changes its look if a parameter has it, and @ takes a subscript.
@@ -89,61 +89,83 @@ _COUPLED = [
 
 
 class _EquationWriter:
+    """Writes rows onto a page, with letters that do not clash with the user's `parameters`."""
+
     def __init__(self, parameters: list[sp.Symbol], scores: Sequence[sp.Symbol]) -> None:
         self.letters = lettered(parameters)
         self.page = Displays([*parameters, h, *scores, *self.letters.values()], Probe())
         self._taken = {self.page.tex(parameter) for parameter in parameters}
 
     def fill(self, template: str, subscript: str = "") -> str:
-        def letter(match: re.Match[str]) -> str:
-            if match[1] in ("v", r"\omega"):
-                return "{" + self.tex(v if match[1] == "v" else omega) + "}" if match[1] in self._taken else match[1]
-            return (
-                rf"\tilde{{{match[1]}}}" if {match[1], match[1] + "_{0}", match[1] + "_{1}"} & self._taken else match[1]
-            )
+        """Return a template with each letter in <> as it should look, and with the subscript for each @."""
+        return re.sub(r"<(\\?[A-Za-z]+)>", lambda match: self._letter(match[1]), template).replace("@", subscript)
 
-        return re.sub(r"<(\\?[A-Za-z]+)>", letter, template).replace("@", subscript)
+    def _letter(self, letter: str) -> str:
+        """Return the letter itself, unless a parameter has it. v and ω then look as in the formulas that hold them."""
+        symbol = {"v": v, r"\omega": omega}.get(letter)
+        if symbol is not None:
+            return "{" + self.tex(symbol) + "}" if letter in self._taken else letter
+        is_taken = {letter, letter + "_{0}", letter + "_{1}"} & self._taken
+        return rf"\tilde{{{letter}}}" if is_taken else letter
 
     def tex(self, e: sp.Basic, room: float = 0) -> str:
+        """Return an expression as LaTeX. If it has only so much `room`, long parts of it get names."""
         e = replace_free(e, self.letters)
         return self.page.fitted(e, room) if room else self.page.tex(e)
 
     def rows(self, rows: list[tuple[str, str]]) -> None:
+        """Write pairs of templates as equations. One with no left side continues the row above."""
         for left, right in rows:
             self.page.row(self.fill(left), self.fill(right), "=" if left else "")
 
-    def activation(self, activation: Activation, mark: str) -> None:
-        self.page.equation(self.fill(r"<\varphi>@(z)", mark and f"_{{{mark}}}"), activation.formula)
-        index = mark and f",{mark}"
+    def activation(self, activation: Activation, number: str) -> None:
+        """Write φ and its moments. `number` tells which learner's they are, and is empty if there is one kind."""
+        self.page.equation(self.fill(r"<\varphi>@(z)", number and f"_{{{number}}}"), activation.formula)
         moments = {"_{0@}": activation.kappa0, "_{1@}": activation.kappa1, "_{*@}^2": activation.kappa_star_squared}
         for name, moment in moments.items():
-            exact = moment.is_Rational or moment.free_symbols
-            value = "" if exact else rf"\approx {decimal(activation.probe.value(moment), 10)}"
-            self.page.equation(self.fill(r"<\kappa>" + name, index), moment, value)
+            value = ""
+            if not (moment.is_Rational or moment.free_symbols):
+                value = rf"\approx {decimal(activation.probe.value(moment), 10)}"
+            self.page.equation(self.fill(r"<\kappa>" + name, number and f",{number}"), moment, value)
 
-    def loss(self, loss: ExactLoss, mark: str) -> None:
-        mark = mark and f"_{{{mark}}}"
-        self.page.equation(self.fill(r"\ell@(y, h)", mark), loss.formula)
-        folded = loss.mirrored and loss.listed and set(loss.shapes) == {-1, 1}
-        for case in proximal_cases(loss)[folded:]:
-            label = self.tex(case.labels.rhs) if isinstance(case.labels, sp.Eq) else "y"
-            where = "" if label != "y" or case.labels is sp.true else rf",\qquad {self.tex(case.labels)}"
-            for name, side in (("h", self._point), ("<f>", lambda branch: self.tex(branch.force, 40))):
-                lines = [(side(branch), self._range(case.branches, i)) for i, branch in enumerate(case.branches)]
-                right = cases(lines) if len(lines) > 1 else lines[0][0]
-                self.page.row(self.fill(name + "@", mark) + f"({label}, {self.tex(omega)})", right + where)
-        if folded:
+    def loss(self, loss: ExactLoss, number: str) -> None:
+        """Write ℓ, and its proximal point and force for each kind of label."""
+        subscript = number and f"_{{{number}}}"
+        self.page.equation(self.fill(r"\ell@(y, h)", subscript), loss.formula)
+        by_label = proximal_cases(loss)
+        if loss.mirrored and loss.listed and set(loss.shapes) == {-1, 1}:  # the label -1 follows from the label 1
+            self._case(by_label[1], subscript)
             row = r"-h@(1, -<\omega>),\qquad <f>@(-1, <\omega>) = -<f>@(1, -<\omega>)"
-            self.page.row(self.fill(r"h@(-1, <\omega>)", mark), self.fill(row, mark))
+            self.page.row(self.fill(r"h@(-1, <\omega>)", subscript), self.fill(row, subscript))
+        else:
+            for case in by_label:
+                self._case(case, subscript)
+
+    def _case(self, case: ProximalCase, subscript: str) -> None:
+        """Write h and f: at the label itself if the case has one, and else at y, followed by the condition on it."""
+        label, where = "y", ""
+        if isinstance(case.labels, sp.Eq):
+            label = self.tex(case.labels.rhs)
+        elif case.labels is not sp.true:
+            where = rf",\qquad {self.tex(case.labels)}"
+        for name, side in (("h", self._point), ("<f>", self._force)):
+            lines = [(side(branch), self._range(case.branches, i)) for i, branch in enumerate(case.branches)]
+            right = cases(lines) if len(lines) > 1 else lines[0][0]
+            self.page.row(self.fill(name + "@", subscript) + f"({label}, {self.tex(omega)})", right + where)
 
     def bagging(self, share: float, with_replacement: bool) -> None:
+        """Write the law of the number of times that a sample is drawn, and its force."""
         law = "Poisson" if with_replacement else "Bernoulli"
         digits = np.format_float_positional(share, 10, fractional=False, trim="-")
         right = rf"\operatorname{{{law}}}({digits}) \text{{, independently for each learner}}"
         self.page.row(self.fill("<N>"), right, r"\sim")
         self.rows([_BAGGED_FORCE])
 
+    def _force(self, branch: ProximalBranch) -> str:
+        return self.tex(branch.force, 40)
+
     def _point(self, branch: ProximalBranch) -> str:
+        """Return the proximal point: its formula, or else the equation that it solves."""
         if branch.point is not None:
             return self.tex(branch.point, 40)
         lo, hi = branch.piece[:2]
@@ -151,8 +173,11 @@ class _EquationWriter:
         return rf"\text{{the }} h{within} \text{{ with }} {self.tex(h - v * branch.force, 35)} = {self.tex(omega)}"
 
     def _range(self, branches: Sequence[ProximalBranch], i: int) -> str:
+        """Return the interval of ω on which branch i holds."""
+        if len(branches) == 1:
+            return ""
         if i == len(branches) - 1:
-            return f"{self.tex(omega)} > {self.tex(branches[i - 1].end, 25)}" if i else ""
+            return f"{self.tex(omega)} > {self.tex(branches[i - 1].end, 25)}"
         start = f"{self.tex(branches[i - 1].end, 18)} < " if i else ""
         return rf"{start}{self.tex(omega)} \le {self.tex(branches[i].end, 18)}"
 

@@ -50,7 +50,6 @@ from symlr.symbolic.learning.label_density import (
 from symlr.symbolic.learning.outcomes import (
     Outcome,
     by_class,
-    crossing,
     only_crosses_thresholds,
     outcomes_of_alternative,
     outcomes_of_law,
@@ -236,14 +235,15 @@ def _with_one_noise(teacher: Statement) -> ExactLabelLaw | None:
         return _of_outcomes(teacher, probe, outcomes)
     if formula.has(sp.floor, sp.Piecewise):
         return None
-    kinks, pieces = [], []
+    forms, pieces = [], []
     for switch in sp.ordered(formula.atoms(*SWITCHES)):
         if not switch.has(z):
             pieces += line_pieces(switch, w, probe, "The teacher")
-        kinks += [crossing(function) for function in break_functions(switch) if function.has(z)]
-    if None in kinks:
+        forms += [linear_form(function, z) for function in break_functions(switch) if function.has(z)]
+    if None in forms:
         return None
-    outcome, kinks = Outcome(sp.S.One, formula), list(dict.fromkeys(kinks))
+    kinks = dict.fromkeys(-intercept / slope for slope, intercept in filter(None, forms))
+    outcome = Outcome(sp.S.One, formula)
     return ExactLabelLaw(teacher, probe, (outcome,), inner_ends(pieces, probe), noise=noise, noise_kinks=tuple(kinks))
 
 
@@ -275,7 +275,8 @@ def _by_integration(teacher: Statement) -> ExactLabelLaw:
 
 def _of_outcomes(teacher: Statement, probe: Probe, outcomes: list[Outcome]) -> ExactLabelLaw:
     """Return the law that has only these outcomes. If it has finitely many labels, each gets one outcome."""
-    chances, labels, breaks = [], [], []
+    chances, labels = [], []  # the pieces of each outcome's
+    breaks: list[sp.Expr] = []
     for chance, label in outcomes:
         labels.append(line_pieces(label, w, probe, "The teacher"))
         if is_closed(chance):

@@ -60,15 +60,6 @@ def outcomes_of_alternative(alternative: Compound, probe: Probe) -> list[Outcome
     return [Outcome(weight * chance, label) for chance, label in outcomes]
 
 
-def crossing(function: sp.Expr) -> sp.Expr | None:
-    """Return the z at which a function changes sign, if it is linear in z. For w + 2z that is −w/2."""
-    form = linear_form(function, z)
-    if form is None:
-        return None
-    slope, intercept = form
-    return -intercept / slope
-
-
 def _thresholds(formula: sp.Expr) -> list[sp.Expr]:
     """Return the signs and the step functions whose arguments hold z."""
     return [node for node in sp.ordered(formula.atoms(sp.sign, sp.Heaviside)) if node.has(z)]
@@ -85,9 +76,13 @@ def outcomes_of_thresholds(formula: sp.Expr, noise: Density) -> list[Outcome] | 
     The thresholds must move together with w, so that their order is fixed, as in sign(w + z) + sign(w + z − 1). Each
     interval's probability must have a closed form.
     """
-    places = {node: crossing(node.args[0]) for node in _thresholds(formula)}
-    if None in places.values():
-        return None
+    places, slopes = {}, {}
+    for node in _thresholds(formula):
+        form = linear_form(node.args[0], z)
+        if form is None:
+            return None
+        slopes[node], intercept = form
+        places[node] = -intercept / slopes[node]
     origin = next(iter(places.values()))
     offsets = {node: reduced(place - origin) for node, place in places.items()}
     if any(offset.has(w) for offset in offsets.values()):
@@ -101,7 +96,7 @@ def outcomes_of_thresholds(formula: sp.Expr, noise: Density) -> list[Outcome] | 
         for node, offset in offsets.items():
             # Above its threshold, an argument has the sign of its slope in z. Below, it has the other sign.
             side = 1 if offset <= lo else -1
-            values[node] = node.func(side * linear_form(node.args[0], z)[0])
+            values[node] = node.func(side * slopes[node])
         outcomes.append(Outcome(chance, formula.xreplace(values)))
     return outcomes
 
