@@ -21,7 +21,6 @@ from symlr.numerics.panels import between, label_nodes, level_crossings, refined
 from symlr.protocols import Array
 from symlr.teachers.protocols import LabelLaw
 from symlr.teachers.rules import GRADES, LADDER
-from symlr.teachers.units import LabelUnits
 
 _EDGES = STEP * np.arange(-6, 7)  # in deviations of u: labels such as exp(2w) put the mass of y² far out
 _ORDINARY = np.linspace(-1.1, 0.9, 9)  # in deviations of u, and off the round values at which teachers have breaks
@@ -78,10 +77,10 @@ def _typical_label(law: LabelLaw, deviation: float) -> float:
 class BayesPredictor:
     """For a teacher whose field has variance `rho`. It raises `UndecidedError` if the labels have no variance."""
 
-    def __init__(self, law: LabelLaw, rho: float, units: LabelUnits) -> None:
+    def __init__(self, law: LabelLaw, rho: float) -> None:
         self._rho, self._field_noise, deviation = rho, law.field_noise, math.sqrt(rho + law.field_noise)
-        self.classifies = sorted(units.stated(law.atoms)) == [-1, 1] and not (law.noiseless or law.support)
-        self._scale, origin = abs(units.scale), _typical_label(law, deviation)
+        self.classifies = sorted(law.units.stated(law.atoms)) == [-1, 1] and not (law.noiseless or law.support)
+        self._scale, origin = abs(law.units.scale), _typical_label(law, deviation)
 
         def log_size(_: Array, x: Array) -> Array:
             _, mean, square, _ = _moments(law, deviation * x.ravel(), origin)

@@ -11,7 +11,6 @@ from symlr.single_index.diagnostics import fault_of_labels, faults_of_inputs, re
 from symlr.single_index.problem import EXACT, IndexPosterior, IndexProblem
 from symlr.single_index.propagation import is_affordable
 from symlr.single_index.solver import IndexSolver
-from symlr.teachers.units import LabelUnits
 
 _WITHHELD = "So predicted_mse and the variances are withheld"
 
@@ -34,14 +33,12 @@ class IndexEstimate:
     warnings: list[str]
 
 
-def estimated(
-    solver: IndexSolver, inputs: Array, labels: Array, units: LabelUnits, steps: int, rng: np.random.Generator
-) -> IndexEstimate:
+def estimated(solver: IndexSolver, inputs: Array, labels: Array, steps: int, rng: np.random.Generator) -> IndexEstimate:
     """Run GAMP or, if the inputs are not standard and it can be afforded, expectation propagation."""
     size, m2 = inputs.shape[1], solver.prior.m2
     faults = " and ".join(faults_of_inputs(inputs, rng))
     propagates = bool(faults) and is_affordable(inputs)
-    problem = solver.problem(inputs, labels, units, is_standard=not propagates)
+    problem = solver.problem(inputs, labels, solver.law.units, is_standard=not propagates)
     found, direction = solver.solve(problem, steps, rng)
     with listening() as heard:
         if propagates:

@@ -36,7 +36,7 @@ class IndexPredictor:
     @cached_property
     def _bayes(self) -> BayesPredictor | None:
         with suppress(UndecidedError):
-            return BayesPredictor(self.teacher.law, self._prior.m2, self.teacher.law.units)
+            return BayesPredictor(self.teacher.law, self._prior.m2)
         return None
 
     def thresholds(self) -> ThresholdPlaces:

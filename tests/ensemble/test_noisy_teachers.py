@@ -17,8 +17,8 @@ import symlr
 )
 def test_the_predicted_error_is_that_of_trained_learners(teacher, loss):
     ensemble = symlr.Ensemble(loss=loss, teacher=teacher, activation="erf(z)")
-    grid = {"n_over_d": 2, "p_over_n": 0.75, "penalty": 0.1}
-    predicted, trained = ensemble.predict(**grid), ensemble.simulate(**grid, d=200, samples=12, rng=0)
+    grid = {"n_over_d": 2, "p_over_n": 0.75, "penalty": 0.1, "learners": 1}
+    predicted, trained = ensemble.predict(**grid), ensemble.simulate(**grid, d=200, samples=12, rng=0, jobs=1)
     assert trained.test_error_1[0] == pytest.approx(predicted.test_error_1[0], rel=0.06)
 
 

@@ -130,3 +130,12 @@ def test_any_loss_goes_with_any_noise():
     assert [general.m[0], general.q0[0], general.q1[0]] == pytest.approx(
         [residual.m[0], residual.q0[0], residual.q1[0]], rel=1e-7
     )
+
+
+def test_text_a_channel_and_a_derived_channel_are_the_same_teacher():
+    text = "bernoulli(sigmoid(2*w))"
+    teachers = text, symlr.Channel(text), symlr.derive(text)
+    labels = [symlr.SingleIndexModel(teacher).sample(2, d=10, rng=0).y.tolist() for teacher in teachers]
+    assert labels[0] == labels[1] == labels[2]
+    assert set(labels[0]) == {-1, 1}
+    assert len({repr(symlr.Ensemble("logistic", teacher=teacher)) for teacher in teachers}) == 1

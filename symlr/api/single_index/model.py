@@ -148,7 +148,7 @@ class SingleIndexModel(Parametric):
                 m2 = float(probe.value(exact))
                 law = standard_label_law(teacher, m2)
         try:
-            found = BayesPredictor(law, m2, law.units).information_exponent(MAX_EXPONENT)
+            found = BayesPredictor(law, m2).information_exponent(MAX_EXPONENT)
         except UndecidedError:
             found = None
         return found if found == 1 else self._faint_order(found or MAX_EXPONENT + 1) or found
@@ -268,7 +268,7 @@ class SingleIndexModel(Parametric):
         """Draw the inputs `x`, their labels `y`, and `theta`."""
         size = whole(d, "d", 2, MAX_SIZE)
         count = _count(real(n_over_d, "n_over_d", 0), size)
-        require_memory(8.0 * count * size, f"A {count} × {size} matrix of inputs")
+        require_memory(8.0 * count * size, f"A {count} × {size} matrix of inputs", "Lower d or n_over_d.")
         units = self._law.units
         units.require_resolved(np.dtype(float))
         instance = self._solver.draw(count, size, np.float64, generator(rng))
@@ -328,7 +328,7 @@ class SingleIndexModel(Parametric):
         with listening() as heard:
             inputs, labels = _checked(x, y)
             self._remarks()
-            found = estimated(self._solver, inputs, labels, self._law.units, steps, random)
+            found = estimated(self._solver, inputs, labels, steps, random)
         return replace(found, warnings=heard)
 
 
