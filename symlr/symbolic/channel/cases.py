@@ -29,7 +29,7 @@ Shown: TypeAlias = sp.Expr | Cases  # one formula for every possible output, or 
 def simplest(cases: Cases, probe: Probe) -> Shown:
     """Return the fewest cases that are right at every possible output. They say nothing of other values."""
     cases = _with_extended_lattices(Cases(_mirrored(merged(cases.pieces)), cases.atoms, cases.lattices))
-    formulas = {case.formula for case in (*cases.pieces, *cases.lattices)}
+    formulas = {piece.formula for piece in cases.pieces} | {lattice.formula for lattice in cases.lattices}
     if not formulas and (line := _line_through(cases.atoms)) is not None:
         return polished(line, probe)
     if len(formulas) == 1:  # it serves for those atoms too at which it has the right value

@@ -73,7 +73,7 @@ class Cases:
     @property
     def formulas(self) -> list[sp.Expr]:
         """The formulas of the atoms, then of the lattices, then of the pieces."""
-        return [case.formula for case in (*self.atoms, *self.lattices, *self.pieces)]
+        return [case.formula for kind in (self.atoms, self.lattices, self.pieces) for case in kind]
 
     @property
     def edges(self) -> tuple[sp.Expr, ...]:
