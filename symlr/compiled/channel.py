@@ -279,14 +279,14 @@ class CompiledChannel:
         outputs = as_cases(derivation.strata, derivation.scores_in_y)
         return make_sampler(statement, derivation.probe, outputs, breakpoints)
 
-    def _require_defined(self, signals: Array) -> None:
+    def require_defined(self, signals: Array) -> None:
         """Refuse a signal outside the domain. The sampler's first step does so, and names the condition that fails."""
         self.sampler.prepare(signals)
 
     def moments(self, f: ArrayFunction, signals: Array) -> tuple[Array, Array]:
         """Return the mean and the variance of f(Y) at a flat array of w, by a quadrature for each."""
         signals = signals.astype(float)
-        self._require_defined(signals)
+        self.require_defined(signals)
         if self.derivation.model.noise:
             signals = np.where(signals == 0, BESIDE_ZERO, signals)
         with precision():  # compiling is symbolic work, at which threads take turns
@@ -312,7 +312,7 @@ class CompiledChannel:
             raise InputError(
                 f"The data have shape {data.shape} and w has shape {signals.shape}, which do not match."
             ) from None
-        self._require_defined(signals)
+        self.require_defined(signals)
         dtype: np.dtype[np.floating] = np.dtype("f" if data.dtype == np.float32 else "d")
         if self.derivation.model.law is None:
             result = self._signal_by_signal(all_data, all_signals, dtype)

@@ -12,7 +12,7 @@ from symlr.compiled.channel import CompiledChannel
 from symlr.numerics.chebyshev import ChebyshevFitter
 from symlr.protocols import Array, ArrayFunction
 
-_DEGREE = 16  # of the polynomials. Signals that are no more than the nodes of one are integrated one by one.
+_DEGREE = 32  # of the polynomials. Signals that are no more than the nodes of one are integrated one by one.
 _HALVINGS = 2  # of the range of w, where one polynomial does not serve
 _TOLERANCE = 1e-6  # of an interpolant, relative to the size of its moment: the quadrature promises no more
 _KNOTS = 65  # of the straight lines that bridge a kink, where no polynomial serves
@@ -37,6 +37,7 @@ class Moments:
 
     def _interpolated(self, signals: Array) -> Array:
         """Return the two moments as rows, at many rising signals."""
+        self._channel.require_defined(signals[[0, -1]])  # no node lies on these two
         # In the coordinate s the nodes crowd where most signals are, and still reach the rare large ones.
         scale = np.quantile(np.abs(signals), _ORDINARY)
         s = np.arcsinh(signals / scale)
@@ -45,10 +46,11 @@ class Moments:
             at = np.clip(scale * np.sinh(nodes), signals[0], signals[-1])  # rounding must not leave the domain
             return np.array(self._channel.moments(self._function, at))
 
-        sizes = np.abs(integrated(s[[0, -1]])).max(axis=-1)
+        sizes = np.zeros(2)  # the greatest of each moment so far; the first polynomial spans all the signals
 
         def allowed_error(values: Array) -> Array:
-            return _TOLERANCE * np.maximum(sizes, np.abs(values).max(axis=-1))
+            np.maximum(sizes, np.abs(values).max(axis=-1), out=sizes)
+            return _TOLERANCE * sizes
 
         fitter = ChebyshevFitter(integrated, _DEGREE, allowed_error, shape=(2,))
         moments = fitter.cover(s[0], s[-1], _HALVINGS)(s)
