@@ -24,18 +24,18 @@ def draw_score(compiled: CompiledChannel, ax: "Axes | None") -> "Axes":
     ax, score, sampler = axes(ax), compiled.score_function, compiled.sampler
     outputs = sampler.draw(sampler.prepare(np.zeros(_DRAWS)), np.random.default_rng(0), np.float64)
     left, right = _window(outputs)
-    for piece in score.cells:
+    for piece in score.pieces:
         lo, hi = max(piece.lo, left), min(piece.hi, right)
         if lo < hi:
             inside = np.linspace(lo, hi, _POINTS + 2)[1:-1]  # the score may be infinite at an end
             ax.plot(inside, piece(inside), color="C0")
     dots = [value for value, _ in score.atoms]
-    if score.steps:
+    if score.lattices:
         likely = np.unique(outputs[(outputs >= left) & (outputs <= right)])
-        on_steps = np.any([lattice.support.match(_ROUNDING, likely)[0] for lattice in score.steps], axis=0)
+        on_steps = np.any([lattice.support.match(_ROUNDING, likely)[0] for lattice in score.lattices], axis=0)
         dots += list(likely[on_steps][:: 1 + on_steps.sum() // _MAX_DOTS])
     if dots:
-        ax.plot(dots, score(np.array(dots)), "o", color="C1" if score.cells else "C0")
+        ax.plot(dots, score(np.array(dots)), "o", color="C1" if score.pieces else "C0")
     ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
     ax.set(xlabel="observation $y$", ylabel="score $S(y)$", title=f"Fisher index {compiled.index}")
     return ax

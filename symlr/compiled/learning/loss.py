@@ -4,7 +4,7 @@ The solvers read them far out in the tails. With little regularisation the score
 loss log(1 + exp(−y h)) has the curvature exp(h)/(1 + exp(h))², which is ∞/∞ as written.
 
 Most losses are functions of one variable: either of h − y, as the squared loss is, or of h for each of a few labels.
-They are evaluated just as a score is, by `CompiledCell`. A loss that truly has several variables is evaluated as
+They are evaluated just as a score is, by `CompiledPiece`. A loss that truly has several variables is evaluated as
 written, and by `Stable` where that fails.
 
 >>> from symlr.language.loss import LossStatement
@@ -21,7 +21,7 @@ import numpy as np
 import sympy as sp
 
 from symlr.compiled.formula import ArrayFormula, constant
-from symlr.compiled.score.parts import CompiledCell
+from symlr.compiled.score.parts import CompiledPiece
 from symlr.compiled.stable.function import Stable
 from symlr.language.loss import h
 from symlr.language.symbols import y
@@ -76,7 +76,7 @@ class _InTheScoreAlone:
 
     def __init__(self, expressions: Sequence[sp.Expr]) -> None:
         pieces = [Piece(-sp.oo, sp.oo, replace_free(e, {h: y})) for e in expressions]  # a piece's variable is y
-        self._functions = [CompiledCell(piece, _BULK, _SCALE, Scope(), keeps_small_values=True) for piece in pieces]
+        self._functions = [CompiledPiece(piece, _BULK, _SCALE, Scope(), keeps_small_values=True) for piece in pieces]
 
     def __call__(self, labels: Array, scores: Array) -> list[Array]:
         return [function(scores) for function in self._functions]

@@ -20,7 +20,7 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from symlr.compiled.formula import Exact, constant
-from symlr.compiled.score.parts import CompiledCell, LatticeValues
+from symlr.compiled.score.parts import CompiledPiece, LatticeValues
 from symlr.compiled.support import AtomSupport, IntervalSupport, Support, by_case, rounding_of
 from symlr.errors import InputError, UndecidedError, warn
 from symlr.language.symbols import w, y
@@ -99,7 +99,7 @@ class OutputFunction:
         Typical values of y, and the function's size there. The size is measured if it is not given.
     atoms
         Each atom as a float, with the function's value there.
-    steps, cells
+    lattices, pieces
         The function on each lattice, and on each interval.
     """
 
@@ -114,17 +114,19 @@ class OutputFunction:
         self.bulk = bulk
         self.scale = _typical_size(cases, bulk, scope) if scale is None else scale
         self.atoms: list[tuple[float, float]] = []
-        self.steps = [LatticeValues(lattice, bulk, scope) for lattice in cases.lattices]
-        self.cells = [CompiledCell(piece, bulk, self.scale, scope) for piece in cases.pieces]
+        self.lattices = [LatticeValues(lattice, bulk, scope) for lattice in cases.lattices]
+        self.pieces = [CompiledPiece(piece, bulk, self.scale, scope) for piece in cases.pieces]
+
+        self.steps, self.cells = self.lattices, self.pieces
 
         self._cases: list[tuple[Support, Entrywise]] = []
         for atom in cases.atoms:
             there = constant(atom.formula.xreplace({y: atom.value}), scope)
             self.atoms.append((constant(atom.value, scope), there))
             self._cases.append((AtomSupport(atom.value, (), scope), partial(_constantly, there)))
-        self._cases += [(lattice.support, lattice) for lattice in self.steps]
+        self._cases += [(lattice.support, lattice) for lattice in self.lattices]
         typical = float(np.median(np.abs(bulk)))
-        for piece, function in zip(cases.pieces, self.cells, strict=True):
+        for piece, function in zip(cases.pieces, self.pieces, strict=True):
             self._cases.append((IntervalSupport(piece.lo, piece.hi, (), scope, typical), function))
 
         self._reachable: list[tuple[float, float]] = []  # as intervals; an atom is one of no length
@@ -162,11 +164,11 @@ class OutputFunction:
     def _block(self, values: Array, rounding: float) -> Array:
         """Return the function at a flat array of floats, in their type."""
         dtype = values.dtype
-        if len(self.cells) == 1 and not (self.atoms or self.steps):  # the commonest kind needs no matching
-            quick = self.cells[0].quickly(values)
+        if len(self.pieces) == 1 and not (self.atoms or self.lattices):  # the commonest kind needs no matching
+            quick = self.pieces[0].quickly(values)
             if quick is not None:
                 return quick.astype(dtype, copy=False)
-        if self.steps:  # float32 could miscount the steps
+        if self.lattices:  # float32 could miscount the steps
             values = values.astype(np.float64, copy=False)
         result, has_no_case = by_case(self._cases, rounding, values)
         has_failed = np.isnan(result) & ~np.isnan(values) & ~has_no_case
@@ -195,11 +197,11 @@ class OutputFunction:
             )
             return np.full(values.shape, np.nan)
         result = np.zeros(values.shape)  # the score's mean, which stays if there is no interval
-        if self.cells:
-            distances = [np.maximum(piece.lo - values, values - piece.hi) for piece in self.cells]
+        if self.pieces:
+            distances = [np.maximum(piece.lo - values, values - piece.hi) for piece in self.pieces]
             nearest = np.argmin(distances, axis=0)
             for number in np.unique(nearest):
-                result[nearest == number] = self.cells[number](values[nearest == number])
+                result[nearest == number] = self.pieces[number](values[nearest == number])
         return result
 
 

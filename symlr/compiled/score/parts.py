@@ -12,7 +12,7 @@ The normal hazard is 0/0 as written from y = 39 on. The first value here takes r
 
 >>> import sympy as sp
 >>> hazard = sp.sqrt(2 / sp.pi) * sp.exp(-(y**2) / 2) / (1 - sp.erf(y / sp.sqrt(2)))
->>> function = CompiledCell(Piece(-sp.oo, sp.oo, hazard), bulk=[-1.0, 0.1, 1.0], scale=1.0, scope=Scope())
+>>> function = CompiledPiece(Piece(-sp.oo, sp.oo, hazard), bulk=[-1.0, 0.1, 1.0], scale=1.0, scope=Scope())
 >>> function(np.array([0.0, 100.0])).round(4).tolist()
 [0.7979, 100.01]
 """
@@ -43,7 +43,7 @@ _LEAST_NORMAL = 1e-290  # a floor that excuses only values which are about to un
 _STORED_STEPS = 1 << 14  # on each side of a lattice's centre whose values are kept in an array; the rest in a dict
 
 
-class CompiledCell:
+class CompiledPiece:
     """A formula in y on an interval, right to about ten digits in float64 and to five in float32.
 
     Parameters
@@ -171,6 +171,9 @@ class CompiledCell:
         return np.clip(values, least, greatest)
 
 
+CompiledCell = CompiledPiece
+
+
 def _somewhere(lo: float, hi: float) -> float:
     """Return a point inside an interval that holds no typical value."""
     if np.isfinite(lo) and np.isfinite(hi):
@@ -193,7 +196,7 @@ class LatticeValues:
         The lattice in symbols, and in numbers.
     first, last
         Its first and last steps, which may be infinite.
-    centre, spread
+    centre, radius
         The median of the typical steps, and their greatest distance from it.
     """
 
@@ -206,7 +209,8 @@ class LatticeValues:
         self.centre = float(np.clip(0, self.first, self.last))
         if typical.size:
             self.centre = float(np.rint(np.median(typical)))
-        self.spread = float(np.abs(typical - self.centre).max(initial=1))
+        self.radius = float(np.abs(typical - self.centre).max(initial=1))
+        self.spread = self.radius
         self._near = np.full(2 * _STORED_STEPS + 1, np.nan)  # nan until it is computed
         self._far: dict[float, float] = {}
 

@@ -10,7 +10,7 @@ from scipy import special, stats
 import symlr
 from symlr.compiled.formula import Exact
 from symlr.compiled.score.function import OutputFunction
-from symlr.compiled.score.parts import CompiledCell
+from symlr.compiled.score.parts import CompiledPiece
 from symlr.compiled.score.table import Axis, Interpolant
 from symlr.compiled.score.trust import EMPTY, trusted_range
 from symlr.language.symbols import y
@@ -24,7 +24,7 @@ ONE, ZERO = sp.S.One, sp.S.Zero
 
 
 def compiled(formula, lo=-sp.oo, hi=sp.oo):
-    return CompiledCell(Piece(sp.S(lo), sp.S(hi), formula), [-0.9, -0.3, 0.2, 0.4, 0.8], 1.0, Scope())
+    return CompiledPiece(Piece(sp.S(lo), sp.S(hi), formula), [-0.9, -0.3, 0.2, 0.4, 0.8], 1.0, Scope())
 
 
 @pytest.fixture
