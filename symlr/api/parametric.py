@@ -25,14 +25,19 @@ class Parametric(ABC):
 
         A derived channel is derived again, since a value can change its index.
         """
-        if not isinstance(values, Mapping | None):
-            raise InputError(f"subs takes names with their values, as in subs(nu=4), not {values!r}.")
-        given = by_parameter({**(values or {}), **named}, self.parameters)
+        given = given_values(values, named, self.parameters)
         return self._with_values(given) if given else self
 
     @abstractmethod
     def _with_values(self, values: Values) -> Self:
         """Return a copy with these values. There is at least one, and each name is that of a parameter."""
+
+
+def given_values(values: Mapping[Any, Formula] | None, named: Values, names: Collection[str]) -> Values:
+    """Return the arguments of a `subs` as one mapping, from the `names` of free parameters."""
+    if not isinstance(values, Mapping | None):
+        raise InputError(f"subs takes names with their values, as in subs(nu=4), not {values!r}.")
+    return by_parameter({**(values or {}), **named}, names)
 
 
 def among(values: Values, names: Collection[str]) -> Values:

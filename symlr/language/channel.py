@@ -27,7 +27,7 @@ from symlr.language.reading import (
 )
 from symlr.language.symbols import parameters_of, w, y, z
 
-_STANDARD_NOISE = named_law("normal", (sp.S.Zero, sp.S.One), z)
+STANDARD_NOISE = named_law("normal", (sp.S.Zero, sp.S.One), z)
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ def read_channel(formula: Formula = None, **keywords: Unpack[ChannelKeywords]) -
     read = read_noises("normal" if noise is None else noise, noise_support)
     declared = [one.law for one in read]
     variables = [z, *(law.variable for law in declared if law.variable != z)]
-    noises = [next((law for law in declared if law.variable == z), _STANDARD_NOISE)]
+    noises = [next((law for law in declared if law.variable == z), STANDARD_NOISE)]
     noises += [law for law in declared if law.variable != z]
     draws = [draw for one in read for draw in one.draws]
     positive = [quantity for one in read for quantity in one.positive]

@@ -46,7 +46,11 @@ class Displays:
 
     def fits(self, expression: sp.Expr, lines: float = 1) -> bool:
         """Whether the expression is no longer than so many lines."""
-        return self._width(self.abbreviations.copy().shortened(expression)) <= lines * self.room
+        return self.width(expression) <= lines * self.room
+
+    def width(self, expression: sp.Expr) -> float:
+        """Return how wide the expression would be on one line, without writing it."""
+        return self._width(self.abbreviations.copy().shortened(expression))
 
     def letter(self, usual: str, other: str) -> str:
         """Return the usual symbol for a quantity, or the other if a parameter has it."""

@@ -54,6 +54,10 @@ _SAME_SCORE, _SAME_MASS = 1e-10, 1e-11  # differences that a quadrature to 14 di
 _WEAK_SIGNAL = sp.Rational(1, 1024)  # at which a likelihood must still have mass 1; small, to stay in its domain
 
 
+class NoSignalError(IrregularChannelError):
+    """The law of Y is the same for every w."""
+
+
 class Mean(NamedTuple):
     """An expectation with no signal, as an exact expression. Each stratum has a share of it."""
 
@@ -149,13 +153,16 @@ class Derivation:
         pairs = zip(self.strata, functions, strict=True)
         return any(divergences(s, [f], probe or self.probe)[0] is not None for s, f in pairs)
 
-    def exact_mean(self, functions: Sequence[sp.Expr], shares: Sequence[Real], index: int | None = None) -> Mean:
+    def exact_mean(
+        self, functions: Sequence[sp.Expr], shares: Sequence[Real], index: int | None = None, scale: Real = None
+    ) -> Mean:
         """Return the expectation of a function as an exact expression, given each stratum's share by quadrature.
 
         Running out of time, or a closed form that disagrees with the numbers, yields the integral as it stands. Give
-        the `index` if the function is the squared score, for which `evaluated_parts` has a further route.
+        the `index` if the function is the squared score, for which `evaluated_parts` has a further route. Give a
+        `scale` against which to judge errors if the function changes sign, so that a share may be zero.
         """
-        scale = mp.fsum(shares, absolute=True) or 1
+        scale = scale or mp.fsum(shares, absolute=True) or 1
         terms, on_atoms, residuals = [], [], []
         unclosed = dict(enumerate(self.strata))
         with (
@@ -207,7 +214,7 @@ class Derivation:
         # A sum over infinitely many branches, as for mod(100*z + w, 1), can depend on w by less than the test sees.
         unbounded_sum = self.model.noise and self.probe.steps and not self.model.noise.breaks
         if not unbounded_sum and self.hellinger.ignores_signal():
-            raise IrregularChannelError("The law of Y does not depend on w, so no order carries information.")
+            raise NoSignalError("The law of Y does not depend on w, so no order carries information.")
         raise UndecidedError(f"Every order up to {max_order} vanishes. Raise max_order if the index may be higher.")
 
     def _g_or_zero(self, stratum: Stratum, order: int) -> sp.Expr:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -79,25 +80,36 @@ class Analysis:
         return self._witnesses[order]
 
 
-def analyse(statement: Statement, max_order: int) -> Analysis:
-    """Derive the channel, and make sure that the formulas hold wherever no condition says otherwise."""
+class Checked(NamedTuple):
+    """A derivation that has passed its checks at one probe."""
+
+    derivation: Derivation
+    checks: dict[str, Check]
+    failed: list[ParameterValues]  # the probes that were tried before it
+
+
+def first_checked(statement: Statement, max_order: int) -> Checked:
+    """Derive the channel at one probe after another, until a derivation passes its checks."""
     statement = _with_scales_positive(statement)
     failures: list[tuple[ParameterValues, SymlrError]] = []
     for point in _trial_points(statement):
         try:
             derivation = Derivation(statement, Probe(point), max_order)
-            checks = derivation.check()
-            break
+            return Checked(derivation, derivation.check(), [point for point, _ in failures])
         except SymlrError as error:
             failures.append((point, error))
-    else:
-        _require_no_whole_value(statement, max_order)
-        raise next((error for _, error in failures if not isinstance(error, NO_LAW)), failures[0][1])
+    _require_no_whole_value(statement, max_order)
+    raise next((error for _, error in failures if not isinstance(error, NO_LAW)), failures[0][1])
+
+
+def analyse(statement: Statement, max_order: int) -> Analysis:
+    """Derive the channel, and make sure that the formulas hold wherever no condition says otherwise."""
+    derivation, checks, failed = first_checked(statement, max_order)
     shown = simplest(as_cases(derivation.strata, derivation.scores_in_y), derivation.probe)
     witnesses = Witnesses(derivation, derivation.index)
     checks["formula"] = witnesses.check_formula(as_expression(shown), "The formula for the score")
     infinite = divergence_conditions(derivation, derivation.scores) if statement.parameters else []
-    regime = Regime(derivation, as_expression(shown), [point for point, _ in failures], bool(infinite))
+    regime = Regime(derivation, as_expression(shown), failed, bool(infinite))
     mean = derivation.exact_mean(_squares(derivation), derivation.information_shares, derivation.index)
     information = regime.verified(mean, _squares, derivation.index)
     analysis = Analysis(

@@ -52,7 +52,7 @@ class Regime:
         """`failed` are points where no derivation succeeded. With `may_diverge`, a condition covers infinite ones."""
         self.derivation, self._score, self._may_diverge = derivation, score, may_diverge
         self._probes = Probes(derivation)
-        self._others: list[Derivation] = []
+        self.others: list[Derivation] = []  # the derivations at the other points
         for point in self._probes.deciding_otherwise():
             self._add(point)
         for point in failed:
@@ -80,7 +80,7 @@ class Regime:
             agrees = False
         if not agrees:
             raise self._probes.request(point)
-        self._others.append(other)
+        self.others.append(other)
 
     def _has_same_score_and_law(self, other: Derivation) -> bool:
         laws = [d.model.law.cases.piecewise() if d.model.law else sp.S.One for d in (self.derivation, other)]
@@ -102,7 +102,7 @@ class Regime:
         """
         source = source or self.derivation
         formula, residuals = polished(mean.total, source.probe), []
-        for other in self._others:
+        for other in self.others:
             with suppress(NoConvergenceError):  # the point is beyond quadrature, so it is no evidence
                 residuals.append(_residual(formula, mean, source, other, integrands))
                 if not residuals[-1] <= TOLERANCE:
@@ -112,7 +112,7 @@ class Regime:
                     return self.verified(written, integrands, order, source)
         checks = {"closed_form": mean.check} if mean.check else {}
         checks |= {"parameters": Check.within(max(residuals), TOLERANCE)} if residuals else {}
-        return Verified(formula, cache(partial(concise_mean, formula, mean, order, source, self._others)), checks)
+        return Verified(formula, cache(partial(concise_mean, formula, mean, order, source, self.others)), checks)
 
 
 def _outline(derivation: Derivation) -> list[tuple[sp.Expr, ...]]:
@@ -132,11 +132,11 @@ def _residual(formula: sp.Expr, mean: Mean, source: Derivation, other: Derivatio
         formula, members = mean.evaluated, [i for i in members if i not in mean.rest]
     expected = mp.fsum(other.strata[i].expect([functions[i]], other.probe, _DIGITS)[0] for i in members)
     is_plain = is_closed(formula) and not 0 < abs(expected) < _FAR_TAIL
-    found = _substituted(formula, other.probe) if is_plain else other.evaluate(formula)
-    return abs(found - expected) / (expected or 1)
+    found = substituted(formula, other.probe) if is_plain else other.evaluate(formula)
+    return abs(found - expected) / (abs(expected) or 1)
 
 
-def _substituted(formula: sp.Expr, probe: Probe) -> Real:
+def substituted(formula: sp.Expr, probe: Probe) -> Real:
     """Evaluate a closed form as a user would, by sympy's ``subs`` and ``evalf``; nan unless that is a real number."""
     values = {symbol: sp.Float(value, _SUBSTITUTED_DIGITS) for symbol, value in probe.values.items()}
     number = formula.subs(values).evalf(_DIGITS + 3)
