@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from symlr.api.ensemble.ensemble import Ensemble as Ensemble
     from symlr.api.fisher import Fisher as Fisher
     from symlr.api.fisher import derive as derive
+    from symlr.api.information import InformationMatrix as InformationMatrix
+    from symlr.api.information import information_matrix as information_matrix
     from symlr.api.pca.estimator import FisherPCA as FisherPCA
     from symlr.api.polynomials import bell_polynomial as bell_polynomial
     from symlr.api.polynomials import cumulant_polynomial as cumulant_polynomial
@@ -32,12 +34,14 @@ _LAZY = {
     "Ensemble": "symlr.api.ensemble.ensemble",
     "Fisher": "symlr.api.fisher",
     "FisherPCA": "symlr.api.pca.estimator",
+    "InformationMatrix": "symlr.api.information",
     "SingleIndexModel": "symlr.api.single_index.model",
     "SpikedModel": "symlr.api.spiked.model",
     "Table": "symlr.api.table",
     "bell_polynomial": "symlr.api.polynomials",
     "cumulant_polynomial": "symlr.api.polynomials",
     "derive": "symlr.api.fisher",
+    "information_matrix": "symlr.api.information",
     "phases": "symlr.api.spiked.phases",
 }
 
