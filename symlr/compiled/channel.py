@@ -30,7 +30,7 @@ from numpy.typing import ArrayLike
 
 from symlr.compiled.expectation import Expectation, NoisePiece
 from symlr.compiled.information import TRIAL_SIGNALS, LawMoments
-from symlr.compiled.likelihood import Domain, Likelihood
+from symlr.compiled.likelihood import Domain, Likelihood, nan_outside
 from symlr.compiled.sampling.samplers import BESIDE_ZERO, make_sampler
 from symlr.compiled.score.family import ScoreFamily, clipped
 from symlr.compiled.score.function import OutputFunction, reachable_outputs, real_array, typical_outputs
@@ -152,7 +152,7 @@ class CompiledChannel:
         dtype, parameters = _precision_of(y, w), self._in_order(theta)
         signals, inside = self._domain.masked(_as_floats(w, dtype), *parameters)
         result = self._likelihood.slope(variable, np.asarray(y), signals, *parameters, dtype=dtype)
-        return result if inside.all() else np.where(inside, result, np.nan)
+        return nan_outside(result, inside)
 
     def _variable(self, name: str) -> sp.Symbol:
         variables = {symbol.name: symbol for symbol in (w, *self.symbols)}
@@ -188,7 +188,9 @@ class CompiledChannel:
         if not 0 < information < np.inf:
             raise UndecidedError(f"The information of order {self.index} is {information:g} at these parameters.")
         score = Statistic(self._scores.function(theta, bulk, information**0.5), self.index, information, information)
-        return clipped(score, null_moments) if self._scores.is_wild else score
+        if self._scores.is_wild:
+            return clipped(score, null_moments)
+        return score
 
     def typical_outputs(self, theta: Mapping[str, float]) -> list[float]:
         """Return values of y from all over the bulk of the law at w = 0."""
@@ -313,7 +315,7 @@ class CompiledChannel:
                 f"The data have shape {data.shape} and w has shape {signals.shape}, which do not match."
             ) from None
         self.require_defined(signals)
-        dtype: np.dtype[np.floating] = np.dtype("f" if data.dtype == np.float32 else "d")
+        dtype = _precision_of(np.atleast_1d(data))
         if self.derivation.model.law is None:
             result = self._signal_by_signal(all_data, all_signals, dtype)
         else:
@@ -346,16 +348,22 @@ def _sign(parameter: sp.Symbol) -> int:
     """Return +1 or −1 for a parameter of known sign, and else 0."""
     if parameter.is_positive:
         return 1
-    return -1 if parameter.is_negative else 0
+    if parameter.is_negative:
+        return -1
+    return 0
 
 
 def _precision_of(*arguments: Array | float) -> np.dtype[np.floating]:
     """Return float32 if all the arrays of floats among y and w are, and else float64. Single numbers have no say."""
     kinds = {array.dtype for array in map(np.asarray, arguments) if array.ndim and array.dtype.kind == "f"}
-    return np.dtype("f" if kinds == {np.dtype("f")} else "d")
+    if kinds == {np.dtype(np.float32)}:
+        return np.dtype(np.float32)
+    return np.dtype(np.float64)
 
 
 def _as_floats(signal: Array | float, dtype: np.dtype[np.floating]) -> Array:
     """Return w as it is if it is in float32 or float64, and else in `dtype`."""
     signals = np.asarray(signal)
-    return signals if signals.dtype.char in "fd" else signals.astype(dtype)
+    if signals.dtype in (np.float32, np.float64):
+        return signals
+    return signals.astype(dtype)

@@ -137,7 +137,10 @@ class Expectation:
 
         def arguments_of(which: Array) -> list[Array]:
             """Return w and θ at each node. One that never varies stays a number, so that its terms are cheap."""
-            return [a[:1].reshape(()) if same else a[which] for a, same in zip(arrays, is_constant, strict=True)]
+            arguments = []
+            for array, never_varies in zip(arrays, is_constant, strict=True):
+                arguments.append(np.asarray(array[0 if never_varies else which]))
+            return arguments
 
         def log_weight(nodes: Array, which: Array) -> tuple[Array, Array]:
             return self._log_weight(part, careful, nodes, *arguments_of(which))

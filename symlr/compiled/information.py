@@ -15,7 +15,7 @@ import numpy as np
 import sympy as sp
 
 from symlr.compiled.expectation import ACCURACY, Expectation
-from symlr.compiled.likelihood import AtomCase, Case, Domain
+from symlr.compiled.likelihood import AtomCase, Case, Domain, nan_outside
 from symlr.compiled.stable.function import Stable
 from symlr.errors import UndecidedError
 from symlr.language.symbols import w, y, z
@@ -60,8 +60,7 @@ class LawMoments:
         def block(*arrays: Array) -> Array:
             return self.formulas[name](*(array.astype(dtype, copy=False) for array in arrays))
 
-        result = in_blocks(block, [signals, *theta], dtype)
-        return result if inside.all() else np.where(inside, result, np.nan)
+        return nan_outside(in_blocks(block, [signals, *theta], dtype), inside)
 
     @cached_property
     def formulas(self) -> Mapping[str, Stable]:

@@ -223,18 +223,24 @@ class Domain:
     def masked(self, signals: Array, *theta: Array) -> tuple[Array, Array]:
         """Return w with nan outside the domain, which spares those entries every slow route, and which are inside."""
         inside = self(signals, *theta)
-        if inside.all():
-            return signals, inside
-        return np.where(inside, signals, np.nan), inside
+        return nan_outside(signals, inside), inside
+
+
+def nan_outside(values: Array, inside: Array) -> Array:
+    """Return the values with nan outside the domain. Mostly there are none such, and no copy is made."""
+    if inside.all():
+        return values
+    return np.where(inside, values, np.nan)
 
 
 def _conditions(statement: Statement) -> list[sp.Basic]:
     """Return what the user assumes of the parameters, and what each law asks of its arguments."""
     conditions = [*statement.constraints]
     for parameter in statement.parameters:
-        if parameter.is_nonzero:
-            size = parameter if parameter.is_positive else -parameter
-            conditions.append(sp.Gt(size, 0, evaluate=False))
+        if parameter.is_positive:
+            conditions.append(sp.Gt(parameter, 0, evaluate=False))
+        elif parameter.is_nonzero:
+            conditions.append(sp.Gt(-parameter, 0, evaluate=False))
         if parameter.is_integer:
             conditions.append(sp.Eq(sp.floor(parameter, evaluate=False), parameter, evaluate=False))
     for law in statement.laws:

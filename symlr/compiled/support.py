@@ -45,8 +45,9 @@ Places = Callable[..., list[Array]]  # from w and θ to some values of y, or of 
 
 def rounding_of(values: Array) -> float:
     """Return the relative error to allow in an array, from its type. Whole numbers count as float64."""
-    is_coarse = values.dtype.kind == "f" and values.itemsize < 8
-    return _LAST_PLACES * float(np.finfo(values.dtype if is_coarse else float).eps)
+    if values.dtype.kind == "f" and values.itemsize < 8:
+        return _LAST_PLACES * float(np.finfo(values.dtype).eps)
+    return _LAST_PLACES * float(np.finfo(np.float64).eps)
 
 
 def _is_rounded(values: Array, outputs: Array, rounding: float) -> Array:
@@ -143,8 +144,9 @@ class LatticeSupport(Support):
         """Return the step that is nearest to each value: by formula where there is one, and else by bisection."""
         if self._index is None:
             return self._by_bisection(values, *others)
-        arguments = others if self._index_moves else ()
-        return np.rint(self._index(values, *arguments)[0])
+        if self._index_moves:
+            return np.rint(self._index(values, *others)[0])
+        return np.rint(self._index(values)[0])
 
     def _by_bisection(self, values: Array, *others: Array) -> Array:
         targets, places = np.unique(values.astype(np.float64), return_inverse=True)

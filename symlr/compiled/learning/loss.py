@@ -39,6 +39,7 @@ Rows = Callable[[Array, Array], list[Array]]  # from labels and scores to some f
 
 _BULK = -1.9, -0.8, 0.13, 0.9, 2.1  # typical scores; none is round, so none falls on a kink
 _SCALE = 1e-4  # a table's error is absolute below a hundredth of this, and is then under 1e-16
+_FAR = 1e200  # a range that reaches this has passed the last probe, and need not be tested
 _LOSES_DIGITS_UNSEEN = sp.log, sp.erf, sp.erfc  # as log(cosh(u)) does near 0, and 1 + erf(u) far below it
 
 
@@ -52,17 +53,19 @@ class _InSeveralVariables:
     def __init__(self, expressions: Sequence[sp.Expr], scores: Sequence[sp.Symbol] = (h,)) -> None:
         self._expressions, self._variables = expressions, [y, *scores]
         self._stable_forms: dict[int, Stable] = {}
-        written = [sp.S.Zero if e.has(*_LOSES_DIGITS_UNSEEN) else e for e in expressions]
-        self._is_written = [form == e for form, e in zip(written, expressions, strict=True)]
-        self._as_written = ArrayFormula(written, self._variables)
+        self._written_rows = [row for row, e in enumerate(expressions) if not e.has(*_LOSES_DIGITS_UNSEEN)]
+        self._as_written = ArrayFormula([expressions[row] for row in self._written_rows], self._variables)
 
     def __call__(self, *arrays: Array) -> list[Array]:
-        results = self._as_written(*arrays)
-        for row, result in enumerate(results):
-            if not self._is_written[row]:
-                results[row] = self._stable(row)(*arrays)
+        written = dict(zip(self._written_rows, self._as_written(*arrays), strict=True))
+        results = []
+        for row in range(len(self._expressions)):
+            result = written.get(row)
+            if result is None:
+                result = self._stable(row)(*arrays)
             elif not np.isfinite(result).all():
-                results[row] = patched(result, ~np.isfinite(result), self._stable(row), arrays)
+                result = patched(result, ~np.isfinite(result), self._stable(row), arrays)
+            results.append(result)
         return results
 
     def _stable(self, row: int) -> Stable:
@@ -77,9 +80,25 @@ class _InTheScoreAlone:
     def __init__(self, expressions: Sequence[sp.Expr]) -> None:
         pieces = [Piece(-sp.oo, sp.oo, replace_free(e, {h: y})) for e in expressions]  # a piece's variable is y
         self._functions = [CompiledPiece(piece, _BULK, _SCALE, Scope(), keeps_small_values=True) for piece in pieces]
+        # A solver makes thousands of calls on small arrays. So where all the formulas hold as written, they are
+        # evaluated together, in one call.
+        ranges = [function.trusted(np.dtype(float)) for function in self._functions]
+        self._lo, self._hi = max(lo for lo, _ in ranges), min(hi for _, hi in ranges)
+        self._holds_everywhere = self._lo < -_FAR and self._hi > _FAR
+        self._together = ArrayFormula(expressions, [h]) if self._lo < self._hi else None
 
     def __call__(self, labels: Array, scores: Array) -> list[Array]:
+        scores = scores.astype(float, copy=False)
+        if self._together is not None and self._are_trusted(scores):
+            results = self._together(scores)
+            if all(np.isfinite(result).all() for result in results):
+                return results
         return [function(scores) for function in self._functions]
+
+    def _are_trusted(self, scores: Array) -> bool:
+        if self._holds_everywhere or not scores.size:
+            return True
+        return bool(self._lo <= scores.min() and scores.max() <= self._hi)
 
 
 class _CompiledShape:

@@ -114,9 +114,11 @@ class Noise:
             arguments = self._arguments(*given)
         if self.name:
             return draw_named(self.name, arguments, variates)
-        if self._typed is not None:
-            return self._typed(variates, given[0] if self.is_dependent else None)
-        return self._from_parts(arguments, variates, given)
+        if self._typed is None:
+            return self._from_parts(arguments, variates, given)
+        if self.is_dependent:  # on w alone, since a table runs over nothing else
+            return self._typed(variates, signals=given[0])
+        return self._typed(variates, signals=None)
 
     def _from_parts(self, masses: Sequence[Array | float], variates: Variates, given: Sequence[Array]) -> Array:
         total = sum(masses)

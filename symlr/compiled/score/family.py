@@ -60,7 +60,10 @@ class ScoreFamily:
         values = {}
         for symbol in self._symbols:
             number = theta[symbol.name]
-            values[symbol] = sp.Integer(number) if symbol.is_integer else sp.Float(number, _DIGITS)
+            if symbol.is_integer:
+                values[symbol] = sp.Integer(number)
+            else:
+                values[symbol] = sp.Float(number, _DIGITS)
         return values
 
 
