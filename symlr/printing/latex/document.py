@@ -4,26 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import sympy as sp
 
+from symlr.printing.latex.article import DOCUMENT_ROOM, article, table_of_checks
 from symlr.printing.latex.names import escaped
-from symlr.printing.latex.results import Results, add_channel, decimal
+from symlr.printing.latex.results import Results, add_channel
 from symlr.symbolic.fisher.concise import concise_likelihood
 from symlr.symbolic.fisher.conditional import null_density, over_the_noise, written
 from symlr.symbolic.fisher.parameters import Analysis
 
-_PREAMBLE = r"""\documentclass{article}
-\usepackage[a4paper, margin=2.2cm]{geometry}
-\usepackage{amsmath, amssymb}
-\allowdisplaybreaks
-\setlength{\parindent}{0pt}
-\begin{document}
-\begin{center}\Large Fisher quantities of a channel\end{center}"""
-_ROOM = 78  # digits to the right of the equals sign, between these margins
-_ENDING = r"""\bigskip
-{\small Derived by symlr. The theory is that of Mergny, Ko, Krzakala and Zdeborov\'a,
-\emph{Fundamental limits of Non-Linear Low-Rank Matrix Estimation}.\par}
-\end{document}
-"""
-_NORMAL_LAW = r"Throughout, $\Phi$ and $\phi$ are the standard normal distribution function and density."
+_CREDIT = r"""The theory is that of Mergny, Ko, Krzakala and Zdeborov\'a,
+\emph{Fundamental limits of Non-Linear Low-Rank Matrix Estimation}."""
 _CHECKS = {
     "mass": "The total probability is 1",
     "zero_mean": "The score has mean zero",
@@ -38,7 +27,7 @@ _DECIDED = {"proof": "by exact algebra", "numerical": "numerically, at rising pr
 
 def document(analysis: Analysis, gamma: sp.Symbol | None, warnings: Sequence[str]) -> str:
     """Return a document that pdflatex compiles."""
-    results = Results(analysis, gamma, _ROOM)
+    results = Results(analysis, gamma, DOCUMENT_ROOM)
     sections = {
         "Channel": _channel(results),
         "Likelihood": _likelihood(results),
@@ -47,9 +36,7 @@ def document(analysis: Analysis, gamma: sp.Symbol | None, warnings: Sequence[str
         "Scaling and equivalent Gaussian model": _scaling(results),
         "Validity and checks": _checks(results, warnings),
     }
-    body = ["\n".join([rf"\section{{{title}}}", *lines]) for title, lines in sections.items()]
-    legend = [_NORMAL_LAW] if results.page.abbreviations.has_normal_law else []
-    return "\n\n".join([_PREAMBLE, *legend, *body, _ENDING])
+    return article("Fisher quantities of a channel", sections, results.page, _CREDIT)
 
 
 def _channel(results: Results) -> Iterator[str]:
@@ -148,8 +135,4 @@ def _checks(results: Results, warnings: Sequence[str]) -> Iterator[str]:
         yield rf"\textbf{{Warning.}} {escaped(warning)}\par"
     if results.derivation.statement.parameters:
         yield "The checks were made at sample values of the parameters that meet the assumptions."
-    yield r"\begin{center}\renewcommand{\arraystretch}{1.25}\begin{tabular}{ll}"
-    yield r"Check & Residual \\ \hline"
-    for name, check in analysis.checks.items():
-        yield rf"{_CHECKS[name]} & ${decimal(check.residual, 2)}$ \\"
-    yield r"\end{tabular}\end{center}"
+    yield from table_of_checks({_CHECKS[name]: check.residual for name, check in analysis.checks.items()})
