@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from symlr.errors import InputError
-from symlr.protocols import Array, Posterior
-from symlr.teachers.evidence import LikelihoodEvidence, is_in_support
-from symlr.teachers.noiseless import PointEvidence, monotone_pieces, preimages
+from symlr.protocols import Array
+from symlr.teachers.mixed import MixedEvidence
+from symlr.teachers.noiseless import monotone_pieces, preimages
 from symlr.teachers.protocols import LabelLaw
 from symlr.teachers.units import LabelUnits
 
@@ -25,20 +25,6 @@ class LabelForces(NamedTuple):
     log_partition: Array  # log Z
 
 
-class _Part(NamedTuple):
-    """The samples whose labels are of one kind: with a likelihood, or noiseless."""
-
-    places: Array  # their numbers among all samples
-    which: Array  # the number of each one's label among the distinct labels of this kind
-    evidence: LikelihoodEvidence | PointEvidence
-
-
-def _part(evidence: LikelihoodEvidence | PointEvidence, is_chosen: Array, number: Array) -> _Part:
-    """Return the part for some of the distinct labels. `number` tells which of them all each sample has."""
-    places = np.flatnonzero(is_chosen[number])
-    return _Part(places, (np.cumsum(is_chosen) - 1)[number[places]], evidence)
-
-
 class ObservedLabels:
     """Labels from a teacher whose field has at most the variance `widest`. One that it cannot give is refused."""
 
@@ -46,23 +32,10 @@ class ObservedLabels:
         self.is_even, self._field_noise, variance = law.is_even, law.field_noise, widest + law.field_noise
         labels, rounding, slack = _standardised(law, stated, units)
         self.count = len(labels)
-        distinct, first, number = np.unique(labels, return_index=True, return_inverse=True)
-        # A label is read as noiseless if it has a preimage, unless it has a probability of its own.
-        pieces = monotone_pieces(law, variance)
-        points, is_atom = preimages(pieces, distinct, slack[first]), np.isin(distinct, law.atoms)
-        has_likelihood = is_atom | is_in_support(law, distinct)
-        is_noiseless = ~is_atom & ~(has_likelihood & law.counts)
-        is_noiseless &= PointEvidence(pieces, points, law.is_even).is_possible if pieces else False
-        _require_possible(law, stated, units, np.flatnonzero(~(has_likelihood | is_noiseless)[number]))
-        self._parts: list[_Part] = []
-        if not is_noiseless.all():
-            likelihoods = LikelihoodEvidence(law, distinct[~is_noiseless], variance)
-            self._parts.append(_part(likelihoods, ~is_noiseless, number))
-        if is_noiseless.any():
-            exact = PointEvidence(pieces, points[:, is_noiseless], law.is_even, rounding[first[is_noiseless]])
-            self._parts.append(_part(exact, is_noiseless, number))
-        for places, which, evidence in self._parts:
-            _require_possible(law, stated, units, places[~evidence.is_possible[which]])
+        distinct, first, self._which = np.unique(labels, return_index=True, return_inverse=True)
+        points = preimages(monotone_pieces(law, variance), distinct, slack[first])
+        self._evidence = MixedEvidence(law, distinct, variance, points, rounding[first])
+        _require_possible(law, stated, units, np.flatnonzero(~self._evidence.is_possible[self._which]))
 
     def zeta_2(self, rho: float) -> Array:
         """Return ζ₂(y) = E[w²/ρ - 1 | y] for each label, if the field has the variance ρ."""
@@ -71,11 +44,8 @@ class ObservedLabels:
 
     def forces(self, fields: Array, variance: Array | float) -> LabelForces:
         """Return what the labels say, where each field is normal with its mean ω and this variance."""
-        variance, found = variance + self._field_noise, np.empty((3, self.count))
-        for places, which, evidence in self._parts:
-            own = variance[places] if isinstance(variance, np.ndarray) else variance
-            found[:, places] = np.broadcast_arrays(*evidence.posterior(which, fields[places], own))
-        posterior = Posterior(*found)
+        variance = variance + self._field_noise
+        posterior = self._evidence.posterior(self._which, fields, variance)
         return LabelForces(
             posterior.mean / np.sqrt(variance), (1 - posterior.variance) / variance, posterior.log_partition
         )

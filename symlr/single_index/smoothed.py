@@ -18,7 +18,7 @@ from scipy.interpolate import BSpline, make_interp_spline
 from symlr.errors import InputError, UndecidedError
 from symlr.numerics.quadrature import panel_nodes
 from symlr.protocols import Array
-from symlr.single_index.averages import LikelihoodAverage, NoiselessAverage
+from symlr.single_index.averages import averages_of
 from symlr.teachers.protocols import LabelLaw
 
 MAX_EXPONENT = 12
@@ -47,16 +47,15 @@ class SmoothedTeacher:
 
     def __init__(self, law: LabelLaw, rho: float) -> None:
         self.law, self.rho, self.variance = law, rho, rho + law.field_noise
-        noiseless = [NoiselessAverage(law, self.variance)] if law.noiseless else []
-        others = [LikelihoodAverage(law, self.variance)] if law.atoms.size or law.support else []
-        self._averages: list[NoiselessAverage | LikelihoodAverage] = [*noiseless, *others]
+        noiseless, others = averages_of(law, self.variance)
+        self._averages = [average for average in (noiseless, others) if average is not None]
         self.probabilities = np.concatenate([average.probabilities for average in self._averages])
         if not abs(self.probabilities.sum() - 1) < _CHECKED:
             raise UndecidedError(
                 f"The teacher's probabilities add up to {self.probabilities.sum():.9g}, not to 1. Either it is not a "
                 "law at every w, or it varies too sharply for symlr to integrate it."
             )
-        share = sum(float(average.probabilities.sum()) for average in noiseless) / self.probabilities.sum()
+        share = noiseless.probabilities.sum() / self.probabilities.sum() if noiseless else 0.0
         self.exact_share = 0.0 if law.field_noise else share
         orders = np.arange(MAX_EXPONENT + 1)
         zetas = np.hstack([average.evidence.hermite(self.variance, MAX_EXPONENT) for average in self._averages])

@@ -12,7 +12,6 @@ from itertools import pairwise
 import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 
-from symlr.errors import UndecidedError
 from symlr.numerics.panels import level_crossings
 from symlr.priors.tilts import REACH, mix
 from symlr.protocols import Array, Posterior
@@ -22,8 +21,6 @@ from symlr.teachers.protocols import LabelLaw, NoiselessPiece
 SEARCH = np.linspace(-REACH, REACH, 2000)  # in deviations of u: no function of a teacher turns twice in one cell
 _BLOCK = 30_000  # preimages at a time, so that they stay in the cache
 _INSET = 1e-15  # the share of a piece's length by which its ends are read from inside, where its formula holds
-_SPARSER = 20  # one point of the search grid in so many is enough to meet a range that two kinds of label share
-_ABSENT = math.log(1e-12)  # the logarithm of a density p(y, u) that counts as none
 
 
 def monotone_pieces(law: LabelLaw, variance: float) -> list[NoiselessPiece]:
@@ -66,30 +63,6 @@ def _preimages_on(piece: NoiselessPiece, labels: Array, slack: Array | float) ->
     which, places = level_crossings(label, ends, labels)
     points[which] = places
     return points
-
-
-def require_one_kind_of_label(law: LabelLaw, variance: float) -> None:
-    """Refuse a law under which one label may have come with noise or without, as under ``w + bernoulli(1/2)*z``.
-
-    The posterior of u is then a mixture of points and a density. To take each label for the kind that gave it would
-    credit the learner with knowledge that it does not have.
-    """
-    if law.support is None or law.counts:
-        return
-    grid = SEARCH[::_SPARSER] * math.sqrt(variance)
-    for lo, hi, function in law.noiseless:
-        if max(lo, grid[0]) >= min(hi, grid[-1]):
-            continue
-        labels, _, chances = function(np.linspace(max(lo, grid[0]), min(hi, grid[-1]), len(grid))[1:-1])
-        labels = labels[(chances > 0) & ~np.isin(labels, law.atoms)]
-        # Besides the grid, try the index of each label itself, since a narrow noise may fall between its points.
-        near = [level_crossings(lambda u: law.near_peaks(u, np.zeros(1)), grid, labels)[1], grid]
-        index = np.tile(np.concatenate(near), (len(labels), 1))
-        if (law.log_likelihood(labels, index) - index**2 / (2 * variance) > _ABSENT).any():
-            raise UndecidedError(
-                "This teacher gives the same labels both with noise and without, which symlr cannot infer from. Give "
-                "every label a little noise."
-            )
 
 
 class PointEvidence:

@@ -40,13 +40,12 @@ def label_rule(law: LabelLaw, edges: Array, order: int = NODES) -> tuple[Array, 
     return np.append(law.atoms, nodes[is_new]), np.append(np.ones(len(law.atoms)), widths[is_new])
 
 
-def folded_label_rule(law: LabelLaw, variance: float) -> tuple[Array, Array]:
+def folded_label_rule(law: LabelLaw, variance: float, edges: Array) -> tuple[Array, Array]:
     """Return labels and lengths as `label_rule` does, for an average that stays the same when u and y change sign.
 
     If -y is as likely as y, at u or else at -u, each positive label stands for both. That is so for ``tanh(w) + z``
     and for ``w*z``. The test is on the nodes of the whole rule, so it sees whatever that rule would.
     """
-    edges = label_edges(law, variance)
     if law.counts or not _is_mirrored(law, joint_rule(law, variance, edges, NODES)):
         return label_rule(law, edges)
     labels, lengths = label_rule(law, np.unique(np.maximum(edges, 0)))

@@ -12,10 +12,10 @@ from scipy.integrate import quad
 import symlr
 from symlr.compiled.learning.label_law import CompiledLabelLaw, standard_label_law
 from symlr.ensemble.labels import Labels
-from symlr.errors import UndecidedError
 from symlr.language.channel import read_channel
 from symlr.precise.context import precision
 from symlr.single_index.observed import ObservedLabels
+from symlr.single_index.smoothed import SmoothedTeacher
 from symlr.symbolic.learning.label_law import derive_label_law, with_likelihood
 from symlr.symbolic.learning.label_signs import possible_labels
 from symlr.teachers.evidence import LikelihoodEvidence
@@ -100,10 +100,16 @@ def test_labels_with_noise_and_without_are_told_apart_by_their_ranges():
     assert forces.g == pytest.approx([0.5, -math.sqrt(2 / math.pi)])  # w = 1/2, and w < 0
 
 
-@pytest.mark.parametrize("teacher", ["w + bernoulli(1/2)*z", "w + bernoulli(1/2)*z/10**6", "w + relu(w)*z"])
-def test_a_label_that_may_have_noise_or_none_is_refused(teacher):
-    with pytest.raises(UndecidedError, match="both with noise and without"):
-        standard(teacher)
+def test_a_label_that_may_have_noise_or_none_is_not_known_to_have_either():
+    """Given ω, the residual y − ω has the law N(0, V)/2 + N(0, V + 1)/2, whose Fisher information is J."""
+    variances = np.array([0.1, 1.1])
+
+    def integrand(residual):
+        parts = np.exp(-(residual**2) / (2 * variances)) / np.sqrt(8 * math.pi * variances)
+        return (parts @ (residual / variances)) ** 2 / parts.sum()
+
+    found = SmoothedTeacher(standard("w + bernoulli(1/2)*z"), 1.0).integrated(0.9, 0.1)
+    assert found == pytest.approx(quad(integrand, -12, 12)[0], rel=1e-6)
 
 
 @pytest.mark.parametrize(

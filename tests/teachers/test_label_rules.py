@@ -13,7 +13,7 @@ from symlr.numerics.quadrature import panel_nodes
 from symlr.precise.context import precision
 from symlr.single_index.smoothed import SmoothedTeacher
 from symlr.teachers.grading import graded
-from symlr.teachers.rules import folded_label_rule
+from symlr.teachers.rules import folded_label_rule, label_edges
 
 
 def law_of(teacher, **keywords):
@@ -35,7 +35,8 @@ def test_joined_panels_are_fewer_and_as_exact_and_keep_the_given_edges():
 
 @pytest.mark.parametrize(("support", "is_folded"), [("-4,4", True), ("-4,5", False)])
 def test_a_rule_is_folded_only_if_the_tails_are_mirror_images_too(support, is_folded):
-    labels, _ = folded_label_rule(law_of("w + z", noise="exp(-abs(z))", noise_support=support), 1.0)
+    law = law_of("w + z", noise="exp(-abs(z))", noise_support=support)
+    labels, _ = folded_label_rule(law, 1.0, label_edges(law, 1.0))
     assert (labels.min() > 0) == is_folded
 
 

@@ -27,7 +27,6 @@ from symlr.errors import InputError, SymlrError, UndecidedError, listening, warn
 from symlr.files import PathLike
 from symlr.language.channel import ChannelKeywords
 from symlr.language.reading import Formula, Support
-from symlr.language.symbols import y as label
 from symlr.machine import require_memory
 from symlr.numerics.summary import summarise
 from symlr.printing.latex.single_index import teacher_equations
@@ -41,7 +40,6 @@ from symlr.single_index.solver import MOST_STEPS, IndexInstance, IndexSolver, In
 from symlr.single_index.theory import LEAST_RATIO, MAX_RATIO
 from symlr.sweeps.sweep import generator, sweep
 from symlr.symbolic.channel.cases import Shown, as_expression
-from symlr.symbolic.fisher.transform import TransformMoments
 from symlr.symbolic.learning import smoothing
 from symlr.symbolic.limits.deadline import working
 from symlr.teachers.protocols import LabelLaw
@@ -53,7 +51,6 @@ if TYPE_CHECKING:
 
 MAX_SIZE = 10**7  # of d
 _BYTES_PER_SAMPLE = 2e4  # for each label's panels, beside the inputs
-_RECHECKED = 2  # orders from the generative exponent on, at which a zero in floats is checked; each takes a derivation
 _STATED = ("teacher", "_priors", "_seconds")  # the attributes that the user gave; the rest are derived from them
 
 
@@ -158,8 +155,7 @@ class SingleIndexModel(Parametric):
         with suppress(SymlrError):
             derivation = self._exact[0].derivation
             with working(self._seconds, "checking the information exponent"):
-                moments, orders = TransformMoments(derivation, label), range(derivation.index, below)[:_RECHECKED]
-                return next((order for order in orders if moments.variance and moments.gain(order)), None)
+                return smoothing.first_correlated_order(derivation, below)
         return None
 
     @property

@@ -26,7 +26,6 @@ from symlr.symbolic.channel.law import Atom, Cases
 from symlr.symbolic.learning.label_density import DISTANCE
 from symlr.symbolic.learning.label_law import ExactLabelLaw, derive_standard_law
 from symlr.teachers.evidence import is_in_support
-from symlr.teachers.noiseless import require_one_kind_of_label
 from symlr.teachers.protocols import LabelLaw, NoiselessPiece, Segment
 from symlr.teachers.symmetry import is_even
 from symlr.teachers.units import LabelUnits
@@ -34,9 +33,7 @@ from symlr.teachers.units import LabelUnits
 
 def standard_label_law(teacher: Statement, m2: float) -> LabelLaw:
     """Return a teacher's law as Bayesian inference needs it, for a field of variance `m2`."""
-    law = CompiledLabelLaw(derive_standard_law(teacher, m2))
-    require_one_kind_of_label(law, m2 + law.field_noise)
-    return law
+    return CompiledLabelLaw(derive_standard_law(teacher, m2))
 
 
 class CompiledLabelLaw:

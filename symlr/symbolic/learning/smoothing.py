@@ -20,14 +20,18 @@ from symlr.errors import UndecidedError
 from symlr.language.channel import Statement
 from symlr.language.laws import Distribution, named_law
 from symlr.language.noises import fresh_noises, holds
-from symlr.language.symbols import parameters_of, w, z
+from symlr.language.symbols import parameters_of, w, y, z
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.algebra.polynomials import bell_polynomials
 from symlr.symbolic.algebra.tidy import factored, tidy
 from symlr.symbolic.channel.cases import Shown, simplest
 from symlr.symbolic.channel.law import Cases
+from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.fisher.parameters import Analysis
+from symlr.symbolic.fisher.transform import TransformMoments
 from symlr.symbolic.learning.label_law import gives_signs
+
+_RECHECKED = 2  # orders at which a correlation that is zero in floats is checked; each takes a derivation
 
 
 def smoothed(teacher: Statement, m2: sp.Expr, constraints: Sequence[sp.Basic]) -> Statement:
@@ -86,6 +90,18 @@ def zeta(analysis: Analysis, m2: sp.Expr, order: int) -> Shown:
     by_stratum = zip(*(derivation.g(j) for j in range(1, order + 1)), strict=True)
     ratios = [scale * bell_polynomials(g, lambda e: e)[-1] for g in by_stratum]
     return simplest(derivation.cases(ratios), derivation.probe)
+
+
+def first_correlated_order(derivation: Derivation, below: int) -> int | None:
+    """Return the least k with E[y He_k] ≠ 0 at full precision, among the first orders from the generative exponent on.
+
+    It mends an information exponent that floats have put at `below`, because a correlation was too faint for them.
+    """
+    moments = TransformMoments(derivation, y)
+    for order in range(derivation.index, below)[:_RECHECKED]:
+        if moments.variance and moments.gain(order):
+            return order
+    return None
 
 
 def preprocessing(zeta_2: Shown) -> Shown:
