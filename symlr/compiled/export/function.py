@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from symlr.compiled.export.languages import LANGUAGES
-from symlr.compiled.export.lowering import PROMISED, Lowering, in_doubles, runnable
+from symlr.compiled.export.lowering import PROMISED, Lowering, as_exported, runnable
 from symlr.compiled.export.panels import interpolant
 from symlr.compiled.export.parameters import Case, ParameterTrial
 from symlr.compiled.export.program import Instruction, Nested, Program, Return, Routine
@@ -59,7 +59,7 @@ def program_of(analysis: Analysis, channel: str, order: int | None) -> Program:
 
 def _check(program: Program, analysis: Analysis, order: int | None) -> None:
     """Run the whole program, at the probe's values of the parameters, against differences of the likelihood."""
-    derivation, run = analysis.derivation, runnable(program.main, program.helpers)
+    derivation, run = analysis.derivation, runnable(program)
     values = [np.float64(derivation.probe.values[symbol]) for symbol in derivation.statement.parameters]
     divisor = 1 if order is None else math.factorial(order)
     # With free parameters, the program withholds a value whose digits it cannot vouch for.
@@ -133,7 +133,7 @@ class _Exporter:
 
     def _in_doubles(self, formula: sp.Expr) -> Callable[[Array], Array] | None:
         """Return the formula as the exported Python computes it, with the probe's values for the parameters."""
-        function = in_doubles(formula, self._parameters, self._probe)
+        function = as_exported(formula, self._parameters, self._probe)
         values = [np.float64(self._exact(symbol)) for symbol in self._parameters]
         return None if function is None else lambda points: function(points, *values)
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import sympy as sp
 
-from symlr.compiled.export.lowering import NEIGHBOUR, NUDGE, PROMISED, Checked, in_doubles
-from symlr.compiled.export.stable import stabilised
+from symlr.compiled.export.lowering import NEIGHBOUR, NUDGE, PROMISED, Checked, as_exported
+from symlr.compiled.export.regimes import by_regimes
 from symlr.language.symbols import y
 from symlr.precise.context import mp
 from symlr.precise.evaluate import PreciseFunction
@@ -55,9 +55,9 @@ class ParameterTrial:
             gap = self._function([y - end], self._variables)
             there = [point for point in points if not gap(*point)[0]]
             points = [point for point in points if gap(*point)[0]]
-            form = stabilised(replace_free(self.formula, {y: end}), self._variables, there, scope)
+            form = by_regimes(replace_free(self.formula, {y: end}), self._variables, there, scope)
             ends.append((form, sp.Eq(y, end, evaluate=False)))
-        stable = stabilised(self.formula, self._variables, points, scope)
+        stable = by_regimes(self.formula, self._variables, points, scope)
         if ends:
             stable = sp.Piecewise(*ends, (stable, True), evaluate=False)
         checked = Checked(stable, sp.Tuple(*self._inputs()), self._neighbour())
@@ -93,7 +93,7 @@ class ParameterTrial:
 
     def _misses(self, formula: sp.Expr, tolerance: float, floor: bool = False) -> Iterator[float]:
         """Yield each value in doubles that is further from the truth than the rounding of its inputs explains."""
-        if (function := in_doubles(formula, self._parameters, self._derivation.probe)) is None:
+        if (function := as_exported(formula, self._parameters, self._derivation.probe)) is None:
             yield np.inf
             return
         values = function(*np.array(self._points).T) if self._points else ()

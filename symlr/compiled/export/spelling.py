@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from symlr.compiled.export.program import Bracket, Entry
+from symlr.compiled.export.program import Entry
 from symlr.language.functions import PRIMITIVES
+from symlr.stable.nodes import Bracket
 from symlr.symbolic.algebra import term_order
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)  # how tightly each binds

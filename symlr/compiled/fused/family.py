@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import sympy as sp
 
-from symlr.compiled.export.program import Instruction, Let, Nested, Return
+from symlr.compiled.export.program import Instruction, Let, Nested, Return, is_nan
 from symlr.compiled.family import ChannelFamily
 from symlr.compiled.formula import NotVectorisableError
-from symlr.compiled.fused.kernel import SINGLE, Kernel, KernelWriter, disagreements, is_nan
+from symlr.compiled.fused.kernel import SINGLE, Kernel, KernelWriter, disagreements
 from symlr.language.symbols import w, y
 from symlr.precise.evaluate import Scope
 from symlr.protocols import Family

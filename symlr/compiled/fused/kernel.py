@@ -8,7 +8,7 @@ import sympy as sp
 
 from symlr.compiled.export.languages import PYTHON_FORMS, statements
 from symlr.compiled.export.lowering import Lowering
-from symlr.compiled.export.program import Instruction, Nested, Return, Routine
+from symlr.compiled.export.program import Instruction, Nested, Return, Routine, is_nan
 from symlr.compiled.export.spelling import PYTHON, Spelling
 from symlr.kernels import elementary, jit
 from symlr.language.symbols import y
@@ -86,11 +86,6 @@ def _flat(array: Array, shape: tuple[int, ...]) -> Array:
     return np.ascontiguousarray(array, np.float32).reshape(-1)
 
 
-def is_nan(e: sp.Expr) -> sp.Basic:
-    """Return the condition that only nan meets."""
-    return sp.Ne(e, e, evaluate=False)
-
-
 class KernelWriter(Lowering):
     """A lowering of formulas in some variables, of which y is the first if it is one. No name of the user's is kept."""
 
@@ -103,14 +98,11 @@ class KernelWriter(Lowering):
         """Return a formula in the variables that the lowering knows."""
         return replace_free(e, self._renamed)
 
-    def _body(self, e: sp.Expr) -> list[Instruction]:
-        """Pass on a nan that stands in a condition. It means doubt, and would else choose a case."""
-        body: list[Instruction] = []
-        for value, holds in e.args if isinstance(e, sp.Piecewise) else [(e, sp.true)]:
-            for side in sp.ordered({side for test in holds.atoms(sp.Rel) for side in test.args if side.free_symbols}):
-                body.append(Nested("if", is_nan(self(side)), [Return(sp.nan)]))
-            body += self.returned(value) if holds is sp.true else [Nested("if", self(holds), self.returned(value))]
-        return [*body, Return(sp.nan)]
+    def branch(self, holds: sp.Basic, value: sp.Expr) -> list[Instruction]:
+        """Return the statements for one case. A nan in its condition means doubt, so it is passed on, not compared."""
+        sides = [side for test in holds.atoms(sp.Rel) for side in test.args if side.free_symbols]
+        doubts = [Nested("if", is_nan(self(side)), [Return(sp.nan)]) for side in sp.ordered(set(sides))]
+        return [*doubts, *super().branch(holds, value)]
 
     def kernel(self, *bodies: Sequence[Instruction]) -> Kernel:
         """Return the loop with one result for each body. The first is the routine ``result``, as `one_pass` expects."""

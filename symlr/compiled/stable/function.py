@@ -20,13 +20,16 @@ import numpy as np
 import sympy as sp
 
 from symlr.compiled.formula import Exact, NotVectorisableError
-from symlr.compiled.stable.levels import with_student_erf
-from symlr.compiled.stable.rewriting import Rewriter, derivative, sign_of
+from symlr.compiled.stable.derivatives import derivative, log_derivative
+from symlr.compiled.stable.nested import ArrayRewriter
 from symlr.compiled.stable.steps import Steps
 from symlr.language.symbols import w
 from symlr.numerics.entrywise import Entrywise, chosen, once_each, patched
 from symlr.precise.evaluate import Scope
 from symlr.protocols import Array
+from symlr.stable.exponential import sign_of
+from symlr.stable.identities import with_named_functions
+from symlr.stable.nodes import Select
 from symlr.symbolic.algebra.implicit import is_closed
 
 # The greatest cancellation that is accepted. It leaves five digits of a float32, and twelve of a float64.
@@ -65,20 +68,23 @@ class Stable:
         self._fast: Steps | None = None
         self.plain: sp.Expr | None = None
         with suppress(NotVectorisableError):
-            rewriter = Rewriter(Steps(variables, scope))
-            result, is_impossible = self._rewritten(with_student_erf(formula), rewriter)
+            rewriter = ArrayRewriter(Steps(variables, scope))
+            result, is_impossible = self._rewritten(with_named_functions(formula), rewriter)
             cancellations = rewriter.cancellations if np.isfinite(floor) else []
-            self._fast = rewriter.steps.finish([result, *cancellations], [is_impossible])
-            if self._takes_float32 and not self._fast.calls_routines and is_impossible is sp.false:
+            if is_impossible.free_symbols:  # it shares costly parts with the result
+                self._fast = rewriter.steps.finish([result, *cancellations, is_impossible])
+            else:
+                self._fast = rewriter.steps.finish([result, *cancellations], [is_impossible])
+            if self._takes_float32 and not self._fast.has_stages and is_impossible is sp.false:
                 self.plain = _nan_where_unsure(result, cancellations)
 
     def _reference(self, formula: sp.Expr) -> sp.Expr:
         """Return what mpmath evaluates."""
         return formula
 
-    def _rewritten(self, formula: sp.Expr, rewriter: Rewriter) -> tuple[sp.Expr, sp.Basic]:
+    def _rewritten(self, formula: sp.Expr, rewriter: ArrayRewriter) -> tuple[sp.Expr, sp.Basic]:
         """Return what floats evaluate, and the condition under which the result is minus infinity."""
-        return rewriter.scaled(formula).value, sp.false
+        return rewriter.value(formula), sp.false
 
     @property
     def is_fast(self) -> bool:
@@ -174,12 +180,10 @@ class Stable:
 
 
 def _nan_where_unsure(result: sp.Expr, cancellations: Sequence[sp.Expr]) -> sp.Expr:
-    """Return the result with a case of nan for each cancellation that is too large for float32."""
-    if not cancellations:
-        return result
-    limit = _WORST_CANCELLATION["float32"]
-    unsure = [(sp.nan, sp.Gt(cancellation, limit, evaluate=False)) for cancellation in cancellations]
-    return sp.Piecewise(*unsure, (result, True), evaluate=False)
+    """Return the result, or nan where some cancellation is too large for float32."""
+    for cancellation in cancellations:
+        result = Select(_WORST_CANCELLATION["float32"] - cancellation, result, sp.nan)
+    return result
 
 
 class Logarithm(Stable):
@@ -188,10 +192,10 @@ class Logarithm(Stable):
     def _reference(self, formula: sp.Expr) -> sp.Expr:
         return sp.log(formula, evaluate=False)
 
-    def _rewritten(self, formula: sp.Expr, rewriter: Rewriter) -> tuple[sp.Expr, sp.Basic]:
+    def _rewritten(self, formula: sp.Expr, rewriter: ArrayRewriter) -> tuple[sp.Expr, sp.Basic]:
         # Only a formula with cases is truly zero over a range. In any other, zero is an underflow, for mpmath to mend.
         below = sp.Le if formula.has(sp.Piecewise, sp.Heaviside, sp.Max) else sp.Lt
-        return rewriter.logarithm(formula), below(sign_of(rewriter.scaled(formula)), 0, evaluate=False)
+        return rewriter.logarithm(formula), below(sign_of(rewriter.scaled(formula).factor), 0, evaluate=False)
 
 
 class LogDerivative(Stable):
@@ -210,8 +214,8 @@ class LogDerivative(Stable):
             raise NotVectorisableError(f"{formula} has no plain derivative in {self._x}.")
         return slope / formula
 
-    def _rewritten(self, formula: sp.Expr, rewriter: Rewriter) -> tuple[sp.Expr, sp.Basic]:
-        return rewriter.log_derivative(formula, self._x), sp.false
+    def _rewritten(self, formula: sp.Expr, rewriter: ArrayRewriter) -> tuple[sp.Expr, sp.Basic]:
+        return log_derivative(formula, self._x, rewriter), sp.false
 
 
 class DifferenceQuotient:

@@ -1,4 +1,9 @@
-"""An integral or a sum inside a formula, on arrays."""
+"""An integral or a series inside a formula, on arrays.
+
+The density of ``mod(z + w, 1)`` is the series Σ_n φ(y + n - w). Its term is rewritten as factor × exp(exponent), like
+any formula, and the terms are added relative to the greatest exponential. So the total comes in the same form, with
+its own cancellation Σ|terms| / |Σ terms|, and the formula around it is rewritten as if the total were a variable.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -10,16 +15,56 @@ from symlr.compiled.stable.steps import Steps
 from symlr.numerics.batch import integrate
 from symlr.precise.evaluate import Scope
 from symlr.protocols import Array
+from symlr.stable.exponential import Exponential
+from symlr.stable.rewriting import Rewriter
 from symlr.symbolic.maps.zeros import linear_parts
 
 BATCH = 256  # integrals at a time: each takes about a thousand points
 _TOLERANCE = 1e-8  # of the coarse rule; the fine one is then right to rounding, unless the integrand jumps
 _WORST_ERROR = 1e-7  # relative; past it the result is nan, for mpmath to take over
 _NEGLIGIBLE = 40  # exp(-40) is under the rounding of 1
+_WIDTHS = 3  # of each peak of a series, that its first try covers
+
+Total = tuple[Array, Array, Array]  # the factor, the exponent and the cancellation
+
+
+class ArrayRewriter(Rewriter):
+    """The rewriter for formulas in the variables of `steps`, to which it adds a stage for each integral or series."""
+
+    def __init__(self, steps: Steps) -> None:
+        super().__init__()
+        self.steps = steps
+        self._totals: dict[sp.Expr, list[sp.Symbol]] = {}  # the results of each one's stage
+
+    def apart(self) -> "ArrayRewriter":
+        """Return a rewriter that shares the stages of this one, but keeps its cancellations to itself."""
+        other = ArrayRewriter(self.steps)
+        other._totals = self._totals
+        return other
+
+    def total(self, e: sp.Integral | sp.Sum) -> Exponential:
+        """Return the variables that hold an integral or a series, and note its cancellation."""
+        if e not in self._totals:
+            self._totals[e] = self._add_total(self.steps.with_roots_staged(e))
+        factor, exponent, cancellation = self._totals[e]
+        self.cancellations.append(cancellation)
+        return Exponential(factor, exponent)
+
+    def _add_total(self, e: sp.Integral | sp.Sum) -> list[sp.Symbol]:
+        *inner_limits, (x, lo, hi) = e.limits
+        term = e.func(e.function, *inner_limits) if inner_limits else e.function
+        others, scope = list(sp.ordered(e.free_symbols)), self.steps.scope
+        inner = ArrayRewriter(Steps([x, *others], scope))
+        terms = inner.steps.finish(inner.scaled(term))
+        routine = _Accumulation(terms, landmarks([term], x, others, scope), isinstance(e, sp.Sum))
+        return self.steps.add_stage(routine, [lo, hi, *others], count=3)
 
 
 def landmarks(formulas: Iterable[sp.Expr], x: sp.Symbol, others: Sequence[sp.Symbol], scope: Scope) -> Steps:
-    """Return a function of the `others` for the places where a part that is linear in x is zero: peaks and kinks."""
+    """Return the places where the formulas may have a peak or a kink in x, as a function of the `others`.
+
+    They are the zeros of the parts that are linear in x: x = y - w for exp(-(x + w - y)²). A quadrature starts there.
+    """
     places = {-b / a for formula in formulas for a, b in linear_parts(formula, x)}
     known = [place for place in sp.ordered(places) if place != 0 and place.free_symbols <= set(others)]
     try:
@@ -28,50 +73,59 @@ def landmarks(formulas: Iterable[sp.Expr], x: sp.Symbol, others: Sequence[sp.Sym
         return Steps(others, scope).finish()
 
 
-class Accumulated:
-    """The integral or the sum of factor × exp(exponent), in the same form. `terms` gives the two."""
+class _Accumulation:
+    """The integral or the sum over x of factor × exp(exponent). `terms` gives the two, from x and other arguments."""
 
     def __init__(self, terms: Steps, hints: Steps, discrete: bool) -> None:
         self._terms, self._hints, self._discrete = terms, hints, discrete
-        self._reach = int(max((abs(centre) + 3 * width for centre, width in terms.scope.steps), default=1)) + 2
+        # The terms on each side of zero that a series over all integers mostly needs. Its two outermost are a check.
+        self._reach = int(max((abs(centre) + _WIDTHS * width for centre, width in terms.scope.steps), default=1)) + 2
 
-    def __call__(self, lo: Array, hi: Array, *others: Array) -> tuple[Array, Array, Array]:
-        """Return the factor, the exponent and the cancellation. `others` are the terms' arguments after the first."""
+    def __call__(self, lo: Array, hi: Array, *others: Array) -> Total:
+        """Return the totals between the limits. A factor is nan where its total is unsure."""
         shape = np.broadcast_shapes(*(array.shape for array in (lo, hi, *others)))
         lo, hi, *rest = (np.broadcast_to(array, shape).astype(float).ravel() for array in (lo, hi, *others))
         result = np.full((3, lo.size), np.nan)
         if self._discrete and np.isinf([lo, hi]).all():
             for reach in (self._reach, 3 * self._reach):
                 left = np.flatnonzero(np.isnan(result[0]))
-                result[:, left] = self._over_few(reach, [array[left] for array in rest])
+                result[:, left] = self._near_zero(reach, [array[left] for array in rest])
         left = np.flatnonzero(np.isnan(result[0]))
         for start in range(0, left.size, BATCH):
             batch = left[start : start + BATCH]
             result[:, batch] = self._adaptively(lo[batch], hi[batch], [array[batch] for array in rest])
-        return result[0].reshape(shape), result[1].reshape(shape), result[2].reshape(shape)
+        factor, exponent, cancellation = result.reshape(3, *shape)
+        return factor, exponent, cancellation
 
-    def _over_few(self, reach: int, others: list[Array]) -> tuple[Array, Array, Array]:
-        """Add the copies of a period near zero, which mostly suffice. It is nan where the outermost still count."""
-        total, top, outermost = np.zeros(1), np.full(1, np.finfo(float).min), np.full(1, -np.inf)
-        size = np.zeros(1)
+    def _near_zero(self, reach: int, others: list[Array]) -> Total:
+        """Add the terms from -reach to reach. The total is nan where the outermost still count."""
+        total, moduli = np.zeros(1), np.zeros(1)  # both in units of exp(top)
+        top = np.full(1, np.finfo(float).min)
+        outermost = np.full(1, -np.inf)  # the logarithm of the greatest of them
         for n in range(-reach, reach + 1):
             factor, exponent = self._terms(np.array(float(n)), *others)
             former, top = top, np.maximum(top, exponent)
-            shrink, term = np.exp(former - top), factor * np.exp(exponent - top)
-            total, size = total * shrink + term, size * shrink + np.abs(term)
+            rescale, term = np.exp(former - top), factor * np.exp(exponent - top)
+            total = total * rescale + term
+            moduli = moduli * rescale + np.abs(term)
             if abs(n) >= reach - 1:
                 outermost = np.maximum(outermost, exponent + np.log(np.abs(factor)))
-        return np.where(outermost < top + np.log(np.abs(total)) - _NEGLIGIBLE, total, np.nan), top, size / np.abs(total)
+        has_converged = outermost < top + np.log(np.abs(total)) - _NEGLIGIBLE
+        return np.where(has_converged, total, np.nan), top, moduli / np.abs(total)
 
-    def _adaptively(self, lo: Array, hi: Array, others: list[Array]) -> tuple[Array, Array, Array]:
-        def weight(x: Array, which: Array) -> tuple[Array, Array]:
+    def _adaptively(self, lo: Array, hi: Array, others: list[Array]) -> Total:
+        """Find the peaks of each integrand or series, and add it up around them."""
+
+        def log_and_sign(x: Array, which: Array) -> tuple[Array, Array]:
             factor, exponent, _ = np.broadcast_arrays(*self._terms(x, *(array[which] for array in others)), x)
             return exponent + np.log(np.abs(factor)), np.sign(factor)
 
-        sense = 1 if self._discrete else np.sign(hi - lo)
-        lo, hi = (lo, hi) if self._discrete else (np.minimum(lo, hi), np.maximum(lo, hi))
+        direction = np.ones(1)
+        if not self._discrete:  # an integral from right to left changes its sign, while such a series is empty
+            direction = np.sign(hi - lo)
+            lo, hi = np.minimum(lo, hi), np.maximum(lo, hi)
         hints = self._hints(*others)
-        log_unit, (total,), (size,), (error,) = integrate(
-            weight, lambda signs, _: signs[None], lo, hi, _TOLERANCE, discrete=self._discrete, hints=hints
+        exponent, (total,), (moduli,), (error,) = integrate(
+            log_and_sign, lambda signs, _: signs[None], lo, hi, _TOLERANCE, discrete=self._discrete, hints=hints
         )
-        return np.where(error <= _WORST_ERROR * size, sense * total, np.nan), log_unit, size / np.abs(total)
+        return np.where(error <= _WORST_ERROR * moduli, direction * total, np.nan), exponent, moduli / np.abs(total)
