@@ -1,6 +1,5 @@
 """Single-index models: labels that depend on the inputs through one direction."""
 
-import re
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -161,8 +160,10 @@ class SingleIndexModel(Parametric):
     @property
     def conditions(self) -> list[dict[str, str]]:
         """``{"when", "then"}`` for each value of the parameters at which the formulas do not hold."""
-        pairs = self._exact[0].analysis.conditions if self.parameters else ()
-        return [{"when": when, "then": re.sub("(Fisher )?index", "generative exponent", then)} for when, then in pairs]
+        if not self.parameters:
+            return []
+        pairs = self._exact[0].analysis.conditions_in_words("generative exponent", "generative exponent")
+        return [{"when": when, "then": then} for when, then in pairs]
 
     @property
     def sample_complexity(self) -> sp.Expr:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from string import Template
 from typing import NamedTuple
 
 import sympy as sp
@@ -49,10 +50,19 @@ class Analysis:
     information_forms: Verified
     checks: dict[str, Check]
     _witnesses: dict[int, Witnesses]  # by order
-    conditions: list[tuple[str, str]] = field(default_factory=list)  # (when, then)
+    caveats: list[tuple[str, str]] = field(default_factory=list)  # (when, then), with $index for what it is called
     # The same values for programs: where an integral diverges, and lists of expressions that vanish together.
     divergent: list[sp.Basic | str] = field(default_factory=list)
     special: list[list[sp.Expr]] = field(default_factory=list)
+
+    @property
+    def conditions(self) -> list[tuple[str, str]]:
+        """(when, then) for each value of the parameters at which the formulas do not hold."""
+        return self.conditions_in_words("index", "Fisher index")
+
+    def conditions_in_words(self, index: str, in_full: str) -> list[tuple[str, str]]:
+        """Return the conditions with other names for the index. A teacher's is its generative exponent."""
+        return [(when, Template(then).substitute(index=index, in_full=in_full)) for when, then in self.caveats]
 
     @property
     def information(self) -> sp.Expr:
@@ -118,8 +128,8 @@ def analyse(statement: Statement, max_order: int) -> Analysis:
     if statement.parameters:
         no_law = _no_law(derivation, infinite)
         analysis.divergent += infinite + no_law
-        analysis.conditions += [(str(when), "the information is infinite") for when in infinite]
-        analysis.conditions += [(str(when), "the density has infinite mass") for when in no_law]
+        analysis.caveats += [(str(when), "the information is infinite") for when in infinite]
+        analysis.caveats += [(str(when), "the density has infinite mass") for when in no_law]
         _add_special_values(analysis, max_order)
     return analysis
 
@@ -197,7 +207,7 @@ def _add_special_values(analysis: Analysis, max_order: int) -> None:
         offsets = [symbol - value for symbol, value in assignment.items()]
         analysis.special.append([sp.sin(sp.pi * offset / period) if period else offset for offset in offsets])
     analysis.special += [[equation] for equation in equations]
-    above = f"the index is above {derivation.index}"
+    above = f"the $index is above {derivation.index}"
     unsolved = [(f"{equation} = 0", above) for equation in equations]
     for whole in dict.fromkeys(recurring_ties(derivation, assignments)):
         analysis.special.append([sp.sin(sp.pi * whole)])
@@ -212,7 +222,7 @@ def _add_special_values(analysis: Analysis, max_order: int) -> None:
                     analysis.special.append([zero.symbol - zero.formula])
     except UndecidedError:
         unsolved.append(("the score vanishes at a value that the time limit left unsearched", above))
-    analysis.conditions += dict.fromkeys([*_derived_at(derivation, assignments, max_order), *unsolved])
+    analysis.caveats += dict.fromkeys([*_derived_at(derivation, assignments, max_order), *unsolved])
 
 
 def _in_numbers(zero: Zero) -> str:
@@ -246,15 +256,15 @@ def _derived_at(derivation: Derivation, assignments: list[Assignment], max_order
         except NO_LAW:
             continue
         except IrregularChannelError:
-            yield when, "there is no Fisher index"
+            yield when, "there is no $in_full"
         except SymlrError:
             yield when, "these formulas do not apply: derive again with that value"
         else:
             index = special.derivation.index
-            then = f"the index is {index}"
+            then = f"the $index is {index}"
             if index == derivation.index:
                 then += ", but derive again for the formulas"
             if repeats(derivation, assignment):
                 then += f", as at every shift of that value by {derivation.model.period}"
             yield when, then
-            yield from ((f"{when} and {more}", then) for more, then in special.conditions)
+            yield from ((f"{when} and {more}", then) for more, then in special.caveats)
