@@ -29,7 +29,7 @@ class ExactPrior:
         self.atoms = [(value, probability) for value, probability in statement.atoms if probability != 0]
         probabilities = [p > 0 for p in (*(p for _, p in self.atoms), statement.share) if p.free_symbols]
         self._point = Probe(next(admissible_points(statement.parameters, [*statement.constraints, *probabilities])))
-        if self.slab is None and self._point.sign(statement.share):
+        if self.slab is None and self._point.decide_sign(statement.share):
             raise InputError(f"The prior's probabilities sum to {1 - statement.share}, not to 1.")
         if self.slab and self.slab.discrete and not self.slab.name:
             raise InputError("Give a discrete prior as a named law or as atoms, such as {-1: 1/5, 2: 4/5}.")
@@ -92,5 +92,5 @@ class ExactPrior:
     def is_constant(self, index: int) -> bool:
         """Whether x**index takes one value only."""
         return not self.slab and all(
-            self.probe.compare(v**index, self.atoms[0][0] ** index) == 0 for v, _ in self.atoms
+            self.probe.decide_order(v**index, self.atoms[0][0] ** index) == 0 for v, _ in self.atoms
         )

@@ -169,8 +169,6 @@ class Probe(Scope):
                 return i
         return nearest_first[0]
 
-    sign, compare, ordered, place = decide_sign, decide_order, decide_sorted, decide_position  # OLD NAME
-
     def extended(self, values: ParameterValues) -> "Probe":
         """Return this probe with more values."""
         return replace(self, values={**self.values, **values})

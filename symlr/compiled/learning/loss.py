@@ -32,8 +32,8 @@ from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import factored, tidy
 from symlr.symbolic.learning.coupled import ExactCoupledLoss
 from symlr.symbolic.learning.loss import ConvexFunction, ExactLoss
+from symlr.symbolic.maps.linear import linear_parts
 from symlr.symbolic.maps.smooth import Piece
-from symlr.symbolic.maps.zeros import linear_parts
 
 Rows = Callable[[Array, Array], list[Array]]  # from labels and scores to some functions' values
 

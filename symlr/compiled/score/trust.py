@@ -22,7 +22,7 @@ from symlr.language.symbols import y
 from symlr.precise.context import Real, precision
 from symlr.precise.evaluate import Scope
 from symlr.protocols import Array
-from symlr.symbolic.maps.zeros import linear_parts
+from symlr.symbolic.maps.linear import linear_parts
 
 EMPTY = np.inf, -np.inf  # the range of a formula that fails even at the centre
 

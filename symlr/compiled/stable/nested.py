@@ -17,7 +17,7 @@ from symlr.precise.evaluate import Scope
 from symlr.protocols import Array
 from symlr.stable.exponential import Exponential
 from symlr.stable.rewriting import Rewriter
-from symlr.symbolic.maps.zeros import linear_parts
+from symlr.symbolic.maps.linear import linear_parts
 
 BATCH = 256  # integrals at a time: each takes about a thousand points
 _TOLERANCE = 1e-8  # of the coarse rule; the fine one is then right to rounding, unless the integrand jumps

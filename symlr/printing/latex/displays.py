@@ -94,7 +94,7 @@ class Displays:
         self.row(left, cases((self.fitted(formula, room), where or r"\text{otherwise}") for formula, where in rows))
 
     def _range(self, piece: Piece, among: Cases) -> str:
-        compare = self._probe.extended({w: TINY}).compare
+        compare = self._probe.extended({w: TINY}).decide_order
         lo, hi = (None if end.is_infinite else self.fitted(end, self.room / 3) for end in piece[:2])
         holes = [a.value for a in among.atoms if compare(piece.lo, a.value) < 0 < compare(piece.hi, a.value)]
         if holes or any(map(among.is_interleaved, among.lattices)):

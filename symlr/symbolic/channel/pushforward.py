@@ -135,6 +135,3 @@ def translate_peaks(parts: Partition, noise_peaks: Sequence[Peak], probe: Probe)
         for centre, width in translates.in_phase(noise_peaks, probe):
             peaks += [Peak(sign * (centre - origin) / period, width / period) for sign in (-1, 1)]
     return peaks
-
-
-likely_copies = translate_peaks  # OLD NAME

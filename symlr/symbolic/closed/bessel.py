@@ -4,7 +4,7 @@ import sympy as sp
 
 from symlr.symbolic.algebra.tidy import multiply_out, reduced
 from symlr.symbolic.closed.moments import Term, positive_power
-from symlr.symbolic.maps.zeros import linear_form
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.probe import Probe
 
 _MAX_ORDER = 24  # up to which the recurrence is followed

@@ -19,7 +19,7 @@ from symlr.symbolic.algebra.implicit import Preimage, PreimageSum, holds
 from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced, size
 from symlr.symbolic.closed.bessel import circular_moment, inverse_gaussian_moment
 from symlr.symbolic.closed.moments import Term, gaussian_moment, power_moment, quadratic_moment, terms_of
-from symlr.symbolic.maps.zeros import linear_form, linear_parts, substituted
+from symlr.symbolic.maps.linear import linear_form, linear_parts, substituted
 from symlr.symbolic.probe import Probe
 
 Interval = tuple[sp.Expr, sp.Expr]
@@ -184,7 +184,7 @@ def _by_substitution(problem: _Integration) -> sp.Expr | None:
         limits = image(problem.limits[0]), image(problem.limits[1])
         domain = image(problem.domain[0]), image(problem.domain[1])
         sign = 1
-        if problem.probe.compare(*domain) > 0:  # v falls as x rises
+        if problem.probe.decide_order(*domain) > 0:  # v falls as x rises
             sign, limits, domain = -1, limits[::-1], domain[::-1]
         result = _by_rules(_Integration(integrand, v, limits, domain, problem.probe, problem.changes - 1))
         if result is not None:
@@ -248,9 +248,9 @@ def _one_term(term: Term, x: sp.Symbol, limits: Interval, domain: Interval, prob
             return sp.nan if any(part is None for part in parts) else sp.Add(*parts)
 
         lo, hi = limits
-        if probe.compare(domain[0], centre) >= 0:
+        if probe.decide_order(domain[0], centre) >= 0:
             result = half(1, lo, hi)
-        elif probe.compare(domain[1], centre) <= 0:
+        elif probe.decide_order(domain[1], centre) <= 0:
             result = half(-1, hi, lo)
         else:
             result = _across(centre, lo, hi, half, probe)
@@ -264,7 +264,7 @@ def _across(centre: sp.Expr, lo: sp.Expr, hi: sp.Expr, half: Callable[..., sp.Ex
 
     def is_above(a: sp.Expr, b: sp.Expr) -> sp.Basic:
         known = (a - b).free_symbols <= set(probe.values) or a.is_infinite or b.is_infinite
-        return sp.S(probe.compare(a, b) >= 0) if known else a >= b
+        return sp.S(probe.decide_order(a, b) >= 0) if known else a >= b
 
     cases = [(is_above(lo, centre), lambda: half(1, lo, hi)), (is_above(centre, hi), lambda: half(-1, hi, lo))]
     cases.append((sp.true, lambda: half(-1, centre, lo) + half(1, centre, hi)))
@@ -281,13 +281,13 @@ def _substitutions(problem: _Integration) -> Iterator[_Substitution]:
     if rates:  # logistic, Gumbel and hyperbolic laws are Beta and Gamma laws in exp(c*x)
         rate, shift = min(rates, key=lambda form: abs(probe.value(form[0])))
         v = sp.Dummy(positive=True)
-        slope = probe.sign(rate)
+        slope = probe.decide_sign(rate)
 
         def exponential(end: sp.Expr) -> sp.Expr:
             return sp.exp(slope * end if end.is_infinite else multiply_out(rate * end + shift))
 
         yield _Substitution(substituted(f, x, (sp.log(v) - shift) / rate) / (rate * v), v, exponential)
-    if any(e.has(sp.log(x)) for e in f.atoms(sp.exp)) and probe.compare(domain[0], sp.S.Zero) >= 0:
+    if any(e.has(sp.log(x)) for e in f.atoms(sp.exp)) and probe.decide_order(domain[0], sp.S.Zero) >= 0:
         v = sp.Dummy(real=True)  # a log-normal law is normal in log(x)
         yield _Substitution(f.xreplace({x: sp.exp(v)}) * sp.exp(v), v, lambda end: -sp.oo if end == 0 else sp.log(end))
     yield from _half_angle(f, x, domain, probe)

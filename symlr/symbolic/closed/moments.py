@@ -6,7 +6,7 @@ from math import comb
 import sympy as sp
 
 from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced
-from symlr.symbolic.maps.zeros import linear_form
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.probe import Probe
 
 _MAX_TERMS = 200
@@ -69,7 +69,7 @@ def positive_power(base: sp.Expr, exponent: sp.Expr, probe: Probe) -> sp.Expr:
         if part.is_Symbol or part.is_number:
             part = sp.Abs(part)
         elif multiplicity.is_Integer:
-            part *= probe.sign(part)
+            part *= probe.decide_sign(part)
         result *= part ** (multiplicity * exponent)
     return result
 
@@ -208,7 +208,7 @@ def power_moment(term: Term, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Prob
 def _gamma_moment(s: sp.Expr, c: sp.Expr, p: sp.Expr, lo: sp.Expr, hi: sp.Expr, probe: Probe) -> sp.Expr | None:
     if probe.value(c) <= 0:
         return None
-    shape, rising = multiply_out(s / p), probe.sign(p) > 0
+    shape, rising = multiply_out(s / p), probe.decide_sign(p) > 0
 
     def beyond(end: sp.Expr) -> sp.Expr:
         if end in (0, sp.oo):
@@ -221,8 +221,8 @@ def _gamma_moment(s: sp.Expr, c: sp.Expr, p: sp.Expr, lo: sp.Expr, hi: sp.Expr, 
 def _beta_moment(
     s: sp.Expr, r: sp.Expr, b: sp.Expr, p: sp.Expr, lo: sp.Expr, hi: sp.Expr, probe: Probe
 ) -> sp.Expr | None:
-    shape, sign = multiply_out(s / p), 1 if probe.sign(b) > 0 else -1
-    if probe.sign(p) < 0:  # (1 + b*x**p)**r is b**r * x**(p*r) * (1 + x**-p/b)**r
+    shape, sign = multiply_out(s / p), 1 if probe.decide_sign(b) > 0 else -1
+    if probe.decide_sign(p) < 0:  # (1 + b*x**p)**r is b**r * x**(p*r) * (1 + x**-p/b)**r
         result = _beta_moment(s + p * r, r, 1 / b, -p, lo, hi, probe) if sign > 0 else None
         return None if result is None else b**r * result
     ends = [end if end in (0, sp.oo) else reduced(sign * b * end**p) for end in (lo, hi)]

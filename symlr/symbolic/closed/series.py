@@ -16,7 +16,7 @@ from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced, tidy
 from symlr.symbolic.closed.bessel import bessel_i
 from symlr.symbolic.closed.moments import positive_power
-from symlr.symbolic.maps.zeros import linear_form
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.probe import Probe
 
 _MAX_SKIPPED = 12  # first terms that are taken off a whole series

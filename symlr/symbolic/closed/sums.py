@@ -10,7 +10,7 @@ from symlr.precise.context import mp
 from symlr.symbolic.algebra.implicit import Sum, replace_free
 from symlr.symbolic.algebra.tidy import factored, reduced, size, tidy
 from symlr.symbolic.closed.moments import geometric_form, positive_power, terms_of
-from symlr.symbolic.maps.zeros import linear_form
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.probe import Probe
 
 MAX_WRITTEN_OUT = 24  # terms of a finite sum

@@ -30,8 +30,8 @@ from symlr.symbolic.fisher.derivation import Derivation, Mean, as_cases
 from symlr.symbolic.limits import deadline
 from symlr.symbolic.maps.layers import layers
 from symlr.symbolic.maps.limits import small_fraction
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.maps.smooth import Piece, image, smooth_pieces, with_floors
-from symlr.symbolic.maps.zeros import linear_form
 from symlr.symbolic.probe import Probe
 
 _SAME = 1e-15  # relative; values are computed to many more digits
@@ -127,7 +127,7 @@ def _joined(intervals: Sequence[Interval], derivation: Derivation) -> list[Inter
     probe = derivation.probe
     rising = (sorted(ends, key=probe.value) for ends in intervals)
     for lo, hi in sorted(rising, key=lambda ends: probe.value(ends[0])):
-        joined.append((joined.pop()[0] if joined and probe.compare(joined[-1][1], lo) == 0 else lo, hi))
+        joined.append((joined.pop()[0] if joined and probe.decide_order(joined[-1][1], lo) == 0 else lo, hi))
     return [(_simplest(lo, derivation), _simplest(hi, derivation)) for lo, hi in joined]
 
 
@@ -139,7 +139,7 @@ def _simplest(end: sp.Expr, derivation: Derivation) -> sp.Expr:
         guesses += [sign * symbol for symbol in symbols for sign in (1, -1)]
     elif (fraction := small_fraction(probe.value(end))) is not None:
         guesses.append(fraction)
-    equal = [guess for guess in guesses if probe.compare(end, guess) == 0]
+    equal = [guess for guess in guesses if probe.decide_order(end, guess) == 0]
     return min([*equal, tidy(end) if is_closed(end) else end], key=size)
 
 
@@ -147,7 +147,7 @@ def _holds_at(other: Derivation, h: sp.Expr, outputs: _Outputs) -> bool:
     """Whether a derivation at other values of the parameters finds the same map, with the same range."""
     ranges = next((found.ranges for found in _outputs(h, other) if found.h == outputs.h), [])
     return len(ranges) == len(outputs.ranges) and all(
-        other.probe.compare(ours, theirs) == 0
+        other.probe.decide_order(ours, theirs) == 0
         for pair in zip(outputs.ranges, ranges, strict=True)
         for ours, theirs in zip(*pair, strict=True)
     )

@@ -16,10 +16,10 @@ from symlr.symbolic.channel.taylor import TINY, name_signal_terms
 from symlr.symbolic.closed.sums import summed
 from symlr.symbolic.compound.alternatives import normaliser
 from symlr.symbolic.fisher.derivation import Derivation
-from symlr.symbolic.maps.copies import ONCE
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.maps.partition import partition
 from symlr.symbolic.maps.smooth import SWITCHES, Piece, image
-from symlr.symbolic.maps.zeros import linear_form
+from symlr.symbolic.maps.translates import ONCE
 from symlr.symbolic.probe import Probe
 
 _WORTH_IT = 0.75  # a sum over branches shows where it came from, so it gives way only to a much shorter form
@@ -110,14 +110,16 @@ def _monotone_regions(derivation: Derivation) -> Iterator[tuple[sp.Expr, sp.Basi
     try:
         at_rest = partition(formula.xreplace({w: 0}), law.lo, law.hi, [], probe)
         parts = partition(tilt, law.lo, law.hi, [], probe)
-        values = probe.ordered([end for piece, _ in (*parts.slopes, *parts.flats) for end in image(piece, z, probe)])
+        values = probe.decide_sorted(
+            [end for piece, _ in (*parts.monotone, *parts.constant) for end in image(piece, z, probe)]
+        )
     except UndecidedError:
         return
-    if [part.copies for part in at_rest.slopes] != [ONCE] or at_rest.flats or parts.undefined:
+    if [part.translates for part in at_rest.monotone] != [ONCE] or at_rest.constant or parts.undefined:
         return
     for sense, worst in ((1, values[0]), (-1, -values[-1])):
-        signals = [s for s in (TINY, -TINY) if probe.extended({w: s}).sign(strength) == sense]
+        signals = [s for s in (TINY, -TINY) if probe.extended({w: s}).decide_sign(strength) == sense]
         if signals and worst != -sp.oo:
             within, beyond = (sp.Lt, sp.Gt)[::sense]
-            bounded = within(strength, -sense / worst) if probe.sign(worst) < 0 else sp.true
+            bounded = within(strength, -sense / worst) if probe.decide_sign(worst) < 0 else sp.true
             yield signals[0], beyond(strength, 0) & bounded

@@ -17,7 +17,8 @@ from symlr.precise.context import mp
 from symlr.symbolic.algebra.implicit import Preimage, is_closed, replace_free
 from symlr.symbolic.algebra.tidy import factored, multiply_out
 from symlr.symbolic.fisher.derivation import Derivation
-from symlr.symbolic.maps.zeros import linear_form, zeros
+from symlr.symbolic.maps.linear import linear_form
+from symlr.symbolic.maps.zeros import zeros
 from symlr.symbolic.probe import Probe, admits, walk
 
 Assignment = dict[sp.Symbol, sp.Expr]

@@ -13,7 +13,8 @@ from symlr.precise.evaluate import PreciseFunction
 from symlr.symbolic.algebra.implicit import is_closed, replace_free
 from symlr.symbolic.channel.taylor import TINY
 from symlr.symbolic.fisher.derivation import Derivation
-from symlr.symbolic.maps.zeros import linear_form, located_zeros
+from symlr.symbolic.maps.linear import linear_form
+from symlr.symbolic.maps.search import located_zeros
 from symlr.symbolic.probe import ParameterValues, Probe, admissible_points, admits, last_before, walk
 
 _POOL = 160  # random points searched for another pattern of signs

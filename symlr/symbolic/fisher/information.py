@@ -80,7 +80,7 @@ def _joined(pieces: list[Piece], probe: Probe) -> list[Piece]:
     """Join neighbours with one integrand: a whole line has a simpler closed form than its parts."""
     joined: list[Piece] = []
     for piece in sorted(pieces, key=lambda piece: probe.value(piece.lo)):
-        if joined and joined[-1].formula == piece.formula and probe.compare(joined[-1].hi, piece.lo) == 0:
+        if joined and joined[-1].formula == piece.formula and probe.decide_order(joined[-1].hi, piece.lo) == 0:
             piece = piece._replace(lo=joined.pop().lo)
         joined.append(piece)
     return joined

@@ -37,7 +37,7 @@ def delta_functions(derivation: Derivation, order: int) -> dict[sp.Expr, sp.Expr
     if order <= derivation.index or not any(point.has(w) for point in law.breaks):
         return {}
     beside = replace(derivation.probe.extended({w: TINY}), decisions=Decisions())
-    density, points = Cases(law.cases.pieces).piecewise(), [-sp.oo, *beside.ordered(law.breaks), sp.oo]
+    density, points = Cases(law.cases.pieces).piecewise(), [-sp.oo, *beside.decide_sorted(law.breaks), sp.oo]
     weights: dict[sp.Expr, sp.Expr] = {}
     for before, kink, after in zip(points, points[1:], points[2:], strict=False):
         sides = Piece(before, kink, density), Piece(kink, after, density)

@@ -43,30 +43,6 @@ class LatticePart(NamedTuple):
         """The constant pieces of step n."""
         return [MapPart(Piece(lo, hi, self.lattice.value)) for lo, hi in self.intervals]
 
-    @property  # OLD NAME
-    def treads(self) -> sp.Expr:  # noqa: D102  # OLD NAME
-        return self.intervals  # OLD NAME
-
-    @property  # OLD NAME
-    def index(self) -> sp.Expr:  # noqa: D102  # OLD NAME
-        return self.lattice.index  # OLD NAME
-
-    @property  # OLD NAME
-    def first(self) -> sp.Expr:  # noqa: D102  # OLD NAME
-        return self.lattice.first  # OLD NAME
-
-    @property  # OLD NAME
-    def last(self) -> sp.Expr:  # noqa: D102  # OLD NAME
-        return self.lattice.last  # OLD NAME
-
-    @property  # OLD NAME
-    def value(self) -> sp.Expr:  # noqa: D102  # OLD NAME
-        return self.lattice.value  # OLD NAME
-
-    @property  # OLD NAME
-    def limit(self) -> sp.Expr:  # noqa: D102  # OLD NAME
-        return self.lattice.limit  # OLD NAME
-
 
 def lattices_of(
     pieces: list[Piece], breakpoints: Sequence[sp.Expr], probe: Probe

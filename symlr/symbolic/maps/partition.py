@@ -39,10 +39,6 @@ class Partition:
     lattices: list[LatticePart] = field(default_factory=list)
     undefined: list[MapPart] = field(default_factory=list)  # where it is not real: harmless if no noise falls there
 
-    slopes = property(lambda self: self.monotone)  # OLD NAME
-    flats = property(lambda self: self.constant)  # OLD NAME
-    stairs = property(lambda self: self.lattices)  # OLD NAME
-
     @property
     def period(self) -> sp.Expr | None:
         """The period, if the map repeats over the whole line."""

@@ -100,8 +100,6 @@ class Translates:
         phase = replace_free(self.phase, {z: point})
         return phase - self.period * whole_part((phase - lo) / self.period, probe)
 
-    original = representative  # OLD NAME
-
     def in_phase(self, peaks: Sequence[Peak], probe: Probe) -> list[Peak]:
         """Return the noise's peaks as values of the phase. One beyond `start` or `stop` goes to the nearer of them."""
         if self.phase == z:
@@ -125,7 +123,3 @@ class MapPart(NamedTuple):
 
     piece: Piece
     translates: Translates = ONCE
-
-    @property  # OLD NAME
-    def copies(self) -> sp.Expr:  # noqa: D102  # OLD NAME
-        return self.translates  # OLD NAME

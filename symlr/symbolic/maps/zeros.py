@@ -31,7 +31,6 @@ from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced, size, t
 from symlr.symbolic.maps.inverse import explicit_inverse
 from symlr.symbolic.maps.limits import small_fraction
 from symlr.symbolic.maps.linear import degree_bound, linear_form, linear_parts, substituted
-from symlr.symbolic.maps.search import EndlessError as EndlessError  # OLD NAME
 from symlr.symbolic.maps.search import LocatedZero, located_zeros, search_grid
 from symlr.symbolic.probe import Probe
 
