@@ -167,7 +167,7 @@ def of_location_family(analysis: Analysis) -> sp.Expr | None:
     # be the whole line.
     if statement.law.lo != -sp.oo or statement.law.hi != sp.oo:
         return None
-    if any(stratum.discrete or len(stratum.unfolded(1) or ()) != 1 for stratum in derivation.strata):
+    if any(stratum.discrete or len(stratum.lossless_branches(1) or ()) != 1 for stratum in derivation.strata):
         return None
     slope = reduced(formula.diff(w) / formula.diff(z))
     slope_at_zero = slope.xreplace({w: sp.S.Zero})

@@ -31,9 +31,10 @@ from symlr.precise.evaluate import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import factored
-from symlr.symbolic.channel.law import Atom, Cases, Lattice
+from symlr.symbolic.channel.law import Atom, Cases
 from symlr.symbolic.channel.taylor import name_signal_terms
 from symlr.symbolic.fisher.derivation import Derivation
+from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.smooth import Piece
 
 CaseFunction = Logarithm | LogDerivative | DifferenceQuotient

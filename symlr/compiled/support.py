@@ -32,7 +32,7 @@ from symlr.precise.context import mp, precision
 from symlr.precise.evaluate import PreciseFunction, Scope
 from symlr.precise.quadrature import Peak
 from symlr.protocols import Array
-from symlr.symbolic.channel.law import Lattice
+from symlr.symbolic.maps.lattice import Lattice
 
 _LAST_PLACES = 4  # units in the last place by which a value may miss an atom or an end: a few operations' worth
 # A value that is no output is taken for an atom within so many times its rounding: whoever computed it, say as

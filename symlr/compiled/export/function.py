@@ -22,8 +22,9 @@ from symlr.precise.context import mp
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import PreimageSum, replace_free
 from symlr.symbolic.channel.cases import simplest
-from symlr.symbolic.channel.law import Atom, Cases, Lattice
+from symlr.symbolic.channel.law import Atom, Cases
 from symlr.symbolic.fisher.parameters import Analysis
+from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.smooth import Piece
 
 _TOLERANCE = 2e-10

@@ -16,8 +16,9 @@ from symlr.language.symbols import y
 from symlr.precise.context import mp
 from symlr.precise.evaluate import PreciseFunction
 from symlr.symbolic.algebra.implicit import is_closed, replace_free
-from symlr.symbolic.channel.law import Atom, Lattice
+from symlr.symbolic.channel.law import Atom
 from symlr.symbolic.fisher.derivation import Derivation
+from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.smooth import Piece
 
 Case = Atom | Lattice | Piece

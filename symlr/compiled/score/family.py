@@ -16,9 +16,10 @@ from symlr.compiled.score.function import OutputFunction, reachable_outputs
 from symlr.precise.evaluate import Scope
 from symlr.protocols import Array, ArrayFunction, Statistic
 from symlr.symbolic.algebra.implicit import is_closed, replace_free
-from symlr.symbolic.channel.law import Atom, Cases, Lattice
+from symlr.symbolic.channel.law import Atom, Cases
 from symlr.symbolic.fisher.derivation import as_cases
 from symlr.symbolic.fisher.parameters import Analysis
+from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.smooth import Piece
 
 CLIP = 10  # standard deviations at which a wild score is cut off

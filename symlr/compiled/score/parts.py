@@ -33,7 +33,7 @@ from symlr.language.symbols import y
 from symlr.precise.evaluate import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import replace_free
-from symlr.symbolic.channel.law import Lattice
+from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.smooth import Piece
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)

@@ -13,8 +13,9 @@ from symlr.printing.latex.width import width
 from symlr.symbolic.algebra import term_order
 from symlr.symbolic.algebra.implicit import PreimageSum, replace_free
 from symlr.symbolic.channel.cases import Shown
-from symlr.symbolic.channel.law import Cases, Lattice
+from symlr.symbolic.channel.law import Cases
 from symlr.symbolic.channel.taylor import TINY
+from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.probe import Probe
 

@@ -16,7 +16,7 @@ import sympy as sp
 
 from symlr.language.symbols import w, z
 from symlr.symbolic.algebra.tidy import reduced
-from symlr.symbolic.channel.taylor import at_zero, beside_zero
+from symlr.symbolic.channel.taylor import at_zero, resolved_near_zero
 from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.probe import Probe
 
@@ -38,7 +38,7 @@ def as_affine(formula: sp.Expr, near_zero: Probe, in_powers: bool) -> tuple[sp.E
     a, b = next(filter(None, forms), (0, 0))
     if a == 0:
         return None
-    a0, b0 = (at_zero(beside_zero(e, near_zero), near_zero) for e in (a, b))
+    a0, b0 = (at_zero(resolved_near_zero(e, near_zero), near_zero) for e in (a, b))
     if a0 == 0 or a0.is_infinite or b0.is_infinite:
         return None
 

@@ -26,7 +26,7 @@ from symlr.symbolic.algebra.terms import READABLE
 from symlr.symbolic.algebra.tidy import multiply_out, reduced, size, tidy
 from symlr.symbolic.channel.density import Density
 from symlr.symbolic.channel.strata import Orders, Stratum, from_ratios
-from symlr.symbolic.channel.taylor import Taylor, at_zero, beside_zero, flux
+from symlr.symbolic.channel.taylor import Taylor, at_zero, flux, resolved_near_zero
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.closed.sums import summed
 from symlr.symbolic.maps.floors import LatticePart
@@ -116,10 +116,10 @@ class _Event:
     """The event that U falls on some constant pieces: that Y is one atom, or step n of a lattice."""
 
     def __init__(self, constant: Sequence[MapPart], zeta: sp.Expr, noise: Density, near_zero: Probe) -> None:
-        self._zeta, self._noise, self._near_zero = beside_zero(zeta, near_zero), noise, near_zero
+        self._zeta, self._noise, self._near_zero = resolved_near_zero(zeta, near_zero), noise, near_zero
 
         def without_signal(e: sp.Expr) -> sp.Expr:
-            return at_zero(beside_zero(e, near_zero), near_zero) if e.has(w) else e
+            return at_zero(resolved_near_zero(e, near_zero), near_zero) if e.has(w) else e
 
         # The pieces at w = 0. Their ends hold w only where the partition was made at a tiny signal.
         self.null_pieces = [
@@ -150,7 +150,7 @@ class _Event:
         for sign, end in ((-1, piece.lo), (1, piece.hi)):
             if end.is_infinite:
                 continue
-            point = beside_zero(replace_free(self._zeta, {z: translates.at(end)}), near_zero)
+            point = resolved_near_zero(replace_free(self._zeta, {z: translates.at(end)}), near_zero)
             null_point = at_zero(point, near_zero)
             if null_point.is_infinite:  # an end such as 1/w, which comes in from infinity with the signal
                 continue

@@ -145,8 +145,8 @@ class _Average:
             peaks=list(self._peaks()),
             g=from_ratios(self._ratio, reduced if self._can_simplify else sp.S),
             preimages={symbol: cell.branches[i].preimage for i, symbol in self._symbols.items()},
-            partners=transitions,
-            unfolded=self._branches_if_lossless,
+            transitions=transitions,
+            lossless_branches=self._branches_if_lossless,
             cuts=self._stationary_values(),
             points=[] if self._is_periodic else [term.point for term in self._terms],
             # An average over unrelated implicit roots reads best as it stands.

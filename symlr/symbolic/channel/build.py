@@ -42,7 +42,7 @@ from symlr.symbolic.channel.pushforward import (
     translate_peaks,
 )
 from symlr.symbolic.channel.strata import Stratum
-from symlr.symbolic.channel.taylor import TINY, Taylor, at_zero, beside_zero, has_gap
+from symlr.symbolic.channel.taylor import TINY, Taylor, at_zero, has_gap, resolved_near_zero
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.partition import partition
@@ -59,8 +59,8 @@ class MapOfNoise(NamedTuple):
 
     h: sp.Expr  # with z written for u
     noise: Density
-    moved: sp.Expr  # ζ(u, w), the noise that gives U = u, also with z written for u
-    shifts: Taylor  # the derivatives of ζ in w
+    zeta: sp.Expr  # ζ(u, w), the noise that gives U = u, also with z written for u
+    zeta_derivatives: Taylor  # the derivatives of ζ in w
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +175,7 @@ def _range_of_u(zeta: sp.Expr, noise: Density) -> Interval:
 
 def _derivatives_of(zeta: sp.Expr, near_zero: Probe) -> Taylor:
     """Return the derivatives in w of ζ, on the probe's side of w = 0."""
-    return Taylor(beside_zero(zeta, near_zero).diff(w), near_zero)
+    return Taylor(resolved_near_zero(zeta, near_zero).diff(w), near_zero)
 
 
 def _from_oscillating(h: sp.Expr, zeta: sp.Expr, noise: Density, probe: Probe, near_zero: Probe) -> ChannelModel:
@@ -233,7 +233,7 @@ def _from_likelihood(law: Distribution, probe: Probe, side: int) -> ChannelModel
 def _require_proper(law: Distribution, near_zero: Probe, probe: Probe) -> None:
     """Refuse a named law whose arguments are outside their domain at w = 0, or on its edge as in poisson(w**2)."""
     for quantity in law.positive:
-        sign = probe.decide_sign(at_zero(beside_zero(quantity, near_zero), near_zero))
+        sign = probe.decide_sign(at_zero(resolved_near_zero(quantity, near_zero), near_zero))
         if sign < 0:
             raise NotADensityError(f"{law} is not a law at w = 0: it needs {quantity} > 0.")
         if sign == 0:
@@ -288,14 +288,14 @@ def _from_mass_function(law: Distribution, smooth: bool, near_zero: Probe, probe
 
     def expand(case: Case, outputs: Interval) -> Expansion:
         if isinstance(case, Atom):
-            return log_expansion(beside_zero(case.formula, near_zero), near_zero)
+            return log_expansion(resolved_near_zero(case.formula, near_zero), near_zero)
         # The switches in y stay: a sum takes them as they come.
         switches = _switches_in_w(case.formula)
         if any(node.has(y) for node in switches):
             raise UndecidedError(
                 f"symlr follows a kink in both y and w over at most {MAX_LISTED} outcomes: bound the support."
             )
-        mass = replace_free(case.formula, {node: beside_zero(node, near_zero) for node in switches})
+        mass = replace_free(case.formula, {node: resolved_near_zero(node, near_zero) for node in switches})
         return log_expansion(mass, near_zero)
 
     strata = []

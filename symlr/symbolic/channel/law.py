@@ -19,7 +19,7 @@ import sympy as sp
 
 from symlr.language.symbols import y
 from symlr.symbolic.algebra.implicit import replace_free
-from symlr.symbolic.maps.lattice import Lattice, in_interval, tested_index  # noqa: F401
+from symlr.symbolic.maps.lattice import Lattice, in_interval
 from symlr.symbolic.maps.smooth import Piece
 
 

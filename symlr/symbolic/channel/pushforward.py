@@ -28,7 +28,7 @@ from symlr.symbolic.channel.branches import MonotonePart, continuous_strata
 from symlr.symbolic.channel.density import Density
 from symlr.symbolic.channel.law import Atom, Cases
 from symlr.symbolic.channel.strata import Stratum
-from symlr.symbolic.channel.taylor import Taylor, at_zero, shifts_along
+from symlr.symbolic.channel.taylor import Taylor, at_zero, zeta_derivatives_of
 from symlr.symbolic.maps.cells import Cell, absolute_slope, cells
 from symlr.symbolic.maps.partition import Partition
 from symlr.symbolic.maps.smooth import Piece
@@ -66,7 +66,7 @@ def general_strata(parts: Partition, noise: Density, near_zero: Probe, probe: Pr
                 f"At w = 0, Y has an atom at {null_piece.formula}, which any signal spreads out, "
                 "so the information is infinite."
             )
-        zeta_derivatives = shifts_along(replace_free(piece.formula, {z: translates.phase}), near_zero)
+        zeta_derivatives = zeta_derivatives_of(replace_free(piece.formula, {z: translates.phase}), near_zero)
         monotone.append(MonotonePart(null_piece, translates.map(lambda e: at_zero(e, near_zero)), zeta_derivatives))
     return continuous_strata(monotone, noise.pieces, probe) + discrete_strata(parts, z, noise, near_zero, probe)
 

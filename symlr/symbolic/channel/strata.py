@@ -51,11 +51,11 @@ class Stratum:
     peaks: Sequence[Peak]  # where the coordinate has its mass, to guide quadrature
     g: Orders  # g_n, in the coordinate and in the symbols for the other preimages
     preimages: dict[sp.Symbol, sp.Expr]  # the coordinate and those symbols, as functions of y
-    partners: dict[sp.Symbol, sp.Expr] = field(default_factory=dict)  # those symbols, as functions of the coordinate
+    transitions: dict[sp.Symbol, sp.Expr] = field(default_factory=dict)  # those symbols, as functions of the coordinate
     discrete: bool = False  # whether the coordinate runs over the integers
     # Takes an order n. If r_n is the same on all branches, the map loses no information there, which can then be
     # integrated against the noise itself. It returns each branch's interval and density, with its r_n in z; else None.
-    unfolded: Callable[[int], list[tuple[Piece, sp.Expr]] | None] = lambda order: None
+    lossless_branches: Callable[[int], list[tuple[Piece, sp.Expr]] | None] = lambda order: None
     cuts: Sequence[sp.Expr] = ()  # values of y inside the interval at which its functions are not smooth
     points: Sequence[sp.Expr] = ()  # every preimage, in the coordinate and those symbols, if they can be listed
     keeps_its_form: bool = False  # whether its formulas are averages over so many branches that algebra is not tried
@@ -85,7 +85,7 @@ class Stratum:
 
     def along(self, expression: sp.Expr) -> sp.Expr:
         """Return an expression in y or in the preimages as a function of the coordinate alone."""
-        return replace_free(expression, {y: self.output, **self.partners})
+        return replace_free(expression, {y: self.output, **self.transitions})
 
     def tidy(self, expression: sp.Expr) -> sp.Expr:
         """Tidy an expression in the preimages."""

@@ -12,7 +12,7 @@ mass of an atom is a difference of values of Φ(ζ). Faà di Bruno's formula giv
 where the B_nj are the partial Bell polynomials. For z + w, ζ = z - w, and with normal noise the ratio of the n-th
 derivative of the density to the density is the Hermite polynomial He_n:
 
->>> zeta_derivatives = shifts_along(z + w, Probe({w: TINY}))
+>>> zeta_derivatives = zeta_derivatives_of(z + w, Probe({w: TINY}))
 >>> zeta_derivatives.up_to(2), density_ratio(sp.exp(-z**2 / 2), zeta_derivatives, 2)
 ([-1, 0], z**2 - 1)
 """
@@ -41,7 +41,7 @@ class NotDifferentiableError(IrregularChannelError):
         super().__init__(f"The log-likelihood has no derivative of order {order} at w = 0: {detail}.")
 
 
-def beside_zero(expression: sp.Expr, near_zero: Probe) -> sp.Expr:
+def resolved_near_zero(expression: sp.Expr, near_zero: Probe) -> sp.Expr:
     """Resolve the switches in w on the probe's side of w = 0: just below it, abs(w) is -w."""
     if not expression.has(*SWITCHES, sp.Mod, sp.ceiling):
         return expression
@@ -104,7 +104,7 @@ def _compact(e: sp.Expr) -> sp.Expr:
     return reduced(e) if is_fraction else multiply_out(e)
 
 
-def shifts_along(formula: sp.Expr, near_zero: Probe) -> Taylor:
+def zeta_derivatives_of(formula: sp.Expr, near_zero: Probe) -> Taylor:
     """Return the derivatives of ζ on a smooth branch of Y = F(z, w), with no need to invert it.
 
     F(ζ, w) does not change with w, so ζ' = -F_w/F_z. Each further derivative follows that curve: ∂_w + ζ' ∂_z.

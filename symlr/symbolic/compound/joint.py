@@ -8,7 +8,7 @@ Two choices are made here, which change the work but not the law.
 
 >>> from symlr.language.channel import read_channel
 >>> from symlr.symbolic.compound.combining import as_compound
->>> best = joints(as_compound(read_channel("abs(z + w) + u", noise="u ~ exponential(1)")), Probe())[0]
+>>> best = joint_laws(as_compound(read_channel("abs(z + w) + u", noise="u ~ exponential(1)")), Probe())[0]
 >>> best.formula, [noise.variable for noise in best.ranges]
 (u + Abs(z), [z, u])
 >>> best.density
@@ -26,8 +26,8 @@ from symlr.language.noises import holds
 from symlr.language.symbols import w
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import multiply_out
-from symlr.symbolic.compound.alternatives import normaliser
 from symlr.symbolic.compound.combining import Compound
+from symlr.symbolic.compound.mixture import normaliser
 from symlr.symbolic.compound.regions import Given
 from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.maps.smooth import SWITCHES
@@ -64,7 +64,7 @@ class Joint(NamedTuple):
         return Joint(replace_free(self.formula, values), replace_free(self.density, values), tuple(ranges))
 
 
-def joints(compound: Compound, probe: Probe) -> list[Joint]:
+def joint_laws(compound: Compound, probe: Probe) -> list[Joint]:
     """Return the joint law with its noises in each admissible order, the most promising first.
 
     In the result, the noises are `Given` symbols and the signal is `SIGNAL`.

@@ -26,15 +26,15 @@ from symlr.symbolic.channel.build import ChannelModel, require_signal
 from symlr.symbolic.channel.expansion import Case, Expansion, Stratified, strata_of
 from symlr.symbolic.channel.law import Cases, Law
 from symlr.symbolic.channel.strata import Stratum, from_ratios
-from symlr.symbolic.channel.taylor import TINY, Taylor, at_zero, beside_zero
+from symlr.symbolic.channel.taylor import TINY, Taylor, at_zero, resolved_near_zero
 from symlr.symbolic.closed.integrals import Interval
-from symlr.symbolic.compound.alternatives import alternatives
 from symlr.symbolic.compound.combining import Compound
-from symlr.symbolic.compound.joint import joints
+from symlr.symbolic.compound.conditional_law import ConditionalLaw
+from symlr.symbolic.compound.joint import joint_laws
 from symlr.symbolic.compound.marginal import Marginal, closed_where_possible, gathered
+from symlr.symbolic.compound.mixture import mixture_components
+from symlr.symbolic.compound.pilot import PilotSample, peaks_of, with_noise_peaks
 from symlr.symbolic.compound.regions import inside
-from symlr.symbolic.compound.scatter import Scatter, peaks_of, with_noise_peaks
-from symlr.symbolic.compound.signals import ConditionalLaw
 from symlr.symbolic.compound.singular_ends import resolved_at_its_ends
 from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.search import distinct_peaks
@@ -46,10 +46,10 @@ def compound_model(statement: Statement, probe: Probe, side: int = 1) -> Channel
     """Analyse a channel that `combined` has left with several noises, for w just above zero or (`side` -1) below."""
     assert statement.formula is not None
     require_signal(statement)
-    components = alternatives(Compound(statement.formula, statement.noises), probe)
-    samples = [Scatter(component, probe) for component in components]
+    components = mixture_components(Compound(statement.formula, statement.noises), probe)
+    samples = [PilotSample(component, probe) for component in components]
     probe = with_noise_peaks(probe, samples)
-    conditional = ConditionalLaw([joints(component, probe) for component in components], probe, side)
+    conditional = ConditionalLaw([joint_laws(component, probe) for component in components], probe, side)
 
     near_zero = probe.extended({w: side * TINY})
     found = strata_of(conditional.near_zero, partial(_expansion, near_zero=near_zero), near_zero, probe)
@@ -78,7 +78,7 @@ def _expansion(case: Case, outputs: Interval, near_zero: Probe) -> Expansion:
         near_zero = near_zero.extended({y: inside(*outputs, near_zero)})
     formula = case.formula
     if not formula.has(Marginal):  # under an integral, a switch holds the noise and has no one side
-        formula = beside_zero(formula, near_zero)
+        formula = resolved_near_zero(formula, near_zero)
     if formula.has(Marginal, sp.Sum):
         return _expansion_under_integrals(formula, outputs if y in near_zero.values else None, near_zero)
     null, derivatives = tidy(at_zero(formula, near_zero)), Taylor(formula.diff(w), near_zero)

@@ -88,7 +88,7 @@ def concise_likelihood(cases: Cases, derivation: Derivation) -> Cases:
     if sum(size(piece.formula) for piece in cases.pieces) <= READABLE or channel is None:
         return cases
     outputs = _Outputs(channel.h, y, _joined([piece[:2] for piece in cases.pieces], derivation))
-    latent = replace_free(channel.noise.everywhere, {z: channel.moved}) * sp.Abs(channel.moved.diff(z))
+    latent = replace_free(channel.noise.everywhere, {z: channel.zeta}) * sp.Abs(channel.zeta.diff(z))
     formula = _pushed(latent, outputs, probe)
     return min(cases, replace(cases, pieces=tuple(Piece(*ends, formula) for ends in outputs.ranges)), key=_length)
 
@@ -112,7 +112,7 @@ def _outputs(h: sp.Expr, derivation: Derivation) -> Iterator[_Outputs]:
 def _is_shared(inner: sp.Expr, stratum: Stratum, probe: Probe) -> bool:
     """Whether an inner map takes one value at all the preimages of an output.
 
-    One output settles that for the whole stratum, for the reason given in `maps/partners.py`.
+    One output settles that for the whole stratum, for the reason given in `maps/transitions.py`.
     """
     if not stratum.points:
         return False
@@ -173,7 +173,9 @@ def _term(order: int, outputs: _Outputs, channel: MapOfNoise, derivation: Deriva
 def _own_ratio(channel: MapOfNoise, order: int, probe: Probe) -> sp.Expr:
     """Return H_n, with a case for each piece of the noise on which it has another formula."""
     noise = channel.noise
-    ratios = [polished(tidy(density_ratio(piece.formula, channel.shifts, order)), probe) for piece in noise.pieces]
+    ratios = [
+        polished(tidy(density_ratio(piece.formula, channel.zeta_derivatives, order)), probe) for piece in noise.pieces
+    ]
     if len(ratios) == 2 and ratios[0] == -ratios[1]:  # as on the two sides of a Laplace law
         return ratios[1] * sp.sign(z - noise.pieces[0].hi)
     cases = [(ratio, z < piece.hi) for ratio, piece in zip(ratios[:-1], noise.pieces, strict=False)]

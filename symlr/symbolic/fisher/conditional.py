@@ -14,7 +14,7 @@ from symlr.symbolic.channel.law import Cases
 from symlr.symbolic.channel.strata import tidy_on
 from symlr.symbolic.channel.taylor import TINY, name_signal_terms
 from symlr.symbolic.closed.sums import summed
-from symlr.symbolic.compound.alternatives import normaliser
+from symlr.symbolic.compound.mixture import normaliser
 from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.maps.partition import partition

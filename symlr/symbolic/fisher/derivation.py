@@ -31,7 +31,7 @@ from symlr.symbolic.algebra.implicit import PreimageSum
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.build import ChannelModel, build_model
 from symlr.symbolic.channel.density import NotADensityError
-from symlr.symbolic.channel.law import Atom, Cases, Lattice
+from symlr.symbolic.channel.law import Atom, Cases
 from symlr.symbolic.channel.outcomes import runs_of
 from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.channel.taylor import TINY, NotDifferentiableError
@@ -41,6 +41,7 @@ from symlr.symbolic.fisher.checks import Check, Hellinger, InfiniteInformationEr
 from symlr.symbolic.fisher.extrapolation import extrapolated_checks
 from symlr.symbolic.fisher.information import as_written, evaluated_parts, shortest_total
 from symlr.symbolic.limits import deadline
+from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.limits import limit
 from symlr.symbolic.maps.smooth import Piece, cut
 from symlr.symbolic.probe import Probe

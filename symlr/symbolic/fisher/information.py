@@ -54,7 +54,7 @@ def evaluated_parts(
             term = tidy(stratum.weight * stratum.along(f))
         elif stratum.discrete:
             term = _lattice_sum(stratum, stratum.along(f), law, probe)
-        elif index and (branches := stratum.unfolded(index)):
+        elif index and (branches := stratum.lossless_branches(index)):
             whole += [
                 piece._replace(formula=piece.formula * tidy(r / sp.factorial(index)) ** 2) for piece, r in branches
             ]

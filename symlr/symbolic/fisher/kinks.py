@@ -21,7 +21,7 @@ from symlr.symbolic.algebra.implicit import holds, is_closed, replace_free
 from symlr.symbolic.algebra.tidy import reduced, tidy
 from symlr.symbolic.channel.density import log_derivative
 from symlr.symbolic.channel.law import Cases
-from symlr.symbolic.channel.taylor import TINY, NotDifferentiableError, Taylor, at_zero, beside_zero
+from symlr.symbolic.channel.taylor import TINY, NotDifferentiableError, Taylor, at_zero, resolved_near_zero
 from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.maps.limits import limit
 from symlr.symbolic.maps.smooth import SWITCHES, Piece, smooth_pieces, with_floors
@@ -41,7 +41,7 @@ def delta_functions(derivation: Derivation, order: int) -> dict[sp.Expr, sp.Expr
     weights: dict[sp.Expr, sp.Expr] = {}
     for before, kink, after in zip(points, points[1:], points[2:], strict=False):
         sides = Piece(before, kink, density), Piece(kink, after, density)
-        for delta, weight in _at_kink(beside_zero(kink, beside), sides, order, beside) if kink.has(w) else ():
+        for delta, weight in _at_kink(resolved_near_zero(kink, beside), sides, order, beside) if kink.has(w) else ():
             weights[delta] = weights.get(delta, 0) + weight
     return {delta: tidy(weight) for delta, weight in weights.items() if beside.value(weight)}
 
@@ -52,7 +52,7 @@ def delta_places(derivation: Derivation, order: int) -> list[sp.Expr]:
         places = [y - delta.args[0] for delta in delta_functions(derivation, order)]
     except (UndecidedError, NotDifferentiableError):
         beside = derivation.probe.extended({w: TINY})
-        kinks = (beside_zero(point, beside) for point in derivation.model.law_at(TINY).breaks if point.has(w))
+        kinks = (resolved_near_zero(point, beside) for point in derivation.model.law_at(TINY).breaks if point.has(w))
         places = [at_zero(kink, beside) for kink in kinks]
     return list(dict.fromkeys(places))
 

@@ -25,9 +25,9 @@ from symlr.symbolic.channel.build import build_model
 from symlr.symbolic.channel.density import Density, modes_of
 from symlr.symbolic.channel.law import Atom, Cases, Law
 from symlr.symbolic.compound.combining import Compound
-from symlr.symbolic.compound.joint import joints
-from symlr.symbolic.compound.scatter import Scatter, with_noise_peaks
-from symlr.symbolic.compound.signals import ConditionalLaw
+from symlr.symbolic.compound.conditional_law import ConditionalLaw
+from symlr.symbolic.compound.joint import joint_laws
+from symlr.symbolic.compound.pilot import PilotSample, with_noise_peaks
 from symlr.symbolic.learning.pieces import line_pieces
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.probe import Probe
@@ -112,8 +112,8 @@ def of_noises(parts: Sequence[Compound], probe: Probe) -> tuple[tuple[Atom, ...]
 
 def _conditional_law(parts: Sequence[Compound], probe: Probe) -> tuple[Law, Probe]:
     """Return one formula for p(y | w) that holds at every w. A channel's derivation needs it only near w = 0."""
-    probe = with_noise_peaks(probe, [Scatter(part, probe) for part in parts])
-    law = ConditionalLaw([joints(part, probe) for part in parts], probe, side=1).everywhere
+    probe = with_noise_peaks(probe, [PilotSample(part, probe) for part in parts])
+    law = ConditionalLaw([joint_laws(part, probe) for part in parts], probe, side=1).everywhere
     if law:
         return law, probe
     # The order of the kinks of floor(z + w) changes at infinitely many w, which defeats the engine for several noises.

@@ -37,8 +37,8 @@ from symlr.language.symbols import w, y, z
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.channel.density import Density
 from symlr.symbolic.channel.law import Atom
-from symlr.symbolic.compound.alternatives import alternatives
 from symlr.symbolic.compound.combining import as_compound, combined
+from symlr.symbolic.compound.mixture import mixture_components
 from symlr.symbolic.learning.field_noise import without_field_noise
 from symlr.symbolic.learning.label_density import (
     LabelDensity,
@@ -255,7 +255,7 @@ def _by_integration(teacher: Statement) -> ExactLabelLaw:
         stated, probe = of_likelihood(teacher.law, probe)
         return ExactLabelLaw(teacher, probe, (), breaks, stated)
     outcomes, noisy = [], []
-    for alternative in alternatives(as_compound(teacher), probe):
+    for alternative in mixture_components(as_compound(teacher), probe):
         found = outcomes_of_alternative(alternative, probe)
         if found is None:
             noisy.append(alternative)

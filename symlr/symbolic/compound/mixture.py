@@ -6,7 +6,7 @@ then has fewer noises, and those that are left often combine. Dropout has two co
 >>> from symlr.language.channel import read_channel
 >>> from symlr.symbolic.compound.combining import as_compound
 >>> dropout = as_compound(read_channel("bernoulli(1/3)*(z + w)"))
->>> [(part.weight, part.formula, len(part.noises)) for part in alternatives(dropout, Probe())]
+>>> [(part.weight, part.formula, len(part.noises)) for part in mixture_components(dropout, Probe())]
 [(2/3, 0, 0), (1/3, z + w, 1)]
 """
 
@@ -36,7 +36,7 @@ class TooManyNoisesError(UndecidedError):
     """More noises remain than symlr can integrate out."""
 
 
-def alternatives(compound: Compound, probe: Probe) -> list[Compound]:
+def mixture_components(compound: Compound, probe: Probe) -> list[Compound]:
     """Return channels whose laws, with their weights, add up to this one's. The noises of each are combined."""
     unfinished = [compound]
     weights: dict[Compound, sp.Expr] = {}  # of the finished components, so that equal ones are added up

@@ -36,7 +36,7 @@ _WIDE_GAP = 0.25  # of a cluster's range: an empty stretch so long parts it in t
 _ONE_WIDTH = (0.16, 0.5, 0.84)  # the quantiles at which a normal law is at its mean and one deviation to each side
 
 
-class Scatter:
+class PilotSample:
     """Values of the noises of one component, and the `outputs` that they give near w = 0.
 
     Creating one also refuses a channel such as poisson(z + w), in which a noise takes a law out of its domain.
@@ -122,7 +122,7 @@ def _clusters(rising: Array, spacing: float) -> Iterator[Array]:
         yield rising
 
 
-def with_noise_peaks(probe: Probe, samples: Sequence[Scatter]) -> Probe:
+def with_noise_peaks(probe: Probe, samples: Sequence[PilotSample]) -> Probe:
     """Return the probe, told where the integrals and the sums over the noises have their mass."""
     of_integrals = distinct_peaks(peak for sample in samples for peak in sample.noise_peaks(discrete=False))
     of_sums = distinct_peaks(peak for sample in samples for peak in sample.noise_peaks(discrete=True))
