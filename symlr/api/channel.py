@@ -9,7 +9,6 @@ import sympy as sp
 
 from symlr.api.arguments import real
 from symlr.api.parametric import Parametric, Values
-from symlr.api.symbols import handed_over, own_symbols
 from symlr.errors import InputError
 from symlr.language.ambiguity import undeclared
 from symlr.language.channel import ChannelKeywords, read_channel
@@ -18,6 +17,7 @@ from symlr.language.reading import Formula, read_values
 from symlr.language.symbols import y
 from symlr.printing.text import text
 from symlr.symbolic.limits.deadline import time_limit
+from symlr.symbolic.user_symbols import handed_over, own_symbols
 
 DEFAULT_SECONDS = 60  # for each step of symbolic work
 READING_SECONDS = 10  # for reading text, which takes longer only if it asks for huge exact numbers

@@ -12,7 +12,6 @@ from symlr.api.arguments import whole
 from symlr.api.channel import DEFAULT_SECONDS, Channel, ChannelSource, as_channel, read_time_limit
 from symlr.api.engine import Engine
 from symlr.api.parametric import Parametric, Values
-from symlr.api.symbols import with_roots_named
 from symlr.api.table import Fields
 from symlr.compiled.formula import constant
 from symlr.compiled.score.function import OutputFunction, real_array
@@ -26,6 +25,7 @@ from symlr.symbolic.fisher import conditional
 from symlr.symbolic.fisher.coefficients import coefficient
 from symlr.symbolic.fisher.digits import information_digits
 from symlr.symbolic.fisher.kinks import delta_places
+from symlr.symbolic.user_symbols import with_roots_named
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

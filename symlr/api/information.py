@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import sympy as sp
@@ -26,7 +26,7 @@ MAX_PARAMETERS = 8  # the inverse is written by cofactors, whose number grows as
 QUANTITIES = ("matrix", "inverse", "jeffreys", "scores")
 FORMATS = ("latex",)
 
-Names = str | sp.Symbol | Iterable[str | sp.Symbol]
+Names: TypeAlias = str | sp.Symbol | Iterable[str | sp.Symbol]
 
 
 def information_matrix(

@@ -35,8 +35,6 @@ from symlr.api.ensemble.parts import Parts
 from symlr.api.ensemble.runs import Plan, experiment_of, read_trial, simulated_row
 from symlr.api.ensemble.table import EnsembleTable
 from symlr.api.parametric import Parametric, Values
-from symlr.api.stored import stored_name
-from symlr.api.symbols import own_symbols
 from symlr.api.table import keeps_warnings
 from symlr.api.teacher import is_given, read_teacher
 from symlr.ensemble.measured import require_suited_rows
@@ -47,9 +45,11 @@ from symlr.files import PathLike
 from symlr.language.learners import Learners, read_activation, read_losses, several
 from symlr.language.reading import Formula
 from symlr.machine import require_memory
+from symlr.printing.stored_names import stored_name
 from symlr.sweeps.sweep import MAX_INSTANCES, generator, sweep
 from symlr.symbolic.learning.loss import is_residual
 from symlr.symbolic.limits import deadline
+from symlr.symbolic.user_symbols import own_symbols
 
 if TYPE_CHECKING:
     from distributed import Client

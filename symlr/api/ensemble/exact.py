@@ -6,13 +6,13 @@ from typing import TypeAlias
 import sympy as sp
 
 from symlr.api.ensemble.parts import Parts
-from symlr.api.symbols import handed_over
 from symlr.ensemble.bagging import Bagging
 from symlr.errors import InputError, SymlrError
 from symlr.printing.latex.ensemble import equations
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.learning.activation import Activation
 from symlr.symbolic.learning.proximal import ProximalCase, as_expressions, kinks_as_expressions, lettered
+from symlr.symbolic.user_symbols import handed_over
 
 Expressions: TypeAlias = "sp.Expr | list[Expressions]"  # a list over the learners, or over the kinks
 

@@ -18,7 +18,6 @@ from symlr.api.single_index.results import IndexTable
 from symlr.api.spiked.model import MAX_STEPS, Grid, Seed
 from symlr.api.spiked.predictions import Thresholds
 from symlr.api.spiked.priors import read_priors
-from symlr.api.stored import stored_name
 from symlr.api.table import keeps_warnings, table_rows
 from symlr.api.teacher import is_given, read_teacher
 from symlr.compiled.learning.label_law import standard_label_law
@@ -29,6 +28,7 @@ from symlr.language.reading import Formula, Support
 from symlr.machine import require_memory
 from symlr.numerics.summary import summarise
 from symlr.printing.latex.single_index import teacher_equations
+from symlr.printing.stored_names import stored_name
 from symlr.priors.scalar import ScalarPrior
 from symlr.protocols import Array
 from symlr.single_index.bayes import BayesPredictor

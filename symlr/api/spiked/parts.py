@@ -11,9 +11,9 @@ from symlr.api.fisher import Fisher
 from symlr.api.parametric import Values, among
 from symlr.api.spiked.priors import Priors
 from symlr.api.spiked.statistics import Transform, solvers_information
-from symlr.api.stored import stored_name
 from symlr.errors import InputError, UndecidedError, warn
 from symlr.language.reading import Formula
+from symlr.printing.stored_names import stored_name
 from symlr.spiked.theory.predictor import Predictor
 from symlr.spiked.theory.signal import Signal
 from symlr.symbolic.fisher.threshold import spectral_threshold
