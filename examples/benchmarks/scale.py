@@ -70,7 +70,7 @@ def mapped_file(n: int) -> None:
 
 def bandwidth(model: symlr.SpikedModel, n: int) -> None:
     """Print the rate at which AMP reads its triangle, and the best rate at which numpy or BLAS reads anything."""
-    rng, signal, score = np.random.default_rng(0), model._signal(), model.fisher.engine.score
+    rng, signal, score = np.random.default_rng(0), model.parts.signal(), model.fisher.engine.score
     planted = Planted(model.fisher.engine.sampler, signal.sample(n, rng), n**-0.25, 1, np.float32, rng)
     space = np.empty((n, n), np.float32)
     matrix = Scaled(store(planted, [score.function] * 2, space, cores())[0], (n * score.variance) ** -0.5)

@@ -25,7 +25,7 @@ from symlr.compiled.support import IntervalSupport
 from symlr.errors import UndecidedError
 from symlr.language.symbols import w, z
 from symlr.numerics.batch import integrate
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array, ArrayFunction
 from symlr.symbolic.maps.smooth import Piece
 

@@ -17,8 +17,9 @@ import sympy as sp
 from symlr.errors import UndecidedError
 from symlr.language.functions import primitive_of
 from symlr.precise.context import Real, mp, precision
-from symlr.precise.evaluate import PreciseFunction, Scope
+from symlr.precise.evaluate import PreciseFunction
 from symlr.precise.quadrature import Peak
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.stable.arrays import array_function, has_array_function
 from symlr.stable.identities import as_log1p

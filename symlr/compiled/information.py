@@ -21,7 +21,7 @@ from symlr.errors import UndecidedError
 from symlr.language.symbols import w, y, z
 from symlr.numerics.entrywise import in_blocks
 from symlr.numerics.tabulated import Tabulated
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.algebra.tidy import factored, reduced, size

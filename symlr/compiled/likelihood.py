@@ -27,7 +27,7 @@ from symlr.language.noises import holds
 from symlr.language.symbols import w, y
 from symlr.numerics.entrywise import in_blocks
 from symlr.numerics.tabulated import Tabulated
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import factored

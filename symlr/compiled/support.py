@@ -29,8 +29,9 @@ from symlr.language.symbols import y
 from symlr.numerics.entrywise import Entrywise, chosen
 from symlr.numerics.roots import nearest_whole
 from symlr.precise.context import mp, precision
-from symlr.precise.evaluate import PreciseFunction, Scope
+from symlr.precise.evaluate import PreciseFunction
 from symlr.precise.quadrature import Peak
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.maps.lattice import Lattice
 

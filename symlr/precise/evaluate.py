@@ -30,7 +30,7 @@ from symlr.precise.quadrature import Peak
 from symlr.precise.rounding import GUARD, MAX_EXTRA, NOISY_BITS, Evaluation, Node, cancelled, equal, variable_key
 from symlr.precise.scope import Scope
 from symlr.precise.tails import FAR, can_be_split, in_tails, levelling, splitter
-from symlr.precise.turning import Stretches
+from symlr.precise.turning import MonotonePieces
 
 # The most bits that are added around an integral or a slow sum, whose cost grows fast with precision.
 _MAX_EXTRA_NESTED = 300
@@ -305,7 +305,7 @@ class PreciseFunction:
 
     def _sum_over_roots(self, e: RootSumNode) -> Node:
         h, term, target, lo = e.args
-        pieces = stretches_of(h.expr, h.variables[0], lo, self._scope)
+        pieces = monotone_pieces_of(h.expr, h.variables[0], lo, self._scope)
         peaks = self._scope.peaks or [Peak(mp.zero, mp.one)]
         if lo.is_finite:  # h is even, and the negative half of the line has been folded over
             peaks = [Peak(abs(centre), width) for centre, width in peaks]
@@ -314,7 +314,7 @@ class PreciseFunction:
         return node
 
 
-def stretches_of(h: sp.Expr, u: sp.Symbol, lo: sp.Expr, scope: Scope) -> Stretches:
+def monotone_pieces_of(h: sp.Expr, u: sp.Symbol, lo: sp.Expr, scope: Scope) -> MonotonePieces:
     """Return the monotone pieces of h(u) above `lo`. They are shared, since every sum over its roots needs the same."""
     values = tuple((symbol, value) for symbol, value in scope.values.items() if h.has(symbol))
     narrowest = min(scope.peaks, key=lambda peak: peak.width, default=Peak(mp.zero, mp.one))
@@ -323,14 +323,18 @@ def stretches_of(h: sp.Expr, u: sp.Symbol, lo: sp.Expr, scope: Scope) -> Stretch
 
 
 @lru_cache(maxsize=16)
-def _shared_pieces(h: sp.Expr, lo: sp.Expr, values: tuple[tuple[sp.Symbol, sp.Expr], ...], peak: Peak) -> Stretches:
+def _shared_pieces(
+    h: sp.Expr, lo: sp.Expr, values: tuple[tuple[sp.Symbol, sp.Expr], ...], peak: Peak
+) -> MonotonePieces:
     def function(*expressions: sp.Expr) -> PreciseFunction:
         return PreciseFunction(expressions, [BOUND], Scope(dict(values)))
 
     slope = h.diff(BOUND)
     frequencies = [sinusoid.args[0].diff(BOUND) for sinusoid in h.atoms(sp.sin, sp.cos)]
     curvature = slope.diff(BOUND)
-    return Stretches(function(h, slope), function(slope, curvature), function(*frequencies), mp.mpf(float(lo)), peak)
+    return MonotonePieces(
+        function(h, slope), function(slope, curvature), function(*frequencies), mp.mpf(float(lo)), peak
+    )
 
 
 def _next_extra(bits: int, extra: int, lost: float) -> int:

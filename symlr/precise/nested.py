@@ -16,7 +16,7 @@ from symlr.precise.quadrature import Peak, integrate
 from symlr.precise.roots import solve_monotone
 from symlr.precise.rounding import Evaluation, Node, cancelled
 from symlr.precise.series import LOST_BITS, add_up
-from symlr.precise.turning import Stretches, over_preimages
+from symlr.precise.turning import MonotonePieces, over_preimages
 
 _GUARD_DIGITS = 12  # those of `rounding.GUARD`, which an integral need not have: its cost grows fast with its digits
 _LEAST_DIGITS = 15  # of an integral, so that it is never worse than a double
@@ -83,7 +83,7 @@ def root(map_and_slope: Body, target: Node, lo: Node, hi: Node) -> Node:
     return node
 
 
-def sum_over_roots(term: Body, pieces: Stretches, target: Node, peaks: Sequence[Peak]) -> Node:
+def sum_over_roots(term: Body, pieces: MonotonePieces, target: Node, peaks: Sequence[Peak]) -> Node:
     """Return the node of Σ term(u) over all u with h(u) = `target`, where h has these monotone pieces."""
 
     def node(run: Evaluation) -> Real:

@@ -74,7 +74,7 @@ def _by_component(parts: Iterable[Sequence[Real]]) -> list[Real]:
     return [mp.fsum(column) for column in zip(*parts, strict=True)]
 
 
-def spread(lo: Real, hi: Real, peaks: Sequence[Peak], step: float) -> list[tuple[Real, Real]]:
+def coarse_rule(lo: Real, hi: Real, peaks: Sequence[Peak], step: float) -> list[tuple[Real, Real]]:
     """Return a few nodes and weights that cover the bulk of the mass and keep away from the ends.
 
     They serve as typical outputs, at which to see whether a formula vanishes or how large it is.

@@ -24,13 +24,13 @@ class Scope:
     values: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)  # of the free parameters
     peaks: Sequence[Peak] = ()  # where integrands have their mass
     steps: Sequence[Peak] = ()  # the same for sums, in the index of summation
-    costly: dict[Hashable, Known] = field(default_factory=dict)  # the constant sums and integrals met so far
+    constants: dict[Hashable, Known] = field(default_factory=dict)  # the constant sums and integrals met so far
 
     def known(self, constant: sp.Sum | sp.Integral) -> Known:
         """Return the store for a constant's values, such as a normalising integral's, which all functions share."""
         # Scopes that are copied from this one share the dictionary, so the key holds all that the value depends on.
         values = frozenset(self.values.items()) if constant.free_symbols else None
-        return self.costly.setdefault((constant, values, tuple(self.peaks), tuple(self.steps)), {})
+        return self.constants.setdefault((constant, values, tuple(self.peaks), tuple(self.steps)), {})
 
     @classmethod
     def guessed(cls, expression: sp.Expr) -> "Scope":

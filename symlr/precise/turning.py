@@ -24,7 +24,7 @@ _SEARCH_DIGITS = 20  # enough for the sign of the slope
 _NEGLIGIBLE_RUN = 2  # pieces in a row whose terms must be negligible; one may be so by chance
 
 
-class End(NamedTuple):
+class PieceEnd(NamedTuple):
     """The end of a piece: the turning point that lies between `lo` and `hi`, or a plain cut if the two are equal."""
 
     lo: Real
@@ -40,7 +40,7 @@ class _Root(NamedTuple):
     slope: Real
 
 
-class Stretches:
+class MonotonePieces:
     """The monotone pieces of h above `start`, which is finite if h is even and only its right half is needed.
 
     `h` gives (h, h′), `slope` gives (h′, h″), and `frequencies` the derivative of the argument of each sine in h.
@@ -55,15 +55,15 @@ class Stretches:
             self._origin, self.sides = start, (1,)
         else:  # off the centre, where a symmetric function turns
             self._origin, self.sides = peak.centre + peak.width * mp.mpf(0.0137), (1, -1)
-        self._ends = {side: [End(self._origin, self._origin)] for side in self.sides}
-        self._places: dict[tuple[End, int], tuple[Real, Real]] = {}
-        self._roots: dict[tuple[End, End], _Root] = {}
+        self._ends = {side: [PieceEnd(self._origin, self._origin)] for side in self.sides}
+        self._places: dict[tuple[PieceEnd, int], tuple[Real, Real]] = {}
+        self._roots: dict[tuple[PieceEnd, PieceEnd], _Root] = {}
 
-    def outwards(self) -> Iterator[tuple[End, End]]:
+    def outwards(self) -> Iterator[tuple[PieceEnd, PieceEnd]]:
         """Yield the inner and the outer end of each piece, nearest first."""
         return merge(*map(self._along, self.sides), key=lambda ends: abs(ends[0].lo - self._origin))
 
-    def _along(self, side: int) -> Iterator[tuple[End, End]]:
+    def _along(self, side: int) -> Iterator[tuple[PieceEnd, PieceEnd]]:
         """Yield the pieces on one side, and find those that are not known yet."""
         ends = self._ends[side]
         for i in count(1):
@@ -75,7 +75,7 @@ class Stretches:
                     ends.append(self._next_end(just_past, side))
             yield ends[i - 1], ends[i]
 
-    def _next_end(self, point: Real, side: int) -> End:
+    def _next_end(self, point: Real, side: int) -> PieceEnd:
         """Walk on from a point until the slope changes sign."""
         if point == self._start:  # an even function turns there
             point += self._width * 1e-6
@@ -89,11 +89,11 @@ class Stretches:
             if has_dipped:
                 dip = self._inflection(min(point, ahead), max(point, ahead), rising=side * new_curvature > 0)
                 if self._slope(dip)[0] * slope < 0:
-                    return End(*sorted((point, dip)))
+                    return PieceEnd(*sorted((point, dip)))
             if slope * new_slope < 0:
-                return End(*sorted((point, ahead)))
+                return PieceEnd(*sorted((point, ahead)))
             point, slope, curvature = ahead, new_slope or slope, new_curvature
-        return End(point, point)
+        return PieceEnd(point, point)
 
     def _spacing(self, point: Real) -> Real:
         fastest = max((abs(frequency) for frequency in self._frequencies(point)), default=0)
@@ -105,7 +105,7 @@ class Stretches:
         with mp.workdps(12):
             return solve_monotone(lambda u: (self._slope(u)[1], mp.zero), mp.zero, lo, hi, rising)[0]
 
-    def place(self, end: End) -> tuple[Real, Real]:
+    def place(self, end: PieceEnd) -> tuple[Real, Real]:
         """Return the end as a point, at the working precision, and the value of h there."""
         if (end, mp.prec) not in self._places:
             point = end.lo
@@ -117,7 +117,7 @@ class Stretches:
             self._places[end, mp.prec] = point, value
         return self._places[end, mp.prec]
 
-    def root(self, inner: End, outer: End, target: Real) -> tuple[Real, Real] | None:
+    def root(self, inner: PieceEnd, outer: PieceEnd, target: Real) -> tuple[Real, Real] | None:
         """Return the point of a piece at which h takes `target`, and the slope there; None if there is none."""
         last = self._roots.get((inner, outer))
         if last and last.target == target and last.bits == mp.prec:
@@ -134,18 +134,18 @@ class Stretches:
         return point, slope
 
 
-def _side_of(inner: End, outer: End) -> int:
+def _side_of(inner: PieceEnd, outer: PieceEnd) -> int:
     return 1 if outer.hi > inner.hi else -1
 
 
-def is_past(inner: End, outer: End, peaks: Sequence[Peak]) -> bool:
+def is_beyond_peaks(inner: PieceEnd, outer: PieceEnd, peaks: Sequence[Peak]) -> bool:
     """Whether a piece lies beyond every peak of the noise, so that the density only falls from there on."""
     side = _side_of(inner, outer)
     return all(side * (inner.lo - centre) > 2 * width for centre, width in peaks)
 
 
 def over_preimages(
-    pieces: Stretches, target: Real, term: Callable[[Real], Real], peaks: Sequence[Peak]
+    pieces: MonotonePieces, target: Real, term: Callable[[Real], Real], peaks: Sequence[Peak]
 ) -> Iterator[tuple[Real, Real, Real]]:
     """Yield each u with h(u) = `target`, with h′(u) and term(u), until the terms of the pieces left are negligible."""
     total = mp.zero
@@ -163,5 +163,5 @@ def over_preimages(
             yield point, slope, value
         elif total:  # no root here, but a point of the piece shows how large a later one's term could be
             value = term(inner.lo + (outer.lo - inner.lo) * 0.37)
-        if total and is_past(inner, outer, peaks):
+        if total and is_beyond_peaks(inner, outer, peaks):
             negligible[side] = negligible[side] + 1 if abs(value) < mp.eps * total else 0

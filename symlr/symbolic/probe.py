@@ -30,8 +30,9 @@ import sympy as sp
 from symlr.errors import InputError, UndecidedError
 from symlr.language.symbols import parameters_of
 from symlr.precise.context import Real, mp
-from symlr.precise.evaluate import PreciseFunction, Scope
+from symlr.precise.evaluate import PreciseFunction
 from symlr.precise.quadrature import Peak
+from symlr.precise.scope import Scope
 from symlr.symbolic.algebra.implicit import replace_free
 
 ParameterValues = Mapping[sp.Symbol, sp.Expr]

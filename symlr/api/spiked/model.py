@@ -25,7 +25,6 @@ from symlr.language.reading import Formula
 from symlr.plots import spiked as pictures
 from symlr.printing.latex.displays import displayed
 from symlr.protocols import Array
-from symlr.spiked.theory.signal import Signal
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -123,9 +122,6 @@ class SpikedModel(Parametric):
         model = copy(self)
         model.parts = self.parts.at(values)
         return model
-
-    def _signal(self) -> Signal:
-        return self.parts.signal()
 
     def _transform(self, formula: Formula) -> Transform | None:
         return None if formula is None else self.parts.transform(formula)

@@ -26,7 +26,7 @@ from symlr.compiled.stable.function import Stable
 from symlr.language.loss import h
 from symlr.language.symbols import y
 from symlr.numerics.entrywise import patched
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import factored, tidy

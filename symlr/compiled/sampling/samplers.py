@@ -32,7 +32,7 @@ from symlr.language.symbols import w, y
 from symlr.language.variates import Variates
 from symlr.numerics.entrywise import Entrywise
 from symlr.precise.context import precision
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array, ArrayFunction, Sampler
 from symlr.symbolic.channel.build import through_zero
 from symlr.symbolic.channel.law import Cases

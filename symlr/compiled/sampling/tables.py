@@ -24,8 +24,8 @@ from symlr.language.distribution import Distribution
 from symlr.language.symbols import w
 from symlr.language.variates import Variates
 from symlr.precise.context import mp, precision
-from symlr.precise.evaluate import Scope
 from symlr.precise.quadrature import Peak, segments
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 
 _SLOTS = 1 << 16  # of the index table, which takes most uniform draws to their cell with no search

@@ -13,7 +13,7 @@ import sympy as sp
 
 from symlr.compiled.formula import constant
 from symlr.compiled.score.function import OutputFunction, reachable_outputs
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array, ArrayFunction, Statistic
 from symlr.symbolic.algebra.implicit import is_closed, replace_free
 from symlr.symbolic.channel.law import Atom, Cases

@@ -26,7 +26,7 @@ from symlr.errors import InputError, UndecidedError, warn
 from symlr.language.symbols import w, y
 from symlr.numerics.entrywise import BLOCK, Entrywise
 from symlr.precise.context import precision
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.channel.law import Atom, Cases
 from symlr.symbolic.channel.taylor import TINY

@@ -30,7 +30,7 @@ from symlr.compiled.score.trust import EMPTY, Reference, probes, trusted_range
 from symlr.compiled.stable.function import Stable
 from symlr.compiled.support import LatticeSupport, picklable, rounded_end
 from symlr.language.symbols import y
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.maps.lattice import Lattice

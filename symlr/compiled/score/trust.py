@@ -20,7 +20,7 @@ from symlr.compiled.formula import Exact, constant
 from symlr.compiled.score.table import Axis
 from symlr.language.symbols import y
 from symlr.precise.context import Real, precision
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.maps.linear import linear_parts
 

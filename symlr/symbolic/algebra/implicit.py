@@ -6,8 +6,9 @@ import sympy as sp
 
 from symlr.errors import UndecidedError
 from symlr.precise.context import Real, mp, precision
-from symlr.precise.evaluate import PreciseFunction, Scope
+from symlr.precise.evaluate import PreciseFunction
 from symlr.precise.nodes import BOUND, RootNode, RootSumNode
+from symlr.precise.scope import Scope
 from symlr.stable.expansion import multiply_out
 
 _NEED_NUMBERS = (sp.Rel, sp.uppergamma, sp.lowergamma, sp.expint, sp.hyper, sp.Max, sp.Min, sp.floor, sp.sign, sp.Abs)

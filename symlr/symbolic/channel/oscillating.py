@@ -19,9 +19,9 @@ import sympy as sp
 
 from symlr.language.symbols import w, y, z
 from symlr.precise.context import NoConvergenceError, Real, mp
-from symlr.precise.evaluate import stretches_of
-from symlr.precise.quadrature import Peak, integrate, spread
-from symlr.precise.turning import End, is_past
+from symlr.precise.evaluate import monotone_pieces_of
+from symlr.precise.quadrature import Peak, coarse_rule, integrate
+from symlr.precise.turning import PieceEnd, is_beyond_peaks
 from symlr.symbolic.algebra.implicit import Preimage, PreimageSum, replace_free
 from symlr.symbolic.algebra.tidy import reduced, tidy
 from symlr.symbolic.channel.density import Density
@@ -42,8 +42,8 @@ _FAR_OFFSETS = [1.07**j for j in range(200)]  # out to a million widths of the n
 class _LikelyPiece(NamedTuple):
     """A monotone piece of h on which the noise falls with a probability that matters."""
 
-    inner: End  # the end that is nearer to the noise's peak
-    outer: End
+    inner: PieceEnd  # the end that is nearer to the noise's peak
+    outer: PieceEnd
     mass: Real  # a rough bound on that probability
 
 
@@ -57,7 +57,9 @@ class OscillatingMap:
         if len(pieces) > 1 or pieces[0].formula.has(sp.floor) or noise.breaks:
             raise EndlessError("The channel or its noise is not smooth.")
         self.h, self.noise, self._probe = pieces[0].formula, noise, probe
-        self._monotone = stretches_of(self.h, z, self._start, probe)  # its monotone pieces, found as they are needed
+        self._monotone = monotone_pieces_of(
+            self.h, z, self._start, probe
+        )  # its monotone pieces, found as they are needed
         self.lo, self.hi = self._range()
 
     def cases(self, zeta: sp.Expr) -> Cases:
@@ -119,7 +121,7 @@ class OscillatingMap:
         constant, rest = tidy(f).as_independent(z, w, as_Add=False)
         return constant * PreimageSum.of(self.h, rest / sp.Abs(self.h.diff(z)), z, y, self._start)
 
-    def _value_at(self, end: End) -> Real:
+    def _value_at(self, end: PieceEnd) -> Real:
         return self._monotone.place(end)[1]
 
     def _likely_pieces(self, digits: int) -> Iterator[_LikelyPiece]:
@@ -132,7 +134,7 @@ class OscillatingMap:
         for i, (inner, outer) in enumerate(self._monotone.outwards()):
             height = max(density(sign * end.lo)[0] for end in (inner, outer) for sign in signs)
             mass = height * max(abs(outer.lo - inner.lo), peaks[0].width)
-            is_in_tail = is_past(inner, outer, peaks)  # only there do the ends bound the density in between
+            is_in_tail = is_beyond_peaks(inner, outer, peaks)  # only there do the ends bound the density in between
             if is_in_tail and mass < mp.mpf(10) ** -digits:
                 open_sides.discard(1 if outer.hi > inner.hi else -1)
                 if not open_sides:
@@ -153,7 +155,7 @@ class OscillatingMap:
         far_values = [h(side * width * offset)[0] for offset in _FAR_OFFSETS for side in self._monotone.sides]
         return self._extreme(-1, ends, far_values), self._extreme(1, ends, far_values)
 
-    def _extreme(self, sign: int, ends: Sequence[End], far_values: Sequence[Real]) -> sp.Expr:
+    def _extreme(self, sign: int, ends: Sequence[PieceEnd], far_values: Sequence[Real]) -> sp.Expr:
         """Return the greatest value of h (`sign` is 1) or the least (-1), exactly, given its likely turning points."""
         with mp.workprec(2 * mp.prec):
             best = max(ends, key=lambda end: sign * self._value_at(end))
@@ -198,7 +200,7 @@ class _OscillatingStratum(Stratum):
         h, noise = self.oscillating.h, self.oscillating.noise
         output_and_density, weight = probe.function([h, noise.everywhere], z), probe.function([self.weight], y)
         nodes = []
-        for u, du in spread(-mp.inf, mp.inf, noise.peaks, 2 * step):
+        for u, du in coarse_rule(-mp.inf, mp.inf, noise.peaks, 2 * step):
             output, density = output_and_density(abs(u) if self.oscillating.is_even else u)
             nodes.append((output, du * density / weight(output)[0]))
         return nodes

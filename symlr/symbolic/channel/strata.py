@@ -23,7 +23,7 @@ import sympy as sp
 from symlr.language.symbols import y
 from symlr.precise.context import NoConvergenceError, Real, mp
 from symlr.precise.doubles import Doubles, in_doubles
-from symlr.precise.quadrature import Peak, integrate, spread
+from symlr.precise.quadrature import Peak, coarse_rule, integrate
 from symlr.precise.series import add_up
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.polynomials import next_cumulant
@@ -129,7 +129,7 @@ class Stratum:
         """
         start, end = probe.value(self.start), probe.value(self.end)
         if not self.discrete:
-            return spread(start, end, self.peaks, step)
+            return coarse_rule(start, end, self.peaks, step)
         if end - start < _FEW_STEPS:
             return [(start + j, mp.one) for j in range(int(end - start) + 1)]
         counts: dict[Real, Real] = {}

@@ -14,7 +14,7 @@ from symlr.compiled.score.parts import CompiledPiece
 from symlr.compiled.score.table import Axis, Interpolant
 from symlr.compiled.score.trust import EMPTY, trusted_range
 from symlr.language.symbols import y
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.symbolic.channel.law import Atom, Cases
 from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.smooth import Piece

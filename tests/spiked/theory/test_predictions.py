@@ -60,7 +60,9 @@ def test_phases_and_fixed_points_across_a_first_order_transition():
     assert list(points.stable) == [True, False, True]
     for overlap in points.overlap:
         assert sparse.trajectory(18.5, steps=1, start=overlap).overlap[1] == pytest.approx(overlap, abs=1e-10)
-    assert points.free_energy == pytest.approx(sparse._signal().theory.potential(18.5**2, points.overlap), abs=1e-12)
+    assert points.free_energy == pytest.approx(
+        sparse.parts.signal().theory.potential(18.5**2, points.overlap), abs=1e-12
+    )
     assert points.free_energy[1] < 0
     sides = [sparse.trajectory(18.5, steps=300, start=points.overlap[1] * f).overlap[-1] for f in (0.99, 1.01)]
     assert sides == pytest.approx(points.overlap[::2], abs=1e-6)
@@ -98,13 +100,13 @@ def test_a_density_matches_a_plain_grid(prior, support, index, law):
     assert (mass * power) @ np.interp(a * power[:, None] + a**0.5 * g, fields, means) @ weights / weights.sum() == (
         pytest.approx(q, rel=1e-3)
     )
-    drawn = spiked._signal().sample(20_000, np.random.default_rng(0))[0][:, 0]
+    drawn = spiked.parts.signal().sample(20_000, np.random.default_rng(0))[0][:, 0]
     assert stats.kstest(drawn, law.cdf).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("prior", ["rademacher", "gauss_bernoulli(0.1)", "laplace", "uniform(0, 1)", "poisson(2)"])
 def test_denoisers_are_derivatives_and_stay_finite(prior):
-    (scalar,) = model(prior=prior)._signal().priors
+    (scalar,) = model(prior=prior).parts.signal().priors
     b = np.linspace(-4, 4, 9)
     below, here, above = (scalar.posterior(1.3, b + step) for step in (-1e-4, 0, 1e-4))
     assert (above.log_partition - below.log_partition) / 2e-4 == pytest.approx(here.mean, abs=1e-6)
@@ -174,7 +176,7 @@ def test_the_spectral_threshold_as_a_formula():
     assert r"\nu" in spiked.latex()
     for options in ({"rank": 2}, {"aspect": 3, "missing": 0.2, "column_prior": "uniform(0, 1)"}):
         other = model(prior="bernoulli(0.4)", **options)
-        snr = other._signal().spikes.threshold
+        snr = other.parts.signal().spikes.threshold
         assert float(other.spectral_formula) == pytest.approx((snr / (1 - other.missing)) ** 0.5)
 
 

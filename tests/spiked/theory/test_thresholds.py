@@ -71,7 +71,7 @@ def test_clustering_turns_first_order_at_the_published_number_of_groups(rank, fi
     ],
 )
 def test_the_matrix_theory_agrees_with_the_scalar_one(arguments, options, tolerance):
-    signal = spiked(*arguments, **options)._signal()
+    signal = spiked(*arguments, **options).parts.signal()
     matrix, scalar = signal._matrix_theory(), signal.theory
     snr = np.array([0.5, 2, 4]) / (signal.aspect**0.5 * signal.spikes.sizes[-1] ** 2)
     assert np.array(matrix.solve(snr)) == pytest.approx(np.array(scalar.solve(snr)), abs=tolerance, rel=tolerance)
@@ -87,7 +87,7 @@ def test_the_matrix_theory_agrees_with_the_scalar_one(arguments, options, tolera
     ],
 )
 def test_continuation_finds_the_scalar_curves_transition(arguments, options, tolerance):
-    signal = spiked(*arguments, **options)._signal()
+    signal = spiked(*arguments, **options).parts.signal()
     (exact,) = signal.theory.transitions
     assert signal._matrix_theory().transitions == [pytest.approx(exact, rel=tolerance)]
 
@@ -177,7 +177,7 @@ def test_a_prior_too_sparse_to_resolve_is_refused(prior, rank):
     ("prior", "index", "count"), [("bernoulli(0.3)", 1, 2), ("normal", 2, 2), ("rademacher", 2, 3), ("normal", 3, 2)]
 )
 def test_the_invariant_overlaps_are_few_and_hold_the_priors_moments(prior, index, count):
-    signal = spiked(prior, None, index, rank=3)._signal()
+    signal = spiked(prior, None, index, rank=3).parts.signal()
     basis, second = invariant_matrices(signal.priors), signal.priors[0].second
     assert len(basis) == count
     assert np.tensordot(np.tensordot(basis, second), basis, 1) == pytest.approx(second, abs=1e-9)
