@@ -28,6 +28,7 @@ from symlr.language.symbols import y
 from symlr.numerics.entrywise import patched
 from symlr.precise.scope import Scope
 from symlr.protocols import Array
+from symlr.stable.rewriting import stable_form
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import factored, tidy
 from symlr.symbolic.learning.coupled import ExactCoupledLoss
@@ -46,26 +47,22 @@ _LOSES_DIGITS_UNSEEN = sp.log, sp.erf, sp.erfc  # as log(cosh(u)) does near 0, a
 class _InSeveralVariables:
     """Formulas in y and the scores. They are evaluated together, sharing their common parts.
 
-    An entry that overflows is passed to `Stable`, and so is all of a formula that can lose its digits with no
-    overflow to show for it. Cancellation does not count: a slope passes through zero, and the solvers look for it.
+    A formula that can lose its digits with no overflow to show for it is taken in its stable form. The others are
+    quicker as written, and an entry of theirs that overflows is passed to `Stable`. Cancellation does not count: a
+    slope passes through zero, and the solvers look for it.
     """
 
     def __init__(self, expressions: Sequence[sp.Expr], scores: Sequence[sp.Symbol] = (h,)) -> None:
         self._expressions, self._variables = expressions, [y, *scores]
         self._stable_forms: dict[int, Stable] = {}
-        self._written_rows = [row for row, e in enumerate(expressions) if not e.has(*_LOSES_DIGITS_UNSEEN)]
-        self._as_written = ArrayFormula([expressions[row] for row in self._written_rows], self._variables)
+        forms = [stable_form(e) if e.has(*_LOSES_DIGITS_UNSEEN) else e for e in expressions]
+        self._together = ArrayFormula(forms, self._variables)
 
     def __call__(self, *arrays: Array) -> list[Array]:
-        written = dict(zip(self._written_rows, self._as_written(*arrays), strict=True))
-        results = []
-        for row in range(len(self._expressions)):
-            result = written.get(row)
-            if result is None:
-                result = self._stable(row)(*arrays)
-            elif not np.isfinite(result).all():
-                result = patched(result, ~np.isfinite(result), self._stable(row), arrays)
-            results.append(result)
+        results = self._together(*arrays)
+        for row, result in enumerate(results):
+            if not np.isfinite(result).all():
+                results[row] = patched(result, ~np.isfinite(result), self._stable(row), arrays)
         return results
 
     def _stable(self, row: int) -> Stable:

@@ -49,3 +49,10 @@ def test_a_coupled_loss_whose_exponentials_overflow():
     assert value == pytest.approx([1000 + np.log(2) + 1e6], rel=1e-14)
     np.testing.assert_allclose(gradient, [[-2001, 1999.5]], rtol=1e-14)
     np.testing.assert_allclose(hessian, [[[2, -2], [-2, 2.25]]], rtol=1e-14)
+
+
+def test_the_probit_loss_with_real_labels_far_on_the_wrong_side():
+    margins = np.array([-30.0, -7.0, 1.0])
+    value, slope, _ = rows(-sp.log((1 + sp.erf(y * h / sp.sqrt(2))) / 2), [], 0.5, 2 * margins)
+    hazard = np.exp(stats.norm.logpdf(margins) - special.log_ndtr(margins))
+    np.testing.assert_allclose([value, slope], [-special.log_ndtr(margins), -hazard / 2], rtol=1e-11)
