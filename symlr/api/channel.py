@@ -8,20 +8,24 @@ from typing import Any, Protocol, Self, TypeAlias, Unpack, runtime_checkable
 import sympy as sp
 
 from symlr.api.arguments import real
-from symlr.api.parametric import Parametric, Values
+from symlr.api.parametric import Parametric, Values, among
 from symlr.errors import InputError
 from symlr.language.ambiguity import undeclared
 from symlr.language.channel import ChannelKeywords, read_channel
+from symlr.language.declarations import own_functions
 from symlr.language.distribution import Distribution
 from symlr.language.reading import Formula, read_values
 from symlr.language.symbols import y
 from symlr.printing.text import text
-from symlr.symbolic.limits.deadline import time_limit
+from symlr.symbolic.general.forms import in_plain_sympy
+from symlr.symbolic.general.instances import with_instances
+from symlr.symbolic.limits.deadline import time_limit, working
 from symlr.symbolic.user_symbols import handed_over, own_symbols
 
 DEFAULT_SECONDS = 60  # for each step of symbolic work
 READING_SECONDS = 10  # for reading text, which takes longer only if it asks for huge exact numbers
-CHANNEL_KEYWORDS = tuple(ChannelKeywords.__annotations__)
+# Those that every model takes. Arbitrary functions serve only a derivation.
+CHANNEL_KEYWORDS = tuple(name for name in ChannelKeywords.__annotations__ if name != "functions")
 
 
 class Channel(Parametric):
@@ -45,7 +49,11 @@ class Channel(Parametric):
     discrete
         Whether the typed likelihood is a mass on the integers.
     assume
-        Inequalities on the parameters, such as ``"t > 0"``.
+        Inequalities on the parameters, such as ``"t > 0"``. Of an arbitrary function also ``"even(p)"``, ``"odd(f)"``,
+        ``"increasing(h)"``, ``"decreasing(h)"``, and values such as ``"f'(0) = 0"``.
+    functions
+        Names, as in ``"p, f"``, that stand for arbitrary smooth functions of one argument. One that is the noise is a
+        positive density of mass 1. A `sympy.Function` needs no declaration.
 
     Examples
     --------
@@ -56,17 +64,20 @@ class Channel(Parametric):
     def __init__(self, formula: Formula = None, **keywords: Unpack[ChannelKeywords]) -> None:
         given = stated(keywords)
         self.symbols = own_symbols([formula, *given.values()])
+        self.functions = own_functions([formula, *given.values()])
         with time_limit(READING_SECONDS, "reading the channel"):
             self.statement = read_channel(formula, **given)
 
     def handed_over(self, expression: sp.Expr) -> sp.Expr:
         """Return one of symlr's own expressions in the user's symbols."""
-        return handed_over(expression, self.symbols)
+        return in_plain_sympy(handed_over(expression, self.symbols), self.functions)
 
     @property
     def parameters(self) -> dict[str, sp.Symbol]:
-        """The free parameters, by name."""
-        return {symbol.name: self.handed_over(symbol) for symbol in self.statement.parameters}
+        """The free parameters by name. An arbitrary function is one too, as a `sympy.Function`."""
+        symbols = {symbol.name: self.handed_over(symbol) for symbol in self.statement.parameters}
+        names = [function.name for function in self.statement.functions]
+        return symbols | {name: self.functions.get(name, sp.Function(name)) for name in names}
 
     def require_declared(self, assumed: Collection[str] = ()) -> None:
         """Refuse a name such as z2 with no value or assumption. This waits until the channel is used, for `subs`."""
@@ -84,8 +95,11 @@ class Channel(Parametric):
 
     def _with_values(self, values: Values) -> Self:
         channel = copy(self)
-        with time_limit(READING_SECONDS, "reading the values"):
-            channel.statement = self.statement.subs(read_values(values, self.statement.parameters))
+        instances = among(values, [function.name for function in self.statement.functions])
+        numbers = {name: value for name, value in values.items() if name not in instances}
+        with working(READING_SECONDS, "reading the values"):
+            statement = self.statement.subs(read_values(numbers, self.statement.parameters))
+            channel.statement = with_instances(statement, instances)
         channel.symbols = own_symbols(values.values()) | self.symbols
         return channel
 
@@ -119,7 +133,7 @@ ChannelSource: TypeAlias = Formula | Channel | Derived
 def stated(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of a channel's keywords that say something. None, and ``discrete=False``, leave one out."""
     for name in keywords:
-        if name not in CHANNEL_KEYWORDS:
+        if name not in ChannelKeywords.__annotations__:
             raise TypeError(f"Unexpected keyword argument {name!r}. A channel takes {', '.join(CHANNEL_KEYWORDS)}.")
     given = {name: value for name, value in keywords.items() if value is not None}
     if not given.get("discrete"):

@@ -16,6 +16,7 @@ def is_given(teacher: ChannelSource, keywords: Mapping[str, Any]) -> bool:
 def read_teacher(teacher: ChannelSource, seconds: float, **keywords: Any) -> Channel:
     """Read a teacher from a formula with the keywords of `Channel`, from a `Channel` or from a `Fisher`."""
     channel = as_channel(teacher, seconds, **keywords)
+    channel.statement.require_formulas()
     # A formula that is one draw becomes that law, so that a `bernoulli` gives the labels ±1 however it is typed.
     as_law = copy(channel)
     as_law.statement = channel.statement.as_likelihood()

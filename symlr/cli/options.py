@@ -106,6 +106,7 @@ time_limit_option = click.option("--time-limit", type=float, help="Seconds for s
 channel_options = together(
     click.argument("formula", required=False),
     law_options,
+    click.option("--functions", metavar="F,G", help="Names that stand for arbitrary functions, as in --noise 'p(z)'."),
     set_option,
     time_limit_option,
     click.option("--max-order", type=int, help="The highest index to look for.  [default: 12]"),
@@ -155,7 +156,8 @@ def take_channel(options: Flags) -> "Channel":
     """Remove the options that state the channel, and return it with its parameters still free."""
     from symlr.api.channel import as_channel, read_time_limit
 
-    return as_channel(options.pop("formula"), read_time_limit(options["time_limit"]), **take_keywords(options))
+    keywords = take_keywords(options) | {"functions": options.pop("functions", None)}
+    return as_channel(options.pop("formula"), read_time_limit(options["time_limit"]), **keywords)
 
 
 def take_limits(options: Flags) -> Flags:

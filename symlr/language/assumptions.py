@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from symlr.errors import InputError
+from symlr.language.declarations import Property
 from symlr.language.foreign import adopt
 from symlr.language.guard import substitute
 from symlr.language.parser import Parser
@@ -14,17 +16,19 @@ from symlr.language.symbols import parameters_of, w
 Assumptions: TypeAlias = str | sp.Basic | Sequence[str | sp.Basic] | None
 
 
-def read_assumptions(source: Assumptions) -> list[sp.Basic]:
-    """Read ``"t > 0, 0 < a < 1"``, a sympy inequality, or a list of either."""
+def read_assumptions(source: Assumptions) -> list[sp.Basic | Property]:
+    """Read ``"t > 0, 0 < a < 1, even(p), f(0) = 0"``, a sympy relation, or a list of either."""
     if source is None:
         return []
     if isinstance(source, str):
         parser = Parser(source)
-        return [relation for chain in parser.whole(lambda: parser.separated(parser.comparisons)) for relation in chain]
+        return [relation for chain in parser.whole(lambda: parser.separated(parser.assumption)) for relation in chain]
     if isinstance(source, sp.And | list | tuple):
         return [relation for item in getattr(source, "args", source) for relation in read_assumptions(item)]
     if source is sp.true or (isinstance(source, sp.Rel) and not isinstance(source, sp.Eq)):
         return [adopt(source)]
+    if isinstance(source, sp.Eq) and source.has(AppliedUndef):
+        return [sp.Eq(*map(adopt, source.args), evaluate=False)]
     raise InputError(f"assume takes inequalities such as 't > 0', not {source!r}.")
 
 

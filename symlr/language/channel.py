@@ -6,10 +6,24 @@ from dataclasses import dataclass, field, replace
 from typing import TypedDict, Unpack
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from symlr.errors import InputError
 from symlr.language.ambiguity import read_unambiguous
+from symlr.language.arbitrary import ArbitraryFunction, functions_of
 from symlr.language.assumptions import Assumptions, read_assumptions, restrict, settle
+from symlr.language.declarations import (
+    MAX_FUNCTIONS,
+    FunctionNames,
+    Property,
+    as_nodes,
+    assumed_function,
+    declaring,
+    densities_in,
+    own_functions,
+    read_names,
+    split_name,
+)
 from symlr.language.draws import read_draws
 from symlr.language.guard import require_real, substitute
 from symlr.language.laws import Distribution, named_law
@@ -75,6 +89,20 @@ class Statement:
         """The free parameters, sorted by name."""
         return parameters_of(*self.expressions)
 
+    @property
+    def functions(self) -> list[ArbitraryFunction]:
+        """The arbitrary functions, sorted by name. Each is also among the `parameters`."""
+        return functions_of(*self.expressions)
+
+    def require_formulas(self) -> None:
+        """Refuse a channel that still has an arbitrary function."""
+        if functions := self.functions:
+            name = functions[0].name
+            raise InputError(
+                f"Numbers are needed here, but {name} is an arbitrary function. Give it a formula in x with "
+                f"subs({name}=...), or --set {name}=FORMULA."
+            )
+
     def as_likelihood(self) -> "Statement":
         """Return a formula that is one draw, such as ``poisson(exp(w))``, as that law; and any other as it is."""
         law = next((law for law in self.others if law.variable == self.formula), None)
@@ -90,6 +118,10 @@ class Statement:
         if new:
             signed, _ = settle(values.values(), [value for s, value in values.items() if s.is_positive], [])
             values = {s: value.xreplace({n: signed[n] for n in new}) for s, value in values.items()}
+        return self.replaced(values)
+
+    def replaced(self, values: Mapping[sp.Basic, sp.Expr]) -> "Statement":
+        """Return the channel with symbols or calls replaced, refusing values that break an assumption."""
         constraints = restrict(self.constraints, values)
         formula = None if self.formula is None else substitute(self.formula, values)
         others = tuple(law.subs(values) for law in self.others)
@@ -118,10 +150,25 @@ class ChannelKeywords(TypedDict, total=False):
     support: Support
     discrete: bool
     assume: Assumptions
+    functions: FunctionNames
 
 
 def read_channel(formula: Formula = None, **keywords: Unpack[ChannelKeywords]) -> Statement:
     """Read the arguments of `symlr.Channel`."""
+    in_sympy = own_functions([formula, *keywords.values()])
+    names = sorted({*read_names(keywords.get("functions")), *read_names(list(in_sympy))})
+    if len(names) > MAX_FUNCTIONS:
+        raise InputError(f"The channel has more than {MAX_FUNCTIONS} arbitrary functions, which is symlr's limit.")
+    with declaring(names):
+        statement, positive = _read_statement(formula, keywords)
+        stated = read_assumptions(keywords.get("assume"))
+    if names:
+        return _with_functions(statement, positive, stated, names)
+    return with_assumptions(statement, positive, stated)
+
+
+def _read_statement(formula: Formula, keywords: ChannelKeywords) -> tuple[Statement, list[sp.Expr]]:
+    """Return the channel with nothing assumed, and the quantities that its laws need above zero."""
     h, likelihood = keywords.get("h"), keywords.get("likelihood")
     noise, noise_support = keywords.get("noise"), keywords.get("noise_support")
     support, discrete = keywords.get("support"), keywords.get("discrete", False)
@@ -152,10 +199,33 @@ def read_channel(formula: Formula = None, **keywords: Unpack[ChannelKeywords]) -
     if statement.formula is not None:
         moduli = [modulo.args[1] for modulo in statement.formula.atoms(sp.Mod) if not modulo.args[1].has(z)]
         positive += sure_factors(moduli, [statement.law, *statement.others])
-    return _with_assumptions(statement, positive, read_assumptions(keywords.get("assume")))
+    return statement, positive
 
 
-def _with_assumptions(statement: Statement, positive: list[sp.Expr], stated: list[sp.Basic]) -> Statement:
+def _with_functions(
+    statement: Statement, positive: list[sp.Expr], stated: list[sp.Basic | Property], names: list[str]
+) -> Statement:
+    """Give each declared function its assumed properties, and then attach the other assumptions."""
+    everything = sp.Tuple(*statement.expressions)
+    called = {split_name(one)[0] for one in everything.atoms(AppliedUndef)}
+    for name in names:
+        if name not in called:
+            raise InputError(f"{name} is declared as a function, but the channel does not call it.")
+        if name in {symbol.name for symbol in everything.free_symbols}:
+            raise InputError(f"{name} names a function and also a symbol. Give each its own name.")
+    typed = [law for law in statement.laws if not (law.name or law.discrete)]
+    densities = {name for law in typed for name in densities_in(law.density, law.variable)}
+    functions = {name: assumed_function(name, name in densities, stated) for name in names}
+    inequalities = [one for one in stated if not isinstance(one, Property | sp.Eq)]
+    nodes = as_nodes(sp.Tuple(everything, *positive, *inequalities), functions)
+    return with_assumptions(
+        statement.replaced(nodes),
+        [substitute(quantity, nodes) for quantity in positive],
+        [substitute(relation, nodes) for relation in inequalities],
+    )
+
+
+def with_assumptions(statement: Statement, positive: list[sp.Expr], stated: list[sp.Basic]) -> Statement:
     """Attach to the parameters what the laws need to be `positive`, and what the user `stated`."""
     assumed = {s.name for s in statement.parameters if s.is_positive or s.is_negative}  # as a sympy symbol may be
     assumed |= {s.name for s in parameters_of(*stated)}

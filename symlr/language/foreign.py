@@ -10,6 +10,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from symlr.errors import InputError
+from symlr.language.declarations import call, is_declared, with_primes
 from symlr.language.distribution import Distribution
 from symlr.language.functions import beta_function
 from symlr.language.guard import exact, substitute
@@ -34,9 +35,14 @@ class FrozenLaw(Protocol):
 
 def adopt(expression: sp.Basic) -> sp.Expr:
     """Bring a user's sympy object into the language: our variables, real parameters and exact decimals."""
-    if unknown := expression.atoms(AppliedUndef):
-        raise InputError(f"{unknown.pop().func} is an undefined function: write out its formula.")
     _require_constant(expression)
+    expression = with_primes(expression)
+    for one in expression.atoms(AppliedUndef):
+        if not is_declared(one.func.__name__):
+            raise InputError(f"{one.func} is an undefined function: write out its formula.")
+        if len(one.args) != 1:
+            raise InputError(f"An arbitrary function takes one argument, and {one} does not.")
+    expression = expression.replace(lambda e: isinstance(e, AppliedUndef), lambda e: call(e.func.__name__, *e.args))
     replacements = {number: exact(repr(float(number))) for number in expression.atoms(sp.Float)}
     for symbol in expression.free_symbols:
         signs = {sign: True for sign in ("positive", "negative") if getattr(symbol, f"is_{sign}")}

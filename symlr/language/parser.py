@@ -1,12 +1,14 @@
 """A recursive-descent reader for the formula language."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from symlr.language.ambiguity import spelled
+from symlr.language.declarations import PROPERTIES, Property, call, is_declared
 from symlr.language.distribution import Distribution
 from symlr.language.functions import CONSTANTS, FUNCTIONS, GREEK, condition_of, indicator
 from symlr.language.guard import MAX_DEPTH, build, exact
@@ -107,9 +109,19 @@ class Parser(TokenStream):
             self.sums.append(Passage(start, self.peek().position, result, "law" in self._within))
         return result
 
-    def comparisons(self) -> list[sp.Basic]:
-        """Read a chain such as ``0 < a < 1``."""
-        relations = self._chain(self.sum(), _INEQUALITIES)
+    def assumption(self) -> Sequence[sp.Basic | Property]:
+        """Read a chain such as ``0 < a < 1``, a property such as ``even(p)``, or a value such as ``f'(0) = 0``."""
+        if self.peek().text in PROPERTIES and self.peek(1).text == "(":
+            word, _, name = self.take(), self.take(), self.take()
+            if not is_declared(name.text):
+                message = f"{word.text} takes the name of an arbitrary function: declare one with functions"
+                raise mistake(self.text, name.position, message)
+            self.expect(")")
+            return [Property(word.text, name.text)]
+        left = self.sum()
+        if left.has(AppliedUndef) and self.accept("=", "=="):
+            return [sp.Eq(left, self.sum(), evaluate=False)]
+        relations = self._chain(left, _INEQUALITIES)
         if not relations:
             raise self._unexpected("Expected a comparison such as 't > 0'")
         return relations
@@ -223,6 +235,8 @@ class Parser(TokenStream):
         name, called = token.text, self.peek().text == "("
         if name in self._variables and not called:
             return self._variables[name]
+        if is_declared(name):
+            return self._arbitrary(token)
         if (name in LAW_NAMES and self._is_law(token)) or (called and name in ("mixture", "draws")):
             return self._law(token)
         if not called:
@@ -244,12 +258,26 @@ class Parser(TokenStream):
             self.gammas.append(Passage(token.position, self.peek(-1).position + 1, arguments[0]))
         return make(*arguments)
 
+    def _arbitrary(self, token: Token) -> sp.Expr:
+        """Read the call of a declared function."""
+        arguments = self._bracketed(self.expression) if self.peek().text == "(" else []
+        if len(arguments) != 1:
+            message = f"{token.text} is an arbitrary function of one argument: write {token.text}(z)"
+            raise mistake(self.text, token.position, message)
+        return call(token.text, *arguments)
+
     def _advice(self, name: str) -> str:
         """Return what a user who called an unknown name most likely meant."""
-        if name in self._variables or name in CONSTANTS or len(name.rstrip("0123456789_")) == 1:
+        if name in self._variables or name in VARIABLES or name in CONSTANTS:
             return f" To multiply, write {name}*(...)"
+        bare = name.rstrip("'")
+        if bare in FUNCTIONS:
+            return " Only an arbitrary function takes primes: write the derivative out"
+        declaration = f"If it is an arbitrary function in a channel, declare it: functions='{bare}' (--functions)"
+        if len(bare.rstrip("0123456789_")) == 1:
+            return f" To multiply, write {bare}*(...). {declaration}"
         laws = (*LAW_NAMES, "mixture", "draws") if self._takes_draws else ()
-        return suggestion(name, [*FUNCTIONS, "Piecewise", *laws], closeness=0)
+        return f" {declaration}." + suggestion(name, [*FUNCTIONS, "Piecewise", *laws], closeness=0)
 
     def _case(self) -> tuple[sp.Expr, sp.Basic]:
         """Read ``(value, condition)``."""

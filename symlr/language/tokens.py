@@ -16,7 +16,7 @@ _TOKEN = re.compile(
     rf"""(?P<space>\s+)
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
     |(?P<raised>⁻?[{_SUPERSCRIPTS}]+)
-    |(?P<name>∞|[^\W\d_{_SUPERSCRIPTS}][^\W{_SUPERSCRIPTS}]*)
+    |(?P<name>∞|[^\W\d_{_SUPERSCRIPTS}][^\W{_SUPERSCRIPTS}]*(?:['′″‴]+(?=\())?)
     |(?P<operator>\*\*|[<>!=]=|[-+*/(),&|{{}}:<>={re.escape("".join(_SPELLINGS))}])""",
     re.VERBOSE,
 )
@@ -52,8 +52,8 @@ def tokenise(text: str) -> list[Token]:
             raise mistake(text, position, f"{text[position]!r} has no meaning here" + (f": {hint}" if hint else ""))
         kind, word = str(match.lastgroup), match.group()
         if kind == "name":
-            word = plain_name(word)
-            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", word):
+            word = plain_name(word).replace("′", "'")  # a call may have primes, as in f''(0)
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*'*", word):
                 raise mistake(text, position, "A name may hold Latin and Greek letters, digits and underscores only")
         if kind != "space":
             tokens.append(Token(kind, _SPELLINGS.get(word, word).translate(_RAISED), position))

@@ -19,6 +19,7 @@ import sympy as sp
 from mpmath.libmp import NoConvergence, dps_to_prec
 
 from symlr.errors import UndecidedError
+from symlr.language.arbitrary import with_generic_functions
 from symlr.language.large import LargeNumber
 from symlr.precise import nested
 from symlr.precise.caching import once_per_outer_point, once_per_point, once_per_precision
@@ -61,7 +62,7 @@ class PreciseFunction:
         is_body: bool = False,
         max_extra: int = MAX_EXTRA,
     ) -> None:
-        expressions = [sp.S(expression) for expression in expressions]
+        expressions = [with_generic_functions(sp.S(expression)) for expression in expressions]
         self._variables, self._scope, self._is_body = tuple(variables), scope or Scope(), is_body
         self._max_extra = max_extra  # compiling an integral or a slow sum changes it
         self._asked_bits = mp.prec  # the precision of the current call, without the extra bits
@@ -148,7 +149,7 @@ class PreciseFunction:
         if e.is_Symbol:
             if e not in self._scope.values:
                 raise KeyError(f"{e} has no value")
-            return self._node(self._scope.values[e])
+            return self._node(with_generic_functions(self._scope.values[e]))
         if isinstance(e, LargeNumber):
             return self._node(e.value)
         if e in CONSTANTS:
@@ -184,6 +185,8 @@ class PreciseFunction:
             upper, lower, x = list(map(self._node, e.ap)), list(map(self._node, e.bq)), self._node(e.argument)
             return lambda run: real_part(mp.hyper([a(run) for a in upper], [b(run) for b in lower], x(run)))
         if isinstance(e, sp.Subs | sp.Derivative):
+            if not (taken := e.doit()).has(sp.Derivative):  # a user has put a formula for an arbitrary function
+                return self._node(taken)
             function = e.atoms(sp.Derivative).pop().expr.func
             raise UndecidedError(f"symlr has no formula for the derivative of {function} that this channel needs.")
         name = type(e).__name__

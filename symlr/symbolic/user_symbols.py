@@ -15,7 +15,7 @@ from symlr.symbolic.algebra.implicit import ComparablePreimage, Preimage, Uneval
 from symlr.symbolic.algebra.term_order import bound_names
 from symlr.symbolic.algebra.terms import READABLE, size
 
-_KEPT_AS_WRITTEN = (
+KEPT_AS_WRITTEN = (
     sp.Abs,
     sp.sign,
     sp.Max,
@@ -51,7 +51,7 @@ def handed_over(expression: sp.Expr, own: Mapping[str, sp.Symbol]) -> sp.Expr:
     def rebuilt(e: sp.Basic) -> sp.Basic:
         if e not in done:
             arguments = tuple(map(rebuilt, e.args))
-            options = {"evaluate": False} if isinstance(e, _KEPT_AS_WRITTEN) else {}
+            options = {"evaluate": False} if isinstance(e, KEPT_AS_WRITTEN) else {}
             function = ComparablePreimage if e in comparable else e.func
             done[e] = e if (function, arguments) == (e.func, e.args) else function(*arguments, **options)
         return done[e]

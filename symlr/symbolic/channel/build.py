@@ -45,7 +45,7 @@ from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.channel.taylor import TINY, Taylor, at_zero, has_gap, resolved_near_zero
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.maps.lattice import Lattice
-from symlr.symbolic.maps.partition import partition
+from symlr.symbolic.maps.partition import Partition, partition
 from symlr.symbolic.maps.search import EndlessError
 from symlr.symbolic.maps.smooth import SWITCHES, Piece
 from symlr.symbolic.probe import Probe
@@ -61,6 +61,7 @@ class MapOfNoise(NamedTuple):
     noise: Density
     zeta: sp.Expr  # ζ(u, w), the noise that gives U = u, also with z written for u
     zeta_derivatives: Taylor  # the derivatives of ζ in w
+    parts: Partition  # of h
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +158,7 @@ def _from_affine(
         noise=noise,
         smooth=not zeta.has(*SWITCHES, sp.Mod) and not atom_may_have_kink,
         period=parts.period,
-        affine=MapOfNoise(h, noise, zeta, zeta_derivatives),
+        affine=MapOfNoise(h, noise, zeta, zeta_derivatives, parts),
     )
 
 

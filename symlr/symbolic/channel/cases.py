@@ -14,6 +14,7 @@ from typing import TypeAlias
 
 import sympy as sp
 
+from symlr.language.arbitrary import Applied
 from symlr.language.symbols import y
 from symlr.symbolic.algebra.implicit import is_closed, replace_free
 from symlr.symbolic.algebra.polish import polished
@@ -131,6 +132,8 @@ def _line_through(atoms: tuple[Atom, ...]) -> sp.Expr | None:
     """Return the straight line through the atoms, if there is one and it is shorter than their list."""
     if len({atom.formula for atom in atoms}) == 1:
         return atoms[0].formula
+    if any(call.order < 0 for atom in atoms for call in atom.formula.atoms(Applied)):
+        return None  # each probability is an integral, which the line would repeat
     (a, at_a), (b, at_b), *others = atoms
     slope = tidy((at_b - at_a) / (b - a))
     line = min(tidy(at_a + slope * (y - a)), slope * y + tidy(at_a - slope * a), key=size)

@@ -18,6 +18,7 @@ from itertools import pairwise
 import sympy as sp
 
 from symlr.errors import InputError, IrregularChannelError, UndecidedError
+from symlr.language.arbitrary import Applied
 from symlr.language.distribution import Distribution
 from symlr.precise.context import Real, mp
 from symlr.precise.nodes import BOUND
@@ -25,7 +26,8 @@ from symlr.precise.quadrature import Peak, end_exponents, integrate
 from symlr.precise.roots import solve_monotone
 from symlr.symbolic.algebra.implicit import Integral, replace_free
 from symlr.symbolic.algebra.tidy import reduced, tidy
-from symlr.symbolic.closed.integrals import definite
+from symlr.symbolic.closed.integrals import Interval, definite
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.maps.search import EndlessError, distinct_peaks, search_grid
 from symlr.symbolic.maps.smooth import Piece, cut, smooth_pieces, with_floors
 from symlr.symbolic.maps.zeros import zeros
@@ -94,7 +96,7 @@ class Density:
 
     def mass_within(self, piece: Piece, lo: sp.Expr, hi: sp.Expr) -> sp.Expr:
         """Return the probability of an interval that lies in one piece: a closed form, or else an integral."""
-        closed = definite(piece.formula, self.variable, (lo, hi), (piece.lo, piece.hi), self.probe)
+        closed = _closed_form(piece.formula, self.variable, (lo, hi), (piece.lo, piece.hi), self.probe)
         return unevaluated(piece.formula, self.variable, lo, hi) if closed is None else closed
 
     def _clipped(self, end: sp.Expr, piece: Piece) -> sp.Expr:
@@ -158,7 +160,7 @@ def positive_pieces(law: Distribution, probe: Probe, what: str, signal: sp.Symbo
 
 def _is_known_positive(law: Distribution, probe: Probe) -> bool:
     """Whether the search for zeros can be spared: a named law has none in its support, nor has a mixture of them."""
-    if law.name:
+    if law.name or (law.density.has(Applied) and law.density.is_positive):
         return True
     return bool(law.parts) and all(part.name and probe.decide_sign(weight) > 0 for weight, part in law.parts)
 
@@ -177,10 +179,26 @@ def unevaluated(f: sp.Expr, x: sp.Symbol, a: sp.Expr, b: sp.Expr) -> sp.Expr:
     return constant * Integral(replace_free(rest, {x: BOUND}), (BOUND, a, b))
 
 
+def _closed_form(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, probe: Probe) -> sp.Expr | None:
+    """Return a definite integral, or None. That of an arbitrary density p(a x + b) is F(a x + b)/a, by definition."""
+    if not any(call.point.has(x) for call in f.atoms(Applied)):
+        return definite(f, x, limits, domain, probe)
+    constant, varying = f.as_independent(x, as_Add=False)
+    if varying.is_Add:  # a mixture
+        parts = [_closed_form(term, x, limits, domain, probe) for term in varying.args]
+        return None if None in parts else constant * sp.Add(*parts)
+    is_density = isinstance(varying, Applied) and varying.function.is_density and varying.order == 0
+    if not (is_density and (line := linear_form(varying.point, x))):
+        return None
+    slope, offset = line
+    lo, hi = (probe.decide_sign(slope) * end if end.is_infinite else slope * end + offset for end in limits)
+    return constant * (varying.function(hi, order=-1) - varying.function(lo, order=-1)) / slope
+
+
 def integral_over(f: sp.Expr, piece: Piece, x: sp.Symbol, peaks: Sequence[Peak], probe: Probe) -> sp.Expr:
     """Return the integral of f over the piece: a closed form if one is found and quadrature agrees with it."""
     ends = piece.lo, piece.hi
-    closed = definite(f, x, ends, ends, probe)
+    closed = _closed_form(f, x, ends, ends, probe)
     if closed is not None:
         lo, hi = map(probe.value, ends)
         (value,) = integrate(probe.function([f], x), lo, hi, peaks, 14)

@@ -126,7 +126,10 @@ def _in_z(function: sp.Lambda) -> sp.Expr:
     """Return the function's formula in z."""
     if function.has(sp.Float):  # a limit would then miss the end of its cell, where the density is singular
         raise UndecidedError("The map and the densities must be exact.")
-    return replace_free(function.expr, {function.variables[0]: z})
+    formula = function.expr
+    if formula.has(sp.Derivative):  # a user has put a formula for an arbitrary function
+        formula = formula.doit(integrals=False)
+    return replace_free(formula, {function.variables[0]: z})
 
 
 def _on_common_pieces(functions: Sequence[sp.Expr], probe: Probe) -> list[list[Piece]]:

@@ -17,6 +17,7 @@ from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.channel.cases import Shown, as_expression, simplest
 from symlr.symbolic.channel.density import Density
 from symlr.symbolic.fisher.checks import Check
+from symlr.symbolic.fisher.coefficients import coefficient
 from symlr.symbolic.fisher.conditions import (
     Assignment,
     divergence_conditions,
@@ -83,6 +84,10 @@ class Analysis:
         deltas = delta_functions(derivation, order)
         return sp.Add(pointwise, *(weight * delta for delta, weight in deltas.items())) if deltas else pointwise
 
+    def coefficient(self, order: int) -> sp.Expr:
+        """Return 1/Δ_k, the mean of (g_k/k!)², for an order above the index."""
+        return coefficient(self.regime, order)
+
     def witnesses(self, order: int) -> Witnesses:
         """Return what any form of g_k/k! is tested against before it is handed over."""
         if order not in self._witnesses:
@@ -114,7 +119,16 @@ def first_checked(statement: Statement, max_order: int) -> Checked:
 
 def analyse(statement: Statement, max_order: int) -> Analysis:
     """Derive the channel, and make sure that the formulas hold wherever no condition says otherwise."""
-    derivation, checks, failed = first_checked(statement, max_order)
+    analysis = in_all_regimes(first_checked(statement, max_order))
+    if statement.parameters:
+        _add_special_values(analysis, max_order)
+    return analysis
+
+
+def in_all_regimes(checked: Checked) -> Analysis:
+    """Write the score and the information, test them at other probes, and find where an integral diverges."""
+    derivation, checks, failed = checked
+    statement = derivation.typed
     shown = simplest(as_cases(derivation.strata, derivation.scores_in_y), derivation.probe)
     witnesses = Witnesses(derivation, derivation.index)
     checks["formula"] = witnesses.check_formula(as_expression(shown), "The formula for the score")
@@ -130,7 +144,6 @@ def analyse(statement: Statement, max_order: int) -> Analysis:
         analysis.divergent += infinite + no_law
         analysis.caveats += [(str(when), "the information is infinite") for when in infinite]
         analysis.caveats += [(str(when), "the density has infinite mass") for when in no_law]
-        _add_special_values(analysis, max_order)
     return analysis
 
 

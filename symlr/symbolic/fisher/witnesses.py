@@ -84,7 +84,7 @@ class Witnesses:
     def _on(self, stratum: Stratum, formula: sp.Expr) -> Iterator[Witness]:
         """Yield the witnesses of one stratum. Its own formula only says when the differences have settled."""
         probe, own = self._probe, self._probe.function([formula], y)
-        outputs = dict(_outputs(stratum, self._derivation))
+        outputs = dict(outputs_of(stratum, self._derivation))
         guesses = [own(probe.value(output))[0] for output in outputs]
         for output, value in zip(outputs, self._values(stratum, list(outputs), guesses), strict=True):
             if mp.isfinite(value):  # an output with no probability is no witness
@@ -135,7 +135,7 @@ class Witnesses:
             return
         written = self._probe.function([density], y, w)
         for stratum in derivation.strata:
-            for output, _ in _outputs(stratum, derivation):
+            for output, _ in outputs_of(stratum, derivation):
                 point = self._probe.value(output), self._probe.value(signal)
                 (found,), (wanted,) = written(*point), derivation.hellinger.density_on(stratum, signal)(*point)
                 if mp.isfinite(wanted) and not abs(found - wanted) <= TOLERANCE * wanted:
@@ -144,7 +144,7 @@ class Witnesses:
                     )
 
 
-def _outputs(stratum: Stratum, derivation: Derivation) -> Iterator[tuple[sp.Expr, bool]]:
+def outputs_of(stratum: Stratum, derivation: Derivation) -> Iterator[tuple[sp.Expr, bool]]:
     """Yield exact outputs of a stratum, each with whether it suits floats."""
     strata, probe = derivation.strata, derivation.probe
     atoms = [other.lo for other in strata if other.is_atom and other is not stratum]
