@@ -91,6 +91,40 @@ CHANNELS: dict[str, list[tuple[str, str | None, dict[str, Any]]]] = {
     ],
 }
 
+# The named laws with their regular parameters free. `--wrt` leaves out a count, and a parameter that moves the support.
+LAWS: list[tuple[str, str | None]] = [
+    ("normal(mu, sigma)", None),
+    ("cauchy(mu, s)", None),
+    ("laplace(mu, s)", None),
+    ("logistic(mu, s)", None),
+    ("gumbel(mu, s)", None),
+    ("student(nu, mu, s)", None),
+    ("skew_normal(a, mu, s)", None),
+    ("generalized_normal(beta, mu, s)", None),
+    ("exponential(lambda)", None),
+    ("gamma(a, theta)", None),
+    ("chi2(k)", None),
+    ("beta(a, b)", None),
+    ("lognormal(mu, sigma)", None),
+    ("weibull(k, lambda)", None),
+    ("rayleigh(sigma)", None),
+    ("rice(nu, sigma)", None),
+    ("von_mises(mu, kappa)", "mu,kappa"),
+    ("inverse_gaussian(mu, lambda)", "mu,lambda"),
+    ("pareto(a, m)", "a"),
+    ("bernoulli(p)", None),
+    ("binomial(n, p)", "p"),
+    ("poisson(lambda)", None),
+    ("negative_binomial(m, r)", None),
+    ("geometric(p)", None),
+    ("beta_binomial(n, a, b)", "a,b"),
+    ("categorical(p, q, 1 - p - q)", None),
+]
+MATRICES = """## Information matrices
+
+Each entry gives the arguments of [`symlr information`](information.md) and what it returns: the scores, the matrix, and
+where they are short its inverse and Jeffreys' prior."""
+
 
 def blocks() -> Iterator[str]:
     """Yield the page's paragraphs."""
@@ -106,6 +140,10 @@ def blocks() -> Iterator[str]:
             yield f"`{shlex.join(words)}`"
             yield f"```math\n{fisher.latex()}\n```"
             yield from fisher.warnings
+    yield MATRICES
+    for law, wrt in LAWS:
+        yield f"`{shlex.join(['--likelihood', law, *(['--wrt', wrt] if wrt else [])])}`"
+        yield f"```math\n{symlr.information_matrix(likelihood=law, wrt=wrt).latex()}\n```"
 
 
 def main() -> None:

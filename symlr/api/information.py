@@ -24,7 +24,7 @@ from symlr.symbolic.parametric.matrix import MatrixDerivation
 
 MAX_PARAMETERS = 8  # the inverse is written by cofactors, whose number grows as a factorial
 QUANTITIES = ("matrix", "inverse", "jeffreys", "scores")
-FORMATS = ("latex",)
+FORMATS = ("text", "latex", "tex")
 
 Names: TypeAlias = str | sp.Symbol | Iterable[str | sp.Symbol]
 
@@ -183,10 +183,19 @@ class InformationMatrix:
         return self.export("latex")
 
     def export(self, format: str) -> str:
-        """Return the results as ``"latex"``, as a ``"tex"`` document, or as a function in one of four languages."""
+        """Return the results as ``"text"``, ``"latex"``, a ``"tex"`` document, or a standalone function."""
         if format not in FORMATS:
             raise InputError(f"The format must be one of {', '.join(FORMATS)}, not {format!r}.")
-        return self._equations("align*")
+        if format == "latex":
+            return self._equations("align*")
+        with self._working(f"writing {format}"):
+            if format == "text":
+                from symlr.printing.matrix import matrix_report
+
+                return matrix_report(str(self.channel), self.derived, self.inversion)
+            from symlr.printing.latex.matrix import matrix_document
+
+            return matrix_document(self.derived, self.inversion)
 
     def _equations(self, environment: str) -> str:
         from symlr.printing.latex.matrix import MatrixResults

@@ -15,7 +15,18 @@ import click
 from symlr.errors import InputError, SymlrError, SymlrWarning, listening
 from symlr.version import __version__
 
-_COMMANDS = ("derive", "predict", "phases", "sample", "estimate", "simulate", "pca", "single-index", "ensemble")
+_COMMANDS = (
+    "derive",
+    "information",
+    "predict",
+    "phases",
+    "sample",
+    "estimate",
+    "simulate",
+    "pca",
+    "single-index",
+    "ensemble",
+)
 _LONGEST_CAUSE = 300  # characters, since sympy puts whole formulas into its messages
 
 

@@ -4,18 +4,19 @@ A matrix whose entries are short is set as one. Otherwise each entry has an equa
 integral is shown by its definition, E[S_a S_b].
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import sympy as sp
 
-from symlr.language.channel import Statement
 from symlr.precise.context import mp
+from symlr.printing.latex.article import DOCUMENT_ROOM, article, table_of_checks
 from symlr.printing.latex.displays import ARTICLE_ROOM, Displays
 from symlr.printing.latex.names import escaped
 from symlr.printing.latex.results import add_channel, decimal
 from symlr.printing.latex.width import width
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.channel.law import Cases
+from symlr.symbolic.fisher.conditional import null_density
 from symlr.symbolic.parametric.inverse import Inversion
 from symlr.symbolic.parametric.matrix import MatrixDerivation
 
@@ -23,6 +24,21 @@ _LONGEST_INTEGRAL = 2  # lines; a longer one says less than E[S_a S_b]
 _LONGEST_DERIVED = 1.5  # lines; a longer inverse or determinant says less than I⁻¹ or det I
 _COLUMN_GAP = 2  # digits between the columns of a matrix
 _DIGITS = 7
+_CHECKS = {
+    "mass": "The total probability is 1",
+    "zero_mean": "Each score has mean zero",
+    "density": "The likelihood agrees with the change of variable",
+    "hellinger": "The Hellinger limit along a direction gives the same scores",
+    "direction": "The matrix gives the information along that direction",
+    "formula": "The scores as printed agree with differences of the likelihood",
+    "closed_form": "The entries as printed agree with quadrature",
+}
+
+
+def matrix_document(derived: MatrixDerivation, inversion: Inversion) -> str:
+    """Return a document that pdflatex compiles."""
+    results = MatrixResults(derived, inversion, DOCUMENT_ROOM)
+    return article("Fisher information matrix", results.sections(), results.page)
 
 
 class MatrixResults:
@@ -32,7 +48,7 @@ class MatrixResults:
         self._derived, self._inversion = derived, inversion
         self.page = page = Displays(list(dict.fromkeys([*derived.wrt, *derived.free])), derived.probe, room)
         self._names = [page.tex(parameter) for parameter in derived.wrt]
-        self._score = page.letter("S", r"\mathcal{S}")
+        self._p, self._score = page.letter("p", "P"), page.letter("S", r"\mathcal{S}")
         self._matrix = r"\mathcal{I}" if derived.matrix.has(sp.besseli) else page.letter("I", r"\mathcal{I}")
         formulas = [f for score in derived.scores for f in (score.formulas if isinstance(score, Cases) else [score])]
         entries = [derived.matrix[pair] for pair in derived.moments.pairs]
@@ -43,16 +59,75 @@ class MatrixResults:
         self.add_scores()
         self.add_matrix()
         self.add_inverse()
-        for when in self._derived.infinite_when:
-            condition = rf"\text{{{escaped(when)}}}" if isinstance(when, str) else self.page.tex(when)
+        for condition in self._infinite_when():
             self.page.row("", rf"\text{{If }} {condition} \text{{, the information is infinite.}}", "")
         return self.page.display(environment)
 
-    def add_law(self, law: Statement) -> None:
-        """Add the law, and the point at which it is differentiated."""
-        add_channel(self.page, law)
-        for parameter, value in self._derived.values.items():
-            self.page.equation(self.page.tex(parameter), value)
+    def _infinite_when(self) -> Iterator[str]:
+        for when in self._derived.infinite_when:
+            yield rf"\text{{{escaped(when)}}}" if isinstance(when, str) else self.page.tex(when)
+
+    def sections(self) -> dict[str, Iterator[str]]:
+        """Return the same as the sections of a document, with the law and the words between the equations."""
+        return {
+            "Law": self._law(),
+            "Scores": self._scores(),
+            "Information matrix": self._information(),
+            "Singularity" if self._inversion.is_singular else r"Cram\'er--Rao bound": self._bound(),
+            "Validity and checks": self._checks(),
+        }
+
+    def _law(self) -> Iterator[str]:
+        derived, page = self._derived, self.page
+        yield "One observation has the law"
+        add_channel(page, derived.law)
+        yield page.display()
+        signs = [sp.Gt(symbol, 0, evaluate=False) for symbol in derived.free if symbol.is_positive]
+        signs += [sp.Lt(symbol, 0, evaluate=False) for symbol in derived.free if symbol.is_negative]
+        known = [f"${page.tex(relation)}$" for relation in (*signs, *derived.assumptions)]
+        known += [f"${page.tex(symbol)} = {page.tex(value)}$" for symbol, value in derived.values.items()]
+        if known:
+            yield f"with {', '.join(known)}."
+        yield f"Its likelihood, {self._kind_of_likelihood}, is"
+        page.equation(f"{self._p}(y)", null_density(derived.derivation))
+        yield page.display()
+
+    @property
+    def _kind_of_likelihood(self) -> str:
+        kinds = {stratum.discrete for stratum in self._derived.derivation.strata}
+        if len(kinds) == 2:
+            return "a probability at each atom and a density elsewhere"
+        return "a probability" if kinds.pop() else "a density"
+
+    def _scores(self) -> Iterator[str]:
+        yield rf"The score of a parameter is the derivative of $\log {self._p}(y)$ in it. At every possible $y$,"
+        self.add_scores()
+        yield self.page.display()
+
+    def _information(self) -> Iterator[str]:
+        yield "Each entry of the information matrix is the mean of the product of two scores:"
+        self.add_matrix()
+        yield self.page.display()
+
+    def _bound(self) -> Iterator[str]:
+        if self._inversion.is_singular:
+            yield "The matrix has no inverse, since the scores are linearly dependent:"
+            self.add_inverse()
+            yield self.page.display()
+            return
+        yield (
+            f"The covariance of an unbiased estimator is at least ${self._matrix}^{{-1}}$ over the number of "
+            rf"observations, and Jeffreys' prior is proportional to $\sqrt{{\det {self._matrix}}}$."
+        )
+        if self.add_inverse():
+            yield self.page.display()
+
+    def _checks(self) -> Iterator[str]:
+        for condition in self._infinite_when():
+            yield rf"If ${condition}$, the information is infinite.\par"
+        if self._derived.free:
+            yield "The checks were made at sample values of the parameters that meet the assumptions."
+        yield from table_of_checks({_CHECKS[name]: check.residual for name, check in self._derived.checks.items()})
 
     def add_scores(self) -> None:
         """Add each S_a = ∂ log p/∂θ_a."""
@@ -73,20 +148,23 @@ class MatrixResults:
         if not derived.free and not all(entry.is_Rational for entry in derived.matrix):
             self._add_decimals(left, self._inversion.numbers)
 
-    def add_inverse(self) -> None:
-        """Add the Cramér–Rao bound and Jeffreys' prior, or else the combinations of scores that vanish."""
-        page, inversion = self.page, self._inversion
+    def add_inverse(self) -> bool:
+        """Add I⁻¹ and √det I where they are short, or the combinations of scores that vanish. Return whether any is."""
+        page, inversion, derived = self.page, self._inversion, self._derived
         if inversion.is_singular:
             for direction in inversion.null_directions:
-                terms = [self._times(component, a) for a, component in direction.items()]
-                page.row("0", " + ".join(terms) + r" \qquad \text{(singular)}")
-            return
-        left = f"{self._matrix}^{{-1}}"
-        is_written = is_closed(self._derived.matrix) and self._add_whole(left, inversion.inverse)
-        if not is_written and not self._derived.free:
-            self._add_decimals(left, inversion.inverse_numbers)
-        if self._derived.free and is_closed(inversion.jeffreys) and page.fits(inversion.jeffreys, _LONGEST_DERIVED):
+                page.row("0", " + ".join(self._times(component, a) for a, component in direction.items()))
+            return True
+        left, is_explicit = f"{self._matrix}^{{-1}}", is_closed(derived.matrix)
+        has_inverse = is_explicit and self._add_whole(left, inversion.inverse)
+        if not derived.free:
+            if not has_inverse:
+                self._add_decimals(left, inversion.inverse_numbers)
+            return True
+        has_prior = is_explicit and page.fits(inversion.jeffreys, _LONGEST_DERIVED)
+        if has_prior:
             page.equation(rf"\sqrt{{\det {self._matrix}}}", inversion.jeffreys)
+        return has_inverse or has_prior
 
     def _times(self, factor: sp.Expr, a: int) -> str:
         score = f"{self._score}_{{{self._names[a]}}}"

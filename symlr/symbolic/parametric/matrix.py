@@ -196,10 +196,18 @@ class MatrixDerivation:
         return at_probe and all(other.error(pair, 0) < 10.0**-_OTHER_DIGITS for other in self._others)
 
     def _forms(self, pair: Pair) -> Iterator[sp.Expr]:
-        """Yield the entry by its second derivative, if that is right, and then by its product of scores."""
+        """Yield the entry by its second derivative and by its product of scores, where a rule evaluates part of it."""
+        routes = [self._by_curvature, self._by_product]
+        if any(stratum.is_atom for stratum in self.derivation.strata):  # the second derivative of log P is long
+            routes.reverse()
+        for route in routes:
+            yield from route(pair)
+
+    def _by_curvature(self, pair: Pair) -> Iterator[sp.Expr]:
         if pair in self._curvatures and (mean := self._exact_mean(pair, *self._curvatures[pair])).check:
             yield polished(mean.total, self.probe)
 
+    def _by_product(self, pair: Pair) -> Iterator[sp.Expr]:
         # An atom's share is left as ∂_a P ∂_b P / P. Over one denominator, those of a quantiser fill pages.
         functions, shares = self.moments.product(pair), list(self.moments.shares[pair])
         on_atoms = []
@@ -211,7 +219,9 @@ class MatrixDerivation:
         mean = self._exact_mean(pair, functions, shares)
         if mean.check:  # else nothing was evaluated, and the entry is as its definition writes it
             total = sp.Add(*on_atoms, mean.total)
-            yield polished(tidy(total) if size(total) <= _WORTH_TIDYING else total, self.probe)
+            if size(total) <= _WORTH_TIDYING and not total.has(sp.erf, sp.erfc):  # textbooks leave φ²/Φ as a term
+                total = tidy(total)
+            yield polished(total, self.probe)
 
     def _exact_mean(self, pair: Pair, functions: Sequence[sp.Expr], shares: Sequence[Real]) -> Mean:
         with deadline.time_limit(_CLOSING_SECONDS, "seeking a closed form"):
