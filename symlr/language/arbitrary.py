@@ -199,7 +199,7 @@ def generic(function: ArbitraryFunction, order: int) -> sp.Expr:
     if function.direction:
         formula = t * a + function.direction * ((3 + b) * x / 2 + sp.atan(x + c) / 3)
     else:
-        formula = t * a + 2 * b * sp.atan(x + d / 2) + c * sp.atan(2 * x - 1)
+        formula = t * (a + b * sp.atan(x + d / 2) + c * sp.atan(2 * x - 1) / 2)
     return with_assumed_values(function, with_parity(function, formula))
 
 

@@ -160,8 +160,11 @@ def positive_pieces(law: Distribution, probe: Probe, what: str, signal: sp.Symbo
 
 def _is_known_positive(law: Distribution, probe: Probe) -> bool:
     """Whether the search for zeros can be spared: a named law has none in its support, nor has a mixture of them."""
-    if law.name or (law.density.has(Applied) and law.density.is_positive):
+    if law.name:
         return True
+    if any(call.point.has(law.variable) for call in law.density.atoms(Applied)):  # nor has an arbitrary density
+        terms = [term.as_independent(law.variable, as_Add=False) for term in sp.Add.make_args(law.density)]
+        return all(shape.is_positive and probe.decide_sign(weight) > 0 for weight, shape in terms)
     return bool(law.parts) and all(part.name and probe.decide_sign(weight) > 0 for weight, part in law.parts)
 
 

@@ -7,6 +7,7 @@ from itertools import chain, islice
 import sympy as sp
 
 from symlr.errors import InputError, UndecidedError
+from symlr.language.arbitrary import Applied
 from symlr.language.symbols import parameters_of, w
 from symlr.precise.context import mp
 from symlr.precise.evaluate import PreciseFunction
@@ -124,6 +125,12 @@ class Probes:
                 return _ask_sign(quantity, sign)
         elif len(symbols) == 1 and point[symbols[0]] == -self._values[symbols[0]]:
             return _ask_sign(symbols[0], 1 if self._values[symbols[0]] > 0 else -1)
+        for function in self._statement.functions:
+            if function.parameter in symbols:  # its value only numbers the generic functions, so no range would help
+                return InputError(
+                    f"The form of the answer depends on the function {function.name}. Assume more of it (--assume), or "
+                    "give it a formula (--set)."
+                )
         names = " and ".join(map(str, symbols))
         if len(symbols) == 1 and (bounds := self._range(symbols[0])):
             advice = f"Assume a range in which it has one form, as in assume='{bounds}' (--assume)"
@@ -165,6 +172,8 @@ def _is_plain(quantity: sp.Expr) -> bool:
     symbols = parameters_of(quantity)
     if not symbols or not is_closed(quantity) or sp.count_ops(quantity) > _MAX_SHOWN or quantity.has(sp.zoo):
         return False
+    if quantity.has(Applied):  # as f(0)
+        return all(call.order >= 0 for call in quantity.atoms(Applied))
     is_linear = all(linear_form(part, symbols[0]) for part in quantity.as_numer_denom())
     return len(symbols) > 1 or (is_linear and not quantity.atoms(sp.Function))
 

@@ -22,7 +22,7 @@ from symlr.symbolic.fisher.parameters import Analysis, analyse, first_checked, i
 from symlr.symbolic.fisher.regime import Verified
 from symlr.symbolic.fisher.witnesses import Witnesses
 from symlr.symbolic.general.checks import Instance, check_function, check_mean, derived_instances
-from symlr.symbolic.general.conditions import when_the_index_rises
+from symlr.symbolic.general.conditions import when_the_index_rises, when_the_score_is_singular
 from symlr.symbolic.general.forms import simplified
 from symlr.symbolic.general.image import ImageDerivation, OuterMap, outer_map
 
@@ -125,6 +125,7 @@ def _by_the_engine(statement: Statement, max_order: int) -> GeneralAnalysis:
                 analysis.caveats.append(condition)
     above = f"the $index is above {derivation.index}"
     analysis.caveats += [(when, above) for when in when_the_index_rises(derivation)]
+    analysis.caveats += [(when, "these formulas do not apply") for when in when_the_score_is_singular(derivation)]
     for tie in ties(derivation, []):
         when = " and ".join(f"{symbol} = {value}" for symbol, value in tie.items())
         analysis.caveats.append((when, "two outputs coincide, so derive again for the formulas"))

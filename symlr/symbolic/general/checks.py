@@ -38,6 +38,7 @@ from symlr.symbolic.probe import Probe
 
 _WANTED, _NEEDED = 3, 2  # instances that are sought, and without which a formula is not returned
 _ATTEMPTS = 150  # most cost nothing: they break an inequality such as 0 < f(0) < 1 before they are derived
+_SIZES = (1.5, 1.5, 6, 30, 300)  # of the values of a function, as the attempts go on
 _DERIVATIONS = 8  # of instances that are tried, since some have no index or an infinite information
 _DIGITS = 12  # of the quadratures
 _TOLERANCE = 1e-9
@@ -101,7 +102,8 @@ def _admissible(
     stand_ins = {function.parameter for function in statement.functions}
     values = {s: general.probe.values[s] for s in statement.parameters if s not in stand_ins}
     count = 0
-    for _ in range(_ATTEMPTS):
+    for attempt in range(_ATTEMPTS):
+        size = _SIZES[attempt * len(_SIZES) // _ATTEMPTS]
         sources: dict[str, LawSource] = {}
         formulas, cumulatives = {}, {}
         try:
@@ -111,7 +113,7 @@ def _admissible(
                         function, place, generator
                     )
                 else:
-                    sources[function.name] = formulas[function] = _curve(function, place, generator, function in maps)
+                    sources[function.name] = formulas[function] = _curve(function, place, size, generator, function in maps)
             instance = with_instances(statement.subs(values), sources)
         except InputError:
             continue
@@ -135,15 +137,15 @@ def _density(function: ArbitraryFunction, place: int, generator: random.Random) 
     return str(law), law.density, Density(law, Probe(), function.name).mass(-sp.oo, x)
 
 
-def _curve(function: ArbitraryFunction, place: int, generator: random.Random, is_map: bool) -> sp.Expr:
+def _curve(function: ArbitraryFunction, place: int, size: float, generator: random.Random, is_map: bool) -> sp.Expr:
     """Return a formula in x with the assumed properties, at a random height and scale."""
     shapes: Sequence[sp.Expr] = _CURVES
-    scale = _fraction(generator, 1.5)
+    scale = _fraction(generator, size)
     if function.direction:
         shapes, scale = _RISING, function.direction * abs(scale)
     elif is_map:  # few turns, whose preimages have formulas
         shapes = _FOLDS[function.parity]
-    height = _fraction(generator, generator.choice((1, 1, 4, 30)))
+    height = _fraction(generator, size)
     return with_assumed_values(function, with_parity(function, height + scale * shapes[place % len(shapes)]))
 
 

@@ -39,12 +39,25 @@ def when_the_index_rises(derivation: Derivation) -> list[str]:
     return list(dict.fromkeys([*_vanishing_factors(derivation), *_vanishing_assumptions(derivation)]))
 
 
+def when_the_score_is_singular(derivation: Derivation) -> list[str]:
+    """Return an equation for each constant by which the score divides, as it does by f(0) for ``z*f(w)``."""
+    factors = set().union(*(_constant_factors(1 / score) for score in derivation.scores_in_y if score != 0))
+    return list(_equations(factors, derivation))
+
+
 def _vanishing_factors(derivation: Derivation) -> Iterator[str]:
     """Yield an equation for each constant factor that the score has on every stratum, such as f'(0) = 1."""
     factors = [_constant_factors(score) for score in derivation.scores_in_y if score != 0]
-    ruled_out = {c.gts - c.lts for c in derivation.statement.constraints if isinstance(c, sp.Lt | sp.Gt)}
-    for factor in sp.ordered(set.intersection(*factors)):
-        if not (factor.is_nonzero or factor in ruled_out or -factor in ruled_out):
+    return _equations(set.intersection(*factors), derivation)
+
+
+def _equations(factors: set[sp.Expr], derivation: Derivation) -> Iterator[str]:
+    """Yield an equation for the vanishing of each factor, unless the assumptions rule that out."""
+    strict = [c for c in derivation.statement.constraints if isinstance(c, sp.Lt | sp.Gt | sp.Ne)]
+    ruled_out = {sign * (c.lhs - c.rhs) for c in strict for sign in (1, -1)}
+    for factor in sp.ordered(factors):
+        is_probability = factor.has(sp.erf, sp.erfc) or any(call.order < 0 for call in factor.atoms(Applied))
+        if not (factor.is_nonzero or is_probability or factor in ruled_out):
             right = sp.Add(*(term for term in sp.Add.make_args(factor) if term.could_extract_minus_sign()))
             yield f"{factor - right} = {-right}"
 
