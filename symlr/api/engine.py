@@ -7,7 +7,7 @@ from symlr.compiled.channel import CompiledChannel
 from symlr.errors import InputError
 from symlr.language.channel import Statement
 from symlr.protocols import Family, Sampler, Statistic
-from symlr.symbolic.fisher.parameters import analyse
+from symlr.symbolic.general.analysis import analyse_any
 from symlr.symbolic.limits.deadline import working
 
 
@@ -25,7 +25,7 @@ class Engine:
     def __init__(self, statement: Statement, time_limit: float, max_order: int) -> None:
         self.time_limit, self.max_order = time_limit, max_order
         with self.working("deriving the channel"):
-            self.analysis = analyse(statement, max_order)
+            self.analysis = analyse_any(statement, max_order)
         self.derivation = self.analysis.derivation
         self._channel = CompiledChannel(self.analysis)
 
@@ -35,6 +35,7 @@ class Engine:
 
     def require_values(self) -> None:
         """Refuse a channel that still has a free parameter."""
+        self.derivation.statement.require_formulas()
         names = self._channel.names
         if names:
             verb = "has" if len(names) == 1 else "have"
@@ -64,5 +65,6 @@ class Engine:
     @cached_property
     def family(self) -> Family:
         """The channel at every signal and every value of its free parameters."""
+        self.derivation.statement.require_formulas()
         with self.working("compiling"):
             return self._channel.as_family()

@@ -113,7 +113,9 @@ def _admissible(
                         function, place, generator
                     )
                 else:
-                    sources[function.name] = formulas[function] = _curve(function, place, size, generator, function in maps)
+                    sources[function.name] = formulas[function] = _curve(
+                        function, place, size, generator, function in maps
+                    )
             instance = with_instances(statement.subs(values), sources)
         except InputError:
             continue
