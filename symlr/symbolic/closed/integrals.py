@@ -6,23 +6,21 @@ over by all but the last, which puts v = e^z; `_term_by_term` then finds Beta in
 To add a family of closed forms, write a function from an `_Integration` to its value or None, and list it in `_RULES`.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
-from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from symlr.symbolic.algebra.implicit import Preimage, PreimageSum, holds
-from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced, size
+from symlr.symbolic.algebra.tidy import factored, multiply_out, size
 from symlr.symbolic.closed.bessel import circular_moment, inverse_gaussian_moment
 from symlr.symbolic.closed.moments import Term, gaussian_moment, power_moment, quadratic_moment, terms_of
+from symlr.symbolic.closed.substitutions import Interval, classical_substitutions
 from symlr.symbolic.maps.linear import linear_form, linear_parts, substituted
 from symlr.symbolic.probe import Probe
 
-Interval = tuple[sp.Expr, sp.Expr]
 _ODD = (sp.erf, sp.erfc, sp.atan)  # erfc is one less an odd function
 _MAX_CHANGES = 2  # of variable, one after the other; each multiplies the number of attempts
 _MAX_LOG_POWER = 4  # of a logarithm: each power is one more derivative of a ratio of gamma functions
@@ -51,14 +49,6 @@ class _Integration:
     def in_factors(self) -> sp.Expr:
         """`even_part`, factored unless it is a sum. This is the form in which the moments are recognised."""
         return self.even_part if self.even_part.is_Add else _in_factors(self.even_part)
-
-
-class _Substitution(NamedTuple):
-    """A change of variable from x to v."""
-
-    integrand: sp.Expr  # in v, with the Jacobian
-    v: sp.Symbol
-    image: Callable[[sp.Expr], sp.Expr]  # takes a value of x to that of v
 
 
 def definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, probe: Probe) -> sp.Expr | None:
@@ -180,7 +170,9 @@ def _by_substitution(problem: _Integration) -> sp.Expr | None:
     """Change the variable, and try all the rules again."""
     if not problem.changes:
         return None
-    for integrand, v, image in _substitutions(problem):
+    for integrand, v, image in classical_substitutions(
+        problem.in_factors, problem.even_part, problem.x, problem.domain, problem.probe
+    ):
         limits = image(problem.limits[0]), image(problem.limits[1])
         domain = image(problem.domain[0]), image(problem.domain[1])
         sign = 1
@@ -269,65 +261,3 @@ def _across(centre: sp.Expr, lo: sp.Expr, hi: sp.Expr, half: Callable[..., sp.Ex
     cases = [(is_above(lo, centre), lambda: half(1, lo, hi)), (is_above(centre, hi), lambda: half(-1, hi, lo))]
     cases.append((sp.true, lambda: half(-1, centre, lo) + half(1, centre, hi)))
     return sp.Piecewise(*((value(), condition) for condition, value in cases if condition is not sp.false))
-
-
-def _substitutions(problem: _Integration) -> Iterator[_Substitution]:
-    """Yield the changes of variable that suit the integrand, the likeliest first."""
-    f, x, domain, probe = problem.in_factors, problem.x, problem.domain, problem.probe
-    if any(e.has(HyperbolicFunction) for e in f.atoms(sp.exp)):
-        f = f.rewrite((sp.sinh, sp.cosh), sp.exp)
-    nested = [e for holder in f.atoms(sp.Add, sp.exp) for e in holder.atoms(sp.exp) if e != holder]
-    rates = [form for e in sp.ordered(nested) if (form := linear_form(e.args[0], x)) and form[0] != 0]
-    if rates:  # logistic, Gumbel and hyperbolic laws are Beta and Gamma laws in exp(c*x)
-        rate, shift = min(rates, key=lambda form: abs(probe.value(form[0])))
-        v = sp.Dummy(positive=True)
-        slope = probe.decide_sign(rate)
-
-        def exponential(end: sp.Expr) -> sp.Expr:
-            return sp.exp(slope * end if end.is_infinite else multiply_out(rate * end + shift))
-
-        yield _Substitution(substituted(f, x, (sp.log(v) - shift) / rate) / (rate * v), v, exponential)
-    if any(e.has(sp.log(x)) for e in f.atoms(sp.exp)) and probe.decide_order(domain[0], sp.S.Zero) >= 0:
-        v = sp.Dummy(real=True)  # a log-normal law is normal in log(x)
-        yield _Substitution(f.xreplace({x: sp.exp(v)}) * sp.exp(v), v, lambda end: -sp.oo if end == 0 else sp.log(end))
-    yield from _half_angle(f, x, domain, probe)
-    if domain[1] == sp.oo and domain[0].is_nonnegative and f.is_rational_function(x):
-        # Partial fractions have logarithms that diverge one by one at infinity, so bring that end in.
-        v = sp.Dummy(positive=True)
-        yield _Substitution(reduced(-f.xreplace({x: 1 / v - 1}) / v**2), v, lambda end: 1 / (1 + end))
-    yield from _hyperbolic_tangent(problem.even_part, x)  # factoring would have put exponentials for its cosh
-
-
-def _hyperbolic_tangent(f: sp.Expr, x: sp.Symbol) -> Iterator[_Substitution]:
-    """Turn any power of cosh into a Beta law in tanh."""
-    angles = {part.args[0] for part in f.atoms(HyperbolicFunction) if part.has(x)}
-    if len(angles) != 1 or not (form := linear_form(angle := angles.pop(), x)):
-        return
-    v, root = sp.Dummy(real=True), sp.Dummy(positive=True)
-    g = f.xreplace({sp.tanh(angle): v, sp.sech(angle): root, sp.cosh(angle): 1 / root, sp.sinh(angle): v / root})
-    if not g.has(x):
-        g = sp.powsimp(g / (form[0] * root**2)).replace(
-            lambda e: e.is_Pow and e.base == root, lambda e: (1 - v**2) ** (e.exp / 2)
-        )
-        yield _Substitution(g.xreplace({root: sp.sqrt(1 - v**2)}), v, lambda end: sp.tanh(angle.xreplace({x: end})))
-
-
-def _half_angle(f: sp.Expr, x: sp.Symbol, domain: Interval, probe: Probe) -> Iterator[_Substitution]:
-    """Turn a ratio of sines and cosines, over a whole or a half turn, into a ratio of polynomials."""
-    angles = {part.args[0] for part in f.atoms(TrigonometricFunction) if part.has(x)}
-    form = linear_form(next(iter(angles)), x) if len(angles) == 1 else None
-    if not form or domain[0].is_infinite or domain[1].is_infinite:
-        return
-    angle, v = angles.pop(), sp.Dummy(real=True)
-    g = f.xreplace({sp.sin(angle): 2 * v / (1 + v**2), sp.cos(angle): (1 - v**2) / (1 + v**2)})
-    start, stop = (reduced(angle.xreplace({x: end}) / sp.pi) for end in domain)
-    if g.has(x) or not (stop - start).is_Integer:
-        return
-    if abs(stop - start) == 2:
-        ends = [-sp.oo, sp.oo][:: int((stop - start) / 2)]
-    elif abs(stop - start) == 1 and {start, stop} <= {0, 1, sp.S.Half, -sp.S.Half}:
-        ends = [sp.oo if turn == 1 else sp.tan(sp.pi * turn / 2) for turn in (start, stop)]
-    else:
-        return
-    images = dict(zip(domain, ends, strict=True))
-    yield _Substitution(2 * g / (form[0] * (1 + v**2)), v, lambda end: images.get(end, sp.nan))
