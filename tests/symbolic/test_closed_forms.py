@@ -9,6 +9,7 @@ from symlr.symbolic.algebra.relations import with_fewer_unknowns
 from symlr.symbolic.algebra.tidy import size, tidy
 from symlr.symbolic.closed.integrals import definite
 from symlr.symbolic.closed.series import hypergeometric_sum
+from symlr.symbolic.closed.summation import closed_sum
 from symlr.symbolic.probe import Probe
 
 n, x = sp.Symbol("n", integer=True), sp.Symbol("x", real=True)
@@ -94,3 +95,47 @@ def test_a_classical_information_comes_out_as_short_as_it_is_known(likelihood, i
     found, known = symlr.derive(likelihood=likelihood).information, sp.sympify(information)
     assert sp.expand(sp.numer(sp.together(found - known))) == 0
     assert size(found) <= size(known) + 2
+
+
+@pytest.mark.parametrize(
+    ("f", "lo", "hi"),
+    [
+        ((x**2 + 1) * sp.exp(-((x - b) ** 2)) * sp.erfc(a * x + 1), -sp.oo, sp.oo),
+        (x**2 * sp.exp(-a * x**2) * sp.erf(x) * sp.erfc(b * x), -sp.oo, sp.oo),
+        (x**2 * sp.exp(-a * x**2) * sp.erf(b * x), -sp.oo, 0),
+        (sp.exp(-(x**2)) * sp.erf(a * x) * sp.erf(b * x), 0, sp.oo),
+        (x * sp.exp(-(x**2)) * sp.erf(a * x + b), 1, 2),
+        (sp.exp(-(x**2)) * sp.erfc(x) ** 3, b, sp.oo),
+        (x * sp.exp(-a * x) * sp.erfc(b - x), -sp.oo, sp.oo),
+        (x**2 * sp.erf(a * x), -1, 2),
+        (sp.cos(2 * x) * sp.sin(x) / (b * sp.sin(x - 1) - a) ** 3, 0, 4 * sp.pi),
+        (x**2 * sp.log(x) * sp.exp(-a * x), b, sp.oo),
+        (sp.log(sp.erfc(x)) ** 2 * sp.exp(-(x**2)), -sp.oo, sp.oo),
+    ],
+)
+def test_an_integral_by_parts_or_by_substitution_equals_its_quadrature(f, lo, hi):
+    ends = sp.S(lo), sp.S(hi)
+    closed = definite(f, x, ends, ends, Probe(POINT))
+    points = mpmath.linspace(*(float(sp.Max(-25, sp.Min(25, end.subs(POINT)))) for end in ends), 9)
+    quadrature = mpmath.quad(sp.lambdify(x, f.subs(POINT), "mpmath"), points)
+    assert float(closed.subs(POINT)) == pytest.approx(float(quadrature), rel=1e-9)
+
+
+def test_an_average_that_needs_owens_function_is_left():
+    ends = sp.S.One, sp.oo
+    assert definite(sp.exp(-(x**2)) * sp.erf(2 * x), x, ends, ends, Probe()) is None
+
+
+@pytest.mark.parametrize(
+    ("term", "first", "last"),
+    [
+        ((n + sp.sign(2 * n - 5)) * b ** sp.Abs(2 * n - 5), -sp.oo, sp.oo),
+        (n**2 * a**-n / sp.factorial(-n), -sp.oo, -2),
+        (n * sp.binomial(40, n) * b**n, 2, 37),
+    ],
+)
+def test_a_sum_that_is_cut_or_turned_round_equals_the_sum_of_its_terms(term, first, last):
+    closed = closed_sum(term, n, sp.S(first), sp.S(last), Probe(POINT))
+    value = sp.lambdify(n, term.subs(POINT), "mpmath")
+    added = mpmath.fsum(value(mpmath.mpf(k)) for k in range(max(first, -60), min(last, 60) + 1))
+    assert float(closed.subs(POINT)) == pytest.approx(float(added), rel=1e-12)

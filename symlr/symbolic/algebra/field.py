@@ -14,6 +14,10 @@ MAX_GENERATORS = 12
 MAX_DEGREE = 48
 _MAX_MONOMIALS = 10**7  # that the degrees allow; sympy packs them all into one integer to find a common divisor
 
+# ψ(a + n) is ψ(a) plus n fractions. With more different ones than this, their common denominator fills lines.
+_MAX_POLES = 8
+_MAX_STEPS_IN_SEVERAL = 13  # Γ(a + b + n)/Γ(a + b) has about n²/2 terms
+
 Ratio = tuple[PolyElement, PolyElement]
 
 
@@ -28,6 +32,7 @@ class Field:
         self._exponentials = exponentials
         self._gammas = [g.args[0] for g in expression.atoms(sp.gamma)]
         self._polygammas = [g.args for g in expression.atoms(sp.polygamma)]
+        self._lowers_polygammas = len({pole for _, a in self._polygammas for pole in _poles(a)}) <= _MAX_POLES
         self._powers: dict[sp.Expr, list[tuple[sp.Expr, sp.Rational]]] = {}  # leaf -> [(key, exponent)]
         self._expression = self._prepare(expression)
         self._collect(self._expression)
@@ -81,18 +86,19 @@ class Field:
             offsets = [gap for other in self._gammas if (gap := multiply_out(argument - other)).is_Integer]
             if (argument - argument.as_coeff_Add()[0]).is_negative:  # gamma(2 - 1/p) has no pole where gamma(-1/p) has
                 step = min(offsets, default=0)
-            elif abs(step) > 12 or (argument.free_symbols and not (argument - step).is_positive):
+            elif abs(step) > 12 or _may_vanish(argument - step):
                 # No lower than the expression goes: gamma(y) has a pole where gamma(y + 2) has none.
-                step = max((gap for gap in offsets if gap < MAX_DEGREE), default=0)
+                widest = MAX_DEGREE if len(argument.free_symbols) < 2 else _MAX_STEPS_IN_SEVERAL
+                step = max((gap for gap in offsets if gap < widest), default=0)
             return sp.rf(argument - step, step) * sp.gamma(argument - step)
         if isinstance(e, sp.polygamma) and e.args[0].is_Integer:  # the same recurrence, differentiated
             order, argument = e.args[0], multiply_out(e.args[1])
             step = max(0, sp.floor(argument.as_coeff_Add()[0])) if not argument.is_Integer else 0
-            if argument.free_symbols and not (argument - step).is_positive:
+            if _may_vanish(argument - step):
                 # No lower than the expression goes: polygamma(0, y) has a pole where polygamma(0, y + 2) has none.
                 gaps = (multiply_out(argument - other) for n, other in self._polygammas if n == order)
                 step = max((gap for gap in gaps if gap.is_Integer), default=0)
-            if step <= 12:
+            if step <= 12 and (self._lowers_polygammas or argument.is_Rational):
                 start = argument - step
                 steps = sp.Add(*((start + j) ** (-order - 1) for j in range(step)))
                 base = sp.pi**2 / 2 if (order, start) == (1, sp.S.Half) else sp.polygamma(order, start)
@@ -228,6 +234,18 @@ class Field:
 
 class Exponent(sp.Function):
     """The key of the generator exp(c*argument), for whichever c divides all that occur."""
+
+
+def _may_vanish(argument: sp.Expr) -> bool:
+    """Whether the argument of a gamma function could be zero. A dummy that is called positive may be a count from 0."""
+    return bool(argument.free_symbols) and (argument.has(sp.Dummy) or not argument.is_positive)
+
+
+def _poles(argument: sp.Expr) -> list[sp.Expr]:
+    """Return a, a + 1, ..., a + n − 1 for the argument a + n of a polygamma function, unless it is a fraction."""
+    argument = multiply_out(argument)
+    steps = 0 if argument.is_Rational else min(sp.floor(argument.as_coeff_Add()[0]), _MAX_POLES + 1)
+    return [argument - 1 - j for j in range(steps)]
 
 
 def _is_steep(key: sp.Expr) -> bool:

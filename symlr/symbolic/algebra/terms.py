@@ -1,5 +1,6 @@
 """Small operations on sums and products."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 import sympy as sp
@@ -18,6 +19,20 @@ def size(expression: sp.Basic) -> float:
     if isinstance(expression, sp.gamma) and expression.free_symbols:
         cost += 8  # a ratio of two gives way to a rational function, even a longer one
     return cost + sum(map(size, expression.args))
+
+
+def like_terms(terms: Iterable[sp.Expr], x: sp.Symbol) -> dict[sp.Expr, sp.Expr]:
+    """Return each different function of x among the terms, with the sum of its coefficients.
+
+    >>> a, x = sp.symbols("a x")
+    >>> like_terms([a * x, 2 * x, a], x)
+    {x: a + 2, 1: a}
+    """
+    coefficients: dict[sp.Expr, sp.Expr] = {}
+    for term in terms:
+        constant, function = term.as_independent(x, as_Add=False)
+        coefficients[function] = coefficients.get(function, 0) + constant
+    return coefficients
 
 
 def merge_exponentials(product: sp.Expr) -> sp.Expr:

@@ -3,6 +3,7 @@
 import sympy as sp
 
 from symlr.symbolic.algebra.tidy import multiply_out, reduced
+from symlr.symbolic.closed.circular import in_one_angle
 from symlr.symbolic.closed.moments import Term, positive_power
 from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.probe import Probe
@@ -65,17 +66,14 @@ def circular_moment(f: sp.Expr, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr) -> sp.Ex
     start, half_turns = reduced((slope * lo + shift) / sp.pi), reduced(slope * (hi - lo) / sp.pi)
     if not half_turns.is_Integer:
         return None
-    theta, cosine, sine = sp.Dummy(real=True), sp.Dummy(real=True), sp.Dummy(real=True)
-    sinusoids = {
-        part: sp.expand_trig(part.func(multiply_out(part.args[0].xreplace({x: (theta - shift) / slope}))))
-        for part in f.atoms(sp.sin, sp.cos)
-        if part.has(x)
-    }
-    f = f.xreplace(sinusoids).xreplace({sp.cos(theta): cosine, sp.sin(theta): sine})
+    cosine, sine = sp.Dummy(real=True), sp.Dummy(real=True)
+    f = in_one_angle(f, x, slope * x + shift, cosine, sine)
+    if f is None:
+        return None
     total = sp.S.Zero
     for term in sp.Add.make_args(multiply_out(f)):
         is_even = start.is_Integer and term.xreplace({sine: -sine}) == term
-        mean = None if term.has(x, theta) else _mean_on_circle(term, cosine, sine)
+        mean = _mean_on_circle(term, cosine, sine)
         if mean is None or not (half_turns.is_even or is_even):
             return None
         total += mean

@@ -1,7 +1,8 @@
 """Definite integrals in closed form, by rules that reduce them to the known moments of `moments.py` and `bessel.py`.
 
 `definite` tries each of `_RULES` in turn. The information of logistic noise, ∫ tanh²(z/2) e^z/(1 + e^z)² dz, is passed
-over by all but the last, which puts v = e^z; `_term_by_term` then finds Beta integrals in v.
+over by all but the last, which puts v = e^z; `_term_by_term` then finds Beta integrals in v. If all fail,
+they are tried again after a change of variable that the integrand itself suggests.
 
 To add a family of closed forms, write a function from an `_Integration` to its value or None, and list it in `_RULES`.
 """
@@ -13,11 +14,14 @@ from functools import cached_property
 import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 
+from symlr.language.arbitrary import Applied
 from symlr.symbolic.algebra.implicit import Preimage, PreimageSum, holds
 from symlr.symbolic.algebra.tidy import factored, multiply_out, size
 from symlr.symbolic.closed.bessel import circular_moment, inverse_gaussian_moment
+from symlr.symbolic.closed.circular import rational_circular_moment
+from symlr.symbolic.closed.error_functions import error_function_moment
 from symlr.symbolic.closed.moments import Term, gaussian_moment, power_moment, quadratic_moment, terms_of
-from symlr.symbolic.closed.substitutions import Interval, classical_substitutions
+from symlr.symbolic.closed.substitutions import Interval, Substitution, classical_substitutions, inner_substitutions
 from symlr.symbolic.maps.linear import linear_form, linear_parts, substituted
 from symlr.symbolic.probe import Probe
 
@@ -62,12 +66,15 @@ def definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, probe
     sqrt(2)*sqrt(pi)
     """
     constant, f = f.as_independent(x, as_Add=False)
-    if is_hopeless(f, x):
+    if _is_implicit(f, x):
         return None
     if domain[1] == 0 and f.has(-x):  # powers and logarithms of -x are those of a positive variable
         v = sp.Dummy(positive=True)
         f, x, limits, domain = f.xreplace({x: -v}), v, (-limits[1], -limits[0]), (-domain[1], -domain[0])
-    result = _by_rules(_Integration(f, x, limits, domain, probe, _MAX_CHANGES))
+    problem = _Integration(f, x, limits, domain, probe, _MAX_CHANGES)
+    result = None if is_hopeless(f, x) else _by_rules(problem)
+    if not _is_found(result) and limits == domain:
+        result = _after_one_of(inner_substitutions(f, x, domain, probe), problem)
     return constant * result if _is_found(result) else None
 
 
@@ -85,11 +92,15 @@ def _is_found(result: sp.Expr | None) -> bool:
     return result is not None and not holds(sp.S(result), sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I)
 
 
+def _is_implicit(f: sp.Expr, x: sp.Symbol) -> bool:
+    """Whether x stands inside a sum, an integral, a root or a function that has no formula."""
+    parts = f.atoms(sp.Sum, sp.Integral, Preimage, PreimageSum, sp.LambertW, sp.hyper, Applied)
+    return any(x in part.free_symbols for part in parts)
+
+
 def is_hopeless(f: sp.Expr, x: sp.Symbol) -> bool:
-    """Whether f is of a kind that no known rule closes. Asking first spares the algebra of trying."""
-    if any(
-        x in part.free_symbols for part in f.atoms(sp.Sum, sp.Integral, Preimage, PreimageSum, sp.LambertW, sp.hyper)
-    ):
+    """Whether f is of a kind that none of `_RULES` closes. Asking first spares the algebra of trying."""
+    if _is_implicit(f, x):
         return True
     below = [p.base for p in f.atoms(sp.Pow) if p.exp.is_negative and not p.base.is_Mul and p.base.has(x)]
     below += f.atoms(sp.tanh, sp.coth, sp.sech, sp.csch)
@@ -146,8 +157,18 @@ def _as_fourier_transform(problem: _Integration) -> sp.Expr | None:
 
 
 def _on_the_circle(problem: _Integration) -> sp.Expr | None:
-    """Integrate a moment of a von Mises law."""
-    return circular_moment(problem.f, problem.x, *problem.limits)
+    """Integrate a moment of a von Mises law, or a ratio of sines and cosines."""
+    moment = circular_moment(problem.f, problem.x, *problem.limits)
+    if moment is None:
+        return rational_circular_moment(problem.f, problem.x, *problem.limits, problem.probe)
+    return moment
+
+
+def _with_error_functions(problem: _Integration) -> sp.Expr | None:
+    """Integrate error functions against a Gaussian or an exponential."""
+    if not any(part.has(problem.x) for part in problem.even_part.atoms(sp.erf, sp.erfc)):
+        return None
+    return error_function_moment(problem.even_part, problem.x, *problem.limits, problem.probe)
 
 
 def _term_by_term(problem: _Integration) -> sp.Expr | None:
@@ -170,9 +191,15 @@ def _by_substitution(problem: _Integration) -> sp.Expr | None:
     """Change the variable, and try all the rules again."""
     if not problem.changes:
         return None
-    for integrand, v, image in classical_substitutions(
-        problem.in_factors, problem.even_part, problem.x, problem.domain, problem.probe
-    ):
+    forms = problem.in_factors, problem.even_part
+    return _after_one_of(classical_substitutions(*forms, problem.x, problem.domain, problem.probe), problem)
+
+
+def _after_one_of(substitutions: Iterable[Substitution], problem: _Integration) -> sp.Expr | None:
+    """Return the integral by the first change of variable after which a rule applies."""
+    for integrand, v, image in substitutions:
+        if is_hopeless(integrand, v):
+            continue
         limits = image(problem.limits[0]), image(problem.limits[1])
         domain = image(problem.domain[0]), image(problem.domain[1])
         sign = 1
@@ -189,6 +216,7 @@ _RULES: tuple[Callable[[_Integration], sp.Expr | None], ...] = (
     _by_differentiating,
     _as_fourier_transform,
     _on_the_circle,
+    _with_error_functions,
     _term_by_term,
     _by_partial_fractions,
     _by_substitution,

@@ -5,6 +5,7 @@ from math import comb
 
 import sympy as sp
 
+from symlr.symbolic.algebra.terms import like_terms
 from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced
 from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.probe import Probe
@@ -37,10 +38,11 @@ class Term:
 def terms_of(f: sp.Expr, x: sp.Symbol) -> list[Term] | None:
     """Multiply f out into terms; None if it holds a function of x that no moment covers."""
     constant, f = f.as_independent(x, as_Add=False)
-    products = sp.Add.make_args(multiply_out(f))
+    products = sp.Add.make_args(multiply_out(_with_powers_joined(f, x)))
+    if len(products) > _MAX_TERMS:
+        return None
     terms = []
-    for product in products[:_MAX_TERMS]:
-        coefficient, rest = product.as_independent(x, as_Add=False)
+    for rest, coefficient in like_terms(filter(None, products), x).items():
         term = Term(constant * coefficient, sp.S.Zero, 0, sp.S.Zero, {})
         for base, exponent in (factor.as_base_exp() for factor in sp.Mul.make_args(rest) if factor != 1):
             if exponent.has(x) and not base.has(x):
@@ -57,7 +59,20 @@ def terms_of(f: sp.Expr, x: sp.Symbol) -> list[Term] | None:
             else:
                 return None
         terms.append(term)
-    return terms if len(products) <= _MAX_TERMS else None
+    return terms
+
+
+def _with_powers_joined(product: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    """Write (x − 1)⁴ (1 − x)^(−k) as (1 − x)^(4 − k). Multiplied out, its terms diverge one by one at k = 1."""
+    powers = [factor.as_base_exp() for factor in sp.Mul.make_args(product) if factor.has(x)]
+    symbolic = [(base, exponent) for base, exponent in powers if base.is_Add and exponent.free_symbols]
+    whole = [(base, exponent) for base, exponent in powers if base.is_Add and exponent.is_Integer and exponent > 0]
+    for base, exponent in symbolic:
+        for other, count in whole:
+            if linear_form(base, x) and linear_form(other, x) and not (ratio := reduced(other / base)).has(x):
+                factors = [f for f in sp.Mul.make_args(product) if f not in (base**exponent, other**count)]
+                return _with_powers_joined(sp.Mul(*factors, ratio**count, base ** (exponent + count)), x)
+    return product
 
 
 def positive_power(base: sp.Expr, exponent: sp.Expr, probe: Probe) -> sp.Expr:
@@ -74,7 +89,7 @@ def positive_power(base: sp.Expr, exponent: sp.Expr, probe: Probe) -> sp.Expr:
     return result
 
 
-def _coefficients(e: sp.Expr, x: sp.Symbol, degree: int) -> list[sp.Expr] | None:
+def coefficients_of(e: sp.Expr, x: sp.Symbol, degree: int) -> list[sp.Expr] | None:
     """Return the coefficients of 1, x, ..., x**degree if e is such a polynomial."""
     found = [sp.S.Zero] * (degree + 1)
     for term in sp.Add.make_args(multiply_out(e)):
@@ -91,7 +106,7 @@ def _shifted_sum(power: int, centre: sp.Expr, moments: list[sp.Expr]) -> sp.Expr
 
 def gaussian_moment(term: Term, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe) -> sp.Expr | None:
     """Integrate a power of x times the exponential of a polynomial of degree at most two."""
-    found = _coefficients(term.exponent, x, 2) if term.is_polynomial and not term.bases else None
+    found = coefficients_of(term.exponent, x, 2) if term.is_polynomial and not term.bases else None
     if found is None:
         return None
     (c, b, a), m = found, int(term.power)
@@ -123,7 +138,7 @@ def quadratic_moment(term: Term, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: 
         return None
     coefficient, r, shapes = term.coefficient * sp.exp(term.exponent), sp.S.Zero, set()
     for base, exponent in term.bases.items():
-        c, b, a = _coefficients(base, x, 2) or (0, 0, 0)
+        c, b, a = coefficients_of(base, x, 2) or (0, 0, 0)
         if a == 0:
             return None
         least = reduced(c - b**2 / (4 * a))
@@ -200,9 +215,36 @@ def power_moment(term: Term, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Prob
         result = sp.log(hi / lo)
     else:
         result = sum(sign * end**s / s for end, sign in ((hi, 1), (lo, -1)) if end not in (0, sp.oo))
-    if result is None or (term.logs and sp.S(result).has(sp.uppergamma, sp.lowergamma, sp.hyper)):
+    if result is not None and term.logs == 1:
+        result = _linear_in_shape(sp.S(result), s, power + 1)
+    if result is None or (term.logs and _is_incomplete(sp.S(result), s)):
         return None
     return coefficient * sp.exp(constant) * (sp.diff(result, s, term.logs).subs(s, power + 1) if term.logs else result)
+
+
+def _is_incomplete(moment: sp.Expr, s: sp.Expr) -> bool:
+    """Whether a moment holds an incomplete gamma or beta function of s. Its derivative in s has no closed form."""
+    return any(part.has(s) for part in moment.atoms(sp.uppergamma, sp.lowergamma, sp.hyper))
+
+
+def _linear_in_shape(moment: sp.Expr, s: sp.Expr, value: sp.Expr) -> sp.Expr:
+    """Replace each Γ(a, t) by its tangent in a, if a is a whole number n where s has this `value`.
+
+    That keeps the first derivative, J_n = ∫ uⁿ⁻¹ log(u) e⁻ᵘ du over u > t, which a censored law's score asks for. By
+    parts, J_1 = e⁻ᵗ log(t) + E_1(t), and J_(n+1) = tⁿ e⁻ᵗ log(t) + n J_n + Γ(n, t).
+    """
+
+    def tangent(shape: sp.Expr, t: sp.Expr) -> sp.Expr:
+        whole = reduced(shape.xreplace({s: value}))
+        if not (whole.is_Integer and 0 < whole < _MAX_STEPS):
+            return sp.uppergamma(shape, t)
+        at_end = sp.exp(-t) * sp.expand_log(sp.log(t))
+        slope = at_end + sp.expint(1, t)
+        for n in range(1, whole):
+            slope = t**n * at_end + n * slope + sp.uppergamma(n, t)
+        return sp.uppergamma(whole, t) + (shape - whole) * slope
+
+    return moment.replace(sp.uppergamma, tangent)
 
 
 def _gamma_moment(s: sp.Expr, c: sp.Expr, p: sp.Expr, lo: sp.Expr, hi: sp.Expr, probe: Probe) -> sp.Expr | None:

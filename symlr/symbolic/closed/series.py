@@ -74,8 +74,14 @@ def _weighted_sum(
 ) -> sp.Expr | None:
     if (ratio := _ratio(weight, n)) is None:
         return None
-    if last != sp.oo and not any(reduced(a + last) == 0 for a in ratio.above):  # the terms must stop of themselves
-        return None
+    if last != sp.oo:  # the terms must stop of themselves, as a binomial law's do, and at most a few steps later
+        spare = [gap for a in ratio.above if (gap := reduced(-a - last)).is_Integer and 0 <= gap <= _MAX_SKIPPED]
+        if not spare or (spare[0] and last - first < spare[0]):
+            return None
+        if spare[0]:
+            whole = _weighted_sum(polynomial, weight, n, first, last + spare[0], probe)
+            extra = [replace_free(polynomial * weight, {n: last + 1 + j}) for j in range(spare[0])]
+            return None if whole is None else whole - sp.Add(*extra)
     if len(ratio.above) == 1 and ratio.below == [ratio.above[0] + 1]:
         return _logarithmic_sum(polynomial, weight, n, first, ratio, probe)
     # Count from where the terms start: from the zero of a factorial below the line, or at once for a geometric series.

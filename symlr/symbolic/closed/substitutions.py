@@ -1,4 +1,9 @@
-"""Changes of variable that bring an integral to one of the known moments."""
+"""Changes of variable that bring an integral to one of the known moments.
+
+`classical_substitutions` knows the families: logistic and Gumbel laws are Beta and Gamma laws in exp(x), for example.
+`inner_substitutions` knows none. It looks for a part g of the integrand such that the whole is F(g(x)) g′(x), which is
+how the density of a transformed variable is written: φ(log(y/(1 − y)))/(y (1 − y)) is φ(v) in the logit v.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -7,11 +12,15 @@ import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
-from symlr.symbolic.algebra.tidy import multiply_out, reduced
+from symlr.errors import UndecidedError
+from symlr.symbolic.algebra.terms import READABLE
+from symlr.symbolic.algebra.tidy import multiply_out, reduced, size
+from symlr.symbolic.maps.limits import limit
 from symlr.symbolic.maps.linear import linear_form, substituted
 from symlr.symbolic.probe import Probe
 
 Interval = tuple[sp.Expr, sp.Expr]
+_MAX_JACOBIAN = 60  # the size of the factors that g′ must cancel; longer ones are no derivative of a short g
 
 
 class Substitution(NamedTuple):
@@ -20,6 +29,80 @@ class Substitution(NamedTuple):
     integrand: sp.Expr  # in v, with the Jacobian
     v: sp.Symbol
     image: Callable[[sp.Expr], sp.Expr]  # takes a value of x to that of v
+
+
+def inner_substitutions(f: sp.Expr, x: sp.Symbol, domain: Interval, probe: Probe) -> Iterator[Substitution]:
+    """Yield each change to v = g(x), for a part g of f, that leaves no x behind. It serves the ends of `domain` only.
+
+    >>> x = sp.Symbol("x", real=True)
+    >>> f = sp.log(1 + sp.erf(x)) * sp.exp(-(x**2))
+    >>> integrand, v, image = next(inner_substitutions(f, x, (-sp.oo, sp.oo), Probe()))
+    >>> integrand.subs(v, x), image(-sp.oo), image(sp.oo)
+    (sqrt(pi)*log(x)/2, 0, 2)
+    """
+    if size(f) > 2 * READABLE:
+        return
+    for g, is_positive in _inner_functions(f, x).items():
+        v = sp.Dummy(positive=True) if is_positive else sp.Dummy(real=True)
+        if (integrand := _as_function_of(g, v, f, x)) is None:
+            continue
+        try:
+            ends = {end: limit(g, x, end, inward, probe) for end, inward in zip(domain, (1, -1), strict=True)}
+        except UndecidedError:
+            continue
+        if len(set(ends.values())) == 2:
+            yield Substitution(integrand, v, ends.__getitem__)
+
+
+def _inner_functions(f: sp.Expr, x: sp.Symbol) -> dict[sp.Expr, bool]:
+    """Return the parts of f that could be the new variable, each with whether it must be positive. Those come first."""
+    positive = [log.args[0] for log in f.atoms(sp.log)]
+    positive += [power.base for power in f.atoms(sp.Pow) if not power.exp.is_integer]
+    others = [power.base for power in f.atoms(sp.Pow)] + list(f.atoms(sp.Function) - f.atoms(sp.exp, sp.Piecewise))
+    found = {g: True for g in sp.ordered(positive) if g.has(x) and g != x}
+    return found | {g: False for g in sp.ordered(others) if g not in found and not linear_form(g, x)}
+
+
+def _as_function_of(g: sp.Expr, v: sp.Symbol, f: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
+    """Return f/g′ in terms of v = g, or None if x is left in it."""
+    # With g = a k + b, it is k that is looked for: f may hold erf(x) + 1 beside g = erf(x)/2 + 1/2.
+    f = f.replace(sp.erfc, lambda argument: 1 - sp.erf(argument))
+    g = g.replace(sp.erfc, lambda argument: 1 - sp.erf(argument))
+    t, kernel = sp.Dummy(real=True), _kernel(g, x)
+    if g.xreplace({kernel: t}).has(x):
+        kernel = g
+    form = linear_form(g.xreplace({kernel: t}), t)
+    if form is None:
+        return None
+
+    inside, jacobian = sp.S.One, sp.S.One  # the factors that are functions of k, and those that g′ must cancel
+    for factor in _factors(f):
+        in_t = factor.xreplace({kernel: t})
+        if in_t.has(x):
+            jacobian *= factor
+        else:
+            inside *= in_t
+    if size(jacobian) > _MAX_JACOBIAN:
+        return None
+    ratio = jacobian / g.diff(x).xreplace({kernel: t})
+    if ratio.has(x):
+        ratio = reduced(ratio).xreplace({kernel: t})
+    return None if ratio.has(x) else substituted(inside * ratio, t, (v - form[1]) / form[0])
+
+
+def _kernel(g: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    """Return g without the constants that are added to it and that multiply it."""
+    inner = g.as_independent(x, as_Add=g.is_Add)[1]
+    return g if inner == g else _kernel(inner, x)
+
+
+def _factors(product: sp.Expr) -> Iterator[sp.Expr]:
+    """Yield the factors, with an exponential split into one for each term of its exponent, unless a polynomial."""
+    for factor in sp.Mul.make_args(product):
+        if isinstance(factor, sp.exp) and not factor.args[0].is_polynomial():
+            yield from map(sp.exp, sp.Add.make_args(factor.args[0]))
+        else:
+            yield factor
 
 
 def classical_substitutions(
@@ -72,7 +155,7 @@ def _half_angle(f: sp.Expr, x: sp.Symbol, domain: Interval, probe: Probe) -> Ite
         return
     angle, v = angles.pop(), sp.Dummy(real=True)
     g = f.xreplace({sp.sin(angle): 2 * v / (1 + v**2), sp.cos(angle): (1 - v**2) / (1 + v**2)})
-    start, stop = (reduced(angle.xreplace({x: end}) / sp.pi) for end in domain)
+    start, stop = (multiply_out(angle.xreplace({x: end}) / sp.pi) for end in domain)
     if g.has(x) or not (stop - start).is_Integer:
         return
     if abs(stop - start) == 2:

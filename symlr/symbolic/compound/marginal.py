@@ -17,6 +17,7 @@ from symlr.symbolic.algebra.implicit import Integral, Sum, replace_free
 from symlr.symbolic.algebra.tidy import multiply_out, reduced, size, tidy
 from symlr.symbolic.channel.density import log_derivative
 from symlr.symbolic.closed.integrals import Interval, definite
+from symlr.symbolic.closed.summation import closed_sum
 from symlr.symbolic.compound.regions import Given, keeps_its_sign
 from symlr.symbolic.probe import Probe
 
@@ -96,13 +97,18 @@ def closed_integral(
 
 
 def closed_where_possible(e: sp.Expr, probe: Probe, outputs: Interval | None) -> sp.Expr:
-    """Return the expression with a closed form for each outermost integral that has one."""
+    """Return the expression with a closed form for each outermost integral or sum that has one."""
     closed_forms = {}
     for integral in e.atoms(Marginal):
         if integral.free_symbols <= set(probe.values):  # an inner one holds the variable of the outer
             x, lo, hi = integral.limits[0]
             if (closed := closed_integral(integral.function, x, lo, hi, probe, outputs)) is not None:
                 closed_forms[integral] = closed
+    for total in e.atoms(MarginalSum):
+        if not total.has(y) and total.free_symbols <= set(probe.values):  # the mass of an atom, as of a censored count
+            closed = closed_sum(total.function, *total.limits[0], probe)
+            if closed is not None and size(closed := tidy(closed)) <= _MAX_GROWTH * size(total):
+                closed_forms[total] = closed
     return e.xreplace(closed_forms)
 
 

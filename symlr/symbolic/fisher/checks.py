@@ -1,6 +1,6 @@
 """Independent tests of a derived score. None of them differentiates anything."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from symlr.language.symbols import w, y
 from symlr.precise.context import DIGITS, Real, mp
 from symlr.precise.evaluate import PreciseFunction
 from symlr.precise.quadrature import end_exponents
-from symlr.symbolic.algebra.implicit import replace_free
+from symlr.symbolic.algebra.implicit import is_closed, replace_free
 from symlr.symbolic.channel.build import ChannelModel
 from symlr.symbolic.channel.density import DIVERGENT, end_scale
 from symlr.symbolic.channel.law import Cases, Law
@@ -46,17 +46,60 @@ class InfiniteInformationError(IrregularChannelError):
 
 def divergences(stratum: Stratum, expressions: Sequence[sp.Expr], probe: Probe) -> list[sp.Expr | None]:
     """Return, for each expression, a value of the coordinate at which its expectation diverges, or None."""
-    weight = stratum.weight.as_independent(stratum.coordinate, as_Add=False)[1]  # the normaliser may be costly
-    f = probe.function([weight * stratum.along(e) for e in expressions], stratum.coordinate)
-    start, end = probe.value(stratum.start), probe.value(stratum.end)
     found: list[sp.Expr | None] = [None] * len(expressions)
-    whole = (lambda t: f(mp.nint(t))) if stratum.discrete else f
-    for exact, inward in stratum.open_ends if start != end else ():  # at some parameters a stratum is empty
-        value = probe.value(exact)
-        scale = end_scale(value, end - start, stratum.peaks)
-        exponents = end_exponents(whole, value, inward, max(scale, 1) if stratum.discrete else scale)  # a step or more
-        found = [exact if a < DIVERGENT else known for a, known in zip(exponents, found, strict=True)]
+    if probe.value(stratum.start) == probe.value(stratum.end):  # an atom, or a stratum that these parameters empty
+        return found
+    weight = stratum.weight.as_independent(stratum.coordinate, as_Add=False)[1]  # the normaliser may be costly
+    integrands = [weight * stratum.along(e) for e in expressions]
+    exponents = _exponents_of(integrands, stratum, probe)
+    for end, inward in stratum.open_ends:
+        for i, exponent in enumerate(exponents(end, inward)):
+            if exponent >= DIVERGENT:
+                continue
+            # A power of a logarithm lowers the measured exponent, but cannot make an integrable power diverge.
+            bound = _with_constant_logarithms(integrands[i], stratum.coordinate)
+            if bound is None or _exponents_of([bound], stratum, probe)(end, inward)[0] < DIVERGENT:
+                found[i] = end
     return found
+
+
+def _exponents_of(
+    integrands: Sequence[sp.Expr], stratum: Stratum, probe: Probe
+) -> Callable[[sp.Expr, int], list[Real]]:
+    """Return a function that measures the power laws of the integrands at an end, given the direction inwards."""
+    f = probe.function(integrands, stratum.coordinate)
+    length = probe.value(stratum.end) - probe.value(stratum.start)
+
+    def exponents(end: sp.Expr, inward: int) -> list[Real]:
+        value = probe.value(end)
+        scale = end_scale(value, length, stratum.peaks)
+        if stratum.discrete:  # at whole numbers, a step or more apart
+            return end_exponents(lambda t: f(mp.nint(t)), value, inward, max(scale, 1))
+        return end_exponents(f, value, inward, scale)
+
+    return exponents
+
+
+def _with_constant_logarithms(f: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
+    """Return f with a constant for each logarithm of an algebraic function, if f is a polynomial in those.
+
+    Such a logarithm grows more slowly than any power. So f is integrable at an end if the result has an integrable
+    power law there. The constants are unrelated, so that no terms cancel.
+
+    >>> _with_constant_logarithms(sp.log(1 - y) ** 2 / sp.sqrt(1 - y), y)
+    pi**2/sqrt(1 - y)
+    """
+    logs = [log for log in sp.ordered(f.atoms(sp.log)) if log.has(x) and _is_algebraic(log.args[0], x)]
+    names = {log: sp.Dummy() for log in logs}
+    if not logs or not is_closed(f) or not f.xreplace(names).is_polynomial(*names.values()):
+        return None
+    return f.xreplace({log: sp.pi ** sp.Rational(1, i + 1) for i, log in enumerate(logs)})
+
+
+def _is_algebraic(e: sp.Expr, x: sp.Symbol) -> bool:
+    """Whether e is made from x by sums, products and constant powers."""
+    parts = [*e.atoms(sp.Function), *(power.exp for power in e.atoms(sp.Pow))]
+    return not any(part.has(x) for part in parts)
 
 
 def _part_for(cases: Cases, stratum: Stratum) -> sp.Expr:

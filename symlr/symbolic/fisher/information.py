@@ -1,38 +1,110 @@
 """E[f(Y)] with no signal as an exact expression: closed where a rule applies, else an integral or a sum.
 
 The expectation is a sum of one share for each stratum. For max(z + w, 0) with normal noise, the atom at 0 has the
-share P(Y = 0) f(0), and the half line has ∫ p(z) f(z) dz over z > 0. Integrals go to `closed/integrals.py`, and sums to
-the `_SUM_RULES` of this module. Every closed form is a proposal, which `Derivation.exact_mean` checks by quadrature.
+share P(Y = 0) f(0), and the half line has ∫ p(z) f(z) dz over z > 0. Each share takes the first of these forms that it
+can:
+
+1. a closed form from `closed/`, if it is fit to read;
+2. the closed form of some of its terms and one integral or sum of the rest, if that is shorter than the third;
+3. the integral or the sum as it stands, in the law's standard variable.
+
+The first two are proposals, which `Derivation.exact_mean` checks by quadrature.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import sympy as sp
 
 from symlr.language.laws import Distribution
 from symlr.language.symbols import w, z
-from symlr.symbolic.algebra.implicit import Integral, Sum, is_closed, replace_free
-from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced, size, tidy
+from symlr.precise.nodes import BOUND
+from symlr.precise.quadrature import Peak
+from symlr.symbolic.algebra.implicit import Integral, Sum, is_closed
+from symlr.symbolic.algebra.polish import common_factor_out
+from symlr.symbolic.algebra.terms import READABLE, like_terms, merge_exponentials
+from symlr.symbolic.algebra.tidy import multiply_out, reduced, size, tidy
 from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.closed.integrals import definite, is_hopeless
-from symlr.symbolic.closed.series import hypergeometric_sum
-from symlr.symbolic.closed.sums import MAX_WRITTEN_OUT, polynomial_mean, recurrent_mean, summed
-from symlr.symbolic.limits import worker
-from symlr.symbolic.maps.smooth import Piece
+from symlr.symbolic.closed.standard import StandardVariable, standard_variable
+from symlr.symbolic.closed.summation import closed_sum
+from symlr.symbolic.closed.sums import polynomial_mean, recurrent_mean
 from symlr.symbolic.probe import Probe
 
-_LAST_RESORT_SECONDS = 4  # given to sympy's own integrate or summation, which may never return
-_MAX_GROWTH = 12  # a result so many times longer than its integrand says less than the integral does
+_PAGE = 1500  # characters
+_MAX_GROWTH = 2  # a closed form longer than a page is kept only within this factor of the integral that it closes
+_MAX_TERMS = 10  # different functions of the variable that are tried one by one, when their sum does not close
+
+
+class _Share(NamedTuple):
+    """The integral of ``weight * f`` over x from `lo` to `hi`, or its sum over the whole numbers."""
+
+    weight: sp.Expr
+    f: sp.Expr
+    x: sp.Symbol
+    lo: sp.Expr
+    hi: sp.Expr
+    discrete: bool
+
+    @classmethod
+    def of(cls, stratum: Stratum, f: sp.Expr) -> "_Share":
+        """Return a stratum's share of the expectation of f, in its coordinate."""
+        return cls(stratum.weight, stratum.along(f), stratum.coordinate, stratum.start, stratum.end, stratum.discrete)
+
+    @property
+    def standard_variable(self) -> StandardVariable | None:
+        """The variable in which the weight holds the fewest parameters, unless that is x."""
+        return None if self.discrete else standard_variable(self.weight, self.x, self.lo, self.hi)
+
+    def standardised(self) -> "_Share":
+        """Return the same share in the standard variable."""
+        variable = self.standard_variable if is_closed(self.f) else None
+        if variable is None:
+            return self
+        weight, f = variable.scale * variable.rewritten(self.weight), variable.rewritten(self.f)
+        constant, weight = weight.as_independent(BOUND, as_Add=False)
+        return _Share(
+            sp.powsimp(constant, combine="exp") * weight,
+            f,
+            BOUND,
+            variable.at(self.lo),
+            variable.at(self.hi),
+            discrete=False,
+        )
+
+    def written(self) -> sp.Expr:
+        """Return the share as it stands, with its constant factor in front."""
+        constant, rest = (self.weight * self.f).as_independent(self.x, as_Add=False)
+        if constant == 0:
+            return constant
+        if self.x == BOUND:
+            rest = merge_exponentials(rest)
+        return constant * (Sum if self.discrete else Integral)(rest, (self.x, self.lo, self.hi))
+
+    def closed(self, probe: Probe) -> sp.Expr | None:
+        """Return the share in closed form, if a rule finds one that is fit to read."""
+        term, ends = self.weight * self.f, (self.lo, self.hi)
+        found = closed_sum(term, self.x, *ends, probe) if self.discrete else definite(term, self.x, ends, ends, probe)
+        if found is None or size(found) <= READABLE:
+            return found
+        # In characters, since `size` counts a number of thirty digits as one symbol.
+        return found if len(str(tidy(found))) <= max(_PAGE, _MAX_GROWTH * len(str(term))) else None
 
 
 def as_written(stratum: Stratum, f: sp.Expr) -> sp.Expr:
     """Return the stratum's share of the expectation of f, with nothing evaluated."""
-    term = stratum.weight * stratum.along(f)
-    if stratum.is_atom or term == 0:
-        return term
-    constant, rest = term.as_independent(stratum.coordinate, as_Add=False)
-    return constant * (Sum if stratum.discrete else Integral)(rest, (stratum.coordinate, stratum.start, stratum.end))
+    if stratum.is_atom:
+        return stratum.weight * stratum.along(f)
+    return _Share.of(stratum, f).standardised().written()
+
+
+def standard_peaks(stratum: Stratum, probe: Probe) -> list[Peak]:
+    """Return where the stratum's standard variable has its mass, if `as_written` uses one."""
+    variable = _Share.of(stratum, sp.S.One).standard_variable
+    if variable is None:
+        return []
+    location, scale = probe.value(variable.location), probe.value(variable.scale)
+    return [Peak((centre - location) / scale, width / scale) for centre, width in stratum.peaks]
 
 
 def evaluated_parts(
@@ -44,31 +116,13 @@ def evaluated_parts(
 ) -> Iterator[tuple[list[int], sp.Expr]]:
     """Yield the shares that a rule simplifies, each after the strata it covers.
 
-    With `index`, the functions are the squared score. Where the map loses no information, that is integrated
-    against the noise itself.
+    With `index`, the functions are the squared score, for which there are two more routes: `_against_the_noise` and
+    `_by_curvature`.
     """
-    members, whole = [], []
-    for i, (stratum, f) in enumerate(zip(strata, functions, strict=True)):
-        term: sp.Expr | None
-        if stratum.is_atom or f == 0:
-            term = tidy(stratum.weight * stratum.along(f))
-        elif stratum.discrete:
-            term = _lattice_sum(stratum, stratum.along(f), law, probe)
-        elif index and (branches := stratum.lossless_branches(index)):
-            whole += [
-                piece._replace(formula=piece.formula * tidy(r / sp.factorial(index)) ** 2) for piece, r in branches
-            ]
-            members.append(i)
-            continue
-        else:
-            term = _integral(
-                Piece(stratum.start, stratum.end, stratum.weight * stratum.along(f)), stratum.coordinate, probe
-            )
-        if term is not None:
-            yield [i], term
-    terms = [_integral(piece, z, probe) for piece in _joined(whole, probe)]
-    if terms and all(term is not None for term in terms):
-        yield members, sp.Add(*terms)
+    parts = _by_strata(strata, functions, law, probe, index)
+    if index == 1 and all(s.discrete for s in strata) and any(map(_digammas, strata, functions)):
+        return _by_curvature(list(parts), strata, functions, probe)
+    return parts
 
 
 def shortest_total(terms: Sequence[sp.Expr]) -> sp.Expr:
@@ -76,136 +130,121 @@ def shortest_total(terms: Sequence[sp.Expr]) -> sp.Expr:
     return min(tidy(sp.Add(*terms)), sp.Add(*map(tidy, terms)), key=size)
 
 
-def _joined(pieces: list[Piece], probe: Probe) -> list[Piece]:
-    """Join neighbours with one integrand: a whole line has a simpler closed form than its parts."""
-    joined: list[Piece] = []
-    for piece in sorted(pieces, key=lambda piece: probe.value(piece.lo)):
-        if joined and joined[-1].formula == piece.formula and probe.decide_order(joined[-1].hi, piece.lo) == 0:
-            piece = piece._replace(lo=joined.pop().lo)
-        joined.append(piece)
-    return joined
+def _by_strata(
+    strata: Sequence[Stratum], functions: Sequence[sp.Expr], law: Distribution, probe: Probe, index: int | None
+) -> Iterator[tuple[list[int], sp.Expr]]:
+    """Yield what `evaluated_parts` does, taking the strata in turn."""
+    lossless = []
+    for i, (stratum, f) in enumerate(zip(strata, functions, strict=True)):
+        if stratum.is_atom or f == 0:
+            yield [i], tidy(stratum.weight * stratum.along(f))
+        elif index and not stratum.discrete and stratum.lossless_branches(index):
+            lossless.append(i)
+        else:
+            share = _Share.of(stratum, f)
+            term = _under_a_whole_law(share, law, probe) if len(strata) == 1 else None
+            if term is None:
+                term = _simplified(share, probe)
+            if term is not None:
+                yield [i], term
+    if index and lossless and (term := _against_the_noise([strata[i] for i in lossless], index, probe)) is not None:
+        yield lossless, term
 
 
-def _integral(piece: Piece, x: sp.Symbol, probe: Probe) -> sp.Expr | None:
-    """Integrate a piece by symlr's own rules, and then by sympy if it has a chance."""
-    ends = piece.lo, piece.hi
-    closed = definite(piece.formula, x, ends, ends, probe)
-    constant, f = piece.formula.as_independent(x, as_Add=False)
-    if closed is None and _is_promising(f, x) and is_closed(sp.Tuple(*ends)):
-        closed = _last_resort("integrate", f, (x, *ends))
-        return None if closed is None else constant * closed
-    return closed
+def _simplified(share: _Share, probe: Probe) -> sp.Expr | None:
+    """Return a share in closed form, or else closed in part."""
+    closed = share.closed(probe)
+    return _closed_in_part(share.standardised(), probe) if closed is None else closed
 
 
-def _is_promising(f: sp.Expr, x: sp.Symbol) -> bool:
-    """Whether sympy has enough of a chance to be worth a second process. It has none with a sum below the line."""
-    if size(f) > 40 or not is_closed(f) or is_hopeless(f, x) or _is_incomplete_bessel(f, x):
-        return False
-    below = [p.base for p in factored(f).atoms(sp.Pow) if p.exp.is_negative and p.base.is_Add and p.base.has(x)]
-    return not below or (f.is_rational_function(x) and all(sp.degree(base, x) <= 2 for base in below))
+def _under_a_whole_law(share: _Share, law: Distribution, probe: Probe) -> sp.Expr | None:
+    """Average a polynomial under a count that is all of the law of Y, whose masses are thus known to add up to 1."""
+    if not (share.discrete and law.discrete and share.f.is_polynomial(share.x)):
+        return None
+    if law.name and (share.x, share.lo) == (law.variable, law.lo):  # no other rule serves a beta-binomial law
+        return polynomial_mean(share.f, law.subs({w: sp.S.Zero}))
+    closed = share.closed(probe)
+    # A recurrence needs no formula for the total, which a Poisson law that is kept from 20 on does not have.
+    return recurrent_mean(share.f, share.weight, share.x, share.lo) if closed is None else closed
 
 
-def _is_incomplete_bessel(f: sp.Expr, x: sp.Symbol) -> bool:
-    """Whether f holds a fractional power of x times exp(a x + b/x), as a censored inverse Gaussian law does.
+def _closed_in_part(share: _Share, probe: Probe) -> sp.Expr | None:
+    """Return the closed form of those terms of f that have one, plus one integral or sum of the others.
 
-    Over the whole half line symlr's own rule closes that. Over a part of it sympy has no rule, and uses up its time.
+    For a negative binomial law, E[a + b Y − ψ′(r + Y)] becomes a + b m − Σ p(y) ψ′(r + y). The result is None unless it
+    is shorter than the share as it stands.
     """
-    if not any(power.base == x and not power.exp.is_Integer for power in f.atoms(sp.Pow)):
-        return False
-    exponent = multiply_out(sp.Add(*(part.args[0] for part in f.atoms(sp.exp))))
-    return {1, -1} <= {term.as_coeff_exponent(x)[1] for term in sp.Add.make_args(exponent)}
-
-
-class _Summation(NamedTuple):
-    """The problem of summing ``mass * f`` over the whole numbers n from `first` to `last`."""
-
-    f: sp.Expr
-    mass: sp.Expr
-    n: sp.Symbol
-    first: sp.Expr
-    last: sp.Expr
-    law: Distribution  # the likelihood; or the noise, if the lattice comes from rounding as in floor(z + w)
-    probe: Probe
-
-
-def _lattice_sum(stratum: Stratum, f: sp.Expr, law: Distribution, probe: Probe) -> sp.Expr | None:
-    """Return a lattice's share of the expectation of f, by the first rule that finds it."""
-    problem = _Summation(f, stratum.weight, stratum.coordinate, stratum.start, stratum.end, law, probe)
-    for rule in _SUM_RULES:
-        if (total := rule(problem)) is not None:
-            return total
-    return None
-
-
-def _by_factorial_moments(problem: _Summation) -> sp.Expr | None:
-    """Average a polynomial under a named law. No other rule does so for a beta-binomial law."""
-    if not (problem.law.discrete and problem.law.name):
+    if size(share.f) > READABLE or not is_closed(share.weight * share.f):
         return None
-    return polynomial_mean(problem.f, problem.law.subs({w: sp.S.Zero}))
-
-
-def _as_hypergeometric_series(problem: _Summation) -> sp.Expr | None:
-    """Sum a series that is known by the ratio of its terms. It may be a part of a law, as above an inflated zero."""
-    if not problem.law.discrete:
+    coefficients = like_terms(sp.Add.make_args(multiply_out(share.f)), share.x)
+    if not 1 < len(coefficients) <= _MAX_TERMS:
         return None
-    return hypergeometric_sum(problem.mass * problem.f, problem.n, problem.first, problem.last, problem.probe)
 
-
-def _by_recurrence(problem: _Summation) -> sp.Expr | None:
-    """Average a polynomial under a whole law whose series has no name, as a Poisson law kept from 20 on."""
-    if not problem.law.discrete:
+    closed, left = [], []
+    for function, constant in coefficients.items():
+        is_worth_trying = share.discrete or not is_hopeless(share.weight * function, share.x)
+        found = share._replace(f=function).closed(probe) if is_worth_trying else None
+        if found is None:
+            left.append(tidy(constant) * function)
+        else:
+            closed.append(constant * found)
+    if not closed:
         return None
-    return recurrent_mean(problem.f, problem.mass, problem.n, problem.first)
+    term = merge_exponentials(share.weight * common_factor_out(sp.Add(*left)))
+    total = tidy(sp.Add(*closed)) + share._replace(weight=sp.S.One, f=term).written()
+    return total if not left or size(total) < size(share.written()) else None
 
 
-def _written_out(problem: _Summation) -> sp.Expr | None:
-    """Add up a few terms one by one."""
-    count = problem.last - problem.first + 1
-    if not count.is_Integer or count > MAX_WRITTEN_OUT:
-        return None
-    points = [problem.first + j for j in range(count)]
-    return sp.Add(*(_at_step(problem.mass, problem.n, k) * _at_step(problem.f, problem.n, k) for k in points))
+def _against_the_noise(strata: Sequence[Stratum], index: int, probe: Probe) -> sp.Expr | None:
+    """Return the information of strata on which the map loses none: the noise's own r_k/k!, squared and averaged.
+
+    The two branches of abs(z + w) thus give one integral over the whole line, which is simpler than its halves.
+    """
+    branches = [branch for stratum in strata for branch in stratum.lossless_branches(index) or ()]
+    joined: list[_Share] = []
+    for (lo, hi, density), ratio in sorted(branches, key=lambda branch: probe.value(branch[0].lo)):
+        share = _Share(density, tidy(ratio / sp.factorial(index)) ** 2, z, lo, hi, discrete=False)
+        if joined and joined[-1][:2] == share[:2] and probe.decide_order(joined[-1].hi, lo) == 0:
+            share = share._replace(lo=joined.pop().lo)
+        joined.append(share)
+    terms = []
+    for share in joined:
+        term = _simplified(share, probe) if len(joined) == 1 else share.closed(probe)
+        if term is None:
+            return None
+        terms.append(term)
+    return sp.Add(*terms)
 
 
-def _as_elementary_series(problem: _Summation) -> sp.Expr | None:
-    """Sum a geometric or a rational series, such as rounded Laplace noise gives."""
-    total = summed(problem.mass * problem.f, problem.n, problem.first, problem.last, problem.probe)
-    return None if total.has(sp.Sum) else total
+def _digammas(stratum: Stratum, f: sp.Expr) -> list[sp.Expr]:
+    """Return the functions ψ of the coordinate that f holds."""
+    found = stratum.along(f).atoms(sp.polygamma)
+    return [psi for psi in sp.ordered(found) if psi.args[0] == 0 and psi.has(stratum.coordinate)]
 
 
-def _by_sympy(problem: _Summation) -> sp.Expr | None:
-    """Leave the mean of a polynomial to sympy, in the form that it does best: with factorials, over an integer."""
-    if not (problem.law.discrete and problem.f.is_polynomial(problem.n)):
-        return None
-    count = sp.Dummy(integer=True, nonnegative=problem.first.is_nonnegative or None)
-    term = (problem.mass * sp.expand(problem.f)).xreplace({problem.n: count})
-    term = term.replace(sp.gamma, lambda a: sp.factorial(a - 1))
-    return _last_resort("summation", sp.expand_mul(term), (count, problem.first, problem.last))
+def _by_curvature(
+    parts: list[tuple[list[int], sp.Expr]], strata: Sequence[Stratum], squares: Sequence[sp.Expr], probe: Probe
+) -> Iterator[tuple[list[int], sp.Expr]]:
+    """Yield the information of a count as −E[g_2] if that is shorter than E[g_1²], and else the `parts` of the latter.
 
-
-# Where several apply, the earlier gives the shorter form. To add a family of sums, list its rule before the last.
-_SUM_RULES: tuple[Callable[[_Summation], sp.Expr | None], ...] = (
-    _by_factorial_moments,
-    _as_hypergeometric_series,
-    _by_recurrence,
-    _written_out,
-    _as_elementary_series,
-    _by_sympy,
-)
-
-
-def _at_step(f: sp.Expr, x: sp.Symbol, step: sp.Expr) -> sp.Expr:
-    """Substitute, and cancel inside each power before it is taken: sympy can ponder the square of a long sum."""
-    powers = (factor.as_base_exp() for factor in sp.Mul.make_args(f))
-    return sp.Mul(*(reduced(replace_free(base, {x: step})) ** power.xreplace({x: step}) for base, power in powers))
-
-
-def _last_resort(routine: str, f: sp.Expr, limits: tuple[sp.Expr, ...]) -> sp.Expr | None:
-    """Call a routine of sympy's in the second process, and keep the result if it is real, closed and short."""
-    result = worker.attempt(routine, f, limits, seconds=_LAST_RESORT_SECONDS)
-    unusable = (sp.Piecewise, sp.I, sp.nan, sp.zoo, sp.oo, sp.meijerg, sp.exp_polar, sp.RootSum, sp.Limit)
-    if result is None or not is_closed(result) or result.has(*unusable):
-        return None
-    if size(result) > _MAX_GROWTH * size(f):
-        return None
-    return result.replace(sp.factorial, lambda a: sp.gamma(a + 1))
+    The score of a negative binomial law in its size r holds ψ(r + y). Its square does not close, while g_2 is linear in
+    ψ′(r + y). If r is not linear in w, g_2 also holds a multiple of g_1. That has mean zero, and is taken off.
+    """
+    covered = [i for members, _ in parts for i in members]
+    others = [as_written(strata[i], squares[i]) for i in range(len(strata)) if i not in covered]
+    by_squares = sp.Add(*(term for _, term in parts), *others)
+    if not is_closed(by_squares):
+        lattice, psi = next((s, psi) for s, f in zip(strata, squares, strict=True) for psi in _digammas(s, f))
+        t = sp.Dummy()
+        in_first, in_second = (lattice.along(lattice.g(order)).xreplace({psi: t}).diff(t) for order in (1, 2))
+        multiple = reduced(in_second / in_first)
+        if multiple.has(lattice.coordinate, t):
+            multiple = sp.S.Zero
+        terms = []
+        for stratum in strata:
+            f = tidy(multiple * stratum.g(1) - stratum.g(2))
+            term = None if stratum.is_atom else _simplified(_Share.of(stratum, f), probe)
+            terms.append(as_written(stratum, f) if term is None else term)
+        if size(total := sp.Add(*terms)) < size(by_squares):
+            parts = [(list(range(len(strata))), total)]
+    yield from parts
