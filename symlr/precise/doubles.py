@@ -14,6 +14,7 @@ import sympy as sp
 from sympy.logic.boolalg import BooleanAtom
 
 from symlr.errors import UndecidedError
+from symlr.language.arbitrary import Applied, with_generic_functions
 from symlr.language.functions import PRIMITIVES
 from symlr.numerics.batch import Integrals, integrate
 from symlr.numerics.roots import inverse
@@ -148,6 +149,8 @@ class Doubles:
             return self._cases(e)
         if isinstance(e, RootNode):
             return self._root(e)
+        if isinstance(e, Applied):
+            return self._of(with_generic_functions(e))
         name = type(e).__name__
         if name in _PLAIN:
             return LogScaled(_PLAIN[name](*(self._of(argument).plain for argument in e.args)))

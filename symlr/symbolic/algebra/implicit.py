@@ -3,6 +3,7 @@
 from typing import Any
 
 import sympy as sp
+from sympy.core.function import UndefinedFunction
 
 from symlr.errors import UndecidedError
 from symlr.precise.context import Real, mp, precision
@@ -26,6 +27,10 @@ class Unevaluated(sp.Expr):
     def _value(self) -> Real:
         """Return the number, to the working precision."""
         return PreciseFunction([self], (), Scope.guessed(self))()[0]
+
+    def _eval_subs(self, old: Any, new: Any) -> Any:
+        # sympy's own rule for a sum or an integral fails on subs(p, Lambda(...)). None asks for the plain one.
+        return None if isinstance(old, UndefinedFunction) else super()._eval_subs(old, new)
 
     def _eval_evalf(self, bits: int) -> Any:
         if self.free_symbols or self.has(sp.DiracDelta):  # quadrature would miss the spike
