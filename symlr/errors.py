@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from symlr.progress import line_cleared
+
 _LISTENERS: ContextVar[tuple[list[str], ...]] = ContextVar("listeners", default=())
 
 
@@ -49,7 +51,8 @@ def warn(message: str, category: type[SymlrWarning] = SymlrWarning) -> None:
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "symlr":
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
+    with line_cleared():
+        warnings.warn(message, category, stacklevel=level)
 
 
 @contextmanager

@@ -40,11 +40,12 @@ class Task:
     resumed: int = 0  # those of them that an earlier run took, which say nothing of the speed
     is_asked_for: bool = False  # whether it is shown at once, and even in a file
     done: int = 0  # the steps taken in this run
+    remark: str = ""  # on the latest of them, as "components=3"
     start: float = field(default_factory=time.monotonic)
 
-    def advance(self) -> None:
+    def advance(self, remark: str = "") -> None:
         """Count one step."""
-        self.done += 1
+        self.done, self.remark = self.done + 1, remark
 
 
 class _Line:
@@ -108,9 +109,8 @@ def _describe(tasks: tuple[Task, ...]) -> str:
     for task in tasks:
         if task.total or task.done or task.is_asked_for:
             count, seconds = task.resumed + task.done, now - task.start
-            return tqdm.format_meter(
-                count, task.total, seconds, columns, task.name, ascii=True, unit=" steps", initial=task.resumed
-            )
+            style = {"ascii": True, "unit": " steps", "postfix": task.remark, "initial": task.resumed}
+            return tqdm.format_meter(count, task.total, seconds, columns, task.name, **style)
     return f"{tasks[-1].name} [{tqdm.format_interval(now - tasks[0].start)}]"[:columns]
 
 
@@ -132,11 +132,9 @@ def progress(name: str, total: int | None = None, *, resumed: int = 0, at_once: 
     With `at_once`, for a user who asked for progress, the line appears at the start, and in a file too.
     """
     task, line = Task(name, total, resumed, at_once), _LINE.get()
-    if line is None:
-        is_shown = at_once or _in_terminal()
-    else:
-        is_shown = line.owner is threading.current_thread()  # the workers of a sweep inherit their caller's line
-    if not is_shown or _IS_SILENCED.get():
+    is_wanted = at_once or _in_terminal() or line is not None
+    is_inherited = line is not None and line.owner is not threading.current_thread()  # as by the workers of a sweep
+    if not is_wanted or is_inherited or _IS_SILENCED.get():
         yield task
         return
     line = line or _Line()

@@ -15,6 +15,7 @@ from symlr.compiled.tuning.study import RESULTS, ParameterStudy
 from symlr.errors import InputError
 from symlr.language.reading import Formula, by_parameter, read_expression
 from symlr.language.symbols import parameters_of, y
+from symlr.progress import shows_progress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,6 +35,7 @@ class Sweep(Table):
 
 
 @keeps_warnings
+@shows_progress("varying the parameters")
 def vary(engine: Engine, given: Mapping[Any, object], transform: Formula) -> Sweep:
     """Return a row for each combination of the grids."""
     study, named = _study(engine, given, transform)
@@ -43,6 +45,7 @@ def vary(engine: Engine, given: Mapping[Any, object], transform: Formula) -> Swe
     return Sweep(study.table(grids), parameters=study.names)
 
 
+@shows_progress("maximising the information")
 def maximize(engine: Engine, given: Mapping[Any, object], transform: Formula) -> Fields:
     """Return the best values within the ranges, with the information there."""
     study, named = _study(engine, given, transform)

@@ -8,7 +8,7 @@ import click
 
 from symlr.cli.model import dtype_option, model_options, take_model, transform_option
 from symlr.cli.options import FILE_OPTIONS, Flags, FormulaCommand, data_options, format_option, plot_option, seed_option
-from symlr.cli.output import deliver, echo, print_fields, print_json, require_outputs
+from symlr.cli.output import deliver, echo, print_fields, print_json, require_outputs, silence_if_refused
 from symlr.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ _OUTPUTS = {"out": "mean", "variance_out": "variance", "x_out": "x", "column_out
 @click.option("--steps", type=int, default=500, show_default=True, help="The most steps of AMP.")
 @click.option(
     "--progress/--no-progress",
+    callback=silence_if_refused,
     default=lambda: sys.stderr.isatty(),
     help="Count the steps of AMP on standard error.  [default: in a terminal]",
 )

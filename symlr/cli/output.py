@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from symlr.errors import InputError, SymlrError, heard_so_far, warn
+from symlr.progress import line_cleared, silenced
 
 if TYPE_CHECKING:
     from symlr.api.table import Table
@@ -69,6 +70,11 @@ def deliver(*outputs: Callable[[], object]) -> None:
 
 def echo(text: str = "") -> None:
     """Print a line of the result. If the output does not take all of it, that is an error."""
+    with line_cleared():
+        _print(text)
+
+
+def _print(text: str) -> None:
     try:
         if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO):  # python -u, which ignores a partial write
             with open(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, closefd=False) as buffered:
@@ -76,7 +82,7 @@ def echo(text: str = "") -> None:
         else:
             click.echo(text)
     except UnicodeEncodeError:  # a terminal without Greek letters
-        echo(text.encode("ascii", "backslashreplace").decode())
+        _print(text.encode("ascii", "backslashreplace").decode())
     except BrokenPipeError:  # the reader has seen enough, and click ends quietly
         raise
     except OSError as error:
@@ -112,3 +118,10 @@ def print_table(table: "Table", style: str, heading: Mapping[str, Any] | None = 
         echo(("\n" if heading else "") + repr(table))
     else:
         echo(getattr(table, style)().rstrip("\n"))
+
+
+def silence_if_refused(context: click.Context, option: click.Parameter, is_wanted: bool) -> bool:
+    """Let ``--no-progress`` also silence the line that long work shows unasked."""
+    if not is_wanted:
+        context.with_resource(silenced())
+    return is_wanted

@@ -18,7 +18,7 @@ from symlr.cli.options import (
     take_channel,
     take_limits,
 )
-from symlr.cli.output import deliver, echo, print_fields, print_json, require_outputs
+from symlr.cli.output import deliver, echo, print_fields, print_json, require_outputs, silence_if_refused
 
 if TYPE_CHECKING:
     from symlr.api.fisher import Fisher
@@ -46,6 +46,7 @@ _OUTPUTS = ("out", "variance_out", "column_out", "coef_out", "fitted")
 @click.option("--steps", "max_iter", type=int, default=1000, show_default=True, help="The most steps.")
 @click.option(
     "--progress/--no-progress",
+    callback=silence_if_refused,
     default=lambda: sys.stderr.isatty(),
     help="Count the steps on standard error.  [default: in a terminal]",
 )

@@ -6,7 +6,7 @@ import click
 
 from symlr.cli.model import dtype_option, exponent_option, missing_option, model_options, take_model, transform_option
 from symlr.cli.options import SIZE, TABLE_FORMATS, FormulaCommand, format_option, plot_option, sweep_options
-from symlr.cli.output import deliver, print_table, require_outputs
+from symlr.cli.output import deliver, print_table, require_outputs, silence_if_refused
 
 
 @click.command(cls=FormulaCommand)
@@ -25,7 +25,12 @@ from symlr.cli.output import deliver, print_table, require_outputs
 @dtype_option(None)
 @sweep_options
 @click.option("--tiled", is_flag=True, help="Spread each matrix over the cluster, even if one worker could hold it.")
-@click.option("--progress/--no-progress", default=True, help="Show a progress bar on standard error.")
+@click.option(
+    "--progress/--no-progress",
+    callback=silence_if_refused,
+    default=True,
+    help="Show a progress bar on standard error.",
+)
 @format_option(*TABLE_FORMATS)
 @plot_option
 def simulate(gamma: str, seed: int | None, style: str, plot: str | None, **options: Any) -> None:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
 
 from symlr.errors import InputError
 from symlr.files import PathLike
 from symlr.machine import blas_threads, cores, require_memory
 from symlr.numerics.summary import Measurements
+from symlr.progress import progress as shown
 from symlr.sweeps.checkpoint import Key, Versions, open_checkpoint, versions
 from symlr.sweeps.cluster import as_finished, connected
 
@@ -118,12 +118,12 @@ def sweep(
         results = as_finished(cluster, task, keys) if cluster else _locally(task, keys, min(workers, len(keys) or 1))
         # A checkpoint from a release that measured less goes on with the quantities that it holds.
         recorded = next(iter(done.values()), None)
-        with closing(results), tqdm(total=total, initial=total - len(keys), disable=not progress, leave=False) as bar:
+        with closing(results), shown("simulating", total, resumed=total - len(keys), at_once=progress) as instances:
             for key, values, writer in results:
                 if recorded is not None:
                     values = {name: value for name, value in values.items() if name in recorded}
                 done[key] = values
                 if record:
                     record.record(key, values, writer)
-                bar.update()
+                instances.advance()
     return [[done[i, j] for j in range(samples)] for i in range(len(points))]

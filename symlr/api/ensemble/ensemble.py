@@ -46,6 +46,7 @@ from symlr.language.learners import Learners, read_activation, read_losses, seve
 from symlr.language.reading import Formula
 from symlr.machine import require_memory
 from symlr.printing.stored_names import stored_name
+from symlr.progress import shows_progress
 from symlr.sweeps.sweep import MAX_INSTANCES, generator, sweep
 from symlr.symbolic.learning.loss import is_residual
 from symlr.symbolic.limits import deadline
@@ -199,6 +200,7 @@ class Ensemble(Symbolic, Parametric):
         return Plan(theory, settings, trial, samples, None if jobs is None else whole(jobs, "jobs"))
 
     @keeps_warnings
+    @shows_progress("predicting")
     def predict(
         self,
         penalty: Numbers | None = None,
@@ -267,6 +269,7 @@ class Ensemble(Symbolic, Parametric):
         return EnsembleTable(rows, **heading)
 
     @keeps_warnings
+    @shows_progress("simulating")
     def simulate(
         self,
         penalty: Numbers | None = None,

@@ -30,6 +30,7 @@ from symlr.numerics.summary import summarise
 from symlr.printing.latex.single_index import teacher_equations
 from symlr.printing.stored_names import stored_name
 from symlr.priors.scalar import ScalarPrior
+from symlr.progress import shows_progress
 from symlr.protocols import Array
 from symlr.single_index.bayes import BayesPredictor
 from symlr.single_index.estimate import IndexEstimate, estimated
@@ -248,12 +249,14 @@ class SingleIndexModel(Parametric):
             f"order d**{exponent / 2:g}."
         )
 
+    @shows_progress("finding the thresholds")
     def thresholds(self) -> Thresholds:
         """Return the thresholds in n/d, as a dict whose keys are also attributes. One that does not exist is None."""
         self._remarks()
         return Thresholds.of(self._predictor.thresholds())
 
     @keeps_warnings
+    @shows_progress("predicting")
     def predict(self, n_over_d: Grid) -> IndexTable:
         """Return the errors as d → ∞, the spectral overlap and the phase, for each n/d of a grid."""
         ratios = _ratios(n_over_d)
@@ -261,6 +264,7 @@ class SingleIndexModel(Parametric):
         columns, thresholds = self._predictor.columns(np.array(ratios)), Thresholds.of(self._predictor.thresholds())
         return IndexTable(table_rows(columns), thresholds=thresholds, transitions=thresholds.transitions)
 
+    @shows_progress("sampling")
     def sample(self, n_over_d: float, *, d: int, rng: Seed = None) -> IndexInstance:
         """Draw the inputs `x`, their labels `y`, and `theta`."""
         size = whole(d, "d", 2, MAX_SIZE)
@@ -272,6 +276,7 @@ class SingleIndexModel(Parametric):
         return instance._replace(y=units.stated(instance.y))
 
     @keeps_warnings
+    @shows_progress("simulating")
     def simulate(
         self,
         n_over_d: Grid,
@@ -315,6 +320,7 @@ class SingleIndexModel(Parametric):
         ]
         return IndexTable(rows, d=size, samples=samples)
 
+    @shows_progress("estimating")
     def estimate(self, x: "MatrixLike", *, y: "MatrixLike", steps: int = MOST_STEPS, rng: Seed = 0) -> IndexEstimate:
         """Estimate θ from inputs `x` of shape (n, d) and their n labels `y`, matched by name if both have names.
 

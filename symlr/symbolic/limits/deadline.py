@@ -21,9 +21,11 @@ from sympy.core.parameters import global_parameters
 
 from symlr.errors import UndecidedError
 from symlr.precise.context import precision
+from symlr.progress import progress
 
 _REPEAT = 0.25  # seconds between interruptions, in case a bare `except` swallowed one
 _MOMENT = 0.001  # seconds for the working thread to move on from a place where it must not be interrupted
+_BOOKKEEPING = "contextlib", progress.__module__, __name__  # the modules that enter and leave a limited block
 
 
 class _Interrupt(BaseException):
@@ -70,7 +72,7 @@ class _Watch:
         if _is_in_finaliser(sys._current_frames()[self._thread]):
             return _MOMENT
         # On the way into or out of a `with` block, an exception would skip the code that cleans up after the block.
-        if sys._current_frames()[self._thread].f_globals.get("__name__") in ("contextlib", __name__):
+        if sys._current_frames()[self._thread].f_globals.get("__name__") in _BOOKKEEPING:
             return _MOMENT
         outermost = next(limit for limit in self.limits if limit.end <= now)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._thread), ctypes.py_object(outermost.interrupt))
@@ -114,7 +116,16 @@ def uninterrupted() -> AbstractContextManager[object]:
 
 @contextmanager
 def time_limit(seconds: float, task: str) -> Iterator[None]:
-    """Raise `UndecidedError` if the block outlasts `seconds`. Limits nest, and the tighter one holds."""
+    """Raise `UndecidedError` if the block outlasts `seconds`. Limits nest, and the tighter one holds.
+
+    A terminal shows the `task` if it takes long. That begins first, since it may start a thread: see `uninterrupted`.
+    """
+    with progress(task), _enforced(seconds, task):
+        yield
+
+
+@contextmanager
+def _enforced(seconds: float, task: str) -> Iterator[None]:
     if seconds >= min(remaining(), threading.TIMEOUT_MAX):
         yield
         return
