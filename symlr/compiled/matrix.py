@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from symlr.compiled.stable.function import Stable
 from symlr.errors import InputError, UndecidedError
 from symlr.language.symbols import y
+from symlr.precise.quadrature import Peak
 from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import is_closed
@@ -50,8 +51,8 @@ class _Arguments:
 
 
 def _scope(derived: MatrixDerivation) -> Scope:
-    """Return the peaks of the probe. `Stable` adds those that move with the parameters."""
-    return Scope({}, derived.probe.peaks, derived.probe.steps)
+    """Return the peaks of the probe and of a standard variable. `Stable` adds those that move with the parameters."""
+    return Scope({}, [*derived.probe.peaks, Peak(0.0, 1.0)], derived.probe.steps)
 
 
 class MatrixFunction:
