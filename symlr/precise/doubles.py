@@ -1,12 +1,20 @@
 """Formulas with inner integrals, evaluated on arrays of doubles.
 
-An integral over y of an integral over a noise takes a million evaluations, which is minutes in mpmath. Each value is
-held here as a mantissa and a logarithm, so that a density keeps its digits however far down its tail.
+With two noises, p(y|w) is an integral over one of them, and the information is an integral over y of that. It takes a
+million evaluations, which is minutes in mpmath. So such formulas are evaluated here, to about eleven digits.
+
+Each value is held as factor × exp(exponent), so that a density keeps its digits however far down its tail. The type
+and the rules for tails are those of `symlr.stable`. But a derivation evaluates most formulas only once, so they are not
+rewritten and compiled: this walks them, and applies each rule to numbers.
+
+>>> y, u = sp.symbols("y u", real=True)
+>>> convolution = sp.Integral(sp.exp(-(u**2) - (y - u) ** 2), (u, -sp.oo, sp.oo))  # √(π/2) exp(-y²/2)
+>>> Doubles({y: np.array([0.0, 60.0])})(convolution).log_modulus.round(4).tolist()
+[0.2258, -1799.7742]
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache, reduce
-from importlib import import_module
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -21,20 +29,28 @@ from symlr.numerics.roots import inverse
 from symlr.precise.context import DIGITS, Real, mp
 from symlr.precise.nodes import MarginalNode, RootNode
 from symlr.protocols import Array
+from symlr.stable import tails
+from symlr.stable.arrays import array_function, has_array_function
 from symlr.stable.expansion import multiply_out
+from symlr.stable.exponential import Exponential
+from symlr.stable.nodes import special
 
 RELIABLE_DIGITS = 11  # of an expectation that is found this way
 # Between a rule and the rule of half its order. On a long panel in a tail, the finer one is little better.
 _TOLERANCE = 1e-12
 _FAILED = 1e-5  # an integral whose two rules still differ by this much has no value
-_NOISE = 1e-12  # terms that cancel to this share of their size are taken to cancel exactly
-_HINTS = np.arange(-4, 4.1, 0.5)  # the first panels about a peak, in its widths
-_HINTS_FOR_WAVES = np.arange(-8, 8.1, 0.125)  # a wave gives the integrand a narrow peak in every period
+_NOISE = 1e-12  # integrals that cancel to this share of their size are taken to cancel exactly
+_LEVEL_NOISE = 4 * float(np.finfo(float).eps)  # the same for levels, which have only been rounded
+_HINTS = np.arange(-4, 4.1, 0.5)  # the edges of the first panels about a peak, in its widths
+_HINTS_IF_PERIODIC = np.arange(-8, 8.1, 0.125)  # a sine gives the integrand a narrow peak in every period
 
-Peaks = Sequence[tuple[Real, Real]]
+Peaks = Sequence[tuple[Real, Real]]  # the centre and the width of each place where an integrand may have its mass
+Limits = tuple[sp.Expr, sp.Expr, sp.Expr]  # a variable and its two ends
 
 
 class _DoubleScope(Protocol):
+    """What is needed here of a `Scope`."""
+
     @property
     def values(self) -> Mapping[sp.Symbol, sp.Expr]: ...
 
@@ -51,37 +67,54 @@ class NotInDoublesError(UndecidedError):
     """The formula holds something that numpy and scipy cannot evaluate on an array."""
 
 
-class LogScaled(NamedTuple):
-    """The numbers ``mantissa * exp(log)``."""
-
-    mantissa: Array
-    log: Array | float = 0.0
+class LogScaled(Exponential[Array]):
+    """An `Exponential` whose two parts are arrays, with the ways to read it."""
 
     @property
     def plain(self) -> Array:
         """The numbers themselves, which may overflow or underflow."""
+        if not _has_exponent(self):
+            return self.factor
         with np.errstate(all="ignore"):
-            return self.mantissa * np.exp(self.log) if np.ndim(self.log) or self.log else self.mantissa
+            return self.factor * np.exp(self.exponent)
 
     @property
     def precise(self) -> Real:
         """A single such number, in mpmath."""
-        return mp.mpf(float(self.mantissa)) * mp.exp(float(self.log)) if self.mantissa else mp.zero
+        return mp.mpf(float(self.factor)) * mp.exp(float(self.exponent)) if self.factor else mp.zero
 
     @property
     def log_modulus(self) -> Array:
         """The logarithms of their absolute values."""
         with np.errstate(all="ignore"):
-            return np.log(np.abs(self.mantissa)) + self.log
+            return np.log(np.abs(self.factor)) + self.exponent
+
+
+_NO_EXPONENT, _ONE = np.zeros(()), np.ones(())
+
+
+def _unscaled(values: Array) -> LogScaled:
+    return LogScaled(values, _NO_EXPONENT)
+
+
+def _has_exponent(number: LogScaled) -> bool:
+    return bool(np.ndim(number.exponent) or number.exponent)
+
+
+class _LevelAndRest(NamedTuple):
+    """The values of a function, in the two parts that its `TailRule` gives."""
+
+    level: LogScaled
+    rest: LogScaled
 
 
 class Doubles:
     """The values of expressions, given an array or a number for each symbol. What is undefined comes back as nan."""
 
     def __init__(self, values: Mapping[sp.Symbol, Array | float], peaks: Peaks = ()) -> None:
-        """`peaks` are the centres and the widths of the places where the inner integrals may have their mass."""
-        self._values, self._peaks = {symbol: np.asarray(v, float) for symbol, v in values.items()}, peaks
-        self._known: dict[sp.Basic, LogScaled] = {symbol: LogScaled(v) for symbol, v in self._values.items()}
+        """`peaks` are where the inner integrals may have their mass."""
+        self._peaks = peaks
+        self._known = {symbol: _unscaled(np.asarray(value, float)) for symbol, value in values.items()}
 
     @classmethod
     def within(cls, scope: _DoubleScope, values: Mapping[sp.Symbol, Array | float] | None = None) -> "Doubles":
@@ -98,34 +131,33 @@ class Doubles:
     def totals(
         self, weight: sp.Expr, functions: Sequence[sp.Expr], limits: Sequence[sp.Expr], discrete: bool, peaks: Peaks
     ) -> list[LogScaled]:
-        """Return the integral or the sum of the weight times each function. `limits` are its variable and its ends."""
+        """Return ∫ weight × f, or the sum if `discrete`, for each function f. `limits` are the variable and its ends.
+
+        There is one integral for each entry of the other symbols' arrays, and all are refined together.
+        """
         variable, *ends = limits
         symbols = sorted(sp.Tuple(weight, *functions).free_symbols - {variable}, key=str)
         lo, hi, *outer = np.broadcast_arrays(*(self._of(e).plain for e in (*ends, *symbols)))
         shape, outer = lo.shape, [array.ravel() for array in outer]
 
-        def log_weight(x: Array, which: Array) -> tuple[Array, Array]:
-            inner = Doubles({variable: x} | {s: a[which] for s, a in zip(symbols, outer, strict=True)}, self._peaks)
+        def integrand(x: Array, which: Array) -> tuple[Array, Array]:
+            """Return log |weight| and the signed functions at points x, of which each belongs to `which` integral."""
+            others = {symbol: array[which] for symbol, array in zip(symbols, outer, strict=True)}
+            inner = Doubles({variable: x} | others, self._peaks)
             found = inner._of(weight)
-            factors = np.broadcast_arrays(x, *(np.sign(found.mantissa) * inner._of(f).plain for f in functions))[1:]
-            return found.log_modulus + np.zeros(len(x)), np.stack(factors, axis=1)
+            signed = [np.sign(found.factor) * inner._of(f).plain for f in functions]
+            return found.log_modulus + np.zeros(len(x)), np.stack(np.broadcast_arrays(x, *signed)[1:], axis=1)
 
-        has_waves = any(wave.has(variable) for wave in weight.atoms(sp.sin, sp.cos))
-        places = {
-            float(c) + float(s) * j
-            for c, s in peaks or [(0.0, 1.0)]
-            for j in (_HINTS_FOR_WAVES if has_waves else _HINTS)
-        }
         with np.errstate(all="ignore"):
             found = integrate(
-                log_weight,
-                lambda factors, _: factors.T,
+                integrand,
+                lambda columns, _: columns.T,
                 lo.ravel(),
                 hi.ravel(),
                 _TOLERANCE,
                 discrete=discrete,
-                hints=[np.full(lo.size, place) for place in places],
-                dispensable=10.0**-RELIABLE_DIGITS,  # as beside y = 0 in z*u, where the score's integrand cancels
+                hints=[np.full(lo.size, edge) for edge in _first_edges(weight, variable, peaks)],
+                dispensable=10.0**-RELIABLE_DIGITS,  # as near y = 0 in z*u, where the score's integrand cancels
             )
         return [LogScaled(row.reshape(shape), found.log_unit.reshape(shape)) for row in _trusted(found)]
 
@@ -135,14 +167,21 @@ class Doubles:
         return self._known[e]
 
     def _computed(self, e: sp.Basic) -> LogScaled:
-        if e.is_Number or e.is_NumberSymbol or isinstance(e, BooleanAtom):
-            return LogScaled(np.array(float(e) if isinstance(e, sp.Expr) else float(bool(e))))
+        if e.is_Number or e.is_NumberSymbol:
+            return _unscaled(np.array(float(e)))
+        if isinstance(e, BooleanAtom):
+            return _unscaled(np.array(float(bool(e))))
         if e.is_Add:
             return self._sum(e)
         if e.is_Mul:
             return _product([self._of(factor) for factor in e.args])
         if e.is_Pow:
             return self._power(self._of(e.base), e.exp)
+        if isinstance(e, sp.exp):
+            return LogScaled(_ONE, self._of(e.args[0]).plain)
+        if isinstance(e, sp.log):
+            factor, exponent = self._of(e.args[0])
+            return _unscaled(np.log(factor) + exponent)
         if isinstance(e, sp.Integral | sp.Sum):
             return self._accumulated(e)
         if isinstance(e, sp.Piecewise):
@@ -151,28 +190,75 @@ class Doubles:
             return self._root(e)
         if isinstance(e, Applied):
             return self._of(with_generic_functions(e))
+        rule = tails.rule_for(e)
+        if rule is not None and rule.level == 0:
+            return self._in_rule(e, rule)._of(rule.rest)
+        if rule is not None and rule.may_be_small:
+            return _total(self._split(e, rule))
+        return self._call(e)
+
+    def _call(self, e: sp.Basic) -> LogScaled:
+        """Return a function as numpy or scipy computes it."""
         name = type(e).__name__
-        if name in _PLAIN:
-            return LogScaled(_PLAIN[name](*(self._of(argument).plain for argument in e.args)))
-        if name == "log":
-            return LogScaled(np.log(self._of(e.args[0]).mantissa) + self._of(e.args[0]).log)
-        if name in _IN_LOGS:
-            return _IN_LOGS[name](*(self._of(argument).plain for argument in e.args))
-        row = PRIMITIVES.get(name)
-        if row and row.plainly:
+        if name in PRIMITIVES and PRIMITIVES[name].plainly:
             return self._of(_plainly(e))
-        if row and row.array and row.counts[0] == row.counts[1]:
-            return LogScaled(_array_function(row.array)(*(self._of(argument).plain for argument in e.args)))
+        if isinstance(e, sp.DiracDelta):  # its spike was accounted for when the law was derived
+            return _unscaled(np.zeros_like(self._of(e.args[0]).plain))
+        if isinstance(e, sp.LambertW):
+            x, *branch = (self._of(argument).plain for argument in e.args)
+            return _unscaled(np.where(x < -1 / np.e, np.nan, special("lambertw")(x, *map(int, branch)).real))
+        if has_array_function(name):
+            return _unscaled(array_function(name)(*(self._of(argument).plain for argument in e.args)))
         raise NotInDoublesError(f"symlr cannot integrate {name} over a noise.")
+
+    def _in_rule(self, e: sp.Basic, rule: tails.TailRule) -> "Doubles":
+        """Return the evaluator in which a rule's own symbols have the values for this call."""
+        values = {symbol: self._of(given).plain for symbol, given in zip(rule.function.args, e.args, strict=True)}
+        offset = values[tails.x] - Doubles(values)._of(rule.centre).plain
+        return Doubles(values | {tails.side: np.copysign(1, offset), tails.size: np.abs(offset)})
+
+    def _split(self, e: sp.Basic, rule: tails.TailRule) -> _LevelAndRest:
+        """Return a function as its level and its rest. Between its tails it is all level, since the two may cancel."""
+        within = self._in_rule(e, rule)
+        level, rest = within._of(rule.level), within._of(rule.rest)
+        is_central = within._of(tails.size).plain < rule.start
+        if not is_central.any():
+            return _LevelAndRest(level, rest)
+        level = _unscaled(np.where(is_central, self._call(e).plain, level.plain))
+        return _LevelAndRest(level, LogScaled(np.where(is_central, 0, rest.factor), rest.exponent))
+
+    def _sum(self, e: sp.Add) -> LogScaled:
+        """Add. The levels of erf and its like are added first, so that 1 + erf(-40) keeps its digits."""
+        if e.has(sp.Integral, sp.Sum):
+            return _total([self._of(term) for term in e.args], _NOISE)
+        levels, rests = [], []
+        for term, function in _levels_that_may_cancel(e):
+            rule = None if function is None else tails.rule_for(function)
+            if rule is None:
+                levels.append(self._of(term))
+                continue
+            coefficient = _product([self._of(factor) for factor in sp.Mul.make_args(term) if factor != function])
+            level, rest = self._split(function, rule)
+            levels.append(coefficient.times(level))
+            rests.append(coefficient.times(rest))
+        if not rests:
+            return _total(levels)
+        return _total([_total(levels, _LEVEL_NOISE), *rests])
+
+    def _power(self, base: LogScaled, exponent: sp.Expr) -> LogScaled:
+        """Return a power. A high one goes into the exponent."""
+        if exponent.is_Integer and abs(exponent) <= 2:
+            return base.to_the(float(exponent))
+        power = self._of(exponent).plain
+        return LogScaled(np.sign(base.factor) ** power, np.where(power == 0, 0, power * base.log_modulus))
 
     def _cases(self, e: sp.Piecewise) -> LogScaled:
         holds = [self._of(case.cond).plain.astype(bool) for case in e.args]
-        values = [self._of(case.expr) for case in e.args]
-        return LogScaled(
-            np.select(holds, [v.mantissa for v in values], np.nan), np.select(holds, [v.log for v in values])
-        )
+        factors, exponents = zip(*(self._of(case.expr) for case in e.args), strict=True)
+        return LogScaled(np.select(holds, factors, np.nan), np.select(holds, exponents))
 
     def _root(self, e: RootNode) -> LogScaled:
+        """Solve h(u) = target by Newton's method."""
         (u,), h = e.args[0].args
         others = sorted(h.free_symbols - {u}, key=str)
         target, lo, hi, *rest = np.broadcast_arrays(*(self._of(part).plain for part in (*e.args[1:], *others)))
@@ -181,33 +267,10 @@ class Doubles:
             there = Doubles(dict(zip((u, *others), (points, *rest), strict=True)))
             return [there._of(part).plain for part in (h, _slope(h, u))]
 
-        return LogScaled(inverse(with_slope, target, lo, hi))
-
-    def _power(self, base: LogScaled, exponent: sp.Expr) -> LogScaled:
-        if exponent.is_Integer and abs(exponent) <= 2:
-            return LogScaled(base.mantissa ** float(exponent), base.log * float(exponent))
-        power = self._of(exponent).plain
-        return LogScaled(np.sign(base.mantissa) ** power, np.where(power == 0, 0, power * base.log_modulus))
-
-    def _sum(self, e: sp.Add) -> LogScaled:
-        """Add. An erf is split into the ±1 that it tends to and a small rest, so that 1 + erf(-40) keeps its digits."""
-        if e.has(sp.Integral, sp.Sum):
-            return _total([self._of(term) for term in e.args], _NOISE)
-        levels, rests = [], []
-        for term in e.args:
-            steps = [factor for factor in sp.Mul.make_args(term) if isinstance(factor, sp.erf | sp.erfc)]
-            if len(steps) != 1:
-                levels.append(self._of(term))
-                continue
-            factor = _product([self._of(f) for f in sp.Mul.make_args(term) if f is not steps[0]])
-            x = self._of(steps[0].args[0]).plain
-            level, rest = np.sign(x), _product([LogScaled(np.sign(x)), _erfc(np.abs(x))])
-            level, sense = (level, -1) if isinstance(steps[0], sp.erf) else (1 - level, 1)
-            levels.append(_product([factor, LogScaled(level)]))
-            rests.append(_product([factor, rest, LogScaled(np.array(float(sense)))]))
-        return _total([_total(levels, 4 * np.finfo(float).eps), *rests]) if rests else _total(levels)
+        return _unscaled(inverse(with_slope, target, lo, hi))
 
     def _accumulated(self, e: sp.Integral | sp.Sum) -> LogScaled:
+        """Return an inner integral or sum."""
         is_sum = isinstance(e, sp.Sum)
         parts = [(e.function, e.limits[0])] if is_sum else _from_singular_ends(e)
         peaks = () if is_sum else self._peaks
@@ -215,22 +278,56 @@ class Doubles:
         for f, limits in parts:
             # Left inside, a factor such as exp(-exp(-y)) would drown the differences between the logarithms there.
             outside, inside = f.as_independent(limits[0], as_Add=False)
-            terms.append(_product([self._of(outside), *self.totals(inside, [sp.S.One], limits, is_sum, peaks)]))
+            (total,) = self.totals(inside, [sp.S.One], limits, is_sum, peaks)
+            terms.append(self._of(outside).times(total))
         return _total(terms, _NOISE)
+
+
+def _levels_that_may_cancel(e: sp.Add) -> list[tuple[sp.Expr, sp.Expr | None]]:
+    """Return each term of a sum with its one factor that levels off, or with None if that is not worth splitting.
+
+    A level can cancel only against a term in the same variables: that of tanh(u) does in 1 - tanh(u), and does not in
+    y - tanh(u).
+    """
+    if not any(tails.levels_off(factor) for term in e.args for factor in sp.Mul.make_args(term)):
+        return [(term, None) for term in e.args]
+    functions, variables = [], []  # for each term; the variables are those outside its function
+    for term in e.args:
+        factors = sp.Mul.make_args(term)
+        levelling = [factor for factor in factors if tails.levels_off(factor)]
+        function = levelling[0] if len(levelling) == 1 else None
+        functions.append(function)
+        variables.append(_variables_of(tuple(factor for factor in factors if factor != function)))
+    found = []
+    for i, term in enumerate(e.args):
+        has_rival = any(other <= variables[i] for other in variables[:i] + variables[i + 1 :])
+        found.append((term, functions[i] if has_rival else None))
+    return found
+
+
+def _first_edges(weight: sp.Expr, variable: sp.Symbol, peaks: Peaks) -> set[float]:
+    """Return the edges of the panels that a quadrature starts from."""
+    is_periodic = any(call.has(variable) for call in weight.atoms(sp.sin, sp.cos))
+    offsets = _HINTS_IF_PERIODIC if is_periodic else _HINTS
+    return {float(centre) + float(width) * offset for centre, width in peaks or [(0.0, 1.0)] for offset in offsets}
 
 
 def is_singular_at(f: sp.Expr, x: sp.Symbol, end: sp.Expr) -> bool:
     """Whether f holds a root, a pole or a logarithm of something that is zero at this end."""
-    return end.is_finite is not False and any(multiply_out(b.xreplace({x: end})) == 0 for b in _bases(f, x))
+    if end.is_finite is False:
+        return False
+    return any(multiply_out(base.xreplace({x: end})) == 0 for base in _singular_bases(f, x))
 
 
-def _bases(f: sp.Expr, x: sp.Symbol) -> set[sp.Expr]:
-    bases = {p.base for p in f.atoms(sp.Pow) if not (p.exp.is_Integer and p.exp > 0)}
-    return {base for base in bases | {log.args[0] for log in f.atoms(sp.log)} if base.has(x)}
+def _singular_bases(f: sp.Expr, x: sp.Symbol) -> set[sp.Expr]:
+    """Return the functions of x whose roots, reciprocals or logarithms are in f."""
+    bases = {power.base for power in f.atoms(sp.Pow) if not (power.exp.is_Integer and power.exp > 0)}
+    bases |= {log.args[0] for log in f.atoms(sp.log)}
+    return {base for base in bases if base.has(x)}
 
 
 @lru_cache(maxsize=256)
-def _from_singular_ends(e: sp.Integral) -> list[tuple[sp.Expr, tuple[sp.Expr, sp.Expr, sp.Expr]]]:
+def _from_singular_ends(e: sp.Integral) -> list[tuple[sp.Expr, Limits]]:
     """Return the integral in parts, with the variable measured from each singular end that is not zero.
 
     Otherwise ``1/sqrt(y - x)`` would lose half its digits to the rounding of x next to y.
@@ -238,41 +335,47 @@ def _from_singular_ends(e: sp.Integral) -> list[tuple[sp.Expr, tuple[sp.Expr, sp
     f, (x, lo, hi) = e.function, e.limits[0]
     if not any(end != 0 and is_singular_at(f, x, end) for end in (lo, hi)):
         return [(f, (x, lo, hi))]
-    ends = [(end, inward) for end, inward in ((lo, 1), (hi, -1)) if end.is_finite is not False]
+    finite_ends = [(end, inward) for end, inward in ((lo, 1), (hi, -1)) if end.is_finite is not False]
+    length = (hi - lo) / 2 if len(finite_ends) == 2 else sp.oo
     parts = []
-    for end, inward in ends:
+    for end, inward in finite_ends:
         moved = {x: end + inward * x}
-        moved |= {base: multiply_out(base.xreplace(moved)) for base in _bases(f, x) if base.is_Add}
-        parts.append((f.xreplace(moved), (x, sp.S.Zero, (hi - lo) / 2 if len(ends) == 2 else sp.oo)))
+        # Multiplied out, y - (y - x) becomes x before any rounding.
+        moved |= {base: multiply_out(base.xreplace(moved)) for base in _singular_bases(f, x) if base.is_Add}
+        parts.append((f.xreplace(moved), (x, sp.S.Zero, length)))
     return parts
 
 
 def _trusted(found: Integrals) -> Array:
+    """Return the totals, with zero for those that are only noise, and nan for those that did not converge."""
     totals = np.where(np.abs(found.totals) <= _NOISE * found.sizes, 0, found.totals)
     return np.where(found.errors <= _FAILED * found.sizes, totals, np.nan)
 
 
 def _product(factors: Sequence[LogScaled]) -> LogScaled:
-    return LogScaled(reduce(np.multiply, (f.mantissa for f in factors), np.ones(())), sum(f.log for f in factors))
+    if not factors:
+        return _unscaled(_ONE)
+    return LogScaled(reduce(np.multiply, (f.factor for f in factors)), reduce(np.add, (f.exponent for f in factors)))
 
 
 def _total(terms: Sequence[LogScaled], noise: float = 0.0) -> LogScaled:
-    """Add the terms. A total below `noise` times their size becomes zero."""
-    unit: Array | float = 0.0
-    values = [term.mantissa for term in terms]
-    if any(np.ndim(term.log) or term.log for term in terms):
-        logs = [np.where(term.mantissa == 0, -np.inf, term.log) for term in terms]
-        unit = np.nan_to_num(reduce(np.maximum, logs))
-        values = [value * np.exp(log - unit) for value, log in zip(values, logs, strict=True)]
+    """Add the terms, relative to their greatest exponential. A total below `noise` times their size becomes zero."""
+    top = _NO_EXPONENT
+    values = [term.factor for term in terms]
+    if any(map(_has_exponent, terms)):
+        exponents = [np.where(term.factor == 0, -np.inf, term.exponent) for term in terms]
+        top = np.nan_to_num(reduce(np.maximum, exponents))
+        values = [value * np.exp(exponent - top) for value, exponent in zip(values, exponents, strict=True)]
     total = reduce(np.add, values)
-    return LogScaled(np.where(np.abs(total) < noise * sum(map(np.abs, values)), 0, total) if noise else total, unit)
+    if noise:
+        total = np.where(np.abs(total) < noise * sum(map(np.abs, values)), 0, total)
+    return LogScaled(total, top)
 
 
-@cache
-def _array_function(name: str) -> Callable[..., Array]:
-    """Return ``np.exp`` or ``special.erf``. scipy takes half a second to import, and many channels do without it."""
-    library, word = name.split(".")
-    return getattr(np if library == "np" else import_module("scipy.special"), word)
+# These three are asked for again at every refinement of a quadrature, and sympy is slow to find them.
+@lru_cache(maxsize=1024)
+def _variables_of(factors: tuple[sp.Expr, ...]) -> set[sp.Symbol]:
+    return sp.Tuple(*factors).free_symbols
 
 
 @lru_cache(maxsize=256)
@@ -283,40 +386,3 @@ def _plainly(call: sp.Function) -> sp.Expr:
 @lru_cache(maxsize=256)
 def _slope(h: sp.Expr, u: sp.Symbol) -> sp.Expr:
     return h.diff(u)
-
-
-def _special(name: str, *arguments: Array | int) -> Array:
-    return _array_function("special." + name)(*arguments)
-
-
-def _erfc(x: Array) -> LogScaled:
-    return LogScaled(np.where(x > 0, _special("erfcx", x), _special("erfc", x)), -(np.maximum(x, 0) ** 2))
-
-
-# The functions that overflow or underflow, as a mantissa and a logarithm.
-_IN_LOGS: dict[str, Callable[..., LogScaled]] = {
-    "exp": lambda x: LogScaled(np.ones(()), x),
-    "cosh": lambda x: LogScaled((1 + np.exp(-2 * np.abs(x))) / 2, np.abs(x)),
-    "sinh": lambda x: LogScaled(-np.sign(x) * np.expm1(-2 * np.abs(x)) / 2, np.abs(x)),
-    "erfc": _erfc,
-    "gamma": lambda x: LogScaled(_special("gammasgn", x), _special("gammaln", x)),
-    "besseli": lambda order, x: LogScaled(_special("ive", order, x), np.abs(x)),
-    "besselk": lambda order, x: LogScaled(_special("kve", order, x), -x),
-}
-# What `language.functions` has no single array function for.
-_PLAIN: dict[str, Callable[..., Array]] = {
-    "Max": lambda *values: reduce(np.maximum, values),
-    "Min": lambda *values: reduce(np.minimum, values),
-    "LambertW": lambda x, branch=0: np.where(x < -1 / np.e, np.nan, _special("lambertw", x, int(branch)).real),
-    "DiracDelta": lambda x, order=0: np.zeros_like(x),
-    "And": lambda *conditions: reduce(np.logical_and, conditions),
-    "Or": lambda *conditions: reduce(np.logical_or, conditions),
-    "Not": np.logical_not,
-    "ITE": np.where,
-    "Equality": np.equal,
-    "Unequality": np.not_equal,
-    "StrictLessThan": np.less,
-    "LessThan": np.less_equal,
-    "StrictGreaterThan": np.greater,
-    "GreaterThan": np.greater_equal,
-}

@@ -5,7 +5,7 @@
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from symlr.protocols import Array
 from symlr.stable.nodes import StableNode, special
 
 
+@cache
 def array_function(name: str) -> Callable[..., Array]:
     """Return the function for a class of sympy's or of `nodes`, by its name. It must pass `has_array_function`."""
     if name in _LOGIC:
@@ -30,6 +31,7 @@ def array_function(name: str) -> Callable[..., Array]:
     return getattr(np, word)
 
 
+@cache
 def has_array_function(name: str) -> bool:
     """Whether there is one. Asking does not import scipy."""
     return name in _LOGIC or name in _nodes() or bool(name in PRIMITIVES and PRIMITIVES[name].array)

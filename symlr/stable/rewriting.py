@@ -28,7 +28,7 @@ from symlr.stable import identities
 from symlr.stable.expansion import multiply_out
 from symlr.stable.exponential import EXPONENT_OF_ZERO, Exponential, log_modulus, modulus, sign_of
 from symlr.stable.nodes import Select, Side, expm1, log1p
-from symlr.stable.tails import RULES, rule_for
+from symlr.stable.tails import levels_off, rule_for
 from symlr.stable.terms import Group, WeightedTerm, bracketed, gathered, some_are_alike
 
 ZERO, ONE = sp.S.Zero, sp.S.One
@@ -286,7 +286,7 @@ class Rewriter:
         if e.is_Pow and e.exp.is_Integer and 1 < e.exp <= _MAX_MULTIPLIED and _is_steep(e.base):
             # The square of exp(x) - 1 would cancel once multiplied out. That of 1 - erf(x) has levels to offer.
             is_difference = any(term.could_extract_minus_sign() for term in sp.Add.make_args(e.base))
-            if not is_difference or e.base.has(*(type(rule.function) for rule in RULES if rule.level != 0)):
+            if not is_difference or any(map(levels_off, e.base.atoms(sp.Function))):
                 return [e.base] * int(e.exp)
         return []
 

@@ -107,4 +107,12 @@ RULES = [
 
 def rule_for(e: sp.Basic) -> TailRule | None:
     """Return the rule of the function that e calls, if it has one."""
+    if not e.is_Function:
+        return None
     return next((rule for rule in RULES if type(rule.function) is type(e)), None)
+
+
+def levels_off(e: sp.Basic) -> bool:
+    """Whether e calls a function whose rule has a level."""
+    rule = rule_for(e)
+    return rule is not None and rule.level != 0
