@@ -1,56 +1,66 @@
-"""Chebyshev panels for the stretches of y on which a formula cannot be trusted in doubles."""
+"""Chebyshev panels, for a range of y on which no form of a formula keeps its digits in doubles.
+
+The score of ``mod(z + w, 1)`` is about 1e-8, from terms of size 1. So the exported code holds a table instead: the
+range is cut into panels, with a polynomial on each that matches mpmath to about ten digits. They are the polynomials
+of `compiled.score.table`, in the same coordinate s, which stretches the ends of the interval.
+"""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 import sympy as sp
 
 from symlr.compiled.export.lowering import Lowering
 from symlr.compiled.export.program import Entry, Instruction, Let, Nested, Return
-from symlr.compiled.score.parts import CompiledCell
+from symlr.compiled.score.parts import CompiledPiece
 from symlr.compiled.score.table import DEGREE, Axis
 from symlr.protocols import Array
 
-_HALVINGS = 9
-_MAX_PANELS = 200
+_HALVINGS = 9  # of the range, at most, to find a panel on which a polynomial converges
+_MAX_PANELS = 200  # which are about 1000 lines of numbers
 _WIDTH = DEGREE + 3  # numbers for each panel: its two ends, then its coefficients from the highest down
+_OVERHANG = 1e-9  # of a panel's half-width, by which the rounding of s may carry a point outside it
 
 
-def interpolant(cell: CompiledCell, lo: float, hi: float, lower: Lowering) -> sp.Expr | None:
-    """Return a call that gives the cell's function between two floats; it is nan where no panel converged."""
-    first, last = cell.axis.position(np.array([lo, hi]))
+def interpolant(piece: CompiledPiece, lo: float, hi: float, lower: Lowering) -> sp.Expr | None:
+    """Return a call that gives the function between two floats. It gives nan where no panel converged."""
+    first, last = piece.axis.position(np.array([lo, hi]))
     numbers: list[float] = []
-    for start, stop, coefficients in _panels(cell, float(first), float(last), _HALVINGS):
+    for start, stop, coefficients in islice(_panels(piece, float(first), float(last), _HALVINGS), _MAX_PANELS):
         numbers += [start, stop, *coefficients[::-1]]
-        if len(numbers) >= _MAX_PANELS * _WIDTH:
-            break
     if not numbers:
         return None
     s, i, j, t, b0, b1, b2 = lower.local("s i j t b0 b1 b2")
+    # Clenshaw's recurrence: with b_k = c_k + 2t b_(k+1) - b_(k+2), the sum Σ c_k T_k(t) is b_0 - t b_1.
     clenshaw = [Let(b2, b1), Let(b1, b0), Let(b0, Entry(i + j) + 2 * t * b1 - b2), Let(j, j + 1)]
     body: list[Instruction] = [
-        Let(i, sp.S.Zero),
+        Let(i, sp.S.Zero),  # where the panel of s begins among the numbers
         Nested("while", (i < len(numbers) - _WIDTH) & (s > Entry(i + 1)), [Let(i, i + _WIDTH)]),
-        Let(t, (2 * s - Entry(i) - Entry(i + 1)) / (Entry(i + 1) - Entry(i))),
-        Nested("if", sp.Abs(t) > 1 + 1e-9, [Return(sp.nan)]),
-        *(Let(name, sp.S.Zero) for name in (b0, b1)),
+        Let(t, (2 * s - Entry(i) - Entry(i + 1)) / (Entry(i + 1) - Entry(i))),  # from -1 to 1 across that panel
+        Nested("if", sp.Abs(t) > 1 + _OVERHANG, [Return(sp.nan)]),
+        Let(b0, sp.S.Zero),
+        Let(b1, sp.S.Zero),
         Let(j, sp.Integer(2)),
         Nested("while", j < _WIDTH, clenshaw),
         Return(b0 - t * b1),
     ]
     remark = f"Chebyshev panels for y from {lo:.6g} to {hi:.6g}, in a coordinate that stretches the ends."
-    return lower.define("panels", [s], body, remark, numbers)(_position(cell.axis, lower.arguments[0]))
+    return lower.define("panels", [s], body, remark, numbers)(_position(piece.axis, lower.arguments[0]))
 
 
-def _panels(cell: CompiledCell, lo: float, hi: float, halvings: int) -> Iterator[tuple[float, float, Array]]:
-    if (coefficients := cell.table.panel(lo, hi)) is not None:
+def _panels(piece: CompiledPiece, lo: float, hi: float, halvings: int) -> Iterator[tuple[float, float, Array]]:
+    """Yield the ends in s and the coefficients of each panel, from left to right."""
+    coefficients, middle = piece.table.panel(lo, hi), (lo + hi) / 2
+    if coefficients is not None:
         yield lo, hi, coefficients
-    elif halvings and np.isfinite(cell.values_at([lo, (lo + hi) / 2, hi])).any():
-        yield from _panels(cell, lo, (lo + hi) / 2, halvings - 1)
-        yield from _panels(cell, (lo + hi) / 2, hi, halvings - 1)
+    elif halvings and np.isfinite(piece.values_at([lo, middle, hi])).any():
+        yield from _panels(piece, lo, middle, halvings - 1)
+        yield from _panels(piece, middle, hi, halvings - 1)
 
 
 def _position(axis: Axis, y: sp.Symbol) -> sp.Expr:
+    """Return `Axis.position` as a formula: an asinh on the whole line, and else the logarithm of a ratio."""
     lo, hi, centre = (sp.Float(value, 17) for value in (axis.lo, axis.hi, axis.centre))
     if np.isinf(axis.lo) and np.isinf(axis.hi):
         return sp.asinh(sp.Mul(y - centre, sp.Float(1 / axis.width, 17), evaluate=False), evaluate=False)

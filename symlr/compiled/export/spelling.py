@@ -1,4 +1,12 @@
-"""One expression in the syntax of each language."""
+"""One expression in the syntax of each language.
+
+sympy's own printers would write 1/2 as a division of integers in some places, and order terms otherwise than the
+printed formula does. The languages differ only in a few words and signs, which a `Spelling` lists:
+
+>>> y = sp.Symbol("y")
+>>> [spell(y**3 / 2 - sp.Abs(y)) for spell in (C, JULIA, MATLAB)]
+['pow(y, 3.0)/2.0 - fabs(y)', 'y^3 / 2.0 - abs(y)', 'y.^3./2 - abs(y)']
+"""
 
 import math
 from collections.abc import Mapping
@@ -12,7 +20,7 @@ from symlr.language.functions import PRIMITIVES
 from symlr.stable.nodes import Bracket
 from symlr.symbolic.algebra import term_order
 
-_SUM, _PRODUCT, _POWER, _ATOM = range(4)  # how tightly each binds
+_SUM, _PRODUCT, _POWER, _ATOM = range(4)  # how tightly each kind of expression binds, from the loosest
 _EXPORTED = {name: row.exported for name, row in PRIMITIVES.items() if row.exported}
 FUNCTIONS = frozenset(_EXPORTED)  # which every language has
 
@@ -21,7 +29,7 @@ FUNCTIONS = frozenset(_EXPORTED)  # which every language has
 class Spelling:
     """The words and signs of a language. Every number is written as a float, so that 1/2 is never 0."""
 
-    functions: Mapping[str, str]
+    functions: Mapping[str, str]  # by the name of the class in sympy
     constants: tuple[str, str, str]  # pi, infinity, not a number
     operators: tuple[str, str, str]  # times, over, to the power; the last is empty if it is a call
     logic: tuple[str, str, str]  # and, or, unequal
@@ -38,40 +46,53 @@ class Spelling:
 
     def number(self, value: float) -> str:
         """Return a float with all its digits."""
-        if math.isfinite(value):
-            digits = repr(float(value))
-            return digits.removesuffix(".0") + self.point if digits.endswith(".0") else digits
         _, infinity, not_a_number = self.constants
-        return not_a_number if math.isnan(value) else infinity if value > 0 else "-" + infinity
+        if math.isnan(value):
+            return not_a_number
+        if math.isinf(value):
+            return infinity if value > 0 else "-" + infinity
+        digits = repr(float(value))
+        return digits.removesuffix(".0") + self.point if digits.endswith(".0") else digits
 
     def _written(self, e: sp.Basic) -> tuple[str, int]:
+        """Return the code, and how tightly it binds."""
         if e.is_Symbol:
             return e.name, _ATOM
         if e.is_Number and (e.is_Integer or not e.is_Rational):
             return self.number(float(e)), _SUM if e.is_extended_negative else _ATOM
-        if e is sp.pi or e is sp.E:
-            return self.constants[0] if e is sp.pi else self._call("exp", sp.S.One), _ATOM
+        if e is sp.pi:
+            return self.constants[0], _ATOM
+        if e is sp.E:
+            return self._call("exp", sp.S.One), _ATOM
         if e.is_Add:
-            code = "".join(f" {'-' if minus else '+'} {self(term, _PRODUCT)}" for minus, term in term_order.terms(e))
-            return code[3:] if code[1] == "+" else "-" + code[3:], _SUM
+            return self._sum(e), _SUM
         if e.is_Mul or e.is_Rational or (e.is_Pow and e.exp.is_Rational and e.exp.is_negative):
             return self._fraction(e)
         if e.is_Pow:
             return self._power(e)
+        both, either, unequal = self.logic
         if isinstance(e, sp.Rel):
-            return f"{self(e.lhs)} {self.logic[2] if e.rel_op == '!=' else e.rel_op} {self(e.rhs)}", _PRODUCT
+            sign = unequal if isinstance(e, sp.Ne) else e.rel_op
+            return f"{self(e.lhs)} {sign} {self(e.rhs)}", _PRODUCT
         if isinstance(e, sp.And | sp.Or):
-            word = self.logic[0] if isinstance(e, sp.And) else self.logic[1]
+            word = both if isinstance(e, sp.And) else either
             return f" {word} ".join(self(part, _PRODUCT) for part in e.args), _SUM
         if isinstance(e, Bracket):
             return f"({self(e.args[0])})", _ATOM
         if isinstance(e, Entry):
             return self.entry.format(self(e.args[0])), _ATOM
-        if isinstance(e, AppliedUndef) and e.func.__name__ not in FUNCTIONS:
+        if isinstance(e, AppliedUndef) and e.func.__name__ not in FUNCTIONS:  # a routine of the program
             return f"{e.func.__name__}({', '.join(map(self, e.args))})", _ATOM
         if len(e.args) > 2:  # C's fmax takes two
             return self._call(type(e).__name__, e.args[0], e.func(*e.args[1:], evaluate=False)), _ATOM
         return self._call(type(e).__name__, *e.args), _ATOM
+
+    def _sum(self, e: sp.Expr) -> str:
+        (is_negative, first), *others = term_order.terms(e)
+        code = ("-" if is_negative else "") + self(first, _PRODUCT)
+        for is_negative, term in others:
+            code += (" - " if is_negative else " + ") + self(term, _PRODUCT)
+        return code
 
     def _call(self, name: str, *arguments: sp.Expr) -> str:
         return f"{self.functions[name]}({', '.join(map(self, arguments))})"
@@ -95,6 +116,7 @@ class Spelling:
 
 
 def _may_be_complex(e: sp.Basic) -> bool:
+    """Whether MATLAB would answer with a complex number outside the domain of e, where the others give nan."""
     partial = type(e).__name__ in ("log", "log1p", "asin", "acos", "acosh", "atanh")
     return bool((partial or (e.is_Pow and not e.exp.is_Integer)) and e.args[0].free_symbols)
 

@@ -1,4 +1,13 @@
-"""The source of a loop that applies routines to each entry, and the call of it."""
+"""The source of a loop that applies a formula to each entry of some arrays, and the call of it.
+
+The formula is lowered to routines, as for export, and they are spelt as Python for numba. For y - tanh(y) that is::
+
+    @jit.scalar
+    def result(y):
+        return y - elementary.tanh(y)
+
+with a loop around it that stores ``result(y)`` for each entry, and counts the results that are not finite.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +33,7 @@ import numpy as np
 from numpy import float32 as f32
 from symlr.kernels import elementary, jit
 """
+# With several results, one test of their sum finds a doubt in any of them.
 _LOOP = """@jit.loop
 def loop({outputs}, {arguments}):
     doubts = 0
@@ -36,12 +46,13 @@ def loop({outputs}, {arguments}):
 
 
 class _Single(Spelling):
-    """Python for numba, which would take a plain number for a float64."""
+    """Python for numba, with every number cast: a plain one is a float64, and would widen the whole loop."""
 
     def number(self, value: float) -> str:
         return f"f32({super().number(value)})"
 
     def _power(self, e: sp.Expr) -> tuple[str, int]:
+        """Avoid the C library's ``pow``, with which the loop would not vectorise."""
         if e.exp.is_Integer or e.exp == sp.S.Half:
             return super()._power(e)
         if (2 * e.exp).is_Integer:
@@ -50,6 +61,7 @@ class _Single(Spelling):
 
 
 def _in_numba(name: str, word: str) -> str:
+    """Return the function for numba that stands for numpy's or scipy's `word`: a polynomial, if symlr has one."""
     if hasattr(elementary, name):
         return f"elementary.{name}"
     return word.replace("special.gammaln", "math.lgamma").replace("special.", "math.")
@@ -68,8 +80,8 @@ _SPELLING = _Single(
 class Kernel:
     """A loop, as source. It is compiled at its first call, or read from the disk, and so it pickles."""
 
-    source: str
-    outputs: int
+    source: str  # a module with a function ``loop``
+    outputs: int  # the number of results for each entry
 
     def __call__(self, *arrays: Array) -> tuple[list[Array], int]:
         """Return the results in the arguments' common shape, and the number of entries at which one is not finite."""
@@ -80,14 +92,17 @@ class Kernel:
 
 
 def _flat(array: Array, shape: tuple[int, ...]) -> Array:
-    # numba would compile again for an array that is read-only or has gaps.
+    """Return a plain flat array: numba would compile again for one that is read-only or has gaps."""
     if array.shape != shape or not array.flags.writeable:
         array = np.broadcast_to(array, shape).copy()
     return np.ascontiguousarray(array, np.float32).reshape(-1)
 
 
 class KernelWriter(Lowering):
-    """A lowering of formulas in some variables, of which y is the first if it is one. No name of the user's is kept."""
+    """A lowering that ends in a `Kernel`, whose arguments are the `variables`.
+
+    They are renamed y, x1, x2, ..., so that no name of the user's is in the source. If y is one, it must be first.
+    """
 
     def __init__(self, variables: Sequence[sp.Symbol], scope: Scope) -> None:
         others = [sp.Symbol(f"x{i}", **variable.assumptions0) for i, variable in enumerate(variables[1:], 1)]
@@ -95,7 +110,7 @@ class KernelWriter(Lowering):
         super().__init__("score", others, scope)
 
     def renamed(self, e: sp.Basic) -> sp.Expr:
-        """Return a formula in the variables that the lowering knows."""
+        """Return a formula in the new names. Any formula in other variables than y needs this before it is lowered."""
         return replace_free(e, self._renamed)
 
     def branch(self, holds: sp.Basic, value: sp.Expr) -> list[Instruction]:
@@ -120,6 +135,7 @@ class KernelWriter(Lowering):
 
 
 def _defined(routine: Routine) -> str:
+    """Return the source of a routine, which numba will write into the loop."""
     head = ["@jit.scalar", f"def {routine.name}({', '.join(map(str, routine.arguments))}):"]
     if routine.numbers:
         head.insert(0, f"ROUTINE_numbers = np.array([{', '.join(map(PYTHON.number, routine.numbers))}], f32)")
@@ -134,7 +150,7 @@ class Patched:
     array_path: Entrywise
 
     def __call__(self, *arrays: Array) -> Array:
-        """Return the function of the arrays."""
+        """Return the function of the arrays. The loop serves only float32."""
         if arrays[0].dtype != SINGLE:
             return self.array_path(*arrays)
         (result,), doubts = self.kernel(*arrays)
@@ -145,7 +161,7 @@ class Patched:
 
 
 def disagreements(found: Array, expected: Array, typical: Array | float) -> int:
-    """Count the numbers that a loop gave and that the array path does not confirm."""
+    """Count the numbers that a loop gave and that the array path does not confirm. `typical` is a floor for sizes."""
     with np.errstate(all="ignore"):
         is_close = np.abs(found - expected) <= _AGREEMENT * (np.abs(expected) + typical)
     return int(np.sum(np.isfinite(found) & ~is_close))

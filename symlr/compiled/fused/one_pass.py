@@ -1,6 +1,8 @@
 """One loop that applies the channel to a block's noises, takes each statistic, and stores it in 16 bits.
 
-It calls the very routines that were checked in the separate loops, and leaves a block with any doubt to those.
+A simulation of ``abs(z + w)`` needs only the score (Y² - 1)/2 of each entry, so Y itself never has to reach memory.
+The loop calls the very routines that were checked in the separate loops of `sampler` and `statistic`. A block with any
+doubt is done again by those, which can turn to the array path.
 """
 
 from collections.abc import Sequence
@@ -14,6 +16,8 @@ from symlr.kernels import jit
 from symlr.protocols import Array, ArrayFunction, BlockWriter, PackedStore, Sampler
 
 # A row goes through several short loops while it is in the first cache: one long loop would leave the processor idle.
+# `data` has a packed matrix for each statistic, in which `starts` are the offsets of the rows, and `dither` the random
+# bits that round to 16 without bias. `top` and `left` place the block in the matrix.
 _SOURCE = """import numpy as np
 from symlr.kernels import bfloat, elementary, jit
 
@@ -42,9 +46,11 @@ _STATISTIC = """        out, bad = data[{k}][starts[row] + left :], False
 
 @dataclass(frozen=True)
 class _OnePass:
-    source: str
+    """A `BlockWriter`: it draws one block of Y, and writes each statistic of it to that statistic's matrix."""
+
+    source: str  # of the loop
     sampler: FusedSampler
-    functions: Sequence[ArrayFunction]
+    functions: Sequence[ArrayFunction]  # the statistics
 
     def __call__(
         self,
@@ -55,8 +61,10 @@ class _OnePass:
         rng: np.random.Generator,
     ) -> None:
         variables = tuple(np.ascontiguousarray(array, np.float32) for array in self.sampler.variables(terms, rng))
-        data, layout = tuple(target.layout[0] for target in targets), targets[0].layout[1:]
-        if jit.load(self.source).loop(data, *layout, rows.start, columns.start, variables):
+        data = tuple(target.layout[0] for target in targets)
+        shared_layout = targets[0].layout[1:]
+        doubts = jit.load(self.source).loop(data, *shared_layout, rows.start, columns.start, variables)
+        if doubts:  # the same noises are used again, so the draws do not depend on the route
             values = self.sampler.output(*variables)
             for target, function in zip(targets, self.functions, strict=False):
                 target.write(rows, columns, function(values))

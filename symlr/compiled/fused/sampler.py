@@ -1,4 +1,8 @@
-"""A sampler with compiled loops in it."""
+"""A sampler with compiled loops in it: one for each noise, and one for the channel's formula.
+
+For ``tanh(z + w)`` the first turns random bits into normal z, and the second computes tanh(z + w). They use the same
+bits as the array path, so that a seed gives the same data with or without numba, to rounding.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,14 +21,15 @@ from symlr.precise.evaluate import Scope
 from symlr.protocols import Array, Sampler
 
 _TRIAL = 1 << 14  # draws on which a channel's loop is tried
-_NUDGE = 0.1  # the spread that the terms in w are given there, so that they count
+_NUDGE = 0.1  # the standard deviation that the terms in w are given there, so that they count
 _JUMPS = 3  # trial draws that may fall on the other side of a jump
 
 
 class CompiledVariates(Variates):
-    """The same draws, to rounding."""
+    """The draws of `Variates`, to rounding, with its three costly steps compiled."""
 
     def _bits(self, count: int) -> Array:
+        """Return random 32-bit words. The generator SFC64 is run in a loop, and its state is then put back."""
         source = self.rng.bit_generator
         if not isinstance(source, np.random.SFC64):
             return super()._bits(count)
@@ -34,11 +39,13 @@ class CompiledVariates(Variates):
         return words.view(np.uint32)[:count]
 
     def _box_muller(self, bits: Array) -> Array:
+        """Return normal draws, two from each pair of words."""
         out = np.empty((2, len(bits) // 2), np.float32)
         draws.box_muller(*bits.reshape(2, -1), *out)
         return out.reshape(-1)
 
     def _bailey(self, bits: Array, nu: float) -> Array:
+        """Return draws of Student's law by Bailey's polar method, one from each pair of words."""
         (radii, angles), out = bits.reshape(2, -1), np.empty(len(bits) // 2, np.float32)
         draws.bailey(radii, angles, np.float32(nu), out)
         return out
@@ -48,8 +55,8 @@ class CompiledVariates(Variates):
 class FusedSampler:
     """Y = F(noises, w) in float32, with the draws compiled, and F too if it lowers."""
 
-    sampler: FormulaSampler
-    output: Entrywise
+    sampler: FormulaSampler  # the one that it stands for
+    output: Entrywise  # F, as a function of `variables`
 
     def prepare(self, w: Array) -> tuple[Array, ...]:
         """Return the parts of F that hold w but no noise."""
@@ -68,11 +75,14 @@ def fused_sampler(sampler: Sampler) -> Sampler:
     """Return a sampler of the same draws in float32, with as much of it compiled as can be."""
     if not isinstance(sampler, FormulaSampler):
         return sampler
-    array_path, kernel = partial(sampler.observe, SINGLE), None if sampler.snaps else _channel_kernel(sampler)
+    array_path = partial(sampler.observe, SINGLE)
+    # A sampler that moves its outputs exactly onto the atoms does more than F, so it keeps to the array path.
+    kernel = None if sampler.snaps else _channel_kernel(sampler)
     return FusedSampler(sampler, Patched(kernel, array_path) if kernel else array_path)
 
 
 def _channel_kernel(sampler: FormulaSampler) -> Kernel | None:
+    """Return F as a loop, if it lowers and agrees with the array path on some trial draws."""
     writer = KernelWriter(sampler.variables, Scope())
     try:
         kernel = writer.kernel(writer.returned(writer.renamed(sampler.outer)))

@@ -1,7 +1,13 @@
-"""A score or a transform as a compiled loop."""
+"""A score or a transform as a compiled loop.
+
+The loop tests the cases of the function in turn, as `OutputFunction` does. For ``max(z + w, 0)`` it gives a constant
+at the atom y = 0, and the formula y over the range where that was seen to match mpmath in float32. Anywhere else it
+gives nan. So the rare entries far out in a tail go to the array path and its stable forms, and the loop stays short.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -9,8 +15,9 @@ import sympy as sp
 from symlr.compiled.export.program import Entry, Instruction, Let, Nested, Return
 from symlr.compiled.formula import NotVectorisableError
 from symlr.compiled.fused.kernel import SINGLE, KernelWriter, Patched, disagreements
+from symlr.compiled.score.family import Clipped
 from symlr.compiled.score.function import OutputFunction
-from symlr.compiled.statistic import Clipped, TypedTransform
+from symlr.compiled.statistic import TypedTransform
 from symlr.language.symbols import y
 from symlr.precise.evaluate import Scope
 from symlr.protocols import Array, ArrayFunction
@@ -21,70 +28,88 @@ _FAR = 1e6  # times the greatest typical y. Beyond that, the loop may overflow w
 _TYPICAL = np.sinh(np.linspace(-5, 5, 101), dtype=SINGLE)  # values of y at which a transform's loop is tried
 
 
+class _Draft(NamedTuple):
+    """A loop's body, with what is needed to try it."""
+
+    body: list[Instruction]
+    points: Array  # values of y
+    typical: float  # the function's size, as a floor for its error
+
+
 def fused_function(function: ArrayFunction) -> ArrayFunction:
     """Return the same function of y: as a loop, if it lowers and the loop agrees with it."""
-    writer, inner = KernelWriter([y], Scope()), function.function if isinstance(function, Clipped) else function
+    writer = KernelWriter([y], Scope())
     try:
-        body, points, typical = _written(inner, writer)
+        body, points, typical = _draft(function, writer)
     except NotVectorisableError:
         return function
-    if isinstance(function, Clipped):
-        value, limit = writer.define("unclipped", writer.arguments, body)(*writer.arguments), function.limit
-        body = [Return(sp.Max(sp.Min(value, limit, evaluate=False), -limit, evaluate=False) - function.centre)]
     kernel = writer.kernel(body)
     (found,), _ = kernel(points)
-    found, points = found[np.isfinite(found)], points[np.isfinite(found)]
-    return function if disagreements(found, function(points), typical) else Patched(kernel, function)
+    is_served = np.isfinite(found)  # the array path may refuse the other points as impossible
+    if disagreements(found[is_served], function(points[is_served]), typical):
+        return function
+    return Patched(kernel, function)
 
 
-def _written(function: ArrayFunction, writer: KernelWriter) -> tuple[list[Instruction], Array, float]:
-    """Return statements that compute the function, points at which to try them, and its typical size."""
+def _draft(function: ArrayFunction, writer: KernelWriter) -> _Draft:
+    if isinstance(function, Clipped):
+        inner = _draft(function.function, writer)
+        value = writer.define("unclipped", writer.arguments, inner.body)(*writer.arguments)
+        return inner._replace(body=[Return(_clipped(value, -function.limit, function.limit) - function.centre)])
     if isinstance(function, TypedTransform):
-        return writer.returned(function.expression - function.centre), _TYPICAL, abs(function.centre)
-    if isinstance(function, OutputFunction) and (
-        cases := [*_atoms(function, writer), *_lattices(function, writer), *_cells(function, writer)]
-    ):
-        points = [np.array(function.bulk, SINGLE), *(cell.probes(SINGLE) for cell in function.cells)]
-        return [*cases, Return(sp.nan)], np.concatenate(points), function.scale
+        return _Draft(writer.returned(function.expression - function.centre), _TYPICAL, abs(function.centre))
+    if isinstance(function, OutputFunction):
+        cases = [*_atoms(function, writer), *_lattices(function, writer), *_pieces(function, writer)]
+        if cases:
+            points = [np.array(function.bulk, SINGLE), *(piece.probes(SINGLE) for piece in function.pieces)]
+            return _Draft([*cases, Return(sp.nan)], np.concatenate(points), function.scale)
     raise NotVectorisableError("No part of the function can be trusted in float32.")
 
 
+def _clipped(value: sp.Expr, lo: float, hi: float) -> sp.Expr:
+    return sp.Max(sp.Min(value, hi, evaluate=False), lo, evaluate=False)
+
+
 def _is_near(value: sp.Expr, output: sp.Expr | float) -> sp.Basic:
+    """Return the condition that a value is an output but for rounding."""
     return sp.Le(sp.Abs(value - output), _ROUNDING * sp.Abs(output), evaluate=False)
 
 
 def _atoms(function: OutputFunction, writer: KernelWriter) -> Iterator[Instruction]:
+    """Yield the constant at each atom."""
     for value, there in function.atoms:
         yield Nested("if", writer(_is_near(y, sp.Float(value))), [Return(sp.Float(there))])
 
 
 def _lattices(function: OutputFunction, writer: KernelWriter) -> Iterator[Instruction]:
     """Yield a look-up of the typical steps of each lattice, whose values are exact."""
-    for steps in function.steps:
-        reach = min(2 * steps.spread, _MOST_STEPS)
-        first, last = max(steps.first, steps.centre - reach), min(steps.last, steps.centre + reach)
-        numbers, (k,) = np.arange(first, last + 1), writer.local("k")
+    for values in function.lattices:
+        reach = min(2 * values.radius, _MOST_STEPS)
+        first, last = max(values.first, values.centre - reach), min(values.last, values.centre + reach)
+        steps, (k,) = np.arange(first, last + 1), writer.local("k")
         with suppress(NotVectorisableError):
-            number = writer(sp.floor(steps.lattice.index + sp.S.Half, evaluate=False)) - sp.Float(first)
-            output = writer.define("output", [k], [Return(Entry(k))], numbers=steps.outputs(numbers).tolist())
-            value = writer.define("value", [k], [Return(Entry(k))], numbers=steps(numbers).tolist())
+            place = writer(sp.floor(values.lattice.index + sp.S.Half, evaluate=False)) - sp.Float(first)
+            output = writer.define("output", [k], [Return(Entry(k))], numbers=values.outputs(steps).tolist())
+            value = writer.define("value", [k], [Return(Entry(k))], numbers=values(steps).tolist())
             found = Nested("if", _is_near(writer(y), output(k)), [Return(value(k))])
-            yield from (Let(k, number), Nested("if", (k >= 0) & (k < len(numbers)), [found]))
+            yield Let(k, place)
+            yield Nested("if", (k >= 0) & (k < len(steps)), [found])
 
 
-def _cells(function: OutputFunction, writer: KernelWriter) -> Iterator[Instruction]:
-    """Yield each cell's formula, over the range where it was seen to match mpmath in float32."""
-    if function.steps and function.cells:  # a step that is not looked up must not pass for a point of a cell
+def _pieces(function: OutputFunction, writer: KernelWriter) -> Iterator[Instruction]:
+    """Yield the formula of each continuous piece, over the range where it was seen to match mpmath in float32."""
+    if function.lattices:  # a step that is not looked up must not pass for a point of a piece
         return
     value = writer(y)
-    for cell in function.cells:
-        (lo, hi), far = cell.trusted(SINGLE), _FAR * float(np.abs(cell.bulk).max())
+    for piece in function.pieces:
+        (lo, hi), far = piece.trusted(SINGLE), _FAR * float(np.abs(piece.bulk).max())
         lo, hi = max(lo, -far), min(hi, far)
         if lo > hi:
             continue
         # A value on an end, as tanh gives when it saturates, is moved inside if the formula holds that far.
-        least, most = cell.inside(np.array([cell.lo, cell.hi], SINGLE))
-        holds = (value >= (cell.lo if lo <= least else lo)) & (value <= (cell.hi if hi >= most else hi))
-        inside = sp.Max(sp.Min(value, hi, evaluate=False), lo, evaluate=False)
+        least, most = piece.inside(np.array([piece.lo, piece.hi], SINGLE))
+        start = piece.lo if lo <= least else lo
+        stop = piece.hi if hi >= most else hi
         with suppress(NotVectorisableError):
-            yield Nested("if", holds, [Let(value, inside), *writer.returned(cell.expression)])
+            body = [Let(value, _clipped(value, lo, hi)), *writer.returned(piece.expression)]
+            yield Nested("if", (value >= start) & (value <= stop), body)
