@@ -141,7 +141,8 @@ EXPORTS = {
         lambda y, a: 2 * mp.sqrt(a / 3) * mp.sinh(mp.asinh(y / 2 * (3 / a) ** 1.5) / 3),
         grid([-1e6, 0.2, 30], [1e-4, 1, 1e4]),
     ),
-    "panels": Export(
+    "panels": Export({"channel": "mod(z + w, 1)"}, lambda y: wrapped(y, 1), grid([0.2, 0.7])),
+    "stable tails": Export(
         {"channel": "floor(z + w)"}, lambda y: normal_bin(y, y + 1), grid([-1e6, -300, -12, -1, 0, 7, 25, 4000])
     ),
     "outside a root": Export(
@@ -264,6 +265,11 @@ def test_a_zero_of_the_score_is_not_taken_for_lost_digits():
     assert python_score(channel="mod(z + w, m)")([0, 1.5], 3) == pytest.approx([0, 0], abs=1e-14)
     score = python_score(likelihood="poisson(softplus(a + w))")
     assert score(3, np.log(np.expm1(3))) == pytest.approx(0, abs=1e-14)
+
+
+def test_panels_are_used_only_where_no_stable_form_holds():
+    assert "Chebyshev" in EXPORTS["panels"].source("c")
+    assert "Chebyshev" not in EXPORTS["stable tails"].source("c")
 
 
 def test_a_formula_that_never_fails_stays_one_line():
