@@ -14,6 +14,7 @@ PACKAGE = Path(symlr.__file__).parent
 # A part may import only from those before it.
 ORDER = [
     "version",
+    "progress",
     "errors",
     "protocols",
     "machine",

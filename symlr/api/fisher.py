@@ -19,6 +19,7 @@ from symlr.errors import InputError, warn
 from symlr.language.channel import ChannelKeywords
 from symlr.language.reading import Formula, read_expression
 from symlr.printing.text import readable
+from symlr.progress import shows_progress
 from symlr.protocols import Array, ArrayFunction
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.fisher import conditional
@@ -259,10 +260,12 @@ class Fisher(Parametric):
         with self.engine.working("compiling"):
             return compiled.score_function if order is None else compiled.order(whole(order, "The order", 1, MAX_ORDER))
 
+    @shows_progress("applying the score")
     def score_at(self, y: ArrayLike) -> Array:
         """Return the score at each value, which must be a possible output with no signal."""
         return self._function(None).for_users(strict=True)(real_array(y, "y"))
 
+    @shows_progress("evaluating the derivative")
     def g_at(self, y: ArrayLike, *, order: int) -> Array:
         """Return g_k at each value, which is k! times what `compile` gives; nan where it holds a delta function."""
         outputs = real_array(y, "y")
@@ -272,11 +275,13 @@ class Fisher(Parametric):
             warn(f"g_{order} has no value at y = {outputs[on_a_delta][0]:g}, where a kink gives it a delta function.")
         return np.where(on_a_delta, np.nan, values)[()]
 
+    @shows_progress("evaluating the likelihood")
     def log_likelihood(self, y: ArrayLike, w: ArrayLike = 0.0) -> Array:
         """Return log p(y|w), entry by entry; minus infinity where y cannot occur."""
         self.engine.sampler  # noqa: B018 (compiled within the time limit, which does not bind the arrays)
         return self.engine.compiled.checked_log_likelihood(y, w)
 
+    @shows_progress("applying the score")
     def matrix(self, y: ArrayLike, *, dtype: DTypeLike = np.float32) -> Array:
         """Return the Fisher matrix S(Y), unscaled, with zeros on its diagonal."""
         from symlr.api.data import read_data

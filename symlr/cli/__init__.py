@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from symlr.errors import InputError, SymlrError, SymlrWarning, listening
+from symlr.progress import progress
 from symlr.version import __version__
 
 _COMMANDS = (
@@ -69,6 +70,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         name = cmd_name.replace("-", "_")
         return getattr(import_module(f"symlr.cli.{name}"), name) if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with progress("working"):  # so that many short tasks count as one long one
+            return super().invoke(ctx)
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         kwargs["windows_expand_args"] = False  # or click would take the formula w**2 for a pattern of file names

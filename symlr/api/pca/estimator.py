@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from symlr.api.arguments import real, whole
 from symlr.api.channel import CHANNEL_KEYWORDS, Channel, stated
@@ -31,6 +30,7 @@ from symlr.pca.defaults import owners_and_offsets
 from symlr.pca.fit import MAX_COMPONENTS
 from symlr.pca.holdout import fit_with_holdout
 from symlr.pca.preparation import Settings
+from symlr.progress import progress
 from symlr.protocols import Array
 from symlr.sweeps.sweep import generator
 
@@ -179,7 +179,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             raise InputError("A symmetric matrix takes no covariates.")
         given = stated({name: getattr(self, name) for name in CHANNEL_KEYWORDS})
         most = min(MAX_COMPONENTS, *data.shape)
-        with tqdm(disable=not self.progress, unit=" steps", leave=False) as bar, _numerics():
+        with progress("fitting", at_once=self.progress) as task, _numerics():
             laws = column_laws(self.channel, given, self.time_limit, columns, data.shape[COLUMNS])
             is_by_column = isinstance(self.likelihood, Mapping)
             named = named_owners(laws, (self.per_row, self.per_column), data.symmetric, is_by_column)
@@ -195,7 +195,7 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 most_steps=whole(self.max_iter, "max_iter"),
                 tolerance=real(self.tol, "tol", 0, strict=True),
                 rng=generator(self.random_state),  # type: ignore[arg-type]  # numpy takes a RandomState too
-                on_step=lambda rank: (bar.set_postfix(components=rank, refresh=False), bar.update()),
+                on_step=lambda rank: task.advance(f"components={rank}"),
             )
             fitting, holdout = fit_with_holdout(with_quick_averages(laws, data), data, settings, share)
             decomposition = Decomposition.of(fitting)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from symlr.api.data import NamedData
 from symlr.api.fisher import Fisher
@@ -21,6 +20,7 @@ from symlr.matrices.observed import Observations
 from symlr.matrices.operators import dense
 from symlr.numerics.fractions import short_fraction
 from symlr.plots import spiked as pictures
+from symlr.progress import progress as shown
 from symlr.protocols import Array, ArrayFunction, Statistic
 from symlr.spiked.fitting.alternation import fit_jointly
 from symlr.spiked.fitting.diagnostics import summary
@@ -167,9 +167,9 @@ def estimate(
     """Fit the model, check it against the data, and report what holds. `method` is the name of the request's."""
     data, joint = named.data, None
     parameters: dict[str, float] = {}
-    # The number of steps is not known beforehand, so the bar counts them.
-    with tqdm(desc="AMP", unit=" steps", disable=not progress, leave=False) as bar:
-        request = replace(request, options=replace(request.options, on_step=bar.update))
+    # The number of steps is not known beforehand, so the line counts them.
+    with shown("estimating", at_once=progress) as task:
+        request = replace(request, options=replace(request.options, on_step=task.advance))
         if fisher.parameters:
             joint = fit_jointly(data, fisher.engine.family, request)
             fisher, parameters = _derived_at(fisher, joint.parameters, data.shape[0] * data.shape[1])

@@ -24,6 +24,7 @@ from symlr.language.prior import MAX_RANK
 from symlr.language.reading import Formula
 from symlr.plots import spiked as pictures
 from symlr.printing.latex.displays import displayed
+from symlr.progress import shows_progress
 from symlr.protocols import Array
 
 if TYPE_CHECKING:
@@ -138,11 +139,13 @@ class SpikedModel(Parametric):
         """Return the spectral threshold as an ``align*`` to paste."""
         return displayed(r"\gamma_{\mathrm{spectral}}", self.spectral_formula)
 
+    @shows_progress("finding the thresholds")
     def thresholds(self, *, transform: Formula = None) -> Thresholds:
         """Return the thresholds in γ, as a dict whose keys are also attributes. One that does not exist is None."""
         return thresholds(self.parts, self._transform(transform))
 
     @keeps_warnings
+    @shows_progress("predicting")
     def predict(self, gamma: Grid, *, n: int | None = None, transform: Formula = None) -> Predictions:
         """Return each method's error as n → ∞, the free energy and the phase, for each γ of a grid.
 
@@ -151,17 +154,20 @@ class SpikedModel(Parametric):
         gammas, size = grid(gamma, "gamma", 0), None if n is None else whole(n, "n", 2, 10**18)
         return predictions(self.parts, gammas, size, self._transform(transform))
 
+    @shows_progress("weighing the transform")
     def efficiency(self, transform: Formula) -> Fields:
         """Return the share of the Fisher information that a formula in y keeps, and its own index."""
         return self.parts.transform("" if transform is None else transform).summary()
 
     @keeps_warnings
+    @shows_progress("finding the fixed points")
     def fixed_points(self, gamma: float) -> Table:
         """Return the fixed points of state evolution, with their error, overlap, free energy and stability."""
         points = self.parts.predictor().fixed_points(real(gamma, "gamma", 0))
         return Table([table_rows(columns)[0] for columns in points])
 
     @keeps_warnings
+    @shows_progress("following state evolution")
     def trajectory(self, gamma: float, *, steps: int = 20, start: float | None = None) -> Table:
         """Return state evolution step by step, from an overlap q/m₂ of `start`, or else from where AMP starts."""
         if start is not None and (start := real(start, "start", 0)) > 1:
@@ -174,6 +180,7 @@ class SpikedModel(Parametric):
         gamma = real(gamma, "gamma", 0)
         return pictures.landscape(*self.parts.predictor().landscape(gamma), self.fixed_points(gamma), gamma, ax)
 
+    @shows_progress("sampling")
     def sample(
         self, gamma: float, *, n: int, rng: Seed = None, exponent: float | Formula = None, dtype: DTypeLike = np.float64
     ) -> "Sample":
@@ -186,6 +193,7 @@ class SpikedModel(Parametric):
         return draw(self.parts, gamma, self.parts.scale(gamma, n, exponent), n, float_type(dtype), generator(rng))
 
     @keeps_warnings
+    @shows_progress("simulating")
     def simulate(
         self,
         gamma: Grid,
@@ -248,6 +256,7 @@ class SpikedModel(Parametric):
         with_kernels = partial(simulation.with_kernels, may_pack=dtype is None)
         return simulation.Simulations(run_trials(trial, gammas, scales, client, tiled, with_kernels, **options))
 
+    @shows_progress("finding the spectrum")
     def spectrum(
         self, y: "MatrixLike", *, count: int = 1, dtype: DTypeLike = np.float32, rng: Seed = 0
     ) -> tuple[Array, ...]:
@@ -267,6 +276,7 @@ class SpikedModel(Parametric):
             values, vectors = matrix.spectrum(count, 1e-6 if kind == np.float32 else 1e-11)
         return values, *vectors
 
+    @shows_progress("estimating")
     def estimate(
         self,
         y: "MatrixLike",

@@ -14,6 +14,7 @@ from symlr.api.table import Fields, Table, keeps_warnings
 from symlr.errors import InputError, SymlrError
 from symlr.language.tokens import plain_name
 from symlr.plots import spiked as pictures
+from symlr.progress import shows_progress
 from symlr.spiked.theory.predictor import Predictor
 from symlr.spiked.theory.tricritical import tricritical
 
@@ -32,6 +33,7 @@ class Phases(Table):
 
 
 @keeps_warnings
+@shows_progress("finding the phases")
 def phases(model: Any = None, *, vary: Mapping[Any, Any] | str, **arguments: Any) -> Phases:
     """Return the thresholds at each value of one parameter of the prior or the channel, and the tricritical point.
 
