@@ -39,7 +39,7 @@ from symlr.symbolic.compound.combining import combined
 from symlr.symbolic.compound.model import compound_model
 from symlr.symbolic.fisher.checks import Check, Hellinger, InfiniteInformationError, divergences
 from symlr.symbolic.fisher.extrapolation import extrapolated_checks
-from symlr.symbolic.fisher.information import as_written, evaluated_parts, shortest_total
+from symlr.symbolic.fisher.information import as_written, evaluated_parts, shortest_total, standard_peaks
 from symlr.symbolic.limits import deadline
 from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.limits import limit
@@ -192,6 +192,7 @@ class Derivation:
         peaks, steps = list(self.probe.peaks), list(self.probe.steps)
         for stratum in self.strata:
             (steps if stratum.discrete else peaks).extend(stratum.peaks)
+            peaks += standard_peaks(stratum, self.probe)
         scope = self.probe.with_mass(peaks, steps)
         with mp.workdps(15 if constant.has(sp.Integral) else DIGITS):
             return scope.function([constant])()[0]
