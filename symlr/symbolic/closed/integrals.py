@@ -1,8 +1,8 @@
-"""Definite integrals in closed form, by rules that reduce them to the known moments of `moments.py` and `bessel.py`.
+"""Definite integrals in closed form, by rules that reduce them to the known moments of this package.
 
 `definite` tries each of `_RULES` in turn. The information of logistic noise, ∫ tanh²(z/2) e^z/(1 + e^z)² dz, is passed
-over by all but the last, which puts v = e^z; `_term_by_term` then finds Beta integrals in v. If all fail,
-they are tried again after a change of variable that the integrand itself suggests.
+over by all but the last, which puts v = e^z; `_term_by_term` then finds Beta integrals in v. If all fail, they are
+tried again after a change of variable that the integrand itself suggests.
 
 To add a family of closed forms, write a function from an `_Integration` to its value or None, and list it in `_RULES`.
 """
@@ -10,6 +10,7 @@ To add a family of closed forms, write a function from an `_Integration` to its 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
@@ -31,6 +32,13 @@ _MAX_LOG_POWER = 4  # of a logarithm: each power is one more derivative of a rat
 _GIVE_UP = sp.nan  # a rule's answer when it fails on a kind of integrand that no later rule can close
 
 
+class Method(NamedTuple):
+    """How an integral was closed, for a worked derivation to quote."""
+
+    substitutions: list[sp.Expr]  # each new variable, as a function of the first
+    moments: list[str]  # the kinds of known integral that it came to, such as "Beta integral"
+
+
 @dataclass(frozen=True)
 class _Integration:
     """The problem of integrating f over x."""
@@ -41,6 +49,14 @@ class _Integration:
     domain: Interval  # constants between which the limits stay
     probe: Probe
     changes: int  # how many more changes of variable may be tried
+    meaning: sp.Expr  # x, as a function of the variable that the caller gave
+    log: list[sp.Expr | str]  # the entries of a `Method`, from the rules that have succeeded so far
+
+    def noting(self, kind: str, result: sp.Expr | None) -> sp.Expr | None:
+        """Return a rule's result, and log the kind of integral if there is one."""
+        if result is not None:
+            self.log.append(kind)
+        return result
 
     @cached_property
     def even_part(self) -> sp.Expr:
@@ -66,16 +82,39 @@ def definite(f: sp.Expr, x: sp.Symbol, limits: Interval, domain: Interval, probe
     sqrt(2)*sqrt(pi)
     """
     constant, f = f.as_independent(x, as_Add=False)
+    result = _solved(_Integration(f, x, limits, domain, probe, _MAX_CHANGES, meaning=x, log=[]))
+    return None if result is None else constant * result
+
+
+def method_of(f: sp.Expr, x: sp.Symbol, limits: Interval, probe: Probe) -> Method | None:
+    """Return how `definite` closes an integral, or None if it does not.
+
+    >>> x = sp.Symbol("x", real=True)
+    >>> method_of(sp.exp(-2 * x - sp.exp(-x)), x, (-sp.oo, sp.oo), Probe())
+    Method(substitutions=[exp(-x)], moments=['Gamma integral'])
+    """
+    f = f.as_independent(x, as_Add=False)[1]
+    problem = _Integration(f, x, limits, limits, probe.unrecorded(), _MAX_CHANGES, meaning=x, log=[])
+    if _solved(problem) is None:
+        return None
+    entries = list(dict.fromkeys(problem.log))
+    return Method([e for e in entries if not isinstance(e, str)], [e for e in entries if isinstance(e, str)])
+
+
+def _solved(problem: _Integration) -> sp.Expr | None:
+    """Try the rules, and then try them after each change of variable that the integrand suggests."""
+    f, x, limits, domain = problem.f, problem.x, problem.limits, problem.domain
     if _is_implicit(f, x):
         return None
     if domain[1] == 0 and f.has(-x):  # powers and logarithms of -x are those of a positive variable
         v = sp.Dummy(positive=True)
         f, x, limits, domain = f.xreplace({x: -v}), v, (-limits[1], -limits[0]), (-domain[1], -domain[0])
-    problem = _Integration(f, x, limits, domain, probe, _MAX_CHANGES)
+        problem = replace(problem, f=f, x=x, limits=limits, domain=domain, meaning=-problem.meaning)
     result = None if is_hopeless(f, x) else _by_rules(problem)
     if not _is_found(result) and limits == domain:
-        result = _after_one_of(inner_substitutions(f, x, domain, probe), problem)
-    return constant * result if _is_found(result) else None
+        problem.log.clear()
+        result = _after_one_of(inner_substitutions(f, x, domain, problem.probe), problem)
+    return result if _is_found(result) else None
 
 
 def _total(parts: Iterable[sp.Expr | None]) -> sp.Expr | None:
@@ -112,12 +151,14 @@ def is_hopeless(f: sp.Expr, x: sp.Symbol) -> bool:
 
 def _by_rules(problem: _Integration) -> sp.Expr | None:
     """Return the answer of the first rule that has one."""
+    logged = len(problem.log)
     for rule in _RULES:
         result = rule(problem)
+        if result is not None and result is not _GIVE_UP:
+            return result
+        del problem.log[logged:]  # a rule may fail after some of its parts have succeeded
         if result is _GIVE_UP:
             return None
-        if result is not None:
-            return result
     return None
 
 
@@ -153,22 +194,24 @@ def _as_fourier_transform(problem: _Integration) -> sp.Expr | None:
     moments = [gaussian_moment(term, x, *problem.limits, problem.probe) for term in terms or ()]
     if not moments or any(moment is None for moment in moments):
         return _GIVE_UP
-    return sp.expand_complex(sp.Add(*moments))
+    return problem.noting("Gaussian moment", sp.expand_complex(sp.Add(*moments)))
 
 
 def _on_the_circle(problem: _Integration) -> sp.Expr | None:
     """Integrate a moment of a von Mises law, or a ratio of sines and cosines."""
     moment = circular_moment(problem.f, problem.x, *problem.limits)
-    if moment is None:
-        return rational_circular_moment(problem.f, problem.x, *problem.limits, problem.probe)
-    return moment
+    if moment is not None:
+        return problem.noting("Bessel integral", moment)
+    moment = rational_circular_moment(problem.f, problem.x, *problem.limits, problem.probe)
+    return problem.noting("Legendre integral", moment)
 
 
 def _with_error_functions(problem: _Integration) -> sp.Expr | None:
     """Integrate error functions against a Gaussian or an exponential."""
     if not any(part.has(problem.x) for part in problem.even_part.atoms(sp.erf, sp.erfc)):
         return None
-    return error_function_moment(problem.even_part, problem.x, *problem.limits, problem.probe)
+    moment = error_function_moment(problem.even_part, problem.x, *problem.limits, problem.probe)
+    return problem.noting("Gaussian average", moment)
 
 
 def _term_by_term(problem: _Integration) -> sp.Expr | None:
@@ -176,7 +219,7 @@ def _term_by_term(problem: _Integration) -> sp.Expr | None:
     terms = terms_of(problem.in_factors, problem.x)
     if terms is None:
         return None
-    return _total(_one_term(term, problem.x, problem.limits, problem.domain, problem.probe) for term in terms)
+    return _total(_one_term(term, problem) for term in terms)
 
 
 def _by_partial_fractions(problem: _Integration) -> sp.Expr | None:
@@ -197,7 +240,7 @@ def _by_substitution(problem: _Integration) -> sp.Expr | None:
 
 def _after_one_of(substitutions: Iterable[Substitution], problem: _Integration) -> sp.Expr | None:
     """Return the integral by the first change of variable after which a rule applies."""
-    for integrand, v, image in substitutions:
+    for integrand, v, formula, image in substitutions:
         if is_hopeless(integrand, v):
             continue
         limits = image(problem.limits[0]), image(problem.limits[1])
@@ -205,8 +248,10 @@ def _after_one_of(substitutions: Iterable[Substitution], problem: _Integration) 
         sign = 1
         if problem.probe.decide_order(*domain) > 0:  # v falls as x rises
             sign, limits, domain = -1, limits[::-1], domain[::-1]
-        result = _by_rules(_Integration(integrand, v, limits, domain, problem.probe, problem.changes - 1))
-        if result is not None:
+        meaning = formula.xreplace({problem.x: problem.meaning})
+        changed = _Integration(integrand, v, limits, domain, problem.probe, problem.changes - 1, meaning, log=[])
+        if (result := _by_rules(changed)) is not None:
+            problem.log.extend([meaning, *changed.log])
             return sign * result
     return None
 
@@ -251,11 +296,15 @@ def _partial_fractions(f: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, ...]:
     return tuple(constant * part for part in sp.Add.make_args(sp.apart(f, x))) if is_small else ()
 
 
-def _one_term(term: Term, x: sp.Symbol, limits: Interval, domain: Interval, probe: Probe) -> sp.Expr | None:
+def _one_term(term: Term, problem: _Integration) -> sp.Expr | None:
     """Integrate a term as a moment of a law on the line, or else in the distance from a zero of a linear part."""
-    for moment in (gaussian_moment, quadratic_moment, inverse_gaussian_moment):
+    x, limits, domain, probe = problem.x, problem.limits, problem.domain, problem.probe
+    if (result := gaussian_moment(term, x, *limits, probe)) is not None:
+        is_gaussian = multiply_out(term.exponent).has(x**2)
+        return problem.noting("Gaussian moment" if is_gaussian else _kind_of_power(term, x), result)
+    for moment, kind in ((quadratic_moment, "Beta integral"), (inverse_gaussian_moment, "Bessel integral")):
         if (result := moment(term, x, *limits, probe)) is not None:
-            return result
+            return problem.noting(kind, result)
     whole = term.expression(x)
     centres = dict.fromkeys(multiply_out(-b / a) for a, b in linear_parts(whole, x))
     for centre in centres:
@@ -275,8 +324,15 @@ def _one_term(term: Term, x: sp.Symbol, limits: Interval, domain: Interval, prob
         else:
             result = _across(centre, lo, hi, half, probe)
         if not result.has(sp.nan):
-            return result
+            return problem.noting(_kind_of_power(term, x), result)
     return None
+
+
+def _kind_of_power(term: Term, x: sp.Symbol) -> str:
+    """Name the integral of a power of x times an exponential, a power of a binomial, or neither."""
+    if term.exponent.has(x):
+        return "Gamma integral"
+    return "Beta integral" if term.bases else "power integral"
 
 
 def _across(centre: sp.Expr, lo: sp.Expr, hi: sp.Expr, half: Callable[..., sp.Expr], probe: Probe) -> sp.Expr:

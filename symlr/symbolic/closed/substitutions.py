@@ -28,6 +28,7 @@ class Substitution(NamedTuple):
 
     integrand: sp.Expr  # in v, with the Jacobian
     v: sp.Symbol
+    formula: sp.Expr  # v as a function of x
     image: Callable[[sp.Expr], sp.Expr]  # takes a value of x to that of v
 
 
@@ -36,7 +37,7 @@ def inner_substitutions(f: sp.Expr, x: sp.Symbol, domain: Interval, probe: Probe
 
     >>> x = sp.Symbol("x", real=True)
     >>> f = sp.log(1 + sp.erf(x)) * sp.exp(-(x**2))
-    >>> integrand, v, image = next(inner_substitutions(f, x, (-sp.oo, sp.oo), Probe()))
+    >>> integrand, v, _, image = next(inner_substitutions(f, x, (-sp.oo, sp.oo), Probe()))
     >>> integrand.subs(v, x), image(-sp.oo), image(sp.oo)
     (sqrt(pi)*log(x)/2, 0, 2)
     """
@@ -51,7 +52,7 @@ def inner_substitutions(f: sp.Expr, x: sp.Symbol, domain: Interval, probe: Probe
         except UndecidedError:
             continue
         if len(set(ends.values())) == 2:
-            yield Substitution(integrand, v, ends.__getitem__)
+            yield Substitution(integrand, v, g, ends.__getitem__)
 
 
 def _inner_functions(f: sp.Expr, x: sp.Symbol) -> dict[sp.Expr, bool]:
@@ -121,15 +122,16 @@ def classical_substitutions(
         def exponential(end: sp.Expr) -> sp.Expr:
             return sp.exp(slope * end if end.is_infinite else multiply_out(rate * end + shift))
 
-        yield Substitution(substituted(f, x, (sp.log(v) - shift) / rate) / (rate * v), v, exponential)
+        yield Substitution(substituted(f, x, (sp.log(v) - shift) / rate) / (rate * v), v, exponential(x), exponential)
     if any(e.has(sp.log(x)) for e in f.atoms(sp.exp)) and probe.decide_order(domain[0], sp.S.Zero) >= 0:
         v = sp.Dummy(real=True)  # a log-normal law is normal in log(x)
-        yield Substitution(f.xreplace({x: sp.exp(v)}) * sp.exp(v), v, lambda end: -sp.oo if end == 0 else sp.log(end))
+        integrand = f.xreplace({x: sp.exp(v)}) * sp.exp(v)
+        yield Substitution(integrand, v, sp.log(x), lambda end: -sp.oo if end == 0 else sp.log(end))
     yield from _half_angle(f, x, domain, probe)
     if domain[1] == sp.oo and domain[0].is_nonnegative and f.is_rational_function(x):
         # Partial fractions have logarithms that diverge one by one at infinity, so bring that end in.
         v = sp.Dummy(positive=True)
-        yield Substitution(reduced(-f.xreplace({x: 1 / v - 1}) / v**2), v, lambda end: 1 / (1 + end))
+        yield Substitution(reduced(-f.xreplace({x: 1 / v - 1}) / v**2), v, 1 / (1 + x), lambda end: 1 / (1 + end))
     yield from _hyperbolic_tangent(unfactored, x)  # factoring would have put exponentials for its cosh
 
 
@@ -144,7 +146,8 @@ def _hyperbolic_tangent(f: sp.Expr, x: sp.Symbol) -> Iterator[Substitution]:
         g = sp.powsimp(g / (form[0] * root**2)).replace(
             lambda e: e.is_Pow and e.base == root, lambda e: (1 - v**2) ** (e.exp / 2)
         )
-        yield Substitution(g.xreplace({root: sp.sqrt(1 - v**2)}), v, lambda end: sp.tanh(angle.xreplace({x: end})))
+        integrand = g.xreplace({root: sp.sqrt(1 - v**2)})
+        yield Substitution(integrand, v, sp.tanh(angle), lambda end: sp.tanh(angle.xreplace({x: end})))
 
 
 def _half_angle(f: sp.Expr, x: sp.Symbol, domain: Interval, probe: Probe) -> Iterator[Substitution]:
@@ -165,4 +168,4 @@ def _half_angle(f: sp.Expr, x: sp.Symbol, domain: Interval, probe: Probe) -> Ite
     else:
         return
     images = dict(zip(domain, ends, strict=True))
-    yield Substitution(2 * g / (form[0] * (1 + v**2)), v, lambda end: images.get(end, sp.nan))
+    yield Substitution(2 * g / (form[0] * (1 + v**2)), v, sp.tan(angle / 2), lambda end: images.get(end, sp.nan))
