@@ -60,6 +60,7 @@ def maximize(engine: Engine, given: Mapping[Any, object], transform: Formula) ->
 
 def _study(engine: Engine, given: Mapping[Any, object], transform: Formula) -> tuple[ParameterStudy, dict[str, object]]:
     """Check that something is given for each parameter of the channel and the transform, and return it by name."""
+    engine.derivation.statement.require_formulas()
     symbols, formula = engine.derivation.statement.parameters, None
     if transform is not None:
         formula = read_expression(transform, "The transform", [y])

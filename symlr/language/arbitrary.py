@@ -12,7 +12,7 @@ function from a family: a function that has the assumed properties and no others
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import sympy as sp
@@ -165,7 +165,6 @@ def with_formulas(expression: sp.Basic, formulas: Formulas, cumulatives: Formula
     return expression.replace(lambda e: isinstance(e, Applied) and e.function in formulas, written_out)
 
 
-@lru_cache(maxsize=1024)
 def with_generic_functions(expression: sp.Basic) -> sp.Basic:
     """Write out the generic function that each parameter picks, so that the expression can be evaluated."""
 

@@ -63,8 +63,8 @@ def settle(
 
 def restrict(relations: Iterable[sp.Basic], values: Mapping[sp.Symbol, sp.Expr]) -> tuple[sp.Basic, ...]:
     """Substitute into the inequalities, drop those that now hold, and refuse any that fail."""
-    signs = [sp.Gt(s, 0, evaluate=False) for s in values if s.is_positive]
-    signs += [sp.Lt(s, 0, evaluate=False) for s in values if s.is_negative]
+    signs = [sp.Gt(s, 0, evaluate=False) for s in values if s.is_Symbol and s.is_positive]
+    signs += [sp.Lt(s, 0, evaluate=False) for s in values if s.is_Symbol and s.is_negative]
     remaining = []
     for relation in [*relations, *signs]:
         result = substitute(relation, values)

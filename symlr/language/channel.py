@@ -18,6 +18,7 @@ from symlr.language.declarations import (
     Property,
     as_nodes,
     assumed_function,
+    at_no_signal,
     declaring,
     densities_in,
     own_functions,
@@ -216,7 +217,7 @@ def _with_functions(
     typed = [law for law in statement.laws if not (law.name or law.discrete)]
     densities = {name for law in typed for name in densities_in(law.density, law.variable)}
     functions = {name: assumed_function(name, name in densities, stated) for name in names}
-    inequalities = [one for one in stated if not isinstance(one, Property | sp.Eq)]
+    inequalities = [at_no_signal(one) for one in stated if not isinstance(one, Property | sp.Eq)]
     nodes = as_nodes(sp.Tuple(everything, *positive, *inequalities), functions)
     return with_assumptions(
         statement.replaced(nodes),

@@ -18,7 +18,7 @@ from symlr.errors import InputError
 from symlr.language.arbitrary import ArbitraryFunction, KnownValue
 from symlr.language.functions import CONSTANTS, FUNCTIONS
 from symlr.language.laws import ATOMIC, FAMILIES
-from symlr.language.symbols import VARIABLES, parameters_of
+from symlr.language.symbols import VARIABLES, parameters_of, w, x, y, z
 from symlr.language.tokens import plain_name
 
 FunctionNames: TypeAlias = str | UndefinedFunction | Sequence[str | UndefinedFunction] | None
@@ -186,6 +186,15 @@ def _called_in(equation: sp.Eq) -> str:
 
 def _known_value(equation: sp.Eq) -> KnownValue:
     return KnownValue(split_name(equation.lhs)[1], equation.lhs.args[0], equation.rhs)
+
+
+def at_no_signal(inequality: sp.Basic) -> sp.Basic:
+    """Return an inequality on a function at w = 0, which is all that a derivation uses of f(w) > 0."""
+    if not inequality.has(AppliedUndef):
+        return inequality
+    if inequality.has(z, y):
+        raise InputError(f"An inequality takes a function at w or at a constant, as in f(0) > 0, not {inequality}.")
+    return inequality.xreplace({w: sp.S.Zero, x: sp.S.Zero})
 
 
 def as_nodes(expression: sp.Basic, functions: Mapping[str, ArbitraryFunction]) -> dict[sp.Basic, sp.Expr]:

@@ -128,8 +128,8 @@ class Probes:
         for function in self._statement.functions:
             if function.parameter in symbols:  # its value only numbers the generic functions, so no range would help
                 return InputError(
-                    f"The form of the answer depends on the function {function.name}. Assume more of it (--assume), or "
-                    "give it a formula (--set)."
+                    f"The form of the answer depends on the function {function.name}. Assume more of it, as in "
+                    f"assume='{function.name}(0) > 0' (--assume), or give it a formula (--set)."
                 )
         names = " and ".join(map(str, symbols))
         if len(symbols) == 1 and (bounds := self._range(symbols[0])):

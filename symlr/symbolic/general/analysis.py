@@ -15,7 +15,6 @@ from symlr.errors import IrregularChannelError, UndecidedError
 from symlr.language.arbitrary import Applied
 from symlr.language.channel import Statement
 from symlr.language.symbols import w, y
-from symlr.symbolic.compound.combining import combined
 from symlr.symbolic.fisher.conditions import ties
 from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.fisher.parameters import Analysis, analyse, first_checked, in_all_regimes
@@ -43,7 +42,13 @@ class GeneralAnalysis(Analysis):
     def coefficient(self, order: int) -> sp.Expr:
         """Return 1/Δ_k, the mean of (g_k/k!)²."""
         formula = self._general_coefficient(order)
-        finite = formula.args[-1].expr if isinstance(formula, sp.Piecewise) else formula
+        *infinite, (finite, _) = formula.args if isinstance(formula, sp.Piecewise) else [(formula, True)]
+        statement = self.derivation.statement
+        rests_on_tails = _has_function_of_noise(statement) and (infinite or finite == sp.oo)
+        if rests_on_tails or any(_bounds_a_function(when, statement) for _, when in infinite):
+            raise UndecidedError(
+                f"Whether the coefficient of order {order} is finite depends on the functions. Give them formulas."
+            )
         if finite != sp.oo:
             check_mean(finite, order, self.instances)
         return formula
@@ -81,27 +86,20 @@ def analyse_any(statement: Statement, max_order: int) -> Analysis:
     analysis = _as_an_image(statement, outer, max_order) if outer else _by_the_engine(statement, max_order)
     index = analysis.derivation.index
     analysis.instances = derived_instances(analysis.derivation, outer.functions if outer else [])
-    analysis.checks["score_on_instances"] = check_function(analysis.score, index, analysis.instances)
-    analysis.checks["information_on_instances"] = check_mean(analysis.information, index, analysis.instances)
+    of_score = check_function(analysis.score, index, analysis.instances)
+    of_information = check_mean(analysis.information, index, analysis.instances)
+    analysis.checks["instances"] = max(of_score, of_information, key=lambda check: check.residual)
     return analysis
 
 
 def _require_usable_laws(statement: Statement) -> None:
-    """Refuse a law in which a function of its variable is no density, and a function under an integral over a noise."""
+    """Refuse a law in which a function of its variable is no density, as V is in exp(-V(z))."""
     for law in statement.laws:
         for call in sp.Tuple(*law.expressions).atoms(Applied):
             if call.point.has(law.variable) and not (call.function.is_density and call.order == 0):
                 raise UndecidedError(
                     f"symlr cannot tell for which {call.function.name} the law of {law.variable} has a finite mass. "
                     f"Name the density itself, as in noise='p(z)'."
-                )
-    reduced_to = combined(statement)
-    if reduced_to.others:
-        variables = [law.variable for law in reduced_to.laws]
-        for call in sp.Tuple(*reduced_to.expressions).atoms(Applied):
-            if call.point.has(*variables):
-                raise UndecidedError(
-                    f"With several noises, symlr takes arbitrary functions of w alone, and {call} holds a noise."
                 )
 
 
@@ -115,14 +113,12 @@ def _by_the_engine(statement: Statement, max_order: int) -> GeneralAnalysis:
     forms = Verified(information, lambda: information, plain.information_forms.checks)
     analysis = GeneralAnalysis(derivation, plain.regime, plain.score_shown, forms, plain.checks, {})
 
-    # Where an integral diverges depends on the tails, which an arbitrary function of the noise leaves open.
-    constants = {w, *statement.parameters}
-    if all(call.point.free_symbols <= constants for call in sp.Tuple(*statement.expressions).atoms(Applied)):
-        stand_ins = [function.parameter for function in statement.functions]
-        for when, condition in zip(plain.divergent, plain.caveats, strict=True):
-            if isinstance(when, str) or not when.has(*stand_ins):
-                analysis.divergent.append(when)
-                analysis.caveats.append(condition)
+    # A function of the noise leaves the tails open. The information is then an integral, which speaks for itself.
+    if not _has_function_of_noise(statement):
+        for when, (words, then) in zip(plain.divergent, plain.caveats, strict=True):
+            if isinstance(when, str) or _bounds_a_function(when, statement):
+                words = "the functions or the parameters make an integral diverge"
+            analysis.caveats.append((words, then))
     above = f"the $index is above {derivation.index}"
     analysis.caveats += [(when, above) for when in when_the_index_rises(derivation)]
     analysis.caveats += [(when, "these formulas do not apply") for when in when_the_score_is_singular(derivation)]
@@ -130,6 +126,18 @@ def _by_the_engine(statement: Statement, max_order: int) -> GeneralAnalysis:
         when = " and ".join(f"{symbol} = {value}" for symbol, value in tie.items())
         analysis.caveats.append((when, "two outputs coincide, so derive again for the formulas"))
     return analysis
+
+
+def _has_function_of_noise(statement: Statement) -> bool:
+    """Whether some arbitrary function is applied to more than the signal and the parameters."""
+    constants = {w, *statement.parameters}
+    return any(call.point.free_symbols - constants for call in sp.Tuple(*statement.expressions).atoms(Applied))
+
+
+def _bounds_a_function(condition: sp.Basic, statement: Statement) -> bool:
+    """Whether a condition is on the number of a generic function, which means nothing to a user."""
+    outside_calls = condition.xreplace({call: sp.Dummy() for call in condition.atoms(Applied)})
+    return bool(outside_calls.has(*(function.parameter for function in statement.functions)))
 
 
 def _require_no_search(derivation: Derivation) -> None:

@@ -46,7 +46,11 @@ _R = sp.Rational
 # Laws with their arguments before the location and the scale. Each is even if its location is 0.
 _LAWS = (("logistic", ()), ("normal", ()), ("student", (_R(9),)))
 _CURVES = (x + x**2 / 2, x / (1 + x**2) + sp.cosh(x) / 4, sp.exp(x / 2) + sp.sin(x))
-_FOLDS = {0: (x + x**2 / 2, x / (1 + x**2) + 1), 1: (x**2, sp.cosh(x)), -1: (x / (1 + x**2), x**3)}  # by parity
+_FOLDS = {  # by parity: maps with few turns, whose preimages have short formulas
+    0: (x + x**2 / 2, sp.Abs(x - _R(1, 3)) + x / 2),
+    1: (x**2, sp.cosh(x)),
+    -1: (x - sp.Abs(x + 1) + sp.Abs(x - 1), x**3),
+}
 _RISING = (sp.sinh(x / 2), x + x**3 / 3, sp.asinh(x))
 
 
@@ -145,7 +149,7 @@ def _curve(function: ArbitraryFunction, place: int, size: float, generator: rand
     scale = _fraction(generator, size)
     if function.direction:
         shapes, scale = _RISING, function.direction * abs(scale)
-    elif is_map:  # few turns, whose preimages have formulas
+    elif is_map:
         shapes = _FOLDS[function.parity]
     height = _fraction(generator, size)
     return with_assumed_values(function, with_parity(function, height + scale * shapes[place % len(shapes)]))
@@ -158,7 +162,7 @@ def check_function(formula: sp.Expr, order: int, instances: Sequence[Instance]) 
         own, general = instance.derivation, instance.put_into(formula)
         scale = mp.sqrt(own.information) ** (mp.mpf(order) / own.index)  # the size of an ordinary value
         for stratum, g in zip(own.strata, own.g(order), strict=True):
-            in_y = stratum.in_y(g, own.probe) / sp.factorial(order)
+            in_y = replace_free(g, dict(stratum.preimages)) / sp.factorial(order)
             for output, _ in outputs_of(stratum, own):
                 wanted = own.probe.at(in_y, y, own.probe.value(output))
                 found = _at_output(general, output, instance)

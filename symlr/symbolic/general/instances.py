@@ -20,14 +20,16 @@ from symlr.language.foreign import random_symbols
 from symlr.language.reading import LawSource, read_distribution, read_expression
 from symlr.language.symbols import VARIABLES, parameters_of, x, z
 from symlr.language.tokens import tokenise
-from symlr.precise.context import mp
+from symlr.precise.context import between
 from symlr.symbolic.channel.density import Density
 from symlr.symbolic.maps.partition import partition
+from symlr.symbolic.maps.search import EndlessError
 from symlr.symbolic.maps.smooth import direction
 from symlr.symbolic.probe import Probe, admissible_points
 
 _PROBES = 6  # values of an instance's own parameters, at each of which it must have the assumed properties
 _POINTS = ("1/7", "5/6", "19/11", "31/9", "75/7")  # at which a formula is compared with its mirror image
+_NEAR_ENDS = (1e-6, 1 - 1e-6)  # of a monotone piece, as shares of it: there a jump to the next one shows
 _ROUNDING = 1e-20  # relative; far above that of the working precision
 
 
@@ -56,12 +58,11 @@ def _with_instance(statement: Statement, function: ArbitraryFunction, source: La
     formula, positive = formula.xreplace(shared), [quantity.xreplace(shared) for quantity in positive]
     if law is not None:
         law = law.subs(shared)
-        formula = _normalised(law, what, positive)
+        statement = _with_law(statement, function, law)
+        formula = _normalised(law, what, positive, is_written_out=function in statement.functions)
 
     calls = sp.Tuple(*statement.expressions, *statement.constraints).atoms(Applied)
     values = {call: with_formulas(call, {function: formula}) for call in calls if call.function == function}
-    if law is not None:
-        statement = _with_law(statement, function, law)
     instance = statement.replaced(values)
     names = {symbol.name for symbol in instance.parameters}
     stated = [one for one in instance.constraints if {symbol.name for symbol in parameters_of(one)} <= names]
@@ -102,11 +103,18 @@ def _read_density(source: LawSource, what: str, variable: sp.Symbol) -> tuple[Di
     return law.subs({variable: x}), positive
 
 
-def _normalised(law: Distribution, what: str, positive: Sequence[sp.Expr]) -> sp.Expr:
-    """Return the density with mass 1. As in any noise, the constant may be left out."""
+def _normalised(law: Distribution, what: str, positive: Sequence[sp.Expr], is_written_out: bool) -> sp.Expr:
+    """Return the density with mass 1. As in any noise, the constant may be left out.
+
+    If it `is_written_out` in the channel, the constant must be right at all values of the parameters.
+    """
     if law.name:
         return law.everywhere
-    return Density(law, _probes(law.density, [quantity > 0 for quantity in positive])[0], what).everywhere
+    probe, *_ = _probes(law.density, [quantity > 0 for quantity in positive])
+    density = Density(law, probe, what).everywhere
+    if is_written_out and probe.decisions.open_signs:
+        raise InputError(f"{what} depends on the sign of {probe.decisions.open_signs[0]}: give a named law.")
+    return density
 
 
 def _with_law(statement: Statement, function: ArbitraryFunction, law: Distribution) -> Statement:
@@ -157,10 +165,15 @@ def require_assumed(function: ArbitraryFunction, formula: sp.Expr, probe: Probe)
 def _is_monotone(formula: sp.Expr, sense: int, probe: Probe) -> bool:
     """Whether the formula rises (`sense` 1) or falls (-1) strictly wherever it is defined, with no jump back."""
     formula = formula.xreplace({x: z})
-    parts = partition(formula, -sp.oo, sp.oo, [], probe)
-    pieces = [part.piece for part in parts.monotone]
-    if parts.constant or parts.lattices or any(direction(piece, z, probe) != sense for piece in pieces):
+    try:
+        parts = partition(formula, -sp.oo, sp.oo, [], probe)
+    except EndlessError:  # it turns without end
         return False
-    inside = sorted(piece.inside(probe) for piece in pieces)
-    values = [sense * probe.at(formula, z, point) for point in inside]
-    return parts.period is None and values == sorted(values) and all(map(mp.isfinite, values))
+    pieces = [part.piece for part in parts.monotone]
+    if parts.constant or parts.lattices or parts.period is not None:
+        return False
+    if any(direction(piece, z, probe) != sense for piece in pieces):
+        return False
+    near_ends = [between(probe.value(lo), probe.value(hi), share) for lo, hi, _ in pieces for share in _NEAR_ENDS]
+    values = [sense * probe.at(formula, z, point) for point in sorted(near_ends)]
+    return values == sorted(values)
