@@ -5,6 +5,7 @@ information gain²/Var f, which the score makes greatest. For Y = |Z + w| with s
 index 2, the gain 1/√(2π) and the variance 1 − 2/π. So it keeps 0.438, where the score keeps 1/2.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +17,9 @@ from symlr.compiled.score.family import Clipped
 from symlr.errors import InputError, IrregularChannelError, UndecidedError
 from symlr.language.symbols import y
 from symlr.protocols import Array, ArrayFunction, Statistic
-from symlr.symbolic.fisher.transform import TransformMoments
+from symlr.symbolic.fisher.transform import NoIndexError, TransformMoments
 
 _HUGE = 1e12  # standard deviations at which heavy tails are cut off, so that sums of squares fit float32
-_HIGHER_ORDERS = 6  # past the channel's index, among which a transform's own is sought
 _SMALL_SHIFT = 1e-7  # of a mean, in standard deviations: above the quadrature's rounding, yet of the leading order
 _SHIFT_TOLERANCE = 0.3  # by which that shift may miss gain · w^index; at a wrong index it misses by powers of ten
 
@@ -56,29 +56,12 @@ def transform_statistic(channel: CompiledChannel, moments: TransformMoments) -> 
     if not moments.has_fourth_moment:
         function = Clipped(function, _HUGE * variance**0.5)
 
-    leading = _leading_term(moments, channel.index)
-    if leading is not None:
-        order, gain = leading
-        statistic = Statistic(function, order, gain, variance)
+    with suppress(IrregularChannelError, NoIndexError):
+        order, gain = moments.leading_term()
+        statistic = Statistic(function, order, float(gain), variance)
         if order == channel.index or _is_confirmed(channel, statistic):
             return statistic
     return Statistic(function, channel.index, 0.0, variance)
-
-
-def _leading_term(moments: TransformMoments, index: int) -> tuple[int, float] | None:
-    """Return the order and the coefficient of the first term in w of E f(Y). None lies below the channel's index."""
-    if not moments.variance:
-        return None
-    for order in range(index, index + _HIGHER_ORDERS + 1):
-        try:
-            gain = moments.gain(order)
-        except IrregularChannelError:  # p(y|w) has no derivative of this order
-            return None
-        if gain is None:  # the integral diverges
-            return None
-        if gain:
-            return order, float(gain)
-    return None
 
 
 def _is_confirmed(channel: CompiledChannel, statistic: Statistic) -> bool:

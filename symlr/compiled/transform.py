@@ -27,12 +27,11 @@ from symlr.symbolic.algebra.polish import polished
 from symlr.symbolic.algebra.tidy import tidy
 from symlr.symbolic.fisher.borderline import is_borderline
 from symlr.symbolic.fisher.derivation import Derivation
-from symlr.symbolic.fisher.transform import TransformMoments
+from symlr.symbolic.fisher.transform import TransformMoments, transform_information
 
 # Powers of ten in the standard deviation of f. Past the first, sums of squares may leave the range of float32, and
 # past the second, f itself leaves that of float64.
 _MODERATE, _EXTREME = 9, 305
-_AGREEMENT = 1e-10  # between an efficiency in closed form and its quadrature
 
 
 def _without_scale_and_offset(transform: sp.Expr) -> sp.Expr:
@@ -111,13 +110,11 @@ class WeighedTransform:
         return self.has_channel_index and is_borderline(self._derivation, self.moments)
 
     def exact_efficiency(self, information: sp.Expr) -> sp.Expr | None:
-        """Return the efficiency in closed form, from that of E[S²], if one is found and agrees with the quadrature."""
-        exact = self.moments.exact_information / information
+        """Return the efficiency in closed form, from that of E[S²], if one is found."""
+        exact = transform_information(self._derivation, (), self.moments.transform).information / information
         if not is_closed(exact):
             return None
-        exact = polished(tidy(exact), self._derivation.probe)
-        expected = self.statistic.information / self._derivation.information
-        return exact if abs(self._derivation.evaluate(exact) / expected - 1) < _AGREEMENT else None
+        return polished(tidy(exact), self._derivation.probe)
 
     def warnings(self, is_borderline: bool) -> list[str]:
         """Return why PCA after f fails at the channel's own scaling, if it does."""

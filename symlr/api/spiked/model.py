@@ -80,6 +80,7 @@ class SpikedModel(Parametric):
         **channel: Any,
     ) -> None:
         derived = derive(fisher, **channel)
+        derived.channel.statement.require_formulas()
         aspect, missing = read_aspect(aspect), read_missing(missing)
         if prior is None and not (prior_support is None and column_prior is None):
             raise InputError("prior_support and column_prior need a prior. To learn the priors, leave all of them out.")
@@ -141,7 +142,11 @@ class SpikedModel(Parametric):
 
     @shows_progress("finding the thresholds")
     def thresholds(self, *, transform: Formula = None) -> Thresholds:
-        """Return the thresholds in γ, as a dict whose keys are also attributes. One that does not exist is None."""
+        """Return the thresholds in γ, as a dict whose keys are also attributes. One that does not exist is None.
+
+        A `transform` adds the thresholds of PCA after it: `transform_spectral` at the channel's scaling, and
+        `transform_own_spectral` at the `exponent` that `efficiency` gives.
+        """
         return thresholds(self.parts, self._transform(transform))
 
     @keeps_warnings

@@ -8,7 +8,7 @@ from symlr.api.spiked.parts import SpikedParts
 from symlr.api.spiked.statistics import Transform
 from symlr.api.table import Fields, Table, table_rows
 from symlr.compiled.moments import Moments
-from symlr.errors import UndecidedError, warn
+from symlr.errors import InputError, UndecidedError, warn
 from symlr.plots import spiked as pictures
 from symlr.spiked.theory.phases import ThresholdPlaces
 from symlr.spiked.theory.predictor import FiniteSize, OtherStatistic, OtherStatistics
@@ -59,7 +59,26 @@ def thresholds(parts: SpikedParts, transform: Transform | None) -> Thresholds:
     """Return every threshold in γ."""
     predictor, others = parts.predictor(), _other_transforms(parts.fisher, transform)
     informations = {name: other.information if other else 0.0 for name, other in others.items()}
-    return Thresholds.of(predictor.thresholds(informations))
+    found = Thresholds.of(predictor.thresholds(informations))
+    if transform:
+        found["transform_own_spectral"] = _own_threshold(parts, transform)
+    return found
+
+
+def _own_threshold(parts: SpikedParts, transform: Transform) -> float | None:
+    """Return the γ at which PCA after a transform gains an outlier, if w is scaled for the transform's own index l.
+
+    The spike is then made of x**l, and λ = γ^(2l) times the transform's own information. None if PCA fails there too.
+    """
+    statistic = transform.statistic
+    if not (statistic.gain and transform.has_fourth_moment):
+        return None
+    try:
+        signal = parts.signal(statistic.index)
+    except InputError as error:  # x**l lacks a moment, or has too many components
+        warn(f"The threshold at the transform's own scaling is left out. {error}")
+        return None
+    return float((signal.spikes.threshold / (statistic.information * parts.seen)) ** (1 / (2 * statistic.index)))
 
 
 def predictions(parts: SpikedParts, gammas: list[float], n: int | None, transform: Transform | None) -> Predictions:

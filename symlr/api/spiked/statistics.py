@@ -101,6 +101,7 @@ class Transform:
             efficiency_exact=self._exact_efficiency,
             index=index,
             exponent=exponent,
+            information=self.statistic.information,
             fourth_moment=self.has_fourth_moment,
             side=side,
             warnings=self.warnings,

@@ -57,6 +57,41 @@ def delta_places(derivation: Derivation, order: int) -> list[sp.Expr]:
     return list(dict.fromkeys(places))
 
 
+def first_delta_order(derivation: Derivation, highest: int) -> int | None:
+    """Return the least k up to `highest` for which g_k holds a delta function: 2 under Laplace noise."""
+    return next((k for k in range(derivation.index + 1, highest + 1) if delta_functions(derivation, k)), None)
+
+
+def delta_share(derivation: Derivation, f: sp.Expr, order: int) -> sp.Expr:
+    """Return what delta functions add to the coefficient of w^k in E f(Y), for a formula f in y.
+
+    A term c δ(y - a) of g_k adds c p(a|0) f(a)/k!. That needs f to be continuous at a, and no delta function of a
+    lower order, which other g_j would multiply. Under Laplace noise, with k = 2, it is -f(0)/2.
+    """
+    first = first_delta_order(derivation, order)
+    if first is None:
+        return sp.S.Zero
+    beside = derivation.probe.extended({w: TINY}).unrecorded()
+    density, total = Cases(derivation.model.law_at(sp.S.Zero).cases.pieces).piecewise(), sp.S.Zero
+    density = replace_free(density, {w: sp.S.Zero})
+    for delta, weight in delta_functions(derivation, first).items():
+        place = y - delta.args[0]
+        below, above = (_one_sided(f * density, place, side, derivation.probe) for side in (-1, 1))
+        if first < order or len(delta.args) > 1 or beside.value(above - below) != 0:
+            raise NotDifferentiableError(order, f"g_{first} holds a delta function at y = {place}")
+        total += weight * above
+    return total / sp.factorial(order)
+
+
+def _one_sided(f: sp.Expr, place: sp.Expr, side: int, probe: Probe) -> sp.Expr:
+    """Return the limit of a formula in y with kinks and jumps, from above (`side` 1) or from below."""
+    if side > 0:
+        nearest = smooth_pieces(Piece(place, sp.oo, with_floors(f)), y, probe)[0]
+    else:
+        nearest = smooth_pieces(Piece(-sp.oo, place, with_floors(f)), y, probe)[-1]
+    return limit(nearest.formula, y, place, side, probe)
+
+
 def _at_kink(kink: sp.Expr, sides: tuple[Piece, Piece], order: int, beside: Probe) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     """Yield the terms of one kink, which lies between two smooth `sides` of the density."""
     place = at_zero(kink, beside)
