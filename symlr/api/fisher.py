@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike, DTypeLike
 
+from symlr.api import means
 from symlr.api.arguments import whole
 from symlr.api.channel import DEFAULT_SECONDS, Channel, ChannelSource, as_channel, read_time_limit
 from symlr.api.engine import Engine
@@ -16,6 +17,7 @@ from symlr.api.table import Fields
 from symlr.compiled.formula import constant
 from symlr.compiled.score.function import OutputFunction, real_array
 from symlr.errors import InputError, warn
+from symlr.language.assumptions import Assumptions
 from symlr.language.channel import ChannelKeywords
 from symlr.language.reading import Formula, read_expression
 from symlr.printing.text import readable
@@ -208,6 +210,35 @@ class Fisher(Parametric):
             return self.information if order == self.index else sp.S.Zero
         with self.engine.working(f"deriving the coefficient of order {order}"):
             return with_roots_named(self.channel.handed_over(coefficient(self.engine.analysis.regime, order)))
+
+    def expect(self, formula: Formula, *, assume: Assumptions = None) -> sp.Expr:
+        """Return the mean with no signal of a formula in ``y``, the score ``S`` and ``g1``, ``g2``, ...
+
+        It may have parameters of its own, of which `assume` takes inequalities. A mean that holds for some values of
+        the parameters alone is a ``Piecewise``.
+
+        >>> derive("z + w", noise="logistic").expect("g1**2*g2")
+        -1/15
+        """
+        return means.expect(self.channel, self.engine, formula, assume)
+
+    def divergence(self, name: str = "kl", order: int | None = None) -> sp.Expr:
+        """Return ``"kl"``, ``"chi2"`` or ``"hellinger"`` of p(·|w) from p(·|0), as a polynomial in w up to an order.
+
+        The order is by default 6, or twice the index if that is more.
+
+        >>> derive("z + w", noise="cauchy").divergence("kl", order=4)
+        -w**4/32 + w**2/4
+        """
+        return means.divergence(self.channel, self.engine, name, order)
+
+    def transformed(self, transform: Formula, *, assume: Assumptions = None) -> means.Transformed:
+        """Return the index and the information of a formula in ``y``, which may have parameters as in `expect`.
+
+        >>> derive("z + w").transformed("y**2")
+        Transformed(y**2, index=2, information=1/2)
+        """
+        return means.transformed(self.channel, self.engine, transform, assume)
 
     @cached_property
     def density(self) -> sp.Expr:

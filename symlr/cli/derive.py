@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from symlr.cli.means import MeansAsked, divergence_option, expect_option
 from symlr.cli.options import (
     TABLE_FORMATS,
     FormulaCommand,
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 @click.option("--vary", multiple=True, metavar="NAME=GRID", help="Tabulate the information over a parameter.")
 @click.option("--maximize", multiple=True, metavar="NAME=LO:HI", help="Find the value with the most information.")
 @click.option("--transform", metavar="FORMULA", help="For those two: the information that this function of y keeps.")
+@expect_option
+@divergence_option
 @format_option("text", "json", "csv", "latex", "tex", "python", "c", "julia", "matlab")
 @plot_option
 def derive(
@@ -55,25 +58,29 @@ def derive(
     grids, ranges = assignments(options.pop("vary"), "--vary"), assignments(options.pop("maximize"), "--maximize")
     transform = options.pop("transform")
     _require_design(style, grids, ranges, transform)
+    asked = MeansAsked.take(options, style, bool(grids))
     require_outputs(plot=plot)
-    channel = take_channel(options).subs(assignments(options.pop("values")))
+    channel = asked.with_values(take_channel(options), assignments(options.pop("values")))
     if channel.parameters and ((plot is not None and not grids) or points):
         name = next(iter(channel.parameters))
         raise InputError(f"--plot and --at need numbers, but {name} has no value. Give one with --set {name}=VALUE.")
     fisher = front.derive(channel, **take_limits(options))
     table = fisher.vary(grids, transform=transform) if grids else None
     best = fisher.maximize(ranges, transform=transform) if ranges else None
+    means = asked.found(fisher, order, digits)
 
     def report() -> None:
         if style == "json":
             design = {key: found for key, found in (("rows", table), ("best", best)) if found}
-            print_json(_document(fisher, order or fisher.index, digits, points) | design)
+            print_json(_document(fisher, order or fisher.index, digits, points) | design | means.document())
         elif style == "text":
-            echo("\n\n".join([as_text(fisher, order, digits, points), *design_as_text(table, best)]))
+            echo(
+                "\n\n".join([as_text(fisher, order, digits, points), *means.paragraphs(), *design_as_text(table, best)])
+            )
         elif table:
             print_table(table, style)
         else:
-            echo(fisher.export(style, order=order, gamma=gamma).rstrip("\n"))
+            echo(means.added_to(fisher.export(style, order=order, gamma=gamma).rstrip("\n")))
 
     deliver(report, lambda: save(plot, (table or fisher).plot))
 
