@@ -11,7 +11,9 @@ exp(x**2)*erfc(x)
 0.00056419
 """
 
+from collections.abc import Callable
 from importlib import import_module
+from typing import ClassVar
 
 import numpy as np
 import sympy as sp
@@ -31,6 +33,8 @@ class StableNode(sp.Function):
     """A real function that is defined by a formula, and computed in a better way than that formula."""
 
     is_real = True
+    definition: ClassVar[Callable[..., sp.Expr]]  # the function in sympy's own, from its arguments
+    on_arrays: ClassVar[Callable[..., Array]]  # its values, in the precision of the arrays
 
     @classmethod
     def eval(cls, *arguments: sp.Expr) -> sp.Expr | None:
@@ -38,16 +42,6 @@ class StableNode(sp.Function):
         if any(argument.free_symbols for argument in arguments):
             return None
         return cls.definition(*arguments)
-
-    @staticmethod
-    def definition(*arguments: sp.Expr) -> sp.Expr:
-        """Return the function in sympy's own."""
-        raise NotImplementedError
-
-    @staticmethod
-    def on_arrays(*arrays: Array) -> Array:
-        """Return its values, in the precision of the arrays."""
-        raise NotImplementedError
 
 
 def written_out(e: sp.Expr) -> sp.Expr:

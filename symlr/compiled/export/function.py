@@ -118,7 +118,7 @@ class _Exporter:
                 branch = self._with_parameters(piece, case, function)
             else:
                 branch = list(self._without_parameters(piece, function))
-            if self._is_interleaved(case):
+            if isinstance(case, Lattice) and self._is_interleaved(case):
                 branch = [Nested("if", self._lower(case.on_a_step()), branch)]
             body += branch
         if not intervals:  # with atoms alone, nothing else can be meant by a value that is a little further off

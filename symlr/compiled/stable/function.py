@@ -4,6 +4,7 @@ The routes are float32, float64 and mpmath. The first two evaluate the formula a
 comes with a *cancellation* for each of its sums: Σ|terms| / |Σ terms|, the factor by which the sum magnifies the
 rounding of its terms. An entry goes to the next route if its value is not finite, or if a cancellation is too large.
 On first use each route is also compared with the next at a few entries, and dropped if it is wrong.
+One loss is not seen: a logarithm near zero that no rule mends has only absolute accuracy.
 
 The score of ``sign(z + w - t)`` at y = 1 is the normal hazard at t. As it stands it is 0/0 from t = 39 on:
 
@@ -72,9 +73,9 @@ class Stable:
             result, is_impossible = self._rewritten(with_named_functions(formula), rewriter)
             cancellations = rewriter.cancellations if np.isfinite(floor) else []
             if is_impossible.free_symbols:  # it shares costly parts with the result
-                self._fast = rewriter.steps.finish([result, *cancellations, is_impossible])
+                self._fast = rewriter.staged.finish([result, *cancellations, is_impossible])
             else:
-                self._fast = rewriter.steps.finish([result, *cancellations], [is_impossible])
+                self._fast = rewriter.staged.finish([result, *cancellations], [is_impossible])
             if self._takes_float32 and not self._fast.has_stages and is_impossible is sp.false:
                 self.plain = _nan_where_unsure(result, cancellations)
 

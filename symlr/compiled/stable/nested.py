@@ -29,23 +29,23 @@ Total = tuple[Array, Array, Array]  # the factor, the exponent and the cancellat
 
 
 class ArrayRewriter(Rewriter):
-    """The rewriter for formulas in the variables of `steps`, to which it adds a stage for each integral or series."""
+    """The rewriter for formulas in the variables of `staged`, to which it adds a stage for each integral or series."""
 
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, staged: Steps) -> None:
         super().__init__()
-        self.steps = steps
+        self.staged = staged
         self._totals: dict[sp.Expr, list[sp.Symbol]] = {}  # the results of each one's stage
 
     def apart(self) -> "ArrayRewriter":
         """Return a rewriter that shares the stages of this one, but keeps its cancellations to itself."""
-        other = ArrayRewriter(self.steps)
+        other = ArrayRewriter(self.staged)
         other._totals = self._totals
         return other
 
     def total(self, e: sp.Integral | sp.Sum) -> Exponential:
         """Return the variables that hold an integral or a series, and note its cancellation."""
         if e not in self._totals:
-            self._totals[e] = self._add_total(self.steps.with_roots_staged(e))
+            self._totals[e] = self._add_total(self.staged.with_roots_staged(e))
         factor, exponent, cancellation = self._totals[e]
         self.cancellations.append(cancellation)
         return Exponential(factor, exponent)
@@ -53,11 +53,11 @@ class ArrayRewriter(Rewriter):
     def _add_total(self, e: sp.Integral | sp.Sum) -> list[sp.Symbol]:
         *inner_limits, (x, lo, hi) = e.limits
         term = e.func(e.function, *inner_limits) if inner_limits else e.function
-        others, scope = list(sp.ordered(e.free_symbols)), self.steps.scope
+        others, scope = list(sp.ordered(e.free_symbols)), self.staged.scope
         inner = ArrayRewriter(Steps([x, *others], scope))
-        terms = inner.steps.finish(inner.scaled(term))
+        terms = inner.staged.finish(inner.scaled(term))
         routine = _Accumulation(terms, landmarks([term], x, others, scope), isinstance(e, sp.Sum))
-        return self.steps.add_stage(routine, [lo, hi, *others], count=3)
+        return self.staged.add_stage(routine, [lo, hi, *others], count=3)
 
 
 def landmarks(formulas: Iterable[sp.Expr], x: sp.Symbol, others: Sequence[sp.Symbol], scope: Scope) -> Steps:
