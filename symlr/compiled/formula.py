@@ -35,7 +35,10 @@ class NotVectorisableError(UndecidedError):
 
 
 class Exact:
-    """An expression evaluated point by point in mpmath: slow, and right to the last digit of a float."""
+    """An expression evaluated point by point in mpmath: slow, and right to the last digit of a float.
+
+    It raises its precision wherever terms cancel, so it needs none of the rules of `symlr.stable`, and can check them.
+    """
 
     def __init__(self, expression: sp.Expr, variables: Sequence[sp.Symbol], scope: Scope | None = None) -> None:
         self._expression, self._variables = expression, tuple(variables)
@@ -110,6 +113,7 @@ class ArrayFormula:
         return self(*arrays)[0]
 
     def _generated(self) -> Callable[..., list[Array]]:
+        """Return the Python function, in which each common subexpression is computed once."""
         calls = {call.func.__name__ for call in sp.Tuple(*self._expressions).atoms(sp.Function)}
         table = {name: _implementation(name.removeprefix("f_")) for name in calls}
         return sp.lambdify(self._arguments, self._expressions, [table, "numpy"], cse=True, docstring_limit=0)
@@ -132,6 +136,7 @@ class _Translation:
         return self._known[e]
 
     def _translated(self, e: sp.Basic) -> sp.Expr:
+        """Translate the outermost operation. It raises `NotVectorisableError` for a root, a sum or an integral."""
         if e is sp.true or e is sp.false:
             return sp.Integer(bool(e))
         if isinstance(e, sp.Expr) and not e.free_symbols:

@@ -109,7 +109,11 @@ class _LevelAndRest(NamedTuple):
 
 
 class Doubles:
-    """The values of expressions, given an array or a number for each symbol. What is undefined comes back as nan."""
+    """The values of expressions, given an array or a number for each symbol. What is undefined comes back as nan.
+
+    An instance belongs to one set of values, and remembers every subexpression that it has computed for them. An inner
+    integral makes a new instance at each refinement, for its nodes.
+    """
 
     def __init__(self, values: Mapping[sp.Symbol, Array | float], peaks: Peaks = ()) -> None:
         """`peaks` are where the inner integrals may have their mass."""
@@ -167,6 +171,7 @@ class Doubles:
         return self._known[e]
 
     def _computed(self, e: sp.Basic) -> LogScaled:
+        """Compute the outermost operation, from the values of its parts."""
         if e.is_Number or e.is_NumberSymbol:
             return _unscaled(np.array(float(e)))
         if isinstance(e, BooleanAtom):
@@ -218,7 +223,10 @@ class Doubles:
         return Doubles(values | {tails.side: np.copysign(1, offset), tails.size: np.abs(offset)})
 
     def _split(self, e: sp.Basic, rule: tails.TailRule) -> _LevelAndRest:
-        """Return a function as its level and its rest. Between its tails it is all level, since the two may cancel."""
+        """Return a function as its level and its rest. Between its tails it is all level, since the two may cancel.
+
+        For erf(x) at x = -40 they are -1 and erfcx(40) exp(-1600). At x = 0.1 they are erf(0.1) and 0.
+        """
         within = self._in_rule(e, rule)
         level, rest = within._of(rule.level), within._of(rule.rest)
         is_central = within._of(tails.size).plain < rule.start
@@ -253,6 +261,7 @@ class Doubles:
         return LogScaled(np.sign(base.factor) ** power, np.where(power == 0, 0, power * base.log_modulus))
 
     def _cases(self, e: sp.Piecewise) -> LogScaled:
+        """Take the factor and the exponent of the first case that holds at each entry."""
         holds = [self._of(case.cond).plain.astype(bool) for case in e.args]
         factors, exponents = zip(*(self._of(case.expr) for case in e.args), strict=True)
         return LogScaled(np.select(holds, factors, np.nan), np.select(holds, exponents))
@@ -270,7 +279,10 @@ class Doubles:
         return _unscaled(inverse(with_slope, target, lo, hi))
 
     def _accumulated(self, e: sp.Integral | sp.Sum) -> LogScaled:
-        """Return an inner integral or sum."""
+        """Return an inner integral or sum.
+
+        It is taken in parts if an end is singular, and its quadrature is `totals`.
+        """
         is_sum = isinstance(e, sp.Sum)
         parts = [(e.function, e.limits[0])] if is_sum else _from_singular_ends(e)
         peaks = () if is_sum else self._peaks
@@ -306,7 +318,10 @@ def _levels_that_may_cancel(e: sp.Add) -> list[tuple[sp.Expr, sp.Expr | None]]:
 
 
 def _first_edges(weight: sp.Expr, variable: sp.Symbol, peaks: Peaks) -> set[float]:
-    """Return the edges of the panels that a quadrature starts from."""
+    """Return the edges of the panels that a quadrature starts from.
+
+    A rule that began with one panel over the whole line could miss a narrow peak altogether, and report no error.
+    """
     is_periodic = any(call.has(variable) for call in weight.atoms(sp.sin, sp.cos))
     offsets = _HINTS_IF_PERIODIC if is_periodic else _HINTS
     return {float(centre) + float(width) * offset for centre, width in peaks or [(0.0, 1.0)] for offset in offsets}

@@ -33,7 +33,11 @@ def array_function(name: str) -> Callable[..., Array]:
 
 @cache
 def has_array_function(name: str) -> bool:
-    """Whether there is one. Asking does not import scipy."""
+    """Whether there is one. Asking does not import scipy.
+
+    The language's own functions are listed in `language.functions`. To these come the nodes of stable forms, and the
+    comparisons and connectives that the conditions of a Piecewise are made of.
+    """
     return name in _LOGIC or name in _nodes() or bool(name in PRIMITIVES and PRIMITIVES[name].array)
 
 

@@ -66,7 +66,12 @@ class Rewriter:
         self._known: dict[sp.Expr, Exponential] = {}
 
     def scaled(self, e: sp.Expr) -> Exponential:
-        """Return e as a factor and an exponent."""
+        """Return e as a factor and an exponent.
+
+        >>> y = sp.Symbol("y", real=True)
+        >>> Rewriter().scaled(y * sp.exp(-y) / sp.exp(y**2))
+        Exponential(factor=y, exponent=-y**2 - y)
+        """
         if e not in self._known:
             self._known[e] = self._scaled(e)
         return self._known[e]
@@ -100,7 +105,11 @@ class Rewriter:
     # The choices, which a subclass may make otherwise.
 
     def decide(self, test: sp.Expr) -> bool | None:
-        """Return whether test ≥ 0, or None if the result must hold either way."""
+        """Return whether test ≥ 0, or None if the result must hold either way.
+
+        Every choice between two forms goes through here. This rewriter knows nothing of the variables, so it decides
+        only constants, and its callers then build both forms and let the floats select one.
+        """
         return None if test.free_symbols else test.is_nonnegative
 
     def greatest(self, exponents: Sequence[sp.Expr]) -> tuple[sp.Expr, list[sp.Expr]]:
@@ -130,6 +139,7 @@ class Rewriter:
     # The rules, one for each kind of expression.
 
     def _scaled(self, e: sp.Expr) -> Exponential:
+        """Apply the rule for the outermost operation. Each rule calls `scaled` on the parts."""
         if not e.free_symbols:
             return self._constant(e)
         if isinstance(e, sp.exp):
@@ -170,7 +180,11 @@ class Rewriter:
         return not self.uses_logarithms or bool(power.is_Rational and abs(power) <= _MAX_POWER)
 
     def _power(self, e: sp.Pow) -> Exponential:
-        """Write a high power b^p as sign(b)^p exp(p log |b|)."""
+        """Write a high power b^p as sign(b)^p exp(p log |b|).
+
+        The density of Student's law, (1 + y²/ν)^(-(ν + 1)/2), underflows for large ν long before its logarithm is
+        large.
+        """
         base = self.scaled(e.base)
         if self._stays_a_factor(e.exp):
             return base.to_the(e.exp)
@@ -178,7 +192,11 @@ class Rewriter:
         return Exponential(sign, e.exp * self.logarithm(e.base))
 
     def _function(self, e: sp.Expr) -> Exponential:
-        """Rewrite a function by its rule. One that levels off away from zero, as erf does, is good as it stands."""
+        """Rewrite a function by its rule. One that levels off away from zero, as erf does, is good as it stands.
+
+        So erfc(x) is always rewritten, since its level 1 - side is zero in the upper tail. erf(x) is rewritten only by
+        `_sum`, in a sum such as 1 + erf(x). A function with no rule keeps its name, and its arguments are rewritten.
+        """
         tail = self._tail(e)
         if tail is not None:
             level, rest = tail
@@ -209,7 +227,11 @@ class Rewriter:
         return self.value(e) if has_root or _is_steep(e) else e
 
     def _tail(self, e: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
-        """Return the level and the rest of a function. Return None if it has no rule, or is known not to need it."""
+        """Return the level and the rest of a function. Return None if it has no rule, or is known not to need it.
+
+        If `decide` finds the tail, the side is a number and the level a constant. If it cannot tell, both hold `Side`.
+        If it finds the argument in neither tail, the function does not need its rule.
+        """
         rule = rule_for(e)
         if rule is None or not e.free_symbols:
             return None
@@ -232,7 +254,11 @@ class Rewriter:
         return then() if is_met else otherwise()
 
     def _log(self, e: sp.log) -> Exponential:
-        """Write log u as log(factor) + exponent, but near u = 1 as log1p(u - 1), where the levels can cancel the 1."""
+        """Write log u as log(factor) + exponent, but near u = 1 as log1p(u - 1), where the levels can cancel the 1.
+
+        log Φ(y) is -804.6 at y = -40, where Φ underflows, and -2.8e-89 at y = 20, where Φ rounds to 1. The first form
+        serves the one and the second the other. cosh u - 1 has no level to cancel, and is taken as 2 sinh²(u/2).
+        """
         (u,) = e.args
         if not _is_steep(u):
             return self._function(identities.as_log1p(e) or e)
@@ -258,7 +284,11 @@ class Rewriter:
         return self._either(form.opposition, lambda: self.value(numerator) / form.denominator, lambda: e)
 
     def _sum(self, e: sp.Add) -> Exponential:
-        """Multiply a sum out if that brings like terms together. Otherwise its terms are best as they were written."""
+        """Multiply a sum out if that brings like terms together. Otherwise its terms are best as they were written.
+
+        y (1 + erf(x)) + 1 is multiplied out, since y and y × side then meet. y (exp(x) - 1) + exp(2x) is not: nothing
+        meets, and its bracket can go through expm1 only while it is whole.
+        """
         denominator = identities.common_denominator(e.args)
         multiplied = [term for part in e.args for term in self._terms(part * denominator)]
         if some_are_alike(multiplied):
@@ -266,7 +296,11 @@ class Rewriter:
         return self._added([WeightedTerm(ONE, self.scaled(part)) for part in e.args])
 
     def _terms(self, e: sp.Expr) -> list[WeightedTerm]:
-        """Multiply e out, with each function that levels off as its level and its rest."""
+        """Multiply e out, with each function that levels off as its level and its rest.
+
+        y (1 + erf(x)) gives three terms: y with the weight 1, y with the weight side, and y erfcx(|x|) exp(-x²) with
+        the weight -side.
+        """
         if isinstance(e, Side) or (e.is_Rational and not _is_extreme(e)):
             return [WeightedTerm(e, Exponential(ONE, ZERO))]
         if e.is_Add and (_is_steep(e) or e.has(Side)):
@@ -291,7 +325,11 @@ class Rewriter:
         return []
 
     def _added(self, terms: Sequence[WeightedTerm]) -> Exponential:
-        """Add terms as log-sum-exp does: Σ f_i exp(x_i) = exp(top) Σ f_i exp(x_i - top), with top the greatest x_i."""
+        """Add terms as log-sum-exp does: Σ f_i exp(x_i) = exp(top) Σ f_i exp(x_i - top), with top the greatest x_i.
+
+        Each exponential on the right is then at most 1, so nothing overflows, and a term that underflows was
+        negligible. Terms of unlike signs may still cancel, which is noted.
+        """
         groups = gathered(terms)
         if not groups:
             return self.scaled(ZERO)
@@ -312,7 +350,10 @@ class Rewriter:
         return Exponential(total, top)
 
     def _difference(self, first: Group, second: Group) -> Exponential:
-        """Return f (exp(a) - exp(b)) through expm1(-|a - b|), which keeps its digits however close a and b are."""
+        """Return f (exp(a) - exp(b)) through expm1(-|a - b|), which keeps its digits however close a and b are.
+
+        With a the greater, it is -f exp(a) expm1(b - a). The mass of a narrow bin of the logistic law has this form.
+        """
         (factor,), a, b = first.parts, first.exponent, second.exponent
         gap = self.simplified(a - b)
         is_first_greater = self.decide(gap)
@@ -332,7 +373,10 @@ class Rewriter:
 
 
 def _is_steep(e: sp.Basic) -> bool:
-    """Whether e holds a part that may overflow, underflow or level off."""
+    """Whether e holds a part that may overflow, underflow or level off.
+
+    Such a formula is called *steep*. Polynomials, roots and sines are not, and are best computed as they are written.
+    """
     if not e.args:
         return False
     is_exponential = isinstance(e, sp.exp) or (e.is_Pow and not e.exp.is_Number)

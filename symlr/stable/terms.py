@@ -52,7 +52,11 @@ def bracketed(e: sp.Expr) -> sp.Expr:
 
 
 def gathered(terms: Sequence[WeightedTerm]) -> list[Group]:
-    """Group the terms by exponent, and add the weights of equal factors. What cancels for good is left out."""
+    """Group the terms by exponent, and add the weights of equal factors. What cancels for good is left out.
+
+    The terms 1/2, side/2 and 3 exp(-x²) make two groups: the exponent 0 with the weight (1 + side)/2, and the exponent
+    -x² with the weight 3. Exponents are compared once multiplied out, so (y + 1)² meets y² + 2y + 1.
+    """
     groups: dict[sp.Expr, Group] = {}
     for weight, (factor, exponent) in terms:
         group = groups.setdefault(multiply_out(exponent), Group({}, exponent))

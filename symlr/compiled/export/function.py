@@ -72,7 +72,11 @@ def program_of(analysis: Analysis, channel: str, order: int | None) -> Program:
 
 
 def _check(program: Program, analysis: Analysis, order: int | None) -> None:
-    """Run the whole program, at the probe's values of the parameters, against differences of the likelihood."""
+    """Run the whole program, at the probe's values of the parameters, against differences of the likelihood.
+
+    The exporter's tests compare floats with the formula. This one is independent of the formula, and of how the
+    branches were put together.
+    """
     derivation, run = analysis.derivation, runnable(program)
     values = [np.float64(derivation.probe.values[symbol]) for symbol in derivation.statement.parameters]
     divisor = 1 if order is None else math.factorial(order)
@@ -83,7 +87,12 @@ def _check(program: Program, analysis: Analysis, order: int | None) -> None:
 
 
 class _Exporter:
-    """Builds the program for the score, or for g_k if an `order` k is given."""
+    """Builds the program for the score, or for g_k if an `order` k is given.
+
+    A formula *passes* at a point if the exported Python, run there, is within `_TOLERANCE` of mpmath. The other
+    languages do the same operations on the same doubles. The points are the probes of each piece, which reach from the
+    bulk of y far into each tail. With free parameters they are joined by the random points of a `ParameterTrial`.
+    """
 
     def __init__(self, analysis: Analysis, order: int | None) -> None:
         derivation = analysis.derivation
@@ -152,9 +161,11 @@ class _Exporter:
     # Testing a candidate, with the probe's values for the parameters.
 
     def _at_probe(self, piece: Piece) -> Piece:
+        """Return a piece with the probe's values in place of the parameters."""
         return Piece(*(replace_free(part, dict(self._probe.values)) for part in piece))
 
     def _exact(self, e: sp.Expr) -> float:
+        """Return the float nearest to a formula in the parameters, at the probe's values."""
         return constant(replace_free(e, dict(self._probe.values)), self._probe)
 
     def _as_exported(self, formula: sp.Expr) -> Callable[[Array], Array] | None:
@@ -180,6 +191,7 @@ class _Exporter:
         return found
 
     def _passes_at(self, formula: sp.Expr, points: Array | float, truth: Array | float) -> bool:
+        """Whether the formula, as exported, gives the true values at some points."""
         function = self._as_exported(formula)
         if function is None:
             return False
@@ -188,6 +200,7 @@ class _Exporter:
             return bool(np.all(np.abs(function(np.array(points)) - truth) <= allowed))
 
     def _passes_everywhere(self, formula: sp.Expr, pieces: Sequence[CompiledPiece]) -> bool:
+        """Whether one formula serves every atom, the whole of every piece, and all values of the parameters."""
         if not all(trial.passes(formula, _TOLERANCE) for trial in self._trials.values()):
             return False
         for value, there in self._cases.atoms:
@@ -234,6 +247,7 @@ class _Exporter:
         return self._within(self._lower(piece.lo), self._lower(piece.hi), self._lower.returned(formula))
 
     def _checked(self, case: Case) -> sp.Expr:
+        """Return a case in its self-checking form, and say in the file's comment that it may give nan."""
         formula = self._trials[case].checked()
         if formula is None:
             raise self._needs_values()
@@ -248,7 +262,12 @@ class _Exporter:
         return InputError(f"This formula cannot be computed in doubles as it stands. Give {names} a value (--set).")
 
     def _without_parameters(self, piece: Piece, function: CompiledPiece) -> Iterator[Instruction]:
-        """Yield the formula where it passes, something else for each tail, and the limit at each end."""
+        """Yield the formula where it passes, something else for each tail, and the limit at each end.
+
+        From left to right an interval has up to five parts: end < first < lo < hi < last < end. The formula passes from
+        lo to hi. From there out to first and last, which are as far as anything is tested, come the tails. Beyond those
+        the function is given only if it has settled to a limit, and is otherwise nan.
+        """
         first, last = _extent(function)
         lo, hi = self._trusted(piece.formula, function)
         ends = float(self._probe.value(piece.lo)), float(self._probe.value(piece.hi))
@@ -278,7 +297,10 @@ class _Exporter:
     def _at_removable_singularity(
         self, formula: sp.Expr, function: CompiledPiece, end: float, near: float
     ) -> Iterator[Instruction]:
-        """Yield the limit at an end, if the formula is 0/0 there."""
+        """Yield the limit at an end, if the formula is 0/0 there.
+
+        tanh(y)/y passes up to the last float before y = 0, and is nan there.
+        """
         limit = self._limit(function, end, near)
         if limit is not None and not self._passes_at(formula, end, limit):
             yield Nested("if", sp.Eq(self._y, _number(end), evaluate=False), [Return(_number(limit))])
@@ -320,7 +342,10 @@ def _number(value: sp.Expr | float) -> sp.Expr:
 
 
 def _extent(piece: CompiledPiece) -> tuple[float, float]:
-    """Return the floats between which the exported function is vouched for."""
+    """Return the floats between which the exported function is vouched for.
+
+    They are a finite end itself, a point very near an end at zero, and a point very far out on an unbounded side.
+    """
     ends = []
     for direction, end in ((-1, piece.lo), (1, piece.hi)):
         if np.isinf(end):

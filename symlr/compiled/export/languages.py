@@ -100,7 +100,11 @@ def _joined(*parts: Sequence[str], gap: str = "\n\n") -> str:
 
 
 def python(program: Program) -> str:
-    """Return a module whose function takes a number or an array."""
+    """Return a module whose function takes a number or an array.
+
+    One formula is run by numpy on the whole array. A program with branches is run entry by entry, through
+    ``np.vectorize``. scipy is imported only if some function needs it.
+    """
     forms, spell, main = PYTHON_FORMS, spelling.PYTHON, program.main
 
     def define(routine: Routine) -> list[str]:
@@ -130,7 +134,10 @@ def python(program: Program) -> str:
 
 
 def c(program: Program) -> str:
-    """Return a C99 file, to be linked with ``-lm``."""
+    """Return a C99 file, to be linked with ``-lm``.
+
+    Helpers are static, and stand before their callers. Each routine declares its variables at the top.
+    """
     forms, spell = _C_FORMS, spelling.C
 
     def define(routine: Routine) -> list[str]:
@@ -150,7 +157,10 @@ def c(program: Program) -> str:
 
 
 def julia(program: Program) -> str:
-    """Return a file whose function takes one number; broadcast it with a dot."""
+    """Return a file whose function takes one number; broadcast it with a dot.
+
+    The package SpecialFunctions is used only if some function needs it.
+    """
     forms, spell = _JULIA_FORMS, spelling.JULIA
 
     def define(routine: Routine) -> list[str]:
@@ -171,7 +181,10 @@ def julia(program: Program) -> str:
 
 
 def matlab(program: Program) -> str:
-    """Return a function file for MATLAB or Octave, which takes a number or an array."""
+    """Return a function file for MATLAB or Octave, which takes a number or an array.
+
+    The main function comes first, as MATLAB requires. A result is returned by assigning to ``result``.
+    """
     forms, spell, main = _MATLAB_FORMS, spelling.MATLAB, program.main
 
     def define(routine: Routine) -> list[str]:

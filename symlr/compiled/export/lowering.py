@@ -134,6 +134,11 @@ class Lowering:
         return self._done[e]
 
     def _lowered(self, e: sp.Basic) -> sp.Expr:
+        """Lower the outermost operation. It raises `NotVectorisableError` for one that no routine stands for.
+
+        A constant becomes a float unless it is short and safe, so that √2 stays readable and Γ(200)/Γ(199) does not
+        overflow.
+        """
         if e.is_Symbol:
             if e not in self._variables:  # it is bound by a sum or by a root
                 self._variables[e] = self._fresh("n" if e.is_integer else "u")
@@ -168,6 +173,7 @@ class Lowering:
         return sorted(map(self, sp.Tuple(*parts).free_symbols - {bound}), key=str)
 
     def _special_call(self, routine: Routine, arguments: Sequence[sp.Expr]) -> sp.Expr:
+        """Return a call of a special function's routine, which is defined on first use."""
         if routine.name not in self._special:
             self._special[routine.name] = self.define(*routine)
         return self._special[routine.name](*map(self, arguments))
@@ -202,7 +208,11 @@ class Lowering:
         return self.define("checked", arguments, [*body, Return(sp.nan)], remark)(*arguments)
 
     def _root(self, e: Preimage) -> sp.Expr:
-        """Define a routine that solves h(u) = target between lo and hi, by bisection down to neighbouring floats."""
+        """Define a routine that solves h(u) = target between lo and hi, by bisection down to neighbouring floats.
+
+        Newton's method would be quicker, but bisection needs no derivative and cannot fail for a monotone h. The score
+        of ``(z + w)**3 + a*(z + w)`` can be exported so, for any a > 0.
+        """
         function, value, lo, hi = e.args
         (u,), others = function.variables, self._needs([function])
         if function not in self._done:  # several roots may share one h
@@ -245,7 +255,11 @@ class Lowering:
         return self.define("root", [target, *needs], body, remark)(self(value), *needs)
 
     def _series(self, e: sp.Sum) -> sp.Expr:
-        """Define a routine that adds the terms outwards from a finite end, or from zero if there is none."""
+        """Define a routine that adds the terms outwards from a finite end, or from zero if there is none.
+
+        An infinite side stops once its terms are negligible beside the sum of all moduli, and gives nan if they never
+        are. The wrapped normal density Σ_n φ(y + nm) runs in both directions.
+        """
         ((n, first, last),), needs = e.limits, self._needs([e])
         others = self._needs([e.function], n)
         term = self.define("term", [self(n), *others], self.returned(e.function))
@@ -282,7 +296,11 @@ def _is_plain(e: sp.Expr) -> bool:
 
 
 def as_exported(formula: sp.Expr, parameters: Sequence[sp.Symbol], scope: Scope) -> Callable[..., Array] | None:
-    """Return a function of y and the parameters as the exported Python computes it; None if it cannot be exported."""
+    """Return a function of y and the parameters as the exported Python computes it; None if it cannot be exported.
+
+    This is how a candidate is tested: by running the very code that would be handed over, and not numpy's reading of
+    the same formula.
+    """
     names = {symbol: sp.Symbol(f"p{i}", **symbol.assumptions0) for i, symbol in enumerate(parameters)}
     lower = Lowering("f", list(names.values()), scope)
     try:

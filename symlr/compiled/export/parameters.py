@@ -36,7 +36,11 @@ _SLACK = 10  # times the promised error, which a checked value may have: its bou
 
 
 class ParameterTrial:
-    """One case of a function of y, put to the test over the admissible parameters."""
+    """One case of a function of y, put to the test over the admissible parameters.
+
+    A case is an atom, a lattice or a continuous piece. The trial draws the same points on every run, so that the
+    exported code is reproducible, and computes the truth at each once, in mpmath.
+    """
 
     def __init__(self, case: Case, derivation: Derivation) -> None:
         self._case, self._derivation = case, derivation
@@ -57,7 +61,11 @@ class ParameterTrial:
         return next(self._wrong_values(formula, tolerance), None) is None
 
     def checked(self) -> sp.Expr | None:
-        """Return the formula in its regimes and with its error bound, or None if even that gives a wrong number."""
+        """Return the formula in its regimes and with its error bound, or None if even that gives a wrong number.
+
+        The result is a `Checked` around a Piecewise. It is run at all the points once more: it may give nan at any of
+        them, but no number that is wrong.
+        """
         points, scope = [_in_mpmath(point) for point in self._points], self._derivation.probe
         # At the first or last count the leading term may vanish, as y - n does, and another must lead.
         at_ends = []
@@ -93,7 +101,11 @@ class ParameterTrial:
         return [variable for variable in variables if self._formula.has(variable) and not variable.is_integer]
 
     def _neighbour(self) -> sp.Expr:
-        """Return another output of this case, as a formula in y."""
+        """Return another output of this case, as a formula in y.
+
+        At a zero of the score its size says nothing about the error that matters. Its change to a neighbouring output
+        does.
+        """
         case = self._case
         if isinstance(case, Atom):
             return y
@@ -107,7 +119,11 @@ class ParameterTrial:
         return (2 * case.lo + case.hi) / 3
 
     def _wrong_values(self, formula: sp.Expr, tolerance: float) -> Iterator[float]:
-        """Yield each value in doubles that is further from the truth than the rounding of its inputs explains."""
+        """Yield each value in doubles that is further from the truth than the rounding of its inputs explains.
+
+        A value that is off by more than the tolerance is still right if the function is that sensitive to its inputs: y
+        - exp(a) near its zero cannot be better than the rounding of a allows. A nan counts as wrong.
+        """
         function = as_exported(formula, self._parameters, self._derivation.probe)
         if function is None:
             yield np.inf
@@ -157,7 +173,11 @@ class ParameterTrial:
         return float(np.ceil(value)) if symbol.is_integer else value
 
     def _random_outputs(self, generator: random.Random) -> Callable[[Sequence[float]], float]:
-        """Return a function that draws an output of this case for given parameters; nan if it has none."""
+        """Return a function that draws an output of this case for given parameters; nan if it has none.
+
+        For a lattice it is the step nearest to a number of any size, so that the first few steps come up as often as
+        the far ones.
+        """
         case = self._case
         if isinstance(case, Atom):
             ends = self._precise([case.value, case.value], self._parameters)

@@ -53,6 +53,11 @@ def _size(e: sp.Expr) -> sp.Expr:
 
 
 def _error(e: sp.Expr) -> _Error:
+    """Return the error of e from those of its parts.
+
+    A sum turns the relative errors of its terms into an absolute one, which is how a cancellation shows: the value is
+    small, and the extra error is not.
+    """
     if e.is_Symbol or e.is_Integer:
         return _Error()
     if not e.free_symbols:

@@ -27,7 +27,11 @@ FUNCTIONS = frozenset(_EXPORTED)  # which every language has
 
 @dataclass(frozen=True)
 class Spelling:
-    """The words and signs of a language. Every number is written as a float, so that 1/2 is never 0."""
+    """The words and signs of a language. Every number is written as a float, so that 1/2 is never 0.
+
+    Called on an expression that has been lowered, it returns the code. Each part reports how tightly it binds, and is
+    put in brackets only where its context binds tighter: a sum within a product, or a product under a power.
+    """
 
     functions: Mapping[str, str]  # by the name of the class in sympy
     constants: tuple[str, str, str]  # pi, infinity, not a number
@@ -88,6 +92,7 @@ class Spelling:
         return self._call(type(e).__name__, *e.args), _ATOM
 
     def _sum(self, e: sp.Expr) -> str:
+        """Write the terms in the order of the printed formula, with a minus sign in place of a factor -1."""
         (is_negative, first), *others = term_order.terms(e)
         code = ("-" if is_negative else "") + self(first, _PRODUCT)
         for is_negative, term in others:
@@ -98,6 +103,7 @@ class Spelling:
         return f"{self.functions[name]}({', '.join(map(self, arguments))})"
 
     def _fraction(self, e: sp.Expr) -> tuple[str, int]:
+        """Write a product with its negative powers below one line, as in a*b/(c*d)."""
         negative, top, bottom = term_order.fraction(e)
         times, over, _ = self.operators
         code = times.join(self(factor, _POWER) for factor in top or [sp.S.One])
@@ -107,6 +113,7 @@ class Spelling:
         return ("-" + code, _SUM) if negative else (code, _PRODUCT)
 
     def _power(self, e: sp.Expr) -> tuple[str, int]:
+        """Write a square root as a call, and any other power with the language's operator, or with C's ``pow``."""
         if e.exp == sp.S.Half:
             return self._call("sqrt", e.base), _ATOM
         if not self.operators[2]:

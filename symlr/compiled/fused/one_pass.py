@@ -71,7 +71,11 @@ class _OnePass:
 
 
 def one_pass(sampler: Sampler, functions: Sequence[ArrayFunction]) -> BlockWriter | None:
-    """Return the loop, if the channel and every function have one of their own."""
+    """Return the loop, if the channel and every function have one of their own.
+
+    Its source loads their sources, and calls the routine ``result`` of each by a new name: ``channel``, ``statistic0``,
+    and so on.
+    """
     if not isinstance(sampler, FusedSampler):
         return None
     parts = {"channel": sampler.output} | {f"statistic{k}": function for k, function in enumerate(functions)}

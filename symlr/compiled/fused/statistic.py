@@ -37,7 +37,10 @@ class _Draft(NamedTuple):
 
 
 def fused_function(function: ArrayFunction) -> ArrayFunction:
-    """Return the same function of y: as a loop, if it lowers and the loop agrees with it."""
+    """Return the same function of y: as a loop, if it lowers and the loop agrees with it.
+
+    The result takes arrays of any precision. If there is no loop, it is the function itself.
+    """
     writer = KernelWriter([y], Scope())
     try:
         body, points, typical = _draft(function, writer)
@@ -52,6 +55,7 @@ def fused_function(function: ArrayFunction) -> ArrayFunction:
 
 
 def _draft(function: ArrayFunction, writer: KernelWriter) -> _Draft:
+    """Write the body for each kind of statistic. It raises `NotVectorisableError` if there is nothing to write."""
     if isinstance(function, Clipped):
         inner = _draft(function.function, writer)
         value = writer.define("unclipped", writer.arguments, inner.body)(*writer.arguments)
@@ -82,7 +86,11 @@ def _atoms(function: OutputFunction, writer: KernelWriter) -> Iterator[Instructi
 
 
 def _lattices(function: OutputFunction, writer: KernelWriter) -> Iterator[Instruction]:
-    """Yield a look-up of the typical steps of each lattice, whose values are exact."""
+    """Yield a look-up of the typical steps of each lattice, whose values are exact.
+
+    For ``floor(z + w)`` the loop rounds y to its step, checks that y is that step's output, and reads the score from a
+    constant array. A step outside the array is left to the array path.
+    """
     for values in function.lattices:
         reach = min(2 * values.radius, _MOST_STEPS)
         first, last = max(values.first, values.centre - reach), min(values.last, values.centre + reach)

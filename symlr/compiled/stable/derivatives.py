@@ -16,7 +16,11 @@ _JUMPS = sp.sign, sp.floor, sp.ceiling, sp.Heaviside  # constant between their j
 
 
 def log_derivative(e: sp.Expr, x: sp.Symbol, rewriter: ArrayRewriter) -> sp.Expr:
-    """Return ∂ log |e| / ∂x, in its stable form."""
+    """Return ∂ log |e| / ∂x, in its stable form.
+
+    It uses (log fg)' = (log f)' + (log g)', (log f^p)' = p (log f)' + p' log f, and (log Γ(u))' = ψ(u) u'. Whatever
+    these do not take apart is f'/f, with both sides as factor × exp(exponent).
+    """
     # A derivative may pass through zero, so cancellation in it is no fault, and is not noted.
     unnoted = rewriter.apart()
 
@@ -87,6 +91,7 @@ def _refuse_moving_jump(e: sp.Integral, x: sp.Symbol) -> None:
 
 
 def _by_chain_rule(e: sp.Function, x: sp.Symbol) -> sp.Expr:
+    """Return Σ_i ∂_i f × u_i' for f(u_1, u_2, ...), over the arguments that hold x."""
     terms = []
     for position, argument in enumerate(e.args, start=1):
         if argument.has(x):

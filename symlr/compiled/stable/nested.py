@@ -37,7 +37,10 @@ class ArrayRewriter(Rewriter):
         self._totals: dict[sp.Expr, list[sp.Symbol]] = {}  # the results of each one's stage
 
     def apart(self) -> "ArrayRewriter":
-        """Return a rewriter that shares the stages of this one, but keeps its cancellations to itself."""
+        """Return a rewriter that shares the stages of this one, but keeps its cancellations to itself.
+
+        A derivative is rewritten by such a one. It needs the same integrals, which are then computed only once.
+        """
         other = ArrayRewriter(self.staged)
         other._totals = self._totals
         return other
@@ -51,6 +54,11 @@ class ArrayRewriter(Rewriter):
         return Exponential(factor, exponent)
 
     def _add_total(self, e: sp.Integral | sp.Sum) -> list[sp.Symbol]:
+        """Add the stage that computes an integral or a series, and return its three variables.
+
+        The term gets a rewriter of its own, in which the variable of integration is one more argument. A multiple
+        integral is taken one variable at a time, from the outside.
+        """
         *inner_limits, (x, lo, hi) = e.limits
         term = e.func(e.function, *inner_limits) if inner_limits else e.function
         others, scope = list(sp.ordered(e.free_symbols)), self.staged.scope
@@ -74,7 +82,12 @@ def landmarks(formulas: Iterable[sp.Expr], x: sp.Symbol, others: Sequence[sp.Sym
 
 
 class _Accumulation:
-    """The integral or the sum over x of factor × exp(exponent). `terms` gives the two, from x and other arguments."""
+    """The integral or the sum over x of factor × exp(exponent). `terms` gives the two, from x and other arguments.
+
+    A series over all integers is first tried with a few terms about zero, which is quick and mostly enough: the wrapped
+    normal density needs about a dozen. Whatever is left goes to the adaptive rule of `numerics.batch`, whose first
+    panels have their edges at the `hints`.
+    """
 
     def __init__(self, terms: Steps, hints: Steps, discrete: bool) -> None:
         self._terms, self._hints, self._discrete = terms, hints, discrete
@@ -98,7 +111,11 @@ class _Accumulation:
         return factor, exponent, cancellation
 
     def _near_zero(self, reach: int, others: list[Array]) -> Total:
-        """Add the terms from -reach to reach. The total is nan where the outermost still count."""
+        """Add the terms from -reach to reach. The total is nan where the outermost still count.
+
+        The terms are added one at a time, so as not to hold an array for each. Whenever a greater exponent turns up,
+        the running total is rescaled to it.
+        """
         total, moduli = np.zeros(1), np.zeros(1)  # both in units of exp(top)
         top = np.full(1, np.finfo(float).min)
         outermost = np.full(1, -np.inf)  # the logarithm of the greatest of them
