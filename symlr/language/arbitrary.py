@@ -108,7 +108,7 @@ class Applied(sp.Function):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         """Return the next derivative. The parameter only numbers the generic functions, and has none."""
         if argindex != 1:
-            return super().fdiff(argindex)
+            raise InputError(f"{self.function.name} is an arbitrary function, so nothing is differentiated by it.")
         return _node_class(self.function, self.order + 1)(*self.args)
 
     def _eval_is_real(self) -> bool:
@@ -141,7 +141,7 @@ class Applied(sp.Function):
 @cache
 def _node_class(function: ArbitraryFunction, order: int) -> type[Applied]:
     # sympy sorts and prints by the name of a class. With the order in it, that name is none of sympy's own.
-    return type(Applied)(f"{function.name}#{order}", (Applied,), {"function": function, "order": order})
+    return sp.FunctionClass(f"{function.name}#{order}", (Applied,), {"function": function, "order": order})
 
 
 def _rebuilt(function: ArbitraryFunction, order: int, arguments: tuple[sp.Expr, ...]) -> sp.Expr:

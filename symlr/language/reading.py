@@ -8,9 +8,11 @@ from fractions import Fraction
 from typing import Any, TypeAlias, TypeVar
 
 import sympy as sp
+from sympy.core.function import UndefinedFunction
 
 from symlr.errors import InputError
 from symlr.language.ambiguity import TwoReadingsError, read_unambiguous
+from symlr.language.declarations import is_declared
 from symlr.language.distribution import Distribution
 from symlr.language.foreign import FrozenLaw, adopt, from_scipy, from_sympy, random_symbols
 from symlr.language.guard import MAX_LENGTH, exact, require_real
@@ -75,6 +77,8 @@ def read_distribution(
 ) -> ReadLaw:
     """Read the law of ``variables[0]``: text, a density, or a law of sympy.stats or scipy.stats."""
     variable = variables[0]
+    if isinstance(source, str | UndefinedFunction) and is_declared(name := str(source).strip()):
+        source = f"{name}({variable})"  # the name alone, as in noise="p"
     lo, hi = read_interval(support, f"The support of {what.lower()}")
     if isinstance(source, str):
         stated = Distribution(variable, sp.S.One, lo, hi, discrete)

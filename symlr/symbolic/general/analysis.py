@@ -6,12 +6,12 @@
 (f'(0)**2/f(0), [("f'(0) = 0", 'the index is above 1')])
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import sympy as sp
 
-from symlr.errors import IrregularChannelError, UndecidedError
+from symlr.errors import SymlrError, UndecidedError
 from symlr.language.arbitrary import Applied
 from symlr.language.channel import Statement
 from symlr.language.symbols import w, y
@@ -68,7 +68,7 @@ class ImageAnalysis(GeneralAnalysis):
 
     def witnesses(self, order: int) -> Witnesses:
         """Refuse: there are no outputs to name without the branches."""
-        return Witnesses(self.derivation, order)
+        self.derivation.refuse()
 
     def _general_g(self, order: int) -> sp.Expr:
         return self.derivation.g_in_y(order)
@@ -105,20 +105,13 @@ def _require_usable_laws(statement: Statement) -> None:
 
 def _by_the_engine(statement: Statement, max_order: int) -> GeneralAnalysis:
     """Derive the channel as one with free parameters. Special values are sought in another way."""
-    checked = first_checked(statement, max_order)
-    derivation = checked.derivation
-    _require_no_search(derivation)
-    plain = in_all_regimes(checked)
+    plain = _with_generic_functions(statement, max_order)
+    derivation = plain.derivation
     information = simplified(plain.information)
     forms = Verified(information, lambda: information, plain.information_forms.checks)
     analysis = GeneralAnalysis(derivation, plain.regime, plain.score_shown, forms, plain.checks, {})
 
-    # A function of the noise leaves the tails open. The information is then an integral, which speaks for itself.
-    if not _has_function_of_noise(statement):
-        for when, (words, then) in zip(plain.divergent, plain.caveats, strict=True):
-            if isinstance(when, str) or _bounds_a_function(when, statement):
-                words = "the functions or the parameters make an integral diverge"
-            analysis.caveats.append((words, then))
+    analysis.caveats += _divergences(plain)
     above = f"the $index is above {derivation.index}"
     analysis.caveats += [(when, above) for when in when_the_index_rises(derivation)]
     analysis.caveats += [(when, "these formulas do not apply") for when in when_the_score_is_singular(derivation)]
@@ -126,6 +119,17 @@ def _by_the_engine(statement: Statement, max_order: int) -> GeneralAnalysis:
         when = " and ".join(f"{symbol} = {value}" for symbol, value in tie.items())
         analysis.caveats.append((when, "two outputs coincide, so derive again for the formulas"))
     return analysis
+
+
+def _divergences(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    """Yield (when, then) for each range of the parameters in which an integral diverges."""
+    statement = analysis.derivation.typed
+    if _has_function_of_noise(statement):  # the tails are then open, and the information is an integral that shows it
+        return
+    for when, (words, then) in zip(analysis.divergent, analysis.caveats, strict=False):
+        if statement.functions and (isinstance(when, str) or _bounds_a_function(when, statement)):
+            words = "the functions or the parameters make an integral diverge"
+        yield words, then
 
 
 def _has_function_of_noise(statement: Statement) -> bool:
@@ -153,8 +157,8 @@ def _require_no_search(derivation: Derivation) -> None:
 
 def _as_an_image(statement: Statement, outer: OuterMap, max_order: int) -> ImageAnalysis:
     """Derive V, and carry its derivatives through h."""
-    inner = _without_instances(outer.inner, max_order)
-    leading = _without_instances(outer.folded, max_order) if outer.is_even else inner
+    inner = _with_generic_functions(outer.inner, max_order)
+    leading = _with_generic_functions(outer.folded, max_order) if outer.is_even else inner
     derivation = ImageDerivation(statement, outer, inner, leading.derivation)
     index = derivation.index
     score, information = derivation.g_in_y(index) / sp.factorial(index), derivation.mean_square(index)
@@ -164,27 +168,27 @@ def _as_an_image(statement: Statement, outer: OuterMap, max_order: int) -> Image
     causes = when_the_index_rises(leading.derivation)
     (function, *others) = outer.functions
     if not (others or function.parity) and outer.h == function(y):
-        causes += _causes_if_even(outer, index, causes)
-    analysis.caveats += [(when, above) for when in causes]
+        causes += _causes_if_even(outer, index, causes, max_order)
+    analysis.caveats += [*_divergences(inner), *((when, above) for when in causes)]
     return analysis
 
 
-def _causes_if_even(outer: OuterMap, index: int, known: list[str]) -> list[str]:
+def _causes_if_even(outer: OuterMap, index: int, known: list[str], max_order: int) -> list[str]:
     """Return the further conditions under which the index rises if h is even, and so sees only |V|."""
     even = f"{outer.functions[0].name} is even"
-    with suppress(IrregularChannelError):
-        folded = first_checked(outer.folded, index + 1).derivation
-        if folded.index == index:
-            return [f"{even} and {when}" for when in when_the_index_rises(folded) if when not in known]
-    return [even]
+    try:
+        folded = first_checked(outer.folded, max_order).derivation
+    except SymlrError:  # |V| has no index, or none that can be found
+        return []
+    if folded.index > index:
+        return [even]
+    return [f"{even} and {when}" for when in when_the_index_rises(folded) if when not in known]
 
 
-def _without_instances(statement: Statement, max_order: int) -> Analysis:
-    """Analyse V. The instances are those of the whole channel."""
+def _with_generic_functions(statement: Statement, max_order: int) -> Analysis:
+    """Run the engine, whose probes pick generic functions. The instances come later."""
     if outer_map(statement) is not None:
         raise UndecidedError("symlr follows only one arbitrary function of the noise whose branches are unknown.")
-    if not statement.functions:
-        return analyse(statement, max_order)
     checked = first_checked(statement, max_order)
     _require_no_search(checked.derivation)
     return in_all_regimes(checked)

@@ -101,15 +101,16 @@ class ImageDerivation(Derivation):
             raise UndecidedError(f"The argument of {outer.functions[0].name} must have a density, and no atoms.")
         from_h = dict.fromkeys(statement.parameters, sp.S.One)  # no decision rests on these
         self.probe = own.probe.extended({**from_h, **own.probe.values})
-        self.model = ChannelModel(self.probe, [], law_at=self._refuse, law=None)
+        self.model = ChannelModel(self.probe, [], law_at=self.refuse, law=None)
         self._density = null_density(own).piecewise()
         self._g = from_ratios(lambda order: self.image(order) / self.image(0), sp.S)
 
-    def _refuse(self, *arguments: object) -> NoReturn:
+    def refuse(self, *arguments: object) -> NoReturn:
+        """Refuse a request that needs the strata."""
         name = self.outer.functions[0].name
         raise UndecidedError(f"This needs the branches of {name}. Give it a formula, or assume increasing({name}).")
 
-    strata = scores = scores_in_y = information = property(_refuse)  # type: ignore[assignment]
+    strata = scores = scores_in_y = information = property(refuse)
 
     def image(self, order: int) -> sp.Expr:
         """Return the derivative of p(y|w) of this order at w = 0, which is P[q r_n]."""

@@ -44,12 +44,13 @@ def with_instances(statement: Statement, sources: Mapping[str, LawSource]) -> St
 def _with_instance(statement: Statement, function: ArbitraryFunction, source: LawSource) -> Statement:
     known = {symbol.name: symbol for symbol in statement.parameters}
     variable, source = _variable_of(source, function.name, known)
-    what, law, positive = f"The formula for {function.name}", None, []
+    what, law = f"The formula for {function.name}", None
+    positive: list[sp.Expr] = []
     if function.is_density:
         law, positive = _read_density(source, what, variable)
         formula = law.everywhere
     else:
-        formula = read_expression(source, what, [variable]).xreplace({variable: x})  # type: ignore[arg-type]
+        formula = read_expression(source, what, [variable]).xreplace({variable: x})
 
     # A parameter that the channel has already keeps its sign.
     shared = {symbol: known[symbol.name] for symbol in parameters_of(formula) if symbol.name in known}
@@ -86,7 +87,7 @@ def _variable_of(source: LawSource, name: str, taken: Mapping[str, sp.Symbol]) -
     if variables := sorted(names & VARIABLES.keys(), key=lambda name: name != x.name):
         return VARIABLES[variables[0]], source
     try:
-        symbols = parameters_of(read_expression(source, name))  # type: ignore[arg-type]
+        symbols = parameters_of(read_expression(source, name))
     except InputError:  # it is a law, or has a mistake that reading it will name
         return x, source
     new = [symbol for symbol in symbols if symbol.name not in taken]

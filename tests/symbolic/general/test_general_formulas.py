@@ -140,6 +140,10 @@ def test_no_number_comes_from_the_generic_function(use):
         use(general("additive"))
 
 
+def test_a_density_may_be_given_by_its_name_alone():
+    assert symlr.Channel("z + w", noise=p).statement == general("additive").channel.statement
+
+
 def test_a_wrong_formula_fails_on_the_instances(monkeypatch):
     monkeypatch.setattr(analysis, "simplified", lambda mean: mean * sp.Rational(1000001, 1000000))
     with pytest.raises(symlr.UndecidedError, match="whose own derivation gives"):
