@@ -10,6 +10,7 @@ from symlr.priors.empirical import REFITS, LearnedPrior, LearnedPriorByRow
 from symlr.protocols import Array, Prior
 from symlr.spiked.fitting.detection import MAX_OUTLIERS
 from symlr.spiked.fitting.fisher_matrix import FisherMatrix
+from symlr.spiked.fitting.rare_entries import count_of_rare_entries
 from symlr.spiked.fitting.strengths import Outliers
 from symlr.spiked.solvers.amp import Options, Problem
 from symlr.spiked.solvers.gaps import Gaps, visible_components
@@ -27,6 +28,7 @@ _FEW_COMPONENTS = 3  # up to which an Onsager term for each row is affordable: i
 _FEW_ATOMS = 3  # to an entry of x; so few fix the scale of x
 
 _COUNTING_STEPS = 40  # of AMP, by which a needless component has shrunk
+_DIVERGED = 2  # the factor on the noise's variance, from one run to the next, that shows a run to have failed
 _SPARE = 2  # the fewest components beyond those known with which to look for more
 _CHEAP = 8  # components below which a run costs so little that a slight suspicion of more is worth one
 _SLIGHT, _STRONG = 1 / 4, 1  # the variance that gaps add to the bulk, over the noise's, for such suspicions
@@ -133,16 +135,21 @@ def count_despite_gaps(outliers: Outliers, options: Options) -> int:
 
     Gaps in blocks split one component into several outliers, and scattered gaps turn a strong one into noise that
     hides the weak. AMP suffers from neither, so it is run with components to spare, and those are counted that it
-    keeps.
+    keeps, unless they are a few large entries of the noise.
     """
     matrix, size = outliers.matrix, outliers.count
     most = min(MAX_OUTLIERS, min(matrix.shape) // 2)
     options = replace(options, steps=_COUNTING_STEPS, noise=True, history=False)
+    count, variance_before = size, np.inf
     while True:
         fit = _empirical_bayes(outliers, size, _AMP, options)
-        count = visible_components(fit.means, fit.amplitude / fit.noise**0.5)
-        # Gaps raise the bulk's variance by the missing share of the signal's power, found or not.
         variance = fit.noise * outliers.noise**2
+        if variance > _DIVERGED * variance_before:  # further components cannot leave more noise, unless AMP diverged
+            return count
+        count, variance_before = visible_components(fit.means, fit.amplitude / fit.noise**0.5), variance
+        factors = [fit.means[0] * (fit.amplitude * outliers.noise / matrix.shape[0]), fit.means[-1]]
+        count -= count_of_rare_entries(matrix, factors, count, variance)
+        # Gaps raise the bulk's variance by the missing share of the signal's power, found or not.
         inflation = (1 - matrix.seen) * (matrix.power - variance) / variance
         may_hide_more = matrix.seen < 1 / 2 or inflation > (_SLIGHT if size < _CHEAP else _STRONG)
         if count < size or size >= most or not may_hide_more:
