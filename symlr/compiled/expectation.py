@@ -20,7 +20,7 @@ import sympy as sp
 from symlr.compiled.likelihood import AtomCase, Case, LatticeCase, PieceCase
 from symlr.compiled.stable.function import Logarithm
 from symlr.compiled.stable.nested import BATCH
-from symlr.compiled.stable.steps import Steps
+from symlr.compiled.stable.stages import StagedFormula
 from symlr.compiled.support import IntervalSupport
 from symlr.errors import UndecidedError
 from symlr.language.symbols import w, z
@@ -60,12 +60,12 @@ class NoisePiece:
 
     def __init__(self, formula: sp.Expr, piece: Piece, scope: Scope) -> None:
         self.logarithm = Logarithm(piece.formula, [z], scope)  # of the density of z
-        self.output = Steps([z, w], scope).finish([formula])
+        self.output = StagedFormula([z, w], scope).finish([formula])
         self.support = IntervalSupport(piece.lo, piece.hi, [w], scope)
         places = []
         for centre, width in scope.peaks:
             places += [centre - width, centre, centre + width]
-        self.landmarks = Steps([w], scope).finish([sp.Float(float(place)) for place in places])
+        self.landmarks = StagedFormula([w], scope).finish([sp.Float(float(place)) for place in places])
 
 
 Part = LatticeCase | PieceCase | NoisePiece  # what is summed or integrated over

@@ -44,7 +44,7 @@ class Exact:
         self._expression, self._variables = expression, tuple(variables)
         scope = scope or Scope()
         # Where its integrals and its sums have their mass. As floats, since numbers of symlr's context do not pickle.
-        self._peaks = [_as_floats(scope.peaks), _as_floats(scope.steps)]
+        self._peaks = [_as_floats(scope.peaks), _as_floats(scope.sum_peaks)]
         self._function: PreciseFunction | None = None
 
     def __getstate__(self) -> dict[str, object]:

@@ -19,7 +19,7 @@ import sympy as sp
 from symlr.compiled.formula import NotVectorisableError
 from symlr.compiled.stable.function import DifferenceQuotient, Logarithm, LogDerivative
 from symlr.compiled.stable.nested import landmarks
-from symlr.compiled.stable.steps import Steps
+from symlr.compiled.stable.stages import StagedFormula
 from symlr.compiled.support import AtomSupport, IntervalSupport, LatticeSupport, Support, by_case, rounding_of
 from symlr.language.channel import Statement
 from symlr.language.distribution import Distribution
@@ -209,8 +209,8 @@ class Domain:
         terms = _partly_defined_terms(statement)
         self.is_complete = not any(_is_typed_in_w(law) for law in statement.laws)
         self.conditions = None if terms else conditions
-        self._terms = Steps(variables, scope).finish(terms)
-        self._conditions = Steps(variables, scope).finish(*([condition] for condition in conditions))
+        self._terms = StagedFormula(variables, scope).finish(terms)
+        self._conditions = StagedFormula(variables, scope).finish(*([condition] for condition in conditions))
 
     def __call__(self, signals: Array, *theta: Array) -> Array:
         """Return whether each w and θ is inside. The result has the shape of the arguments that matter to it."""

@@ -52,7 +52,7 @@ class _Arguments:
 
 def _scope(derived: MatrixDerivation) -> Scope:
     """Return the peaks of the probe and of a standard variable. `Stable` adds those that move with the parameters."""
-    return Scope({}, [*derived.probe.peaks, Peak(0.0, 1.0)], derived.probe.steps)
+    return Scope({}, [*derived.probe.peaks, Peak(0.0, 1.0)], derived.probe.sum_peaks)
 
 
 class MatrixFunction:

@@ -14,7 +14,7 @@ import sympy as sp
 from symlr.compiled.channel import CompiledChannel
 from symlr.compiled.likelihood import Domain
 from symlr.compiled.stable.function import Logarithm
-from symlr.compiled.stable.steps import Steps
+from symlr.compiled.stable.stages import StagedFormula
 from symlr.compiled.support import picklable
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import is_closed
@@ -46,7 +46,7 @@ class NullInformation:
         is_special = np.zeros(theta[0].shape, bool)
         for expressions in self._analysis.special:
             all_vanish = np.ones(theta[0].shape, bool)
-            for gap in Steps(self._symbols, self._scope).finish(expressions)(*theta):
+            for gap in StagedFormula(self._symbols, self._scope).finish(expressions)(*theta):
                 all_vanish &= np.abs(gap) <= _TIE
             is_special |= all_vanish
         return is_special
@@ -58,7 +58,7 @@ class NullInformation:
             return np.array([self._diverges_at(values) for values in np.transpose(theta).tolist()], bool)
         diverges = np.zeros(theta[0].shape, bool)
         for condition in conditions:
-            (is_met,) = Steps(self._symbols, self._scope).finish([condition])(*theta)
+            (is_met,) = StagedFormula(self._symbols, self._scope).finish([condition])(*theta)
             diverges |= is_met.astype(bool)
         return diverges
 

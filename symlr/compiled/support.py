@@ -24,7 +24,7 @@ import sympy as sp
 from numpy.typing import DTypeLike
 
 from symlr.compiled.formula import ArrayFormula, NotVectorisableError, constant
-from symlr.compiled.stable.steps import Steps
+from symlr.compiled.stable.stages import StagedFormula
 from symlr.language.symbols import y
 from symlr.numerics.entrywise import Entrywise, chosen
 from symlr.numerics.roots import nearest_whole
@@ -61,7 +61,7 @@ def _is_rounded(values: Array, outputs: Array, rounding: float) -> Array:
 def picklable(scope: Scope) -> Scope:
     """Return where a scope's sums and integrals have their mass, in floats: its own mpmath numbers do not pickle."""
     peaks = [Peak(float(centre), float(width)) for centre, width in scope.peaks]
-    peaks_of_sums = [Peak(float(centre), float(width)) for centre, width in scope.steps]
+    peaks_of_sums = [Peak(float(centre), float(width)) for centre, width in scope.sum_peaks]
     return Scope({}, peaks, peaks_of_sums)
 
 
@@ -77,7 +77,7 @@ class _Fixed:
 
 def _places(expressions: Sequence[sp.Expr], variables: Sequence[sp.Symbol], scope: Scope) -> Places:
     if sp.Tuple(*expressions).free_symbols:
-        return Steps(variables, scope).finish(expressions)
+        return StagedFormula(variables, scope).finish(expressions)
     return _Fixed(*(constant(expression, scope) for expression in expressions))
 
 
@@ -128,11 +128,11 @@ class LatticeSupport(Support):
 
     def __init__(self, lattice: Lattice, variables: Sequence[sp.Symbol], scope: Scope) -> None:
         self.ends = _places([lattice.first, lattice.last], variables, scope)
-        self._output = Steps([lattice.counter, *variables], scope).finish([lattice.value])
+        self._output = StagedFormula([lattice.counter, *variables], scope).finish([lattice.value])
         self._index: Places | None = None  # the step as a function of y, if it has a formula for arrays
         self._index_moves = lattice.index.has(*variables)
         if self._index_moves:
-            self._index = Steps([y, *variables], scope).finish([lattice.index])
+            self._index = StagedFormula([y, *variables], scope).finish([lattice.index])
         else:
             with suppress(NotVectorisableError):
                 self._index = ArrayFormula([lattice.index], [y], scope)

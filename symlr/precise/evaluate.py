@@ -287,7 +287,7 @@ class PreciseFunction:
         if group not in self._added_together:
             index, first, last = e.limits[-1]
             terms = self._body([_inside_last_limit(total) for total in group], index)
-            totals = nested.sums(terms, self._node(first), self._node(last), self._scope.steps)
+            totals = nested.sums(terms, self._node(first), self._node(last), self._scope.sum_peaks)
             self._added_together[group] = once_per_point(totals, key=group)
             if not all(_ends_soon(total.function, index) for total in group):
                 self._max_extra = _MAX_EXTRA_NESTED

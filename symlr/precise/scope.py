@@ -23,14 +23,14 @@ class Scope:
 
     values: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)  # of the free parameters
     peaks: Sequence[Peak] = ()  # where integrands have their mass
-    steps: Sequence[Peak] = ()  # the same for sums, in the index of summation
+    sum_peaks: Sequence[Peak] = ()  # the same for sums, in the index of summation
     constants: dict[Hashable, Known] = field(default_factory=dict)  # the constant sums and integrals met so far
 
     def known(self, constant: sp.Sum | sp.Integral) -> Known:
         """Return the store for a constant's values, such as a normalising integral's, which all functions share."""
         # Scopes that are copied from this one share the dictionary, so the key holds all that the value depends on.
         values = frozenset(self.values.items()) if constant.free_symbols else None
-        return self.constants.setdefault((constant, values, tuple(self.peaks), tuple(self.steps)), {})
+        return self.constants.setdefault((constant, values, tuple(self.peaks), tuple(self.sum_peaks)), {})
 
     @classmethod
     def guessed(cls, expression: sp.Expr) -> "Scope":
@@ -42,7 +42,7 @@ class Scope:
         [0.0, 50.0]
         """
         centres, sum_centres = _zeros_of_linear_parts(expression)
-        return cls(peaks=_unit_peaks(centres), steps=_unit_peaks(sum_centres))
+        return cls(peaks=_unit_peaks(centres), sum_peaks=_unit_peaks(sum_centres))
 
 
 def _unit_peaks(centres: set[float]) -> list[Peak]:

@@ -174,9 +174,9 @@ class Probe(Scope):
         """Return this probe with more values."""
         return replace(self, values={**self.values, **values})
 
-    def with_mass(self, peaks: Sequence[Peak] = (), steps: Sequence[Peak] = ()) -> "Probe":
+    def with_mass(self, peaks: Sequence[Peak] = (), sum_peaks: Sequence[Peak] = ()) -> "Probe":
         """Return this probe, told where integrals (`peaks`) or sums (`steps`) have their mass."""
-        return replace(self, peaks=peaks or self.peaks, steps=steps or self.steps)
+        return replace(self, peaks=peaks or self.peaks, sum_peaks=sum_peaks or self.sum_peaks)
 
     def logging_to(self, decisions: Decisions) -> "Probe":
         """Return this probe with another log, for a trial. If its result is kept, `Decisions.absorb` that log."""

@@ -10,7 +10,7 @@ from symlr.compiled.export.regimes import regime_at
 from symlr.compiled.formula import ArrayFormula
 from symlr.compiled.stable.function import Stable
 from symlr.language.symbols import y
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.stable.rewriting import stable_form
 
 HALF = sp.S.Half

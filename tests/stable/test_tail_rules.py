@@ -17,7 +17,7 @@ from symlr.compiled.formula import ArrayFormula
 from symlr.compiled.stable.function import Stable
 from symlr.language.symbols import y
 from symlr.precise.doubles import Doubles
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.stable import nodes, tails
 from symlr.stable.nodes import written_out
 from symlr.stable.tails import RULES, TailRule, side, size, x

@@ -102,7 +102,7 @@ def test_float32_tails_and_pickling(name):
     assert single.dtype == np.float32 and single.shape == (1, len(points))
     # Rounding y itself to float32 moves a steep score by this much.
     np.testing.assert_allclose(single[0], values, rtol=1e-4, atol=1e-4 * np.sqrt(fisher.information_value))
-    for cell in score.cells:
+    for cell in score.pieces:
         far = np.clip([-3e38, -1e9, -800, -45, 45, 800, 1e9, 3e38], cell.lo, cell.hi).astype(np.float32)
         assert np.isfinite(score(far)).all()
     assert sampler.draw(sampler.prepare(np.zeros((2, 3))), np.random.default_rng(0), np.float32).shape == (2, 3)

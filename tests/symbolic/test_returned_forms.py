@@ -125,7 +125,7 @@ def test_code_or_a_density_that_confuses_strata_is_not_returned(monkeypatch):
 )
 def test_an_array_function_that_confuses_strata_is_not_returned(channel, monkeypatch):
     fisher = quietly(**channel)
-    monkeypatch.setattr(OutputFunction, "_block", lambda self, values, rounding: self.cells[0](values))
+    monkeypatch.setattr(OutputFunction, "_block", lambda self, values, rounding: self.pieces[0](values))
     with pytest.raises(symlr.UndecidedError, match="compiled function failed its check"):
         fisher.compile()
 

@@ -23,7 +23,7 @@ from symlr.compiled.export.rounding import ROUNDING, absolute, rounding_error
 from symlr.compiled.export.spelling import FUNCTIONS
 from symlr.compiled.formula import NotVectorisableError, constant
 from symlr.language.symbols import y
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.stable.nodes import Bracket
 from symlr.symbolic.algebra.implicit import Preimage, is_closed, replace_free

@@ -18,7 +18,8 @@ from typing import NamedTuple
 import sympy as sp
 
 from symlr.precise.context import Real, mp
-from symlr.precise.evaluate import PreciseFunction, Scope
+from symlr.precise.evaluate import PreciseFunction
+from symlr.precise.scope import Scope
 from symlr.stable.exponential import Exponential
 from symlr.stable.identities import with_named_functions
 from symlr.stable.nodes import written_out

@@ -15,7 +15,7 @@ from symlr.compiled.export.program import Instruction, Let, Nested, Return, is_n
 from symlr.compiled.formula import NotVectorisableError
 from symlr.compiled.fused.kernel import SINGLE, Kernel, KernelWriter, disagreements
 from symlr.language.symbols import w, y
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Family
 
 _TRIAL_SIGNALS = np.array([-4, -0.7, -0.04, 0, 0.03, 0.6, 3], SINGLE)  # at which the loop is tried

@@ -22,7 +22,7 @@ from symlr.compiled.export.spelling import PYTHON, Spelling
 from symlr.kernels import elementary, jit
 from symlr.language.symbols import y
 from symlr.numerics.entrywise import Entrywise, chosen
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import replace_free
 

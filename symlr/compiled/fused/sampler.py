@@ -17,7 +17,7 @@ from symlr.compiled.sampling.samplers import FormulaSampler
 from symlr.kernels import draws
 from symlr.language.variates import Variates
 from symlr.numerics.entrywise import Entrywise
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array, Sampler
 
 _TRIAL = 1 << 14  # draws on which a channel's loop is tried

@@ -19,7 +19,7 @@ from symlr.compiled.score.family import Clipped
 from symlr.compiled.score.function import OutputFunction
 from symlr.compiled.statistic import TypedTransform
 from symlr.language.symbols import y
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array, ArrayFunction
 
 _ROUNDING = 4 * float(np.finfo(SINGLE).eps)  # by which a value may miss an atom

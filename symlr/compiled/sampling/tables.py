@@ -126,7 +126,7 @@ class Tabulator:
         self._law = law
         self._density = ArrayFormula([law.density], [law.variable, w], scope)
         self._places = ArrayFormula([law.lo, law.hi, *breakpoints], [w], scope)
-        peaks = scope.steps if law.discrete else scope.peaks
+        peaks = scope.sum_peaks if law.discrete else scope.peaks
         self._peaks = [(float(centre), float(width)) for centre, width in peaks]
 
     def at(self, signal: float = 0.0) -> Quantiles:

@@ -54,7 +54,7 @@ class ScoreFamily:
         scores = _substituted(self._scores, values)
         # The mass of the score's own sums and integrals moves with the parameters, so it is sought again.
         guess = Scope.guessed(sp.Tuple(*scores.formulas))
-        scope = Scope({}, [*self._scope.peaks, *guess.peaks], [*self._scope.steps, *guess.steps])
+        scope = Scope({}, [*self._scope.peaks, *guess.peaks], [*self._scope.sum_peaks, *guess.sum_peaks])
         return OutputFunction(scores, bulk, scope, scale, _substituted(self._reachable, values))
 
     def _values(self, theta: Mapping[str, float]) -> dict[sp.Symbol, sp.Expr]:

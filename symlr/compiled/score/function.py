@@ -117,8 +117,6 @@ class OutputFunction:
         self.lattices = [LatticeValues(lattice, bulk, scope) for lattice in cases.lattices]
         self.pieces = [CompiledPiece(piece, bulk, self.scale, scope) for piece in cases.pieces]
 
-        self.steps, self.cells = self.lattices, self.pieces
-
         self._cases: list[tuple[Support, Entrywise]] = []
         for atom in cases.atoms:
             there = constant(atom.formula.xreplace({y: atom.value}), scope)

@@ -171,9 +171,6 @@ class CompiledPiece:
         return np.clip(values, least, greatest)
 
 
-CompiledCell = CompiledPiece
-
-
 def _somewhere(lo: float, hi: float) -> float:
     """Return a point inside an interval that holds no typical value."""
     if np.isfinite(lo) and np.isfinite(hi):
@@ -210,7 +207,6 @@ class LatticeValues:
         if typical.size:
             self.centre = float(np.rint(np.median(typical)))
         self.radius = float(np.abs(typical - self.centre).max(initial=1))
-        self.spread = self.radius
         self._near = np.full(2 * _STORED_STEPS + 1, np.nan)  # nan until it is computed
         self._far: dict[float, float] = {}
 

@@ -23,10 +23,10 @@ import sympy as sp
 from symlr.compiled.formula import Exact, NotVectorisableError
 from symlr.compiled.stable.derivatives import derivative, log_derivative
 from symlr.compiled.stable.nested import ArrayRewriter
-from symlr.compiled.stable.steps import Steps
+from symlr.compiled.stable.stages import StagedFormula
 from symlr.language.symbols import w
 from symlr.numerics.entrywise import Entrywise, chosen, once_each, patched
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.stable.exponential import sign_of
 from symlr.stable.identities import with_named_functions
@@ -66,10 +66,10 @@ class Stable:
         self._is_nested = formula.has(sp.Integral, sp.Sum)
         self._unchecked = {"float32", "float64"}  # the routes that have not yet been compared with the next
         self._takes_float32 = is_closed(formula)  # roots, sums and integrals are computed in float64 anyway
-        self._fast: Steps | None = None
+        self._fast: StagedFormula | None = None
         self.plain: sp.Expr | None = None
         with suppress(NotVectorisableError):
-            rewriter = ArrayRewriter(Steps(variables, scope))
+            rewriter = ArrayRewriter(StagedFormula(variables, scope))
             result, is_impossible = self._rewritten(with_named_functions(formula), rewriter)
             cancellations = rewriter.cancellations if np.isfinite(floor) else []
             if is_impossible.free_symbols:  # it shares costly parts with the result

@@ -11,9 +11,9 @@ import numpy as np
 import sympy as sp
 
 from symlr.compiled.formula import NotVectorisableError
-from symlr.compiled.stable.steps import Steps
+from symlr.compiled.stable.stages import StagedFormula
 from symlr.numerics.batch import integrate
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.stable.exponential import Exponential
 from symlr.stable.rewriting import Rewriter
@@ -31,7 +31,7 @@ Total = tuple[Array, Array, Array]  # the factor, the exponent and the cancellat
 class ArrayRewriter(Rewriter):
     """The rewriter for formulas in the variables of `staged`, to which it adds a stage for each integral or series."""
 
-    def __init__(self, staged: Steps) -> None:
+    def __init__(self, staged: StagedFormula) -> None:
         super().__init__()
         self.staged = staged
         self._totals: dict[sp.Expr, list[sp.Symbol]] = {}  # the results of each one's stage
@@ -62,13 +62,13 @@ class ArrayRewriter(Rewriter):
         *inner_limits, (x, lo, hi) = e.limits
         term = e.func(e.function, *inner_limits) if inner_limits else e.function
         others, scope = list(sp.ordered(e.free_symbols)), self.staged.scope
-        inner = ArrayRewriter(Steps([x, *others], scope))
+        inner = ArrayRewriter(StagedFormula([x, *others], scope))
         terms = inner.staged.finish(inner.scaled(term))
         routine = _Accumulation(terms, landmarks([term], x, others, scope), isinstance(e, sp.Sum))
         return self.staged.add_stage(routine, [lo, hi, *others], count=3)
 
 
-def landmarks(formulas: Iterable[sp.Expr], x: sp.Symbol, others: Sequence[sp.Symbol], scope: Scope) -> Steps:
+def landmarks(formulas: Iterable[sp.Expr], x: sp.Symbol, others: Sequence[sp.Symbol], scope: Scope) -> StagedFormula:
     """Return the places where the formulas may have a peak or a kink in x, as a function of the `others`.
 
     They are the zeros of the parts that are linear in x: x = y - w for exp(-(x + w - y)²). A quadrature starts there.
@@ -76,9 +76,9 @@ def landmarks(formulas: Iterable[sp.Expr], x: sp.Symbol, others: Sequence[sp.Sym
     places = {-b / a for formula in formulas for a, b in linear_parts(formula, x)}
     known = [place for place in sp.ordered(places) if place != 0 and place.free_symbols <= set(others)]
     try:
-        return Steps(others, scope).finish(known)
+        return StagedFormula(others, scope).finish(known)
     except NotVectorisableError:
-        return Steps(others, scope).finish()
+        return StagedFormula(others, scope).finish()
 
 
 class _Accumulation:
@@ -89,10 +89,12 @@ class _Accumulation:
     panels have their edges at the `hints`.
     """
 
-    def __init__(self, terms: Steps, hints: Steps, discrete: bool) -> None:
+    def __init__(self, terms: StagedFormula, hints: StagedFormula, discrete: bool) -> None:
         self._terms, self._hints, self._discrete = terms, hints, discrete
         # The terms on each side of zero that a series over all integers mostly needs. Its two outermost are a check.
-        self._reach = int(max((abs(centre) + _WIDTHS * width for centre, width in terms.scope.steps), default=1)) + 2
+        self._reach = (
+            int(max((abs(centre) + _WIDTHS * width for centre, width in terms.scope.sum_peaks), default=1)) + 2
+        )
 
     def __call__(self, lo: Array, hi: Array, *others: Array) -> Total:
         """Return the totals between the limits. A factor is nan where its total is unsure."""

@@ -135,7 +135,7 @@ def _from_affine(
     """Analyse Y = h(U), where U = u comes from the noise ζ(u, w). One partition of h serves for every w."""
     parts = partition(h, *_range_of_u(zeta, noise), noise.breaks, probe)
     sum_peaks = translate_peaks(parts, noise.peaks, probe)
-    probe, near_zero = probe.with_mass(steps=sum_peaks), near_zero.with_mass(steps=sum_peaks)
+    probe, near_zero = probe.with_mass(sum_peaks=sum_peaks), near_zero.with_mass(sum_peaks=sum_peaks)
     for side in (1, -1):
         require_defined(parts, zeta, noise, near_zero.extended({w: side * TINY}))
     if not (parts.monotone or parts.lattices) and len(by_value(parts.constant, probe)) == 1:
@@ -206,7 +206,7 @@ def _from_formula(formula: sp.Expr, noise: Density, probe: Probe, near_zero: Pro
     lo, hi = noise.pieces[0].lo, noise.pieces[-1].hi
     parts = partition(formula, lo, hi, noise.breaks, near_zero)
     sum_peaks = translate_peaks(parts, noise.peaks, near_zero)
-    probe, near_zero = probe.with_mass(steps=sum_peaks), near_zero.with_mass(steps=sum_peaks)
+    probe, near_zero = probe.with_mass(sum_peaks=sum_peaks), near_zero.with_mass(sum_peaks=sum_peaks)
     require_defined(parts, z, noise, near_zero)
     strata = general_strata(parts, noise, near_zero, probe)
 
@@ -306,9 +306,9 @@ def _from_mass_function(law: Distribution, smooth: bool, near_zero: Probe, probe
             run = Piece(stratum.start, stratum.end, stratum.weight)
             # The centre and the width of a named law are formulas that may hold w.
             stratum = replace(stratum, peaks=locate_mass(law, [run], near_zero if law.name else probe))
-        _require_nonnegative(stratum, probe.with_mass(steps=stratum.peaks))
+        _require_nonnegative(stratum, probe.with_mass(sum_peaks=stratum.peaks))
         strata.append(stratum)
-    probe = probe.with_mass(steps=[peak for stratum in strata for peak in stratum.peaks])
+    probe = probe.with_mass(sum_peaks=[peak for stratum in strata for peak in stratum.peaks])
     whole = Law(cases.map(lambda mass: through_zero(mass, near_zero)), ())
     return ChannelModel(probe, strata, lambda signal: whole, whole, smooth=smooth)
 

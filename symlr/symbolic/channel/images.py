@@ -109,7 +109,7 @@ def _listed_cells(h: sp.Lambda, *functions: sp.Lambda) -> list[_ListedCell]:
         return []
     probe = probe.with_mass(modes_of([piece for pieces in densities for piece in pieces], z, probe))
     parts = partition(formula, support[0].lo, support[-1].hi, breaks_of(support, probe), probe)
-    probe = probe.with_mass(steps=translate_peaks(parts, probe.peaks, probe))
+    probe = probe.with_mass(sum_peaks=translate_peaks(parts, probe.peaks, probe))
     no_signal = Taylor(sp.S.Zero, probe)
     monotone = [MonotonePart(piece, translates, no_signal) for piece, translates in parts.monotone]
     strata_by_density = [continuous_strata(monotone, pieces, probe) for pieces in densities]

@@ -189,11 +189,11 @@ class Derivation:
 
     def evaluate(self, constant: sp.Expr) -> Real:
         """Return a constant that may hold integrals or sums over the strata."""
-        peaks, steps = list(self.probe.peaks), list(self.probe.steps)
+        peaks, sum_peaks = list(self.probe.peaks), list(self.probe.sum_peaks)
         for stratum in self.strata:
-            (steps if stratum.discrete else peaks).extend(stratum.peaks)
+            (sum_peaks if stratum.discrete else peaks).extend(stratum.peaks)
             peaks += standard_peaks(stratum, self.probe)
-        scope = self.probe.with_mass(peaks, steps)
+        scope = self.probe.with_mass(peaks, sum_peaks)
         with mp.workdps(15 if constant.has(sp.Integral) else DIGITS):
             return scope.function([constant])()[0]
 
@@ -214,7 +214,7 @@ class Derivation:
         for order in range(1, max_order + 1):
             self._require_two_sided(order)
         # A sum over infinitely many branches, as for mod(100*z + w, 1), can depend on w by less than the test sees.
-        unbounded_sum = self.model.noise and self.probe.steps and not self.model.noise.breaks
+        unbounded_sum = self.model.noise and self.probe.sum_peaks and not self.model.noise.breaks
         if not unbounded_sum and self.hellinger.ignores_signal():
             raise NoSignalError("The law of Y does not depend on w, so no order carries information.")
         raise UndecidedError(f"Every order up to {max_order} vanishes. Raise max_order if the index may be higher.")
@@ -293,7 +293,7 @@ class Derivation:
                 (total,) = self.mean([[sp.S.One]] * len(self.strata), 14)
             elif law.discrete:
                 total = mp.fsum(
-                    add_up(there.function([mass], y), there.value(lo), there.value(hi), there.steps)[0][0]
+                    add_up(there.function([mass], y), there.value(lo), there.value(hi), there.sum_peaks)[0][0]
                     for lo, hi, mass in runs_of(law)
                 )
             else:

@@ -9,7 +9,7 @@ import sympy as sp
 
 from symlr.compiled.stable.function import Logarithm, LogDerivative, Stable
 from symlr.language.symbols import w, y
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.stable.arrays import array_function
 from symlr.stable.nodes import Erfcx
 from symlr.symbolic.algebra.implicit import Preimage, Sum

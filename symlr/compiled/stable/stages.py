@@ -5,7 +5,7 @@ to the final formulas. The score of ``(z + w)**3 + z + w`` is the root u of u³ 
 method, and the final formula is u itself. A plain formula has no stage:
 
 >>> y = sp.Symbol("y")
->>> square, next_one = Steps([y], Scope()).finish([y**2, y + 1])(np.array([3.0]))
+>>> square, next_one = StagedFormula([y], Scope()).finish([y**2, y + 1])(np.array([3.0]))
 >>> square.tolist(), next_one.tolist()
 ([9.0], [4.0])
 """
@@ -18,7 +18,7 @@ import sympy as sp
 
 from symlr.compiled.formula import ArrayFormula
 from symlr.numerics.roots import inverse
-from symlr.precise.evaluate import Scope
+from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import Preimage, as_preimage, replace_free
 
@@ -51,7 +51,7 @@ class _Roots:
         return [inverse(lambda points: self.with_slope(points, *rest), target, lo, hi)]
 
 
-class Steps:
+class StagedFormula:
     """Add stages with `add_stage`, and name the results with `finish`. It is then a function of the variables."""
 
     def __init__(self, variables: Sequence[sp.Symbol], scope: Scope) -> None:
@@ -95,7 +95,7 @@ class Steps:
     def _formula(self, expressions: Sequence[sp.Expr]) -> _Formula:
         return _Formula([self.with_roots_staged(sp.S(e)) for e in expressions], self._variables, self.scope)
 
-    def finish(self, *groups: Sequence[sp.Expr]) -> "Steps":
+    def finish(self, *groups: Sequence[sp.Expr]) -> "StagedFormula":
         """Set the results. The expressions of one group share their common parts, and come out in one shape."""
         self._results = [self._formula(group) for group in groups if group]
         self.scope, self._roots = Scope(), {}  # they are needed no more, and mpmath's numbers do not pickle
