@@ -17,7 +17,9 @@ import sympy as sp
 from symlr.errors import UndecidedError
 from symlr.language.functions import primitive_of
 from symlr.precise.context import Real, mp, precision
+from symlr.precise.doubles import Doubles, LogScaled
 from symlr.precise.evaluate import PreciseFunction
+from symlr.precise.nodes import MarginalNode
 from symlr.precise.quadrature import Peak
 from symlr.precise.scope import Scope
 from symlr.protocols import Array
@@ -27,6 +29,7 @@ from symlr.stable.nodes import special
 
 _FLOAT_DIGITS = 17  # which tell any two float64 values apart
 _BEYOND_FLOATS = 2000  # a binary exponent that is past float64's range on either side
+_BATCH = 128  # points whose integrals are found together; each takes about a thousand nodes
 _MAX_MULTIPLIED = 16  # the highest power that is multiplied out
 
 
@@ -38,10 +41,14 @@ class Exact:
     """An expression evaluated point by point in mpmath: slow, and right to the last digit of a float.
 
     It raises its precision wherever terms cancel, so it needs none of the rules of `symlr.stable`, and can check them.
+    Its integrals over a noise come from doubles, as they do in `PreciseFunction`, but for many points in one pass. They
+    then enter the expression as further variables.
     """
 
     def __init__(self, expression: sp.Expr, variables: Sequence[sp.Symbol], scope: Scope | None = None) -> None:
-        self._expression, self._variables = expression, tuple(variables)
+        self._variables = tuple(variables)
+        self._in_doubles: dict[sp.Expr, sp.Symbol] = {}  # those parts, and the variable for each
+        self._expression = self._with_integrals_named(expression)
         scope = scope or Scope()
         # Where its integrals and its sums have their mass. As floats, since numbers of symlr's context do not pickle.
         self._peaks = [_as_floats(scope.peaks), _as_floats(scope.sum_peaks)]
@@ -50,14 +57,37 @@ class Exact:
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_function": None}  # closures do not pickle; it is built again on first use
 
+    def _with_integrals_named(self, e: sp.Expr) -> sp.Expr:
+        """Name each term or factor that holds an integral over a noise. One inside a case may never be needed."""
+        if not (e.has(MarginalNode) and e.free_symbols):
+            return e
+        if isinstance(e, sp.Add | sp.Sum | sp.Integral):
+            return self._in_doubles.setdefault(e, sp.Dummy())
+        if isinstance(e, sp.Mul | sp.Pow | sp.log):
+            return e.func(*map(self._with_integrals_named, e.args), evaluate=False)
+        return e
+
     def __call__(self, *columns: Iterable[Real]) -> Array:
         """Return the float64 values at the points whose coordinates are the columns."""
         with precision(_FLOAT_DIGITS):
             if self._function is None:
+                variables = [*self._variables, *self._in_doubles.values()]
                 of_integrals, of_sums = map(_as_peaks, self._peaks)
-                self._function = PreciseFunction([self._expression], self._variables, Scope({}, of_integrals, of_sums))
-            points = zip(*columns, strict=True) if columns else [()]
-            return np.array([_as_float(self._function(*map(mp.convert, point))[0]) for point in points], float)
+                self._function = PreciseFunction([self._expression], variables, Scope({}, of_integrals, of_sums))
+            points = [[*map(mp.convert, point)] for point in zip(*columns, strict=True)] if columns else [[]]
+            if self._in_doubles:
+                for start in range(0, len(points), _BATCH):
+                    self._append_integrals(points[start : start + _BATCH])
+            return np.array([_as_float(self._function(*point)[0]) for point in points], float)
+
+    def _append_integrals(self, points: list[list[Real]]) -> None:
+        """Add to each point the values there of the parts that come from doubles."""
+        columns = np.array(points, float).T
+        doubles = Doubles(dict(zip(self._variables, columns, strict=True)), self._peaks[0])
+        for part in self._in_doubles:
+            factors, exponents = np.broadcast_arrays(*doubles(part))
+            for point, factor, exponent in zip(points, factors, exponents, strict=True):
+                point.append(LogScaled(factor, exponent).precise)
 
 
 def _as_floats(peaks: Sequence[Peak]) -> list[tuple[float, float]]:

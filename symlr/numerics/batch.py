@@ -19,7 +19,7 @@ array([300.])
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,8 @@ Weight = Callable[[Array, Array], tuple[Array, Array]]  # x -> the log of the we
 Values = Callable[[Array, Array], Array]  # -> one row for each function to integrate against the weight
 
 _RESOLVED = 6  # a peak is found once the log of the weight falls by less than this to its neighbours
+_FIRST_LOOKS = 2  # halvings that every bracket gets, since a high peak may hide between two points of the scan
+_CONVEXITY = 4  # times as far as a concave logarithm could rise within a bracket, any other is taken to rise at most
 _NEGLIGIBLE = 1e-18  # a panel whose ends are both this far below the greatest term is dropped
 _UNDERFLOW = 700  # exp(−700) is near the least float
 _MAX_HALVINGS = 48  # of a panel, or of the bracket of a peak: little of a float is left after them
@@ -106,15 +108,48 @@ def integrate(
     asked for there. Values that are not finite count as zero where the weight is a `dispensable` share of the peak's.
     A divergence shows in the errors.
     """
+    kinds = np.isfinite(lo) + 2 * np.isfinite(hi)
+    if not discrete and (kinds != kinds[:1]).any():
+        return _kind_by_kind(kinds, weight, values, lo, hi, tolerance, hints, depth=depth, dispensable=dispensable)
     with np.errstate(all="ignore"):
         domain = (WholeNumbers if discrete else RealIntervals)(lo, hi)
-        integrand = _Integrand(weight, values, domain, lo <= hi, depth, dispensable)
+        is_nonempty = (lo <= hi) & (lo < np.inf) & (hi > -np.inf)
+        integrand = _Integrand(weight, values, domain, is_nonempty, depth, dispensable)
         edges = _edges(integrand, hints)
         log_unit = np.full(len(lo), np.finfo(float).min)
         np.maximum.at(log_unit, edges.which, edges.logs)
         panels, left_out = _panels_that_matter(integrand, edges, log_unit)
         start = Integrals(log_unit, np.zeros_like(left_out), np.zeros_like(left_out), left_out)
         return _with_panels(start, integrand, panels, tolerance)
+
+
+def _kind_by_kind(
+    kinds: Array,
+    weight: Weight,
+    values: Values,
+    lo: Array,
+    hi: Array,
+    tolerance: float,
+    hints: Sequence[Array],
+    **limits: Any,
+) -> Integrals:
+    """Integrate over half-lines apart from bounded intervals, and so on, since each kind has its own coordinate."""
+
+    def among(members: Array) -> Integrals:
+        own_hints = [np.broadcast_to(hint, lo.shape)[members] for hint in hints]
+        return integrate(
+            lambda x, which: weight(x, members[which]),
+            lambda x, which: values(x, members[which]),
+            lo[members],
+            hi[members],
+            tolerance,
+            hints=own_hints,
+            **limits,
+        )
+
+    groups = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
+    places = np.argsort(np.concatenate(groups))
+    return Integrals(*(np.concatenate(parts, axis=-1)[..., places] for parts in zip(*map(among, groups), strict=True)))
 
 
 def _edges(integrand: _Integrand, hints: Sequence[Array]) -> _Samples:
@@ -137,12 +172,16 @@ def _towards_peaks(integrand: _Integrand, scan: _Samples) -> list[_Samples]:
     highest inner one and its neighbours are the next three.
     """
     domain, (u, which, logs, _) = integrand.domain, scan
+    highest = np.full(integrand.count, -np.inf)
+    np.maximum.at(highest, which, logs)
     is_peak = (which[:-2] == which[2:]) & (logs[1:-1] > logs[:-2]) & (logs[1:-1] >= logs[2:])
     triples = np.flatnonzero(is_peak)[:, None] + np.arange(3)
     u, logs, which = u[triples], logs[triples], which[triples[:, 1]]
     read = []
-    for _ in range(_MAX_HALVINGS):
+    for halvings in range(_MAX_HALVINGS):
         is_open = (logs[:, 1] - logs.min(axis=1) > _RESOLVED) & (np.diff(u).max(axis=1) > domain.narrowest)
+        if halvings >= _FIRST_LOOKS:
+            is_open &= _ceiling(u, logs) > highest[which] - _UNDERFLOW
         if not is_open.any():
             break
         u, logs, which = u[is_open], logs[is_open], which[is_open]
@@ -153,6 +192,18 @@ def _towards_peaks(integrand: _Integrand, scan: _Samples) -> list[_Samples]:
         triples = logs[:, 1:4].argmax(axis=1)[:, None] + np.arange(3)
         u, logs = np.take_along_axis(u, triples, axis=1), np.take_along_axis(logs, triples, axis=1)
     return read
+
+
+def _ceiling(u: Array, logs: Array) -> Array:
+    """Return a generous bound on the logarithm within each bracket of three points.
+
+    A concave function lies below its chords, once those are extended. A neighbour with no weight gives no chord. Such
+    a bracket is common far out in a tail, where a formula overflows, and closing in on that place would be wasted.
+    """
+    slopes = np.abs(np.diff(logs) / np.diff(u))
+    steepest = np.fmax.reduce(np.where(np.isfinite(slopes), slopes, np.nan), axis=1)
+    rise = _CONVEXITY * steepest * np.diff(u).max(axis=1)
+    return np.where(np.isnan(rise), np.inf, logs[:, 1] + rise)
 
 
 def _panels_that_matter(integrand: _Integrand, edges: _Samples, log_unit: Array) -> tuple[OwnedPanels, Array]:

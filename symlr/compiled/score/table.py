@@ -83,7 +83,8 @@ class Interpolant:
         with np.errstate(all="ignore"):
             values = self._cubics(self._axis.position(y))
         unresolved = np.flatnonzero(np.isnan(values))  # stray points, as beside a singularity
-        values[unresolved] = self._exact(y[unresolved].tolist())
+        if unresolved.size:  # mpmath makes the threads take turns, even for no points
+            values[unresolved] = self._exact(y[unresolved].tolist())
         return values
 
     def panel(self, lo: float, hi: float) -> Array | None:
