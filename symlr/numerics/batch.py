@@ -36,6 +36,8 @@ _FIRST_LOOKS = 2  # halvings that every bracket gets, since a high peak may hide
 _CONVEXITY = 4  # times as far as a concave logarithm could rise within a bracket, any other is taken to rise at most
 _NEGLIGIBLE = 1e-18  # a panel whose ends are both this far below the greatest term is dropped
 _UNDERFLOW = 700  # exp(−700) is near the least float
+_ROUNDING = 4e-16  # of a logarithm, relative to its size. Far out, where that is huge, no halving gets beneath it.
+_PANELS_AT_ONCE = 900  # so that the arrays of their nodes stay in the cache
 _MAX_HALVINGS = 48  # of a panel, or of the bracket of a peak: little of a float is left after them
 _MAX_PANELS = 400  # rough ones in one integral: more mean that rounding noise is being chased
 
@@ -76,8 +78,12 @@ class _Integrand:
         return _Samples(u, which, np.where((logs < np.inf) & self._is_nonempty[which], logs, -np.inf), arguments)
 
     def terms(self, samples: _Samples, log_unit: Array) -> Array:
-        """Return a row of weight × value for each function, in the unit of each sample's integral."""
-        logs = samples.logs - log_unit[samples.which]
+        """Return a row of weight × value for each function, given the unit for each sample."""
+        logs = samples.logs - log_unit
+        if logs.min(initial=0) > -self._depth:  # as on most panels; picking the samples out would take as long again
+            terms = self._values(samples.arguments, samples.which) * np.exp(logs)
+            if np.isfinite(terms).all():
+                return terms
         used = np.flatnonzero(logs > -self._depth)
         products = self._values(samples.arguments[used], samples.which[used]) * np.exp(logs[used])
         terms = np.zeros((len(products), len(logs)))
@@ -179,7 +185,8 @@ def _towards_peaks(integrand: _Integrand, scan: _Samples) -> list[_Samples]:
     u, logs, which = u[triples], logs[triples], which[triples[:, 1]]
     read = []
     for halvings in range(_MAX_HALVINGS):
-        is_open = (logs[:, 1] - logs.min(axis=1) > _RESOLVED) & (np.diff(u).max(axis=1) > domain.narrowest)
+        resolved = _RESOLVED + _ROUNDING * np.abs(logs[:, 1])
+        is_open = (logs[:, 1] - logs.min(axis=1) > resolved) & (np.diff(u).max(axis=1) > domain.narrowest)
         if halvings >= _FIRST_LOOKS:
             is_open &= _ceiling(u, logs) > highest[which] - _UNDERFLOW
         if not is_open.any():
@@ -209,7 +216,7 @@ def _ceiling(u: Array, logs: Array) -> Array:
 def _panels_that_matter(integrand: _Integrand, edges: _Samples, log_unit: Array) -> tuple[OwnedPanels, Array]:
     """Return the panels that have an end which is not negligible, and the size of what lies beyond the scan."""
     u, which = edges.u, edges.which
-    terms = np.abs(integrand.terms(edges, log_unit))
+    terms = np.abs(integrand.terms(edges, log_unit[which]))
     tails = integrand.domain.tail(terms, u)
     is_negligible = np.asarray((tails <= _NEGLIGIBLE * integrand.sums(terms, which)[:, which]).all(axis=0))
     is_kept = (which[1:] == which[:-1]) & ~(is_negligible[1:] & is_negligible[:-1])
@@ -224,18 +231,17 @@ def _with_panels(start: Integrals, integrand: _Integrand, panels: OwnedPanels, t
         which, lo, hi = panels
         if not len(which):
             break
-        offsets, weights, coarse_weights = domain.rules(hi - lo)
-        samples = integrand.sample((lo[:, None] + offsets).ravel(), np.repeat(which, offsets.shape[1]))
+        parts = [_apply_rules(integrand, panels.where(part), log_unit) for part in _in_parts(len(which))]
+        own_unit, total, size, error = (np.concatenate(rows, axis=-1) for rows in zip(*parts, strict=True))
 
         # A node may be higher than any point before it. It then sets the unit.
         former_unit, log_unit = log_unit, log_unit.copy()
-        np.maximum.at(log_unit, which, samples.logs.reshape(offsets.shape).max(axis=1))
+        np.maximum.at(log_unit, which, own_unit)
         totals, sizes, errors = np.exp(former_unit - log_unit) * np.array([totals, sizes, errors])
+        total, size, error = np.exp(own_unit - log_unit[which]) * np.array([total, size, error])
 
-        terms = integrand.terms(samples, log_unit).reshape(-1, *offsets.shape)
-        total, size = np.vecdot(terms, weights), np.vecdot(np.abs(terms), np.abs(weights))
-        error = np.abs(total - np.vecdot(terms, coarse_weights))
-        is_rough = (error > tolerance * (sizes + integrand.sums(size, which))[:, which]).any(axis=0)
+        attainable = np.maximum(tolerance, _ROUNDING * np.abs(log_unit))
+        is_rough = (error > (attainable * (sizes + integrand.sums(size, which)))[:, which]).any(axis=0)
         is_rough &= (np.bincount(which, is_rough, integrand.count) < _MAX_PANELS)[which]
         is_rough &= (hi - lo > domain.narrowest) & (halvings < _MAX_HALVINGS)
 
@@ -246,3 +252,19 @@ def _with_panels(start: Integrals, integrand: _Integrand, panels: OwnedPanels, t
         rough = panels.where(is_rough)
         panels = rough.split(domain.middle(rough.lo, rough.hi))
     return Integrals(log_unit, totals, sizes, errors)
+
+
+def _in_parts(count: int) -> list[slice]:
+    return [slice(start, start + _PANELS_AT_ONCE) for start in range(0, count, _PANELS_AT_ONCE)]
+
+
+def _apply_rules(integrand: _Integrand, panels: OwnedPanels, log_unit: Array) -> Integrals:
+    """Return the integral over each panel, in the unit of its owner or in that of its highest node if greater."""
+    which, lo, hi = panels
+    offsets, weights, coarse_weights = integrand.domain.rules(hi - lo)
+    nodes = offsets.shape[1]
+    samples = integrand.sample((lo[:, None] + offsets).ravel(), np.repeat(which, nodes))
+    own_unit = np.maximum(log_unit[which], samples.logs.reshape(-1, nodes).max(axis=1))
+    terms = integrand.terms(samples, np.repeat(own_unit, nodes)).reshape(-1, *offsets.shape)
+    total, size = np.vecdot(terms, weights), np.vecdot(np.abs(terms), np.abs(weights))
+    return Integrals(own_unit, total, size, np.abs(total - np.vecdot(terms, coarse_weights)))

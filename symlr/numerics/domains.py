@@ -35,6 +35,8 @@ class RealIntervals:
     def __init__(self, lo: Array, hi: Array) -> None:
         self._has_lo, self._has_hi = np.isfinite(lo).any(), np.isfinite(hi).any()
         self._lo, self._hi = np.maximum(lo, -_FARTHEST), np.minimum(hi, _FARTHEST)
+        # The weight may be infinite at an end, so rounding must not reach it.
+        self._first, self._last = np.nextafter(self._lo, self._hi), np.nextafter(self._hi, self._lo)
 
     def scan(self, hints: Sequence[Array]) -> Array:
         """Return the first edges in u, in one column for each integral. Each hint has a value of x for each."""
@@ -55,18 +57,15 @@ class RealIntervals:
         """Return x and log dx/du, for each u in the integral with the number `which`."""
         if not (self._has_lo or self._has_hi):
             return np.sinh(u), np.log(np.cosh(u))
+        if not self._has_hi:
+            return np.maximum(self._lo[which] + np.exp(u), self._first[which]), u
+        if not self._has_lo:
+            return np.minimum(self._hi[which] - np.exp(-u), self._last[which]), -u
         lo, hi = self._lo[which], self._hi[which]
-        if self._has_lo and self._has_hi:
-            odds = np.exp(-np.abs(u))
-            distance = (hi - lo) * odds / (1 + odds)  # to the nearer end, from which x keeps more digits
-            x, log_jacobian = np.where(u < 0, lo + distance, hi - distance), np.log(distance / (1 + odds))
-        elif self._has_lo:
-            x, log_jacobian = lo + np.exp(u), u
-        else:
-            x, log_jacobian = hi - np.exp(-u), -u
-        # The weight may be infinite at an end, so rounding must not reach it.
-        first, last = np.nextafter(self._lo, self._hi), np.nextafter(self._hi, self._lo)
-        return np.clip(x, first[which], last[which]), log_jacobian
+        odds = np.exp(-np.abs(u))
+        distance = (hi - lo) * odds / (1 + odds)  # to the nearer end, from which x keeps more digits
+        x = np.where(u < 0, lo + distance, hi - distance)
+        return np.clip(x, self._first[which], self._last[which]), np.log(distance / (1 + odds))
 
     def middle(self, a: Array, b: Array) -> Array:
         """Return where to halve each panel."""

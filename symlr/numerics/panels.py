@@ -37,7 +37,7 @@ class OwnedPanels(NamedTuple):
     lo: Array
     hi: Array
 
-    def where(self, chosen: Array) -> "OwnedPanels":
+    def where(self, chosen: Array | slice) -> "OwnedPanels":
         """Return some of the panels."""
         return OwnedPanels(self.owner[chosen], self.lo[chosen], self.hi[chosen])
 
