@@ -6,7 +6,9 @@ of `compiled.score.table`, in the same coordinate s, which stretches the ends of
 """
 
 from collections.abc import Iterator
+from heapq import heappop, heappush
 from itertools import islice
+from operator import itemgetter
 
 import numpy as np
 import sympy as sp
@@ -19,6 +21,7 @@ from symlr.protocols import Array
 
 _HALVINGS = 9  # of the range, at most, to find a panel on which a polynomial converges
 _MAX_PANELS = 200  # which are about 1000 lines of numbers
+_MOST_MISSES = 4  # of the narrowest panels in a row, after which a tail is given up; a kink spoils at most two
 _WIDTH = DEGREE + 3  # numbers for each panel: its two ends, then its coefficients from the highest down
 _OVERHANG = 1e-9  # of a panel's half-width, by which the rounding of s may carry a point outside it
 
@@ -27,7 +30,8 @@ def interpolant(piece: CompiledPiece, lo: float, hi: float, lower: Lowering) -> 
     """Return a call that gives the function between two floats. It gives nan where no panel converged."""
     first, last = piece.axis.position(np.array([lo, hi]))
     numbers: list[float] = []
-    for start, stop, coefficients in islice(_panels(piece, float(first), float(last), _HALVINGS), _MAX_PANELS):
+    panels = sorted(islice(_panels(piece, float(first), float(last)), _MAX_PANELS), key=itemgetter(0))
+    for start, stop, coefficients in panels:
         numbers += [start, stop, *coefficients[::-1]]
     if not numbers:
         return None
@@ -45,18 +49,34 @@ def interpolant(piece: CompiledPiece, lo: float, hi: float, lower: Lowering) -> 
         Nested("while", j < _WIDTH, clenshaw),
         Return(b0 - t * b1),
     ]
-    remark = f"Chebyshev panels for y from {lo:.6g} to {hi:.6g}, in a coordinate that stretches the ends."
+    least, greatest = (float(piece.axis.point(end)) for end in (panels[0][0], panels[-1][1]))
+    remark = f"Chebyshev panels for y from {least:.6g} to {greatest:.6g}, in a coordinate that stretches the ends."
     return lower.define("panels", [s], body, remark, numbers)(_position(piece.axis, lower.arguments[0]))
 
 
-def _panels(piece: CompiledPiece, lo: float, hi: float, halvings: int) -> Iterator[tuple[float, float, Array]]:
-    """Yield the ends in s and the coefficients of each panel, from left to right."""
-    coefficients, middle = piece.table.panel(lo, hi), (lo + hi) / 2
-    if coefficients is not None:
-        yield lo, hi, coefficients
-    elif halvings and np.isfinite(piece.values_at([lo, middle, hi])).any():
-        yield from _panels(piece, lo, middle, halvings - 1)
-        yield from _panels(piece, middle, hi, halvings - 1)
+def _panels(piece: CompiledPiece, first: float, last: float) -> Iterator[tuple[float, float, Array]]:
+    """Yield the ends in s and the coefficients of each panel, from the bulk outwards.
+
+    A tail is given up where even the narrowest panels fail, one after another. The score of a count with noise added
+    has a ripple at every whole number, and no table could follow a billion of them.
+    """
+    centre, *bulk = piece.axis.position(np.array([piece.axis.centre, piece.bulk[0], piece.bulk[-1]]))
+    misses = {True: 0, False: 0}  # in a row, above the bulk and below it
+    waiting = [(0.0, first, last, _HALVINGS)]  # a heap, by the distance from the centre
+    while waiting:
+        _, lo, hi, halvings = heappop(waiting)
+        is_in_tail, is_above = lo > bulk[1] or hi < bulk[0], bool(lo > centre)
+        if is_in_tail and misses[is_above] >= _MOST_MISSES:
+            continue
+        coefficients, middle = piece.table.panel(lo, hi), (lo + hi) / 2
+        if coefficients is not None:
+            misses[is_above] = 0
+            yield lo, hi, coefficients
+        elif not halvings:
+            misses[is_above] += is_in_tail
+        elif np.isfinite(piece.values_at([lo, middle, hi])).any():
+            for start, stop in (lo, middle), (middle, hi):
+                heappush(waiting, (max(start - centre, centre - stop, 0), start, stop, halvings - 1))
 
 
 def _position(axis: Axis, y: sp.Symbol) -> sp.Expr:
