@@ -109,6 +109,8 @@ def test_a_classical_information_comes_out_as_short_as_it_is_known(likelihood, i
         (x * sp.exp(-a * x) * sp.erfc(b - x), -sp.oo, sp.oo),
         (x**2 * sp.erf(a * x), -1, 2),
         (sp.cos(2 * x) * sp.sin(x) / (b * sp.sin(x - 1) - a) ** 3, 0, 4 * sp.pi),
+        (x * sp.cos(3 * x - b) ** 2 * sp.exp(-a * x), 1, sp.oo),
+        (x**2 * sp.exp(-(x**2)) / (1 + sp.exp(-a * x)), -sp.oo, sp.oo),
         (x**2 * sp.log(x) * sp.exp(-a * x), b, sp.oo),
         (sp.log(sp.erfc(x)) ** 2 * sp.exp(-(x**2)), -sp.oo, sp.oo),
     ],

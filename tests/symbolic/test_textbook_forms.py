@@ -23,6 +23,7 @@ INTEGERS = {"support": "-oo, oo", "discrete": True}
         ({"likelihood": "exp(w)*phi(y)*Phi(y)**(exp(w) - 1)"}, "1"),
         ({"likelihood": "(1 + cos(y - 1 - w)/3)/(2*pi)", "support": "-pi, pi"}, "1 - 2*sqrt(2)/3"),
         ({"likelihood": "exp(w)*exp(a - y)/(1 + exp(a - y))**(exp(w) + 1)"}, "1"),
+        ({"likelihood": "exp(w)*sigmoid(y)**exp(w)*sigmoid(-y)"}, "1"),
         ({"likelihood": "generalized_normal(k, mu, s + w)"}, "k/s**2"),
     ],
 )
@@ -36,6 +37,13 @@ def test_an_integral_that_stays_holds_no_location_or_scale():
     assert information.free_symbols == {sp.Symbol("a")}
     by_hand = mpmath.quad(lambda u: 2 * mpmath.npdf(u) * (u * mpmath.npdf(2 * u)) ** 2 / mpmath.ncdf(2 * u), [-9, 0, 9])
     assert float(information.subs("a", 2).evalf()) == pytest.approx(float(by_hand), rel=1e-10)
+
+
+def test_a_skew_normal_location_has_the_normal_information_plus_one_integral():
+    information = quietly(likelihood="skew_normal(a, mu + w, s)").information
+    (integral,) = information.atoms(sp.Integral)
+    assert integral.free_symbols == {sp.Symbol("a")}
+    assert information.xreplace({integral: 0}) == parsed("1/s**2")
 
 
 def test_a_negative_binomial_size_has_closed_terms_and_one_sum_of_trigammas():
@@ -62,3 +70,11 @@ def test_a_mass_with_a_factorial_keeps_its_value_at_zero():
 
 def test_a_logarithm_does_not_make_an_integrable_power_diverge():
     assert quietly(likelihood="beta(a, b + w)").conditions == []
+
+
+def test_a_censored_count_keeps_its_digits_where_the_tail_is_tiny():
+    """P(Y >= 8) is 2e-21 at the rate 1/100, and would be lost as 1 less the first terms."""
+    fisher = quietly("min(poisson(exp(w)/100), 8)")
+    expected = stats.poisson.pmf(7, 0.01) * 0.01 / stats.poisson.sf(7, 0.01)
+    assert fisher.compile()([8]) == pytest.approx(expected, rel=1e-10)
+    assert fisher.closed_form["information"]

@@ -17,7 +17,7 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 
 from symlr.language.arbitrary import Applied
 from symlr.symbolic.algebra.implicit import Preimage, PreimageSum, holds
-from symlr.symbolic.algebra.tidy import factored, multiply_out, size
+from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced, size
 from symlr.symbolic.closed.bessel import circular_moment, inverse_gaussian_moment
 from symlr.symbolic.closed.circular import rational_circular_moment
 from symlr.symbolic.closed.error_functions import error_function_moment
@@ -29,6 +29,7 @@ from symlr.symbolic.probe import Probe
 _ODD = (sp.erf, sp.erfc, sp.atan)  # erfc is one less an odd function
 _MAX_CHANGES = 2  # of variable, one after the other; each multiplies the number of attempts
 _MAX_LOG_POWER = 4  # of a logarithm: each power is one more derivative of a ratio of gamma functions
+_MAX_TO_MIRROR = 40  # the size of an integrand that is added to its mirror image, in case much of it cancels
 _GIVE_UP = sp.nan  # a rule's answer when it fails on a kind of integrand that no later rule can close
 
 
@@ -110,11 +111,20 @@ def _solved(problem: _Integration) -> sp.Expr | None:
         v = sp.Dummy(positive=True)
         f, x, limits, domain = f.xreplace({x: -v}), v, (-limits[1], -limits[0]), (-domain[1], -domain[0])
         problem = replace(problem, f=f, x=x, limits=limits, domain=domain, meaning=-problem.meaning)
-    result = None if is_hopeless(f, x) else _by_rules(problem)
+    result = _by_symmetry(problem) if is_hopeless(f, x) else _by_rules(problem)
     if not _is_found(result) and limits == domain:
         problem.log.clear()
         result = _after_one_of(inner_substitutions(f, x, domain, problem.probe), problem)
     return result if _is_found(result) else None
+
+
+def _by_symmetry(problem: _Integration) -> sp.Expr | None:
+    """Integrate the even part of a hopeless integrand between symmetric limits: sigmoid(x) + sigmoid(−x) is 1."""
+    f, x = problem.f, problem.x
+    if problem.limits[0] != -problem.limits[1] or size(f) > _MAX_TO_MIRROR:
+        return None
+    even = reduced((f + f.xreplace({x: -x})) / 2)
+    return None if is_hopeless(even, x) else _by_rules(replace(problem, f=even))
 
 
 def _total(parts: Iterable[sp.Expr | None]) -> sp.Expr | None:
@@ -186,15 +196,36 @@ def _by_differentiating(problem: _Integration) -> sp.Expr | None:
 
 def _as_fourier_transform(problem: _Integration) -> sp.Expr | None:
     """Integrate sines and cosines against a Gaussian over the whole line, as moments with a complex centre."""
-    f, x = problem.f, problem.x
-    sinusoids = [part for part in f.atoms(sp.sin, sp.cos) if part.has(x)]
-    if not sinusoids or problem.limits != (-sp.oo, sp.oo):
+    if problem.limits != (-sp.oo, sp.oo) or not _sinusoids(problem):
         return None
-    terms = terms_of(f.xreplace({part: part.rewrite(sp.exp) for part in sinusoids}), x)
+    result = problem.noting("Gaussian moment", _in_complex_exponentials(problem))
+    return _GIVE_UP if result is None else result
+
+
+def _with_sinusoids(problem: _Integration) -> sp.Expr | None:
+    """Integrate sines and cosines times a polynomial and an exponential, between any limits."""
+    exponents = [e.args[0] for e in problem.f.atoms(sp.exp)]
+    exponents += [part.args[0] for part in _sinusoids(problem)]
+    if not _sinusoids(problem) or not all(linear_form(exponent, problem.x) for exponent in exponents):
+        return None
+    return problem.noting("Gamma integral", _in_complex_exponentials(problem))
+
+
+def _sinusoids(problem: _Integration) -> list[sp.Expr]:
+    return [part for part in problem.f.atoms(sp.sin, sp.cos) if part.has(problem.x)]
+
+
+def _in_complex_exponentials(problem: _Integration) -> sp.Expr | None:
+    """Write the sines and cosines by Euler's formula, and integrate term by term."""
+    sinusoids, x = _sinusoids(problem), problem.x
+    if not all(part.args[0].is_polynomial(x) for part in sinusoids):
+        return None
+    terms = terms_of(problem.f.xreplace({part: part.rewrite(sp.exp) for part in sinusoids}), x)
     moments = [gaussian_moment(term, x, *problem.limits, problem.probe) for term in terms or ()]
-    if not moments or any(moment is None for moment in moments):
-        return _GIVE_UP
-    return problem.noting("Gaussian moment", sp.expand_complex(sp.Add(*moments)))
+    if not moments or None in moments:
+        return None
+    result = sp.expand_complex(sp.Add(*moments))
+    return None if result.has(sp.re, sp.im, sp.arg) else result
 
 
 def _on_the_circle(problem: _Integration) -> sp.Expr | None:
@@ -263,6 +294,7 @@ _RULES: tuple[Callable[[_Integration], sp.Expr | None], ...] = (
     _on_the_circle,
     _with_error_functions,
     _term_by_term,
+    _with_sinusoids,
     _by_partial_fractions,
     _by_substitution,
 )

@@ -198,6 +198,8 @@ def power_moment(term: Term, x: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Prob
         if a == 0:
             coefficient, power = coefficient * b**exponent, power + p * exponent
             continue
+        if len(term.bases) > 1 and p.is_negative:  # so that 1 + 1/x and 1 + x are seen to have one shape
+            a, b, p, power = b, a, -p, power + p * exponent
         if not exponent.is_Integer and probe.value(a) < 0:
             return None
         coefficient, r = coefficient * a**exponent, r + exponent

@@ -19,7 +19,7 @@ from symlr.symbolic.closed.moments import positive_power
 from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.probe import Probe
 
-_MAX_SKIPPED = 12  # first terms that are taken off a whole series
+_MAX_SKIPPED = 24  # first or last terms that are taken off a whole series
 
 
 class _Ratio(NamedTuple):

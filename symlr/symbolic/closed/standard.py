@@ -51,8 +51,15 @@ class StandardVariable(NamedTuple):
         if isinstance(e, sp.log):
             return sp.expand_log(e, deep=False)
         if isinstance(e, sp.exp):
-            return sp.Mul(*map(sp.exp, e.args[0].as_independent(BOUND, as_Add=True)))
+            return _split_exponential(e.args[0])
         return common_factor_out(min(e, multiply_out(e), key=size)) if e.is_Add else e
+
+
+def _split_exponential(exponent: sp.Expr) -> sp.Expr:
+    """Return the exponential as a constant times the rest. Only a square is kept whole: other terms may yet cancel."""
+    if not exponent.as_independent(BOUND, as_Add=False)[1].is_Pow:
+        exponent = multiply_out(exponent)
+    return sp.Mul(*map(sp.exp, exponent.as_independent(BOUND, as_Add=True)))
 
 
 @lru_cache(maxsize=256)

@@ -24,6 +24,7 @@ from symlr.symbolic.probe import Probe
 _OUTPUT = Given(y.name, real=True)  # y as a given variable, so that the decisions that rest on it are logged
 _UNWIELDY = (sp.hyper, sp.uppergamma, sp.expint, sp.Piecewise)  # slower to evaluate than the integral that they close
 _MAX_GROWTH = 8  # a closed form so many times longer than its integrand says less than the integral does
+_MAX_CANCELLATION = 1000  # the ratio of a difference's terms to its value, at which doubles still have 13 digits
 
 
 class Marginal(Integral, MarginalNode):
@@ -105,11 +106,27 @@ def closed_where_possible(e: sp.Expr, probe: Probe, outputs: Interval | None) ->
             if (closed := closed_integral(integral.function, x, lo, hi, probe, outputs)) is not None:
                 closed_forms[integral] = closed
     for total in e.atoms(MarginalSum):
-        if not total.has(y) and total.free_symbols <= set(probe.values):  # the mass of an atom, as of a censored count
-            closed = closed_sum(total.function, *total.limits[0], probe)
-            if closed is not None and size(closed := tidy(closed)) <= _MAX_GROWTH * size(total):
-                closed_forms[total] = closed
+        if not total.has(y) and (closed := _closed_tail(total, probe)) is not None:
+            closed_forms[total] = closed
     return e.xreplace(closed_forms)
+
+
+def _closed_tail(total: MarginalSum, probe: Probe) -> sp.Expr | None:
+    """Return the mass of a censored count's atom in closed form, if doubles can evaluate that.
+
+    A geometric tail is a product. Any other is the whole series less its first terms, as eᵐ − 1 − m is, and loses all
+    its digits at a small m. So that is kept only where it is a number, and is seen to lose few.
+    """
+    is_geometric = not total.has(sp.gamma, sp.factorial, sp.binomial)
+    if not total.free_symbols <= set(probe.values) or (total.free_symbols and not is_geometric):
+        return None
+    closed = closed_sum(total.function, *total.limits[0], probe)
+    if closed is None or size(closed := tidy(closed)) > _MAX_GROWTH * size(total):
+        return None
+    if is_geometric:
+        return closed
+    terms = sum(abs(probe.value(term)) for term in sp.Add.make_args(multiply_out(closed)))
+    return closed if terms <= _MAX_CANCELLATION * abs(probe.value(closed)) else None
 
 
 def gathered(total: sp.Expr) -> sp.Expr:

@@ -18,7 +18,7 @@ import sympy as sp
 
 from symlr.language.laws import Distribution
 from symlr.language.symbols import w, z
-from symlr.precise.nodes import BOUND
+from symlr.precise.nodes import BOUND, MarginalNode
 from symlr.precise.quadrature import Peak
 from symlr.symbolic.algebra.implicit import Integral, Sum, is_closed
 from symlr.symbolic.algebra.polish import common_factor_out
@@ -29,6 +29,7 @@ from symlr.symbolic.closed.integrals import definite, is_hopeless
 from symlr.symbolic.closed.standard import StandardVariable, standard_variable
 from symlr.symbolic.closed.summation import closed_sum
 from symlr.symbolic.closed.sums import polynomial_mean, recurrent_mean
+from symlr.symbolic.maps.linear import linear_form
 from symlr.symbolic.probe import Probe
 
 _PAGE = 1500  # characters
@@ -137,7 +138,7 @@ def _by_strata(
     lossless = []
     for i, (stratum, f) in enumerate(zip(strata, functions, strict=True)):
         if stratum.is_atom or f == 0:
-            yield [i], tidy(stratum.weight * stratum.along(f))
+            yield [i], _on_an_atom(stratum.weight * stratum.along(f), probe)
         elif index and not stratum.discrete and stratum.lossless_branches(index):
             lossless.append(i)
         else:
@@ -149,6 +150,16 @@ def _by_strata(
                 yield [i], term
     if index and lossless and (term := _against_the_noise([strata[i] for i in lossless], index, probe)) is not None:
         yield lossless, term
+
+
+def _on_an_atom(share: sp.Expr, probe: Probe) -> sp.Expr:
+    """Return an atom's share, with a closed form for each sum over a count that it holds, as in min(poisson(m), 3)."""
+    closed_forms = {}
+    for total in share.atoms(sp.Sum):
+        if isinstance(total, MarginalNode) and total.free_symbols <= set(probe.values):
+            closed = _Share(sp.S.One, total.function, *total.limits[0], discrete=True).closed(probe)
+            closed_forms[total] = total if closed is None else tidy(closed)
+    return tidy(share.xreplace(closed_forms))
 
 
 def _simplified(share: _Share, probe: Probe) -> sp.Expr | None:
@@ -176,7 +187,9 @@ def _closed_in_part(share: _Share, probe: Probe) -> sp.Expr | None:
     """
     if size(share.f) > READABLE or not is_closed(share.weight * share.f):
         return None
-    coefficients = like_terms(sp.Add.make_args(multiply_out(share.f)), share.x)
+    as_it_stands = share.written()
+    share = _multiplied_out(share)
+    coefficients = like_terms(sp.Add.make_args(share.f), share.x)
     if not 1 < len(coefficients) <= _MAX_TERMS:
         return None
 
@@ -192,7 +205,27 @@ def _closed_in_part(share: _Share, probe: Probe) -> sp.Expr | None:
         return None
     term = merge_exponentials(share.weight * common_factor_out(sp.Add(*left)))
     total = tidy(sp.Add(*closed)) + share._replace(weight=sp.S.One, f=term).written()
-    return total if not left or size(total) < size(share.written()) else None
+    return total if not left or size(total) < size(as_it_stands) else None
+
+
+def _multiplied_out(share: _Share) -> _Share:
+    """Return the share with f as a sum of terms, unless they would all have a sum below the line, as in a mixture.
+
+    A skew normal law has 1 + erf below the line and in its weight, so its terms are taken in powers of that.
+    """
+    powers = [factor.as_base_exp() for factor in sp.Mul.make_args(share.f.rewrite(sp.erfc, sp.erf))]
+    below = [base for base, exponent in powers if exponent.is_negative and base.is_Add and base.has(share.x)]
+    if not below:
+        return share._replace(f=multiply_out(share.f))
+    errors, t = below[0].atoms(sp.erf), sp.Dummy()
+    if len(below) > 1 or len(errors) > 1:
+        return share
+    form = linear_form(below[0].xreplace(dict.fromkeys(errors, t)), t)
+    if not errors or form is None or sp.Tuple(*form).has(share.x):
+        return share
+    in_t = (share.weight * share.f).rewrite(sp.erfc, sp.erf).xreplace({errors.pop(): (t - form[1]) / form[0]})
+    terms = [merge_exponentials(term) for term in sp.Add.make_args(multiply_out(in_t))]
+    return share._replace(weight=sp.S.One, f=sp.Add(*terms).xreplace({t: below[0]}))
 
 
 def _against_the_noise(strata: Sequence[Stratum], index: int, probe: Probe) -> sp.Expr | None:
