@@ -224,7 +224,7 @@ def _in_complex_exponentials(problem: _Integration) -> sp.Expr | None:
     moments = [gaussian_moment(term, x, *problem.limits, problem.probe) for term in terms or ()]
     if not moments or None in moments:
         return None
-    result = sp.expand_complex(sp.Add(*moments))
+    result, _ = sp.expand_complex(sp.Add(*moments)).as_independent(sp.I, as_Add=True)  # the imaginary terms cancel
     return None if result.has(sp.re, sp.im, sp.arg) else result
 
 

@@ -120,7 +120,8 @@ def _closed_tail(total: MarginalSum, probe: Probe) -> sp.Expr | None:
     is_geometric = not total.has(sp.gamma, sp.factorial, sp.binomial)
     if not total.free_symbols <= set(probe.values) or (total.free_symbols and not is_geometric):
         return None
-    closed = closed_sum(total.function, *total.limits[0], probe)
+    count, first, last = total.limits[0]
+    closed = closed_sum(total.function, count, first, last, probe)
     if closed is None or size(closed := tidy(closed)) > _MAX_GROWTH * size(total):
         return None
     if is_geometric:

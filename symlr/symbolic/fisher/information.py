@@ -157,7 +157,8 @@ def _on_an_atom(share: sp.Expr, probe: Probe) -> sp.Expr:
     closed_forms = {}
     for total in share.atoms(sp.Sum):
         if isinstance(total, MarginalNode) and total.free_symbols <= set(probe.values):
-            closed = _Share(sp.S.One, total.function, *total.limits[0], discrete=True).closed(probe)
+            n, first, last = total.limits[0]
+            closed = _Share(sp.S.One, total.function, n, first, last, discrete=True).closed(probe)
             closed_forms[total] = total if closed is None else tidy(closed)
     return tidy(share.xreplace(closed_forms))
 
@@ -213,8 +214,8 @@ def _multiplied_out(share: _Share) -> _Share:
 
     A skew normal law has 1 + erf below the line and in its weight, so its terms are taken in powers of that.
     """
-    powers = [factor.as_base_exp() for factor in sp.Mul.make_args(share.f.rewrite(sp.erfc, sp.erf))]
-    below = [base for base, exponent in powers if exponent.is_negative and base.is_Add and base.has(share.x)]
+    powers = share.f.rewrite(sp.erfc, sp.erf).atoms(sp.Pow)
+    below = list({p.base for p in powers if p.exp.is_negative and p.base.is_Add and p.base.has(share.x)})
     if not below:
         return share._replace(f=multiply_out(share.f))
     errors, t = below[0].atoms(sp.erf), sp.Dummy()
