@@ -25,7 +25,6 @@ from symlr.progress import shows_progress
 from symlr.protocols import Array, ArrayFunction
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.fisher import conditional
-from symlr.symbolic.fisher.coefficients import coefficient
 from symlr.symbolic.fisher.digits import information_digits
 from symlr.symbolic.fisher.kinks import delta_places
 from symlr.symbolic.user_symbols import with_roots_named
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from symlr.api.tuning import Sweep
+    from symlr.api.worked import Worked
 
 DEFAULT_ORDER = 12  # up to which the index is sought
 MAX_ORDER = 32
@@ -61,7 +61,7 @@ def derive(
     likelihood
         In place of `channel`, the law of Y: a named one such as ``"poisson(exp(w))"``, a weighted sum of those, or a
         density in ``y`` and ``w``.
-    h, noise_support, support, discrete, assume
+    h, noise_support, support, discrete, assume, functions
         As for `Channel`.
     time_limit
         Seconds for this call, and for each later symbolic request to its result; by default 60.
@@ -170,6 +170,7 @@ class Fisher(Parametric):
         """
         from symlr.api import tuning
 
+        self.channel.statement.require_formulas()
         return tuning.vary(self.engine, {**(grids or {}), **named}, transform)
 
     def maximize(
@@ -185,6 +186,7 @@ class Fisher(Parametric):
         """
         from symlr.api import tuning
 
+        self.channel.statement.require_formulas()
         return tuning.maximize(self.engine, {**(ranges or {}), **named}, transform)
 
     def g(self, order: int) -> sp.Expr:
@@ -209,7 +211,7 @@ class Fisher(Parametric):
         if order <= self.index:
             return self.information if order == self.index else sp.S.Zero
         with self.engine.working(f"deriving the coefficient of order {order}"):
-            return with_roots_named(self.channel.handed_over(coefficient(self.engine.analysis.regime, order)))
+            return with_roots_named(self.channel.handed_over(self.engine.analysis.coefficient(order)))
 
     def expect(self, formula: Formula, *, assume: Assumptions = None) -> sp.Expr:
         """Return the mean with no signal of a formula in ``y``, the score ``S`` and ``g1``, ``g2``, ...
@@ -322,13 +324,24 @@ class Fisher(Parametric):
         score, kind = self.compile(), float_type(dtype)
         return score_matrix(score, read_data(y, True).data, kind)
 
-    def latex(self, gamma: sp.Symbol | str | None = None) -> str:
+    def explain(self, order: int | None = None) -> "Worked":
+        """Return the derivation step by step, up to the index or to a higher `order`. Each step is checked in numbers.
+
+        >>> steps = derive("abs(z + w)").explain().steps
+        >>> [step.equation for step in steps if step.title == "Cumulant polynomials"][-3:]
+        [Eq(g_2(y), -m_1(y)**2 + m_2(y)), Eq(g_2(y), m_2(y)), Eq(g_2(y), y**2 - 1)]
+        """
+        from symlr.api.worked import Worked
+
+        return Worked(self.channel, self.engine, _read_order(order))
+
+    def latex(self, gamma: sp.Symbol | str | None = None, *, order: int | None = None) -> str:
         """Return the results as an ``align*`` to paste.
 
         With `gamma`, a symbol or a name for the signal's strength, the score and Δ take the paper's form, which
-        includes that strength.
+        includes that strength. With `order`, g_1 to g_k follow, and their coefficients.
         """
-        return self.export("latex", gamma=gamma)
+        return self.export("latex", gamma=gamma, order=order)
 
     def export(self, format: str, *, order: int | None = None, gamma: sp.Symbol | str | None = None) -> str:
         """Return the results as text for another program.
@@ -336,28 +349,29 @@ class Fisher(Parametric):
         Parameters
         ----------
         format
-            ``"latex"`` for equations, ``"tex"`` for a whole document, or ``"python"``, ``"c"``, ``"julia"`` or
-            ``"matlab"`` for a standalone function.
+            ``"latex"`` for equations, ``"tex"`` for the worked derivation as a document, or ``"python"``, ``"c"``,
+            ``"julia"`` or ``"matlab"`` for a standalone function.
         order
             For a function: export g_k of this order, and not the score. It is k! times what `compile` gives.
+            For LaTeX: go on to this order.
         gamma
             For LaTeX: as in `latex`.
         """
         if format not in FORMATS:
             raise InputError(f"The format must be one of {', '.join(FORMATS)}, not {format!r}.")
-        is_latex = format in FORMATS[:2]
-        if (order if is_latex else gamma) is not None:
-            raise InputError(f"{'order' if is_latex else 'gamma'} has no meaning for the format {format}.")
+        if gamma is not None and format not in FORMATS[:2]:
+            raise InputError(f"gamma has no meaning for the format {format}.")
+        order = _read_order(order)
         with self.engine.working(f"writing {format}"):
             if format == "latex":
-                return self._equations("align*", gamma)
+                return self._equations("align*", gamma, order)
             if format == "tex":
                 from symlr.printing.latex.document import document
 
-                return document(self.engine.analysis, self._strength(gamma), self.warnings)
+                return document(self.engine.analysis, self._strength(gamma), order, self.warnings)
             from symlr.compiled.export import source
 
-            order = None if order is None else whole(order, "The order", 1, MAX_ORDER)
+            self.channel.statement.require_formulas()
             code = source(self.engine.analysis, str(self.channel), format, order)
         self._warn_of_deltas(order)
         return code
@@ -370,10 +384,10 @@ class Fisher(Parametric):
             raise InputError(f"gamma must be a name that the channel does not use, such as gamma_0, not {gamma!r}.")
         return symbol
 
-    def _equations(self, environment: str, gamma: sp.Symbol | str | None = None) -> str:
+    def _equations(self, environment: str, gamma: sp.Symbol | str | None = None, order: int | None = None) -> str:
         from symlr.printing.latex.results import Results
 
-        return Results(self.engine.analysis, self._strength(gamma)).equations(environment)
+        return Results(self.engine.analysis, self._strength(gamma)).equations(environment, order or 0)
 
     def _repr_latex_(self) -> str:
         with self.engine.working("writing latex"):
@@ -392,6 +406,10 @@ class Fisher(Parametric):
 
     def __repr__(self) -> str:
         return f"Fisher(index={self.index}, score={readable(self.score)}, information={readable(self.information)})"
+
+
+def _read_order(order: int | None) -> int | None:
+    return None if order is None else whole(order, "The order", 1, MAX_ORDER)
 
 
 def _derived_again(channel: Channel, time_limit: float, max_order: int) -> Fisher:

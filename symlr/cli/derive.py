@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @click.command(cls=FormulaCommand)
 @channel_options
 @click.option("--order", type=int, metavar="K", help="Also give g_1 to g_K; for a code format, export g_K.")
+@click.option("--explain", is_flag=True, help="Write the derivation out step by step.")
 @click.option("--at", metavar="GRID", help="Values of y at which to evaluate the score and each g_k.")
 @click.option("--digits", type=int, default=15, show_default=True, help="Significant digits of the information.")
 @click.option("--gamma", metavar="NAME", help="For LaTeX: write the paper's form, with this name for the strength.")
@@ -36,7 +37,14 @@ if TYPE_CHECKING:
 @format_option("text", "json", "csv", "latex", "tex", "python", "c", "julia", "matlab")
 @plot_option
 def derive(
-    order: int | None, at: str | None, digits: int, gamma: str | None, style: str, plot: str | None, **options: Any
+    order: int | None,
+    explain: bool,
+    at: str | None,
+    digits: int,
+    gamma: str | None,
+    style: str,
+    plot: str | None,
+    **options: Any,
 ) -> None:
     """Derive the Fisher index, score and information of a channel.
 
@@ -52,6 +60,10 @@ def derive(
         raise InputError("--gamma changes only --format latex and tex.")
     if at is not None and not is_report:
         raise InputError("--at needs --format text or json.")
+    if explain and style not in ("text", "json", "latex", "tex"):
+        raise InputError("--explain needs --format text, json, latex or tex.")
+    if explain and gamma is not None and style == "latex":
+        raise InputError("The steps hold no gamma. With both --explain and --gamma, use --format tex.")
     whole(digits, "--digits", 1, front.MAX_DIGITS)
     whole(1 if order is None else order, "--order", 1, front.MAX_ORDER)
     points = None if at is None else grid(at, "--at")
@@ -59,6 +71,8 @@ def derive(
     transform = options.pop("transform")
     _require_design(style, grids, ranges, transform)
     asked = MeansAsked.take(options, style, bool(grids))
+    if explain and grids and style == "latex":
+        raise InputError("--format latex gives either the steps of --explain or the table of --vary.")
     require_outputs(plot=plot)
     channel = asked.with_values(take_channel(options), assignments(options.pop("values")))
     if channel.parameters and ((plot is not None and not grids) or points):
@@ -68,19 +82,22 @@ def derive(
     table = fisher.vary(grids, transform=transform) if grids else None
     best = fisher.maximize(ranges, transform=transform) if ranges else None
     means = asked.found(fisher, order, digits)
+    worked = fisher.explain(order) if explain and style != "tex" else None  # a document always has the steps
 
     def report() -> None:
         if style == "json":
             design = {key: found for key, found in (("rows", table), ("best", best)) if found}
-            print_json(_document(fisher, order or fisher.index, digits, points) | design | means.document())
+            steps = worked.to_dict() if worked else {}
+            print_json(_document(fisher, order or fisher.index, digits, points) | design | means.document() | steps)
         elif style == "text":
-            echo(
-                "\n\n".join([as_text(fisher, order, digits, points), *means.paragraphs(), *design_as_text(table, best)])
-            )
+            paragraphs = [str(worked)] if worked else []
+            paragraphs += [as_text(fisher, order, digits, points), *means.paragraphs(), *design_as_text(table, best)]
+            echo("\n\n".join(paragraphs))
         elif table:
             print_table(table, style)
         else:
-            echo(means.added_to(fisher.export(style, order=order, gamma=gamma).rstrip("\n")))
+            written = worked.latex() if worked else fisher.export(style, order=order, gamma=gamma)
+            echo(means.added_to(written.rstrip("\n")))
 
     deliver(report, lambda: save(plot, (table or fisher).plot))
 
@@ -106,6 +123,8 @@ def _document(fisher: "Fisher", order: int, digits: int, points: list[float] | N
         document[name] = text(getattr(fisher, name), exact_names=True)
     formulas = {str(k): g_or_none(fisher, k) for k in orders}
     document["g"] = {k: None if g is None else text(g, exact_names=True) for k, g in formulas.items()}
+    if fisher.channel.statement.functions:  # with primes, which sympy cannot read back
+        document["written"] = {name: text(getattr(fisher, name)) for name in ("score", "information")}
     document["vanishing"] = {str(k): how for k, how in fisher.vanishing.items()}
     document |= {name: getattr(fisher, name) for name in ("closed_form", "conditions", "checks", "warnings")}
     if not fisher.parameters:

@@ -57,6 +57,10 @@ class Abbreviations:
         self._used: list[sp.Expr] = []
         self.has_normal_law = False  # whether Φ or φ has been written
 
+    def reserve(self, names: Iterable[str]) -> None:
+        """Keep clear of these names too."""
+        self._taken |= {name.replace("_", "") for name in names}
+
     def copy(self) -> "Abbreviations":
         """Return the same names, with which a formula can be tried without anything falling due for definition."""
         other = Abbreviations(())
@@ -98,6 +102,9 @@ class Abbreviations:
             best = max(savings, key=savings.__getitem__, default=None)
             if best is None or savings[best] < _WORTH_A_NAME:
                 return
+            # An author names the standard score, and leaves φ(α) and 1 - Φ(α) as they are.
+            scores = [call.args[0] for call in sp.ordered(best.atoms(Phi, phi))]
+            best = next((score for score in scores if not (_is_name(score) or self._variables(score))), best)
             is_standard_score = any(expression.has(Phi(best), phi(best)) for expression in shown)
             name = self._new_name(best, "alpha" if is_standard_score else "C")
             shown = [*(_replaced(expression, best, name) for expression in shown), best]
@@ -206,7 +213,8 @@ class Abbreviations:
 def _nameable_parts(e: sp.Basic) -> Iterator[sp.Expr]:
     """Yield each occurrence of a part that is long enough to be named. The limits of an integral are left alone."""
     if isinstance(e, sp.Expr) and not isinstance(e, sp.Lambda | sp.Piecewise) and size(e) >= _SMALLEST_PART:
-        is_call_of_names = isinstance(e, sp.Function) and all(_is_name(argument) for argument in e.args)
+        call = 1 - e if e.is_Add and len(e.args) == 2 and e.has(Phi) else e
+        is_call_of_names = isinstance(call, sp.Function) and all(_is_name(argument) for argument in call.args)
         if not is_call_of_names and not (e.is_Pow and (_is_name(e.base) or e.exp.is_negative)):
             yield e
     if isinstance(e, AppliedUndef):

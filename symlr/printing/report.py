@@ -83,4 +83,4 @@ class Report:
 def _relation(holds: sp.Basic) -> str:
     if (index := tested_index(holds)) is not None:
         return f"{text(index)} is whole"
-    return f"{text(holds.lhs)} = {text(holds.rhs)}" if isinstance(holds, sp.Eq) else text(holds)
+    return text(holds)

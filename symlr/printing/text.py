@@ -7,6 +7,7 @@ import sympy as sp
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
+from symlr.language.declarations import with_primes
 from symlr.printing.normal import with_normal_law
 from symlr.symbolic.algebra import term_order
 
@@ -15,12 +16,17 @@ def text(expression: sp.Basic, *, exact_names: bool = False) -> str:
     """Return the expression as text.
 
     With `exact_names`, a parameter that ``sympify`` would take for something else is written ``Symbol('beta')``.
+    Without it, a derivative is written f'(0), an equation with its sign, and a likelihood as p(y|w).
 
     >>> y, mu, sigma = sp.symbols("y mu sigma")
     >>> text((y - mu) / sigma**2), text(y**2 / 2 - sp.S.Half), text(sp.sqrt(2 / sp.pi) * y)
     ('(y - mu)/sigma**2', '(y**2 - 1)/2', 'sqrt(2/pi)*y')
     """
-    return _TextPrinter(expression, exact_names).doprint(term_order.with_odd_functions_turned(expression))
+    shown = term_order.with_odd_functions_turned(expression if exact_names else with_primes(expression))
+    printer = _TextPrinter(expression, exact_names)
+    if isinstance(shown, sp.Eq) and not exact_names:
+        return " = ".join(map(printer.doprint, shown.args))
+    return printer.doprint(shown)
 
 
 def readable(expression: sp.Basic) -> str:
@@ -68,11 +74,10 @@ class _TextPrinter(StrPrinter):
         return "**".join(self.parenthesize(part, PRECEDENCE["Pow"]) for part in (term_order.base_of(power), power.exp))
 
     def _print_Function(self, call: sp.Expr) -> str:
-        return f"{call.func.__name__}({self.stringify(term_order.arguments(call), ', ')})"
-
-    def _print_Derivative(self, derivative: sp.Derivative) -> str:
-        if not term_order.is_slope_of_a_name(derivative):
-            return super()._print_Derivative(derivative)
-        return self._print(derivative.expr).replace("(", "'(", 1)
+        name = call.func.__name__
+        if self._exact_names and not name.isidentifier():
+            name = f"Function({name!r})"
+        is_conditional = getattr(call, "is_conditional", False) and not self._exact_names
+        return f"{name}({self.stringify(term_order.arguments(call), '|' if is_conditional else ', ')})"
 
     _print_LatticeOp = _print_Function

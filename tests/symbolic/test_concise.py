@@ -158,6 +158,6 @@ def test_the_equations_fit_a_plain_article(tmp_path):
 
 
 def test_a_document_defines_a_root_where_it_is_first_used():
-    channel, rest = fisher_of("quartic").export("tex").split(r"\section{Likelihood}")
-    assert "c_{1}" not in channel
-    assert rest.count(r"c_{1} &= \text{the }") == 1
+    before, *after = fisher_of("quartic").export("tex").split(r"c_{1} &= \text{the }")
+    assert len(after) == 1
+    assert "c_{1}" not in before.rpartition(r"\end{align*}")[0]

@@ -153,6 +153,7 @@ def test_every_document_compiles_and_fits_the_page(tmp_path):
     bodies = []
     for fisher in [*map(reference, REGULAR), *others]:
         preamble, body = fisher.export("tex").removesuffix("\\end{document}\n").split(r"\begin{document}")
+        assert "is left out" not in body
         bodies += [
             body,
             fisher.latex(gamma="gamma_0"),

@@ -12,6 +12,7 @@ _PREAMBLE = r"""\documentclass{article}
 \usepackage{amsmath, amssymb}
 \allowdisplaybreaks
 \setlength{\parindent}{0pt}
+\setlength{\emergencystretch}{4em}
 \begin{document}"""
 
 

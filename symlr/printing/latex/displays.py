@@ -23,6 +23,7 @@ from symlr.symbolic.probe import Probe
 ARTICLE_ROOM = 58  # in the article class at 10 pt, whose text is 345 pt wide
 _USUAL_LEFT = 7  # what that leaves for the left side
 _BRACE_AND_GAP = 5  # what a brace of cases takes, and what a continued line is indented by
+_LONGEST_LEFT = 12  # a longer left side changes places with its right side
 _NARROWEST_CASE = 20
 _WORTH_NAMING = 9
 _MAX_CASES = 12  # under one brace, which cannot be broken across pages
@@ -33,6 +34,7 @@ class Displays:
 
     def __init__(self, parameters: Sequence[sp.Symbol], probe: Probe, room: float = ARTICLE_ROOM) -> None:
         self._printer, self._probe, self.room = Printer(parameters), probe, room
+        self.parameters = list(parameters)
         self._taken = {names.symbol(symbol.name) for symbol in parameters}
         self.abbreviations = Abbreviations(symbol.name for symbol in parameters)
         self._rows: list[str] = []
@@ -70,6 +72,33 @@ class Displays:
             self.abbreviations.name_repeats(right)
             self._lines(left, self.abbreviations.shortened(right), after, sign)
 
+    def chain(self, left: sp.Expr, rights: Sequence[Shown], where: str = "") -> None:
+        """Add ``left = a = b``, with as many sides on a line as fit, and then `where` it holds."""
+        head, after = self.tex(left), rf",\qquad {where}" if where else ""
+        if width(head) > _LONGEST_LEFT and list(rights) == [y]:  # h(z_1(y)) = y would push the other rows aside
+            head, rights = "y", [left]
+        line = ""  # what stands right of the alignment in the last row, if another side may follow it there
+        for i, right in enumerate(rights):
+            ending = after if i == len(rights) - 1 else ""
+            if isinstance(right, Cases):
+                self.equation("" if i else head, right)
+                line = ""
+                continue
+            if not self.fits(right) and not right.has(AppliedUndef):
+                self.abbreviations.name_repeats(right)
+            sign = r"\approx" if isinstance(right, sp.Float) else "="
+            side = f" {sign} {self._printer.doprint(self.abbreviations.copy().shortened(right))}{ending}"
+            if line and width(line + side) <= self.room - _BRACE_AND_GAP:
+                self._rows[-1] += f" {sign} {self.tex(right)}{ending}"
+                line += side
+            else:
+                self._lines("" if i else head, self.abbreviations.shortened(right), ending, sign)
+                line = side
+
+    def inline(self, expression: sp.Basic) -> str:
+        """Return a formula for a sentence, where a fraction takes a slash."""
+        return self._printer.with_slashes(self.abbreviations.shortened(expression))
+
     def _width(self, shortened: sp.Expr) -> float:
         return width(self._printer.doprint(shortened))
 
@@ -85,7 +114,7 @@ class Displays:
 
     def _cases(self, left: str, right: Cases) -> None:
         rows = [(atom.formula, f"y = {self.fitted(atom.value, self.room / 3)}") for atom in right.atoms]
-        rows += [(lattice.formula, self._steps(lattice)) for lattice in right.lattices]
+        rows += [(lattice.formula, self.steps(lattice)) for lattice in right.lattices]
         rows += [(piece.formula, self._range(piece, right)) for piece in right.pieces]
         room = self.room - _BRACE_AND_GAP - max(width(where) for _, where in rows)
         if len(rows) == 1 or len(rows) > _MAX_CASES or room < _NARROWEST_CASE:
@@ -96,13 +125,20 @@ class Displays:
 
     def _range(self, piece: Piece, among: Cases) -> str:
         compare = self._probe.extended({w: TINY}).decide_order
-        lo, hi = (None if end.is_infinite else self.fitted(end, self.room / 3) for end in piece[:2])
         holes = [a.value for a in among.atoms if compare(piece.lo, a.value) < 0 < compare(piece.hi, a.value)]
         if holes or any(map(among.is_interleaved, among.lattices)):
-            return r"\text{other } " + ("y" if not (lo or hi) else self._range(piece, Cases()))
-        return f"{lo} < y < {hi}" if lo and hi else f"y > {lo}" if lo else f"y < {hi}" if hi else ""
+            return r"\text{other } " + (self.interval(y, piece.lo, piece.hi) or "y")
+        return self.interval(y, piece.lo, piece.hi)
 
-    def _steps(self, lattice: Lattice) -> str:
+    def interval(self, variable: sp.Symbol, lo: sp.Expr, hi: sp.Expr) -> str:
+        """Return the condition that a variable lies between two ends; nothing for the whole line."""
+        name, least, greatest = self.tex(variable), self.fitted(lo, self.room / 4), self.fitted(hi, self.room / 4)
+        if hi.is_infinite:
+            return "" if lo.is_infinite else f"{name} > {least}"
+        return f"{name} < {greatest}" if lo.is_infinite else f"{least} < {name} < {greatest}"
+
+    def steps(self, lattice: Lattice) -> str:
+        """Return the values of y on a lattice."""
         first, last = lattice.first, lattice.last
         counter = "y" if lattice.value == lattice.counter else self.tex(lattice.counter)
         if first.is_infinite and last.is_infinite:

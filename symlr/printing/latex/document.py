@@ -1,4 +1,4 @@
-"""The worked derivation as a whole document."""
+"""The worked derivation as a whole document, with the Gaussian model that it leads to and a table of the checks."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,10 +6,11 @@ import sympy as sp
 
 from symlr.printing.latex.article import DOCUMENT_ROOM, article, table_of_checks
 from symlr.printing.latex.names import escaped
-from symlr.printing.latex.results import Results, add_channel
-from symlr.symbolic.fisher.concise import concise_likelihood
-from symlr.symbolic.fisher.conditional import null_density, over_the_noise, written
+from symlr.printing.latex.results import Results, add_channel, condition
+from symlr.printing.latex.worked import Appendix
+from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.fisher.parameters import Analysis
+from symlr.symbolic.worked.explain import NoBranchesError, explain
 
 _CREDIT = r"""The theory is that of Mergny, Ko, Krzakala and Zdeborov\'a,
 \emph{Fundamental limits of Non-Linear Low-Rank Matrix Estimation}."""
@@ -21,76 +22,38 @@ _CHECKS = {
     "formula": "The score as printed agrees with differences of the likelihood",
     "closed_form": "The closed form agrees with quadrature",
     "parameters": "The information agrees with fresh derivations at other parameters",
+    "instances": "The formulas agree with fresh derivations for particular functions",
 }
-_DECIDED = {"proof": "by exact algebra", "numerical": "numerically, at rising precision"}
 
 
-def document(analysis: Analysis, gamma: sp.Symbol | None, warnings: Sequence[str]) -> str:
-    """Return a document that pdflatex compiles."""
+def document(analysis: Analysis, gamma: sp.Symbol | None, order: int | None, warnings: Sequence[str]) -> str:
+    """Return a document that pdflatex compiles: the channel, the results, the steps up to `order`, and the checks."""
     results = Results(analysis, gamma, DOCUMENT_ROOM)
-    sections = {
-        "Channel": _channel(results),
-        "Likelihood": _likelihood(results),
-        "Fisher index and score": _score(results),
-        "Information": _information(results),
-        "Scaling and equivalent Gaussian model": _scaling(results),
-        "Validity and checks": _checks(results, warnings),
-    }
-    return article("Fisher quantities of a channel", sections, results.page, _CREDIT)
-
-
-def _channel(results: Results) -> Iterator[str]:
-    page, statement, noise = results.page, results.derivation.typed, results.derivation.model.noise
-    yield "A signal $w$ is observed through"
-    add_channel(page, statement, noise.normaliser if noise and not statement.is_compound else None)
-    yield page.display()
-    signs = [sp.Gt(s, 0, evaluate=False) for s in results.parameters if s.is_positive]
-    signs += [sp.Lt(s, 0, evaluate=False) for s in results.parameters if s.is_negative]
-    if assumptions := [*signs, *statement.constraints]:
-        yield f"with {', '.join(f'${page.tex(relation)}$' for relation in assumptions)}."
-
-
-def _likelihood(results: Results) -> Iterator[str]:
-    page, derivation, p = results.page, results.derivation, results.p
-    kinds = {stratum.discrete for stratum in derivation.strata}
-    if len(kinds) == 2:
-        kind = "a probability at each atom and a density elsewhere"
+    try:
+        appendix = Appendix(explain(analysis, order), results.page)
+    except NoBranchesError as error:  # the results stand without their steps
+        add_channel(results.page, analysis.derivation.typed)
+        sections = {"The channel": ["A signal $w$ is observed through", results.page.display(), escaped(str(error))]}
+        closing = []
     else:
-        kind = "a probability" if kinds.pop() else "a density"
-    yield f"The law of the observation, {kind}, is"
-    if derivation.model.law is None:
-        page.equation(rf"{p}(y \mid w)", over_the_noise(derivation))
-        page.equation(rf"{p}(y \mid 0)", null_density(derivation))
+        sections = {"The channel": list(appendix.channel()), **appendix.sections()}
+        closing = [rf"{line}\par" for line in appendix.closing()]
+    sections["The result, and the equivalent Gaussian model"] = [*_summary(results), *_scaling(results)]
+    sections["Validity and checks"] = list(_checks(results, warnings, closing))
+    return article("The Fisher information of a channel", sections, results.page, _CREDIT)
+
+
+def _summary(results: Results) -> Iterator[str]:
+    page = results.page
+    names = f"index ${results.order}$, the score ${results.score}$"
+    if results.gamma is None:
+        yield rf"In summary, the {names}, the information ${results.information}$ and its inverse are"
     else:
-        cases = written(derivation.model.law.cases, derivation.probe)
-        page.equation(rf"{p}(y \mid w)", concise_likelihood(cases, derivation))
-    yield page.display()
-    yield "It is zero at any value of $y$ that is not listed."
-
-
-def _score(results: Results) -> Iterator[str]:
-    page, k, g = results.page, results.index, results.page.letter("g", r"\mathsf{g}")
-    yield rf"Let ${g}_j(y) = \partial_w^j \log {results.p}(y \mid w)$ at $w = 0$."
-    if results.derivation.vanishing:
-        yield "The lowest orders vanish at every possible output:" if k > 2 else "The first order vanishes:"
-        for order, how in results.derivation.vanishing.items():
-            page.row(f"{g}_{{{order}}}(y)", rf"0 \qquad \text{{({_DECIDED[how]})}}")
-        yield page.display()
-    strength = "" if results.gamma is None else page.tex(results.gamma**k) + " "
-    score = f"{strength}{g}_{{{k}}}" + (f"/{k}!" if k > 1 else "")
-    yield (
-        f"The first order that does not vanish is the Fisher index, ${results.order} = {k}$. "
-        f"The score ${results.score} = {score}$ is, at every possible output,"
-    )
+        yield rf"With the signal's strength ${page.tex(results.gamma)}$ put in, the {names} and ${results.delta}$ are"
+    page.row(results.order, str(results.index))
     results.add_score()
-    yield page.display()
-
-
-def _information(results: Results) -> Iterator[str]:
-    name = results.information if results.gamma is None else f"1/{results.delta}"
-    yield rf"With no signal, the mean square of the score is ${name} = \mathbb{{E}}[{results.score}^2]$:"
     results.add_information()
-    yield results.page.display()
+    yield page.display()
 
 
 def _scaling(results: Results) -> Iterator[str]:
@@ -104,7 +67,8 @@ def _scaling(results: Results) -> Iterator[str]:
 
     yield (
         rf"A planted vector $x \in \mathbb{{R}}^{{{size}}}$ with independent entries can be estimated once its "
-        rf"signal is ${size}^{{{results.exponent}}}$ times that of the Gaussian spiked model:"
+        rf"signal is ${size}^{{{results.exponent}}}$ times that of the Gaussian spiked model. With ${gamma}$ for the "
+        "signal's strength, one observes"
     )
     exponent = page.tex(sp.Rational(k - 1, 2 * k))
     page.row(results.exponent, rf"\frac{{1}}{{2}} \left(1 - \frac{{1}}{{{results.order}}}\right) = {exponent}")
@@ -114,7 +78,7 @@ def _scaling(results: Results) -> Iterator[str]:
     # Without `gamma` the score and Δ are the channel's alone, and the strength appears here.
     delta = results.delta if results.gamma else rf"\frac{{{results.delta}}}{{{power(gamma, 2 * k)}}}"
     factor = results.delta if results.gamma else rf"\frac{{{results.delta}}}{{{power(gamma, k)}}}"
-    yield rf"As ${size} \to \infty$ this is equivalent to a Gaussian model, which the score attains:"
+    yield rf"As ${size} \to \infty$ the scores are equivalent to a spike in Gaussian noise ${noise}$:"
     spike = rf"\frac{{{power('x_i', k)} {power('x_j', k)}}}{{\sqrt{{{size}}}}}"
     page.row(
         rf"{factor} \, {results.score}({output}_{{ij}})",
@@ -127,12 +91,19 @@ def _scaling(results: Results) -> Iterator[str]:
     yield f"The matrix of scores has an outlying eigenvalue when ${strength}{moment} > {results.delta}$."
 
 
-def _checks(results: Results, warnings: Sequence[str]) -> Iterator[str]:
+def _checks(results: Results, warnings: Sequence[str], on_the_steps: Sequence[str]) -> Iterator[str]:
     analysis = results.analysis
     for when, then in analysis.conditions:
-        yield rf"If ${results.condition(when)}$, {escaped(then)}.\par"
+        yield rf"If ${condition(results.page, when)}$, {escaped(then)}.\par"
     for warning in warnings:
         yield rf"\textbf{{Warning.}} {escaped(warning)}\par"
-    if results.derivation.statement.parameters:
-        yield "The checks were made at sample values of the parameters that meet the assumptions."
-    yield from table_of_checks({_CHECKS[name]: check.residual for name, check in analysis.checks.items()})
+    yield from on_the_steps
+    ratio = rf"{results.p}(y \mid w)/{results.p}(y \mid 0)"
+    limit = rf"2 (\sqrt{{{ratio}}} - 1)/w^{{{results.order}}}"
+    yield "The result itself passed the checks below."
+    if "hellinger" in analysis.checks:
+        yield rf"The Hellinger limit is that of ${limit}$ as $w \to 0$."
+    words = dict(_CHECKS)
+    if not is_closed(analysis.information):
+        words["closed_form"] = "The shares that were evaluated agree with quadrature"
+    yield from table_of_checks({words[name]: check.residual for name, check in analysis.checks.items()})

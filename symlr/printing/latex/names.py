@@ -7,15 +7,16 @@ from collections.abc import Iterable
 from symlr.language.tokens import plain_name
 
 _GREEK = """alpha beta gamma delta epsilon varepsilon zeta eta theta vartheta iota kappa lambda mu nu xi pi rho varrho
-sigma tau upsilon phi varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"""
+sigma tau upsilon phi varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega ell"""
 _LETTERS = {name: "\\" + name for name in _GREEK.split()}
 _ESCAPES = {c: "\\" + c for c in "&%$#_{}"} | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}"}
 _ESCAPES |= {"^": r"\textasciicircum{}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+_ESCAPES |= {"à": r"\`a"}  # for Faà di Bruno
 
 
 def escaped(words: str) -> str:
     """Return text that prints as it was typed; a character outside ASCII is given by its number."""
-    return "".join(_ESCAPES.get(c, c) if " " <= c <= "~" else f"[U+{ord(c):04X}]" for c in words)
+    return "".join(_ESCAPES.get(c, c) if c in _ESCAPES or " " <= c <= "~" else f"[U+{ord(c):04X}]" for c in words)
 
 
 def _word(word: str, font: str) -> str:
@@ -34,6 +35,11 @@ def symbol(name: str) -> str:
     >>> print(symbol("sigma"), symbol("mu_0"), symbol("rate"), symbol("t_max"))
     \sigma \mu_{0} \mathit{rate} t_{\mathrm{max}}
     """
+    if derivative := re.fullmatch(r"(\w+)('+|\^\([0-9]+\))", name):
+        marks = derivative[2]
+        if marks[0] == "^":
+            return symbol(derivative[1]) + f"^{{{marks[1:]}}}"
+        return symbol(derivative[1]) + marks
     plain = name if name.isascii() else plain_name(name)
     match = re.fullmatch(r"([A-Za-z]+)(?:_([A-Za-z0-9]+)|([0-9]+))?", plain)
     if match is None:

@@ -9,6 +9,8 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 from sympy.printing.latex import LatexPrinter
 
+from symlr.language.arbitrary import Applied
+from symlr.language.declarations import with_primes
 from symlr.language.functions import PRIMITIVES
 from symlr.printing.latex import names
 from symlr.symbolic.algebra import term_order
@@ -21,7 +23,7 @@ _CONSTANTS |= {sp.EulerGamma: r"\gamma_{\mathrm{E}}", sp.GoldenRatio: r"\varphi"
 _RELATIONS = {"==": "=", "!=": r"\ne", "<": "<", "<=": r"\le", ">": ">", ">=": r"\ge"}
 _TALL = re.compile(r"\\(frac|sum|int|begin|left|binom)")
 _OPERATORS = sp.Sum | sp.Integral | PreimageSum
-_ENDS_IN_A_BRACKET = sp.Abs | sp.floor | sp.LambertW | sp.besseli | sp.besselk | sp.polygamma | AppliedUndef
+_ENDS_IN_A_BRACKET = sp.Abs | sp.floor | sp.LambertW | sp.besseli | sp.besselk | sp.polygamma | AppliedUndef | Applied
 _LONGEST_NUMBER = 40  # digits; a factorial in a normalising constant can run off the page
 _SHORT_EXPONENT = 34  # characters of LaTeX up to which an exponential is written as a power of e
 
@@ -52,7 +54,11 @@ class Printer(LatexPrinter):
 
     def doprint(self, expression: sp.Basic) -> str:
         """Return the expression on one line, for use inside mathematics."""
-        return super().doprint(term_order.with_odd_functions_turned(expression))
+        return super().doprint(term_order.with_odd_functions_turned(with_primes(expression)))
+
+    def with_slashes(self, expression: sp.Basic) -> str:
+        """Return the same with no fraction that is built up, for a line of text."""
+        return self._small(term_order.with_odd_functions_turned(with_primes(expression)))
 
     def _small(self, e: sp.Basic) -> str:
         before, self._raised = self._raised, True
@@ -164,11 +170,21 @@ class Printer(LatexPrinter):
     def _print(self, e: sp.Basic, **options: object) -> str:
         if isinstance(e, sp.Atom) and e in _CONSTANTS:
             return _CONSTANTS[e]
+        if isinstance(e, Applied):
+            name = f"F_{e.function.name}" if e.order < 0 else e.function.spelled(e.order)
+            return self._call(names.symbol(name), [e.point])
+        if isinstance(e, AppliedUndef) and getattr(e, "is_conditional", False):
+            return names.symbol(e.func.__name__) + bracketed(r" \mid ".join(map(self._print, e.args)))
         if isinstance(e, AppliedUndef):
             return self._call(names.symbol(e.func.__name__), e.args)
+        if isinstance(e, sp.log) and isinstance(e.args[0], AppliedUndef | Applied):
+            return rf"\log {self._print(e.args[0])}"
         if type(e).__name__ in _FUNCTIONS and not (isinstance(e, sp.DiracDelta) and len(e.args) > 1):
             return self._call(_FUNCTIONS[type(e).__name__], term_order.arguments(e))
         return super()._print(e, **options)
+
+    def _print_Float(self, number: sp.Float) -> str:
+        return super()._print_Float(number).replace(r".0 \cdot", r" \cdot").replace(r"\cdot", r"\times")
 
     def _print_Abs(self, e: sp.Expr) -> str:
         return bracketed(self._print(term_order.arguments(e)[0]), r"\lvert", r"\rvert")
@@ -218,11 +234,6 @@ class Printer(LatexPrinter):
             limits = "".join(f"{mark}{{{self._small(end)}}}" for mark, end in zip("_^", ends, strict=False))
             tex = rf"\int{limits} {tex} \, \mathrm{{d}}{self._print(variable)}"
         return tex
-
-    def _print_Derivative(self, e: sp.Derivative) -> str:
-        if not term_order.is_slope_of_a_name(e):
-            return super()._print_Derivative(e)
-        return self._call(names.symbol(e.expr.func.__name__) + "'", e.expr.args)
 
     def _print_Preimage(self, e: sp.Expr) -> str:
         function, value, lo, hi = e.args

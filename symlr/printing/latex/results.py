@@ -5,6 +5,7 @@ import re
 import sympy as sp
 
 from symlr.errors import InputError
+from symlr.language.arbitrary import Applied
 from symlr.language.channel import Statement
 from symlr.language.laws import Distribution
 from symlr.language.reading import read_expression
@@ -75,7 +76,8 @@ def _add_law(page: Displays, law: Distribution, name: str, normaliser: sp.Expr |
     elif law.variable != y and normaliser is not None:
         page.equation(left, law.density / normaliser, support)
     elif not law.name:
-        page.equation(left, law.density, support, sign="=" if law.discrete or law.is_mixed else r"\propto")
+        has_mass_one = law.discrete or law.is_mixed or isinstance(law.density, Applied)
+        page.equation(left, law.density, support, sign="=" if has_mass_one else r"\propto")
 
 
 def _named(page: Displays, law: Distribution) -> str:
@@ -118,16 +120,37 @@ class Results:
         self._is_explicit = is_closed(information) or page.fits(information, _LONGEST_INTEGRAL)
         page.abbreviations.name_repeats(*formulas, *([information] if self._is_explicit else []))
 
-    def equations(self, environment: str) -> str:
-        """Return the index, the exponent, the score, the information, Δ and the conditions."""
+    def equations(self, environment: str, order: int = 0) -> str:
+        """Return the index, the exponent, the score, the information, Δ and the conditions.
+
+        With an `order`, the g_j up to it follow, and the Fisher coefficients of those above the index.
+        """
         exponent = self.page.tex(sp.Rational(self.index - 1, 2 * self.index))
         self.page.row(self.order, rf"{self.index},\qquad {self.exponent} = {exponent}")
         self.add_score()
         if not self.add_information():
             self.page.equation(rf"{self.p}(y \mid 0)", null_density(self.derivation))
+        self._add_orders(order)
         for when, then in self.analysis.conditions:
-            self.page.row("", rf"\text{{If }} {self.condition(when)} \text{{, {escaped(then)}.}}", "")
+            self.page.row("", rf"\text{{If }} {condition(self.page, when)} \text{{, {escaped(then)}.}}", "")
         return self.page.display(environment)
+
+    def _add_orders(self, order: int) -> None:
+        page, analysis, g = self.page, self.analysis, self.page.letter("g", r"\kappa")
+        for j in range(1, order + 1):
+            page.equation(f"{g}_{{{j}}}(y)", analysis.g(j))
+        for j in range(self.index + 1, order + 1):
+            left, coefficient = rf"\frac{{1}}{{\Delta_{{{j}}}}}", analysis.coefficient(j)
+            strength = (self.gamma or sp.S.One) ** (2 * j)
+            value = ""
+            if not (self.parameters or coefficient.is_Rational or coefficient.is_infinite):
+                value = rf"\approx {decimal(self.derivation.evaluate(coefficient), 10)}"
+                value += rf" \, {page.tex(strength)}" if self.gamma else ""
+            if is_closed(coefficient) or page.fits(coefficient, _LONGEST_INTEGRAL):
+                page.equation(left, coefficient if coefficient.is_infinite else strength * coefficient, value)
+            else:
+                factor = page.tex(strength / sp.factorial(j) ** 2)
+                page.row(left, rf"{factor} \, \mathbb{{E}}[{g}_{{{j}}}(Y)^{{2}}] {value}")
 
     def _scaled(self, shown: Shown, power: int) -> Shown:
         if self.gamma is None:
@@ -166,24 +189,35 @@ class Results:
         atoms = r"\text{atoms } y" if parts else "y"
         return " + ".join(parts + [rf"\sum_{{{atoms}}} {term}"] * any(stratum.discrete for stratum in strata))
 
-    def condition(self, when: str) -> str:
-        """Return a condition on the parameters as mathematics, or in words where it is given in words."""
-        try:
-            tex = r" \text{ and } ".join(map(self._relation, when.split(" and ")))
-        except InputError:
-            return rf"\text{{{escaped(when)}}}"
-        return tex if width(tex) < self.page.room else rf"\text{{{escaped(when)}}}"
 
-    def _relation(self, words: str) -> str:
-        sides = re.split(r" (=|<=?|>=?) ", words)
-        if len(sides) != 3:
-            raise InputError(f"{words} is not a relation.")
-        left, right = (read_expression(side, "A condition") for side in sides[::2])
-        if not {s.name for s in left.free_symbols | right.free_symbols} <= {s.name for s in self.parameters}:
-            raise InputError(f"{words} is not in the parameters alone.")
-        if re.fullmatch(r"-?\d+\.\d+", sides[2]):  # a value with no formula, which has been rounded
-            return rf"{self.page.tex(left)} \approx {sides[2]}"
-        return f"{self.page.tex(left)} {_RELATIONS[sides[1]]} {self.page.tex(right)}"
+def condition(page: Displays, when: str) -> str:
+    """Return a condition on the parameters as mathematics, or in words where it is given in words."""
+    tex = r" \text{ and } ".join(_clause(page, words) for words in when.split(" and "))
+    return tex if width(tex) < page.room else rf"\text{{{escaped(when)}}}"
+
+
+def _clause(page: Displays, words: str) -> str:
+    """Return one of the clauses that "and" joins."""
+    of_a_function = re.fullmatch(r"(\w+'*)(\(-?[0-9]+\) = -?[0-9]+| is [a-z]+)", words)
+    if of_a_function and of_a_function[1].rstrip("'") in {symbol.name for symbol in page.parameters}:
+        name, rest = of_a_function.groups()
+        return names.symbol(name) + (rest if rest[0] == "(" else rf"\text{{{rest}}}")
+    try:
+        return _relation(page, words)
+    except InputError:
+        return rf"\text{{{escaped(words)}}}"
+
+
+def _relation(page: Displays, words: str) -> str:
+    sides = re.split(r" (=|<=?|>=?) ", words)
+    if len(sides) != 3:
+        raise InputError(f"{words} is not a relation.")
+    left, right = (read_expression(side, "A condition") for side in sides[::2])
+    if not {s.name for s in left.free_symbols | right.free_symbols} <= {s.name for s in page.parameters}:
+        raise InputError(f"{words} is not in the parameters alone.")
+    if re.fullmatch(r"-?\d+\.\d+", sides[2]):  # a value with no formula, which has been rounded
+        return rf"{page.tex(left)} \approx {sides[2]}"
+    return f"{page.tex(left)} {_RELATIONS[sides[1]]} {page.tex(right)}"
 
 
 def decimal(value: float, digits: int) -> str:
