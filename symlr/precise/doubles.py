@@ -130,7 +130,7 @@ class Doubles:
     def __call__(self, expression: sp.Expr) -> LogScaled:
         """Return the expression's values."""
         with np.errstate(all="ignore"):
-            return self._of(expression)
+            return self.scaled(expression)
 
     def totals(
         self, weight: sp.Expr, functions: Sequence[sp.Expr], limits: Sequence[sp.Expr], discrete: bool, peaks: Peaks
@@ -141,15 +141,15 @@ class Doubles:
         """
         variable, *ends = limits
         symbols = sorted(sp.Tuple(weight, *functions).free_symbols - {variable}, key=str)
-        lo, hi, *outer = np.broadcast_arrays(*(self._of(e).plain for e in (*ends, *symbols)))
+        lo, hi, *outer = np.broadcast_arrays(*(self.scaled(e).plain for e in (*ends, *symbols)))
         shape, outer = lo.shape, [array.ravel() for array in outer]
 
         def integrand(x: Array, which: Array) -> tuple[Array, Array]:
             """Return log |weight| and the signed functions at points x, of which each belongs to `which` integral."""
             others = {symbol: array[which] for symbol, array in zip(symbols, outer, strict=True)}
             inner = Doubles({variable: x} | others, self._peaks)
-            found = inner._of(weight)
-            signed = [np.sign(found.factor) * inner._of(f).plain for f in functions]
+            found = inner.scaled(weight)
+            signed = [np.sign(found.factor) * inner.scaled(f).plain for f in functions]
             return found.log_modulus + np.zeros(len(x)), np.stack(np.broadcast_arrays(x, *signed)[1:], axis=1)
 
         with np.errstate(all="ignore"):
@@ -165,7 +165,8 @@ class Doubles:
             )
         return [LogScaled(row.reshape(shape), found.log_unit.reshape(shape)) for row in _trusted(found)]
 
-    def _of(self, e: sp.Basic) -> LogScaled:
+    def scaled(self, e: sp.Basic) -> LogScaled:
+        """Return the values of a part of an expression, computed once. numpy's warnings are the caller's to silence."""
         if e not in self._known:
             self._known[e] = self._computed(e)
         return self._known[e]
@@ -179,13 +180,13 @@ class Doubles:
         if e.is_Add:
             return self._sum(e)
         if e.is_Mul:
-            return _product([self._of(factor) for factor in e.args])
+            return _product([self.scaled(factor) for factor in e.args])
         if e.is_Pow:
-            return self._power(self._of(e.base), e.exp)
+            return self._power(self.scaled(e.base), e.exp)
         if isinstance(e, sp.exp):
-            return LogScaled(_ONE, self._of(e.args[0]).plain)
+            return LogScaled(_ONE, self.scaled(e.args[0]).plain)
         if isinstance(e, sp.log):
-            factor, exponent = self._of(e.args[0])
+            factor, exponent = self.scaled(e.args[0])
             return _unscaled(np.log(factor) + exponent)
         if isinstance(e, sp.Integral | sp.Sum):
             return self._accumulated(e)
@@ -194,10 +195,10 @@ class Doubles:
         if isinstance(e, RootNode):
             return self._root(e)
         if isinstance(e, Applied):
-            return self._of(with_generic_functions(e))
+            return self.scaled(with_generic_functions(e))
         rule = tails.rule_for(e)
         if rule is not None and rule.level == 0:
-            return self._in_rule(e, rule)._of(rule.rest)
+            return self._in_rule(e, rule).scaled(rule.rest)
         if rule is not None and rule.may_be_small:
             return _total(self._split(e, rule))
         return self._call(e)
@@ -206,20 +207,20 @@ class Doubles:
         """Return a function as numpy or scipy computes it."""
         name = type(e).__name__
         if name in PRIMITIVES and PRIMITIVES[name].plainly:
-            return self._of(_plainly(e))
+            return self.scaled(_plainly(e))
         if isinstance(e, sp.DiracDelta):  # its spike was accounted for when the law was derived
-            return _unscaled(np.zeros_like(self._of(e.args[0]).plain))
+            return _unscaled(np.zeros_like(self.scaled(e.args[0]).plain))
         if isinstance(e, sp.LambertW):
-            x, *branch = (self._of(argument).plain for argument in e.args)
+            x, *branch = (self.scaled(argument).plain for argument in e.args)
             return _unscaled(np.where(x < -1 / np.e, np.nan, special("lambertw")(x, *map(int, branch)).real))
         if has_array_function(name):
-            return _unscaled(array_function(name)(*(self._of(argument).plain for argument in e.args)))
+            return _unscaled(array_function(name)(*(self.scaled(argument).plain for argument in e.args)))
         raise NotInDoublesError(f"symlr cannot integrate {name} over a noise.")
 
     def _in_rule(self, e: sp.Basic, rule: tails.TailRule) -> "Doubles":
         """Return the evaluator in which a rule's own symbols have the values for this call."""
-        values = {symbol: self._of(given).plain for symbol, given in zip(rule.function.args, e.args, strict=True)}
-        offset = values[tails.x] - Doubles(values)._of(rule.centre).plain
+        values = {symbol: self.scaled(given).plain for symbol, given in zip(rule.function.args, e.args, strict=True)}
+        offset = values[tails.x] - Doubles(values).scaled(rule.centre).plain
         return Doubles(values | {tails.side: np.copysign(1, offset), tails.size: np.abs(offset)})
 
     def _split(self, e: sp.Basic, rule: tails.TailRule) -> _LevelAndRest:
@@ -228,8 +229,8 @@ class Doubles:
         For erf(x) at x = -40 they are -1 and erfcx(40) exp(-1600). At x = 0.1 they are erf(0.1) and 0.
         """
         within = self._in_rule(e, rule)
-        level, rest = within._of(rule.level), within._of(rule.rest)
-        is_central = within._of(tails.size).plain < rule.start
+        level, rest = within.scaled(rule.level), within.scaled(rule.rest)
+        is_central = within.scaled(tails.size).plain < rule.start
         if not is_central.any():
             return _LevelAndRest(level, rest)
         level = _unscaled(np.where(is_central, self._call(e).plain, level.plain))
@@ -238,14 +239,14 @@ class Doubles:
     def _sum(self, e: sp.Add) -> LogScaled:
         """Add. The levels of erf and its like are added first, so that 1 + erf(-40) keeps its digits."""
         if e.has(sp.Integral, sp.Sum):
-            return _total([self._of(term) for term in e.args], _NOISE)
+            return _total([self.scaled(term) for term in e.args], _NOISE)
         levels, rests = [], []
         for term, function in _levels_that_may_cancel(e):
             rule = None if function is None else tails.rule_for(function)
             if rule is None:
-                levels.append(self._of(term))
+                levels.append(self.scaled(term))
                 continue
-            coefficient = _product([self._of(factor) for factor in sp.Mul.make_args(term) if factor != function])
+            coefficient = _product([self.scaled(factor) for factor in sp.Mul.make_args(term) if factor != function])
             level, rest = self._split(function, rule)
             levels.append(coefficient.times(level))
             rests.append(coefficient.times(rest))
@@ -257,24 +258,24 @@ class Doubles:
         """Return a power. A high one goes into the exponent."""
         if exponent.is_Integer and abs(exponent) <= 2:
             return base.to_the(float(exponent))
-        power = self._of(exponent).plain
+        power = self.scaled(exponent).plain
         return LogScaled(np.sign(base.factor) ** power, np.where(power == 0, 0, power * base.log_modulus))
 
     def _cases(self, e: sp.Piecewise) -> LogScaled:
         """Take the factor and the exponent of the first case that holds at each entry."""
-        holds = [self._of(case.cond).plain.astype(bool) for case in e.args]
-        factors, exponents = zip(*(self._of(case.expr) for case in e.args), strict=True)
+        holds = [self.scaled(case.cond).plain.astype(bool) for case in e.args]
+        factors, exponents = zip(*(self.scaled(case.expr) for case in e.args), strict=True)
         return LogScaled(np.select(holds, factors, np.nan), np.select(holds, exponents))
 
     def _root(self, e: RootNode) -> LogScaled:
         """Solve h(u) = target by Newton's method."""
         (u,), h = e.args[0].args
         others = sorted(h.free_symbols - {u}, key=str)
-        target, lo, hi, *rest = np.broadcast_arrays(*(self._of(part).plain for part in (*e.args[1:], *others)))
+        target, lo, hi, *rest = np.broadcast_arrays(*(self.scaled(part).plain for part in (*e.args[1:], *others)))
 
         def with_slope(points: Array) -> list[Array]:
             there = Doubles(dict(zip((u, *others), (points, *rest), strict=True)))
-            return [there._of(part).plain for part in (h, _slope(h, u))]
+            return [there.scaled(part).plain for part in (h, _slope(h, u))]
 
         return _unscaled(inverse(with_slope, target, lo, hi))
 
@@ -291,7 +292,7 @@ class Doubles:
             # Left inside, a factor such as exp(-exp(-y)) would drown the differences between the logarithms there.
             outside, inside = f.as_independent(limits[0], as_Add=False)
             (total,) = self.totals(inside, [sp.S.One], limits, is_sum, peaks)
-            terms.append(self._of(outside).times(total))
+            terms.append(self.scaled(outside).times(total))
         return _total(terms, _NOISE)
 
 
