@@ -24,7 +24,13 @@ from symlr.symbolic.parametric.matrix import MatrixDerivation
 
 MAX_PARAMETERS = 8  # the inverse is written by cofactors, whose number grows as a factorial
 QUANTITIES = ("matrix", "inverse", "jeffreys", "scores")
-FORMATS = ("text", "latex", "tex")
+_FOR_PEOPLE = ("text", "latex", "tex")
+FORMATS = (*_FOR_PEOPLE, "python", "c", "julia", "matlab")
+_EXPORTED = {  # the name of each function, and what its comment calls it
+    "matrix": ("information", "The Fisher information matrix"),
+    "inverse": ("inverse_information", "The inverse of the Fisher information matrix"),
+    "jeffreys": ("jeffreys", "Jeffreys' prior, up to a constant,"),
+}
 
 Names: TypeAlias = str | sp.Symbol | Iterable[str | sp.Symbol]
 
@@ -86,6 +92,8 @@ class InformationMatrix:
     def __init__(self, channel: Channel, wrt: Names | None, at: Mapping[Any, Formula], time_limit: float) -> None:
         self.channel, self.time_limit = channel, time_limit
         with self._working("deriving the information matrix"):
+            if channel.statement.functions:
+                raise InputError("An information matrix needs a formula for every function. Leave out functions.")
             law = without_signal(channel.statement)
             symbols = {symbol.name: symbol for symbol in law.parameters}
             self.parameters = _read_names(wrt, symbols)
@@ -171,10 +179,7 @@ class InformationMatrix:
         """
         from symlr.compiled.matrix import MatrixFunction, ScoresFunction
 
-        if quantity not in QUANTITIES:
-            raise InputError(f"The quantity must be one of {', '.join(QUANTITIES)}, not {quantity!r}.")
-        if self.unidentified and quantity in ("inverse", "jeffreys"):
-            raise InputError(self.warnings[0])
+        self._require_quantity(quantity, QUANTITIES)
         with self._working("compiling"):
             return ScoresFunction(self.derived) if quantity == "scores" else MatrixFunction(self.derived, quantity)
 
@@ -182,10 +187,23 @@ class InformationMatrix:
         """Return the scores, the matrix, its inverse and Jeffreys' prior as an ``align*`` to paste."""
         return self.export("latex")
 
-    def export(self, format: str) -> str:
-        """Return the results as ``"text"``, ``"latex"``, a ``"tex"`` document, or a standalone function."""
+    def export(self, format: str, *, quantity: str = "matrix") -> str:
+        """Return the results as text for people or for another program.
+
+        Parameters
+        ----------
+        format
+            ``"text"``, ``"latex"`` for equations, ``"tex"`` for a whole document, or ``"python"``, ``"c"``, ``"julia"``
+            or ``"matlab"`` for a standalone function of the free parameters.
+        quantity
+            For a function: ``"matrix"``, which is named ``information``; or ``"inverse"``, or ``"jeffreys"``.
+        """
         if format not in FORMATS:
             raise InputError(f"The format must be one of {', '.join(FORMATS)}, not {format!r}.")
+        if format not in _FOR_PEOPLE:
+            return self._source(format, quantity)
+        if quantity != "matrix":
+            raise InputError(f"quantity has no meaning for the format {format}.")
         if format == "latex":
             return self._equations("align*")
         with self._working(f"writing {format}"):
@@ -196,6 +214,30 @@ class InformationMatrix:
             from symlr.printing.latex.matrix import matrix_document
 
             return matrix_document(self.derived, self.inversion)
+
+    def _require_quantity(self, quantity: str, offered: Sequence[str]) -> None:
+        if quantity not in offered:
+            raise InputError(f"The quantity must be one of {', '.join(offered)}, not {quantity!r}.")
+        if not self.free and quantity != "scores":
+            raise InputError("Every parameter has a value, so there is no function to write. Use matrix_value.")
+        if self.unidentified and quantity in ("inverse", "jeffreys"):
+            raise InputError(self.warnings[0])
+
+    def _source(self, language: str, quantity: str) -> str:
+        from symlr.compiled.export.matrix import matrix_source
+
+        self._require_quantity(quantity, list(_EXPORTED))
+        name, words = _EXPORTED[quantity]
+        remarks = [f"{words} of {self.channel}, in the parameters {', '.join(self.parameters)}. Written by symlr."]
+        remarks += [f"It is taken at {parameter} = {value}." for parameter, value in self.derived.values.items()]
+        remarks += [f"If {case['when']}, {case['then']}." for case in self.conditions]
+        with self._working(f"writing {language}"):
+            formulas = self.derived.matrix
+            if quantity == "inverse":
+                formulas = self.inversion.inverse
+            elif quantity == "jeffreys":
+                formulas = sp.Matrix([sp.sqrt(self.inversion.determinant)])
+            return matrix_source(self.derived, formulas, name, remarks, language)
 
     def _equations(self, environment: str) -> str:
         from symlr.printing.latex.matrix import MatrixResults

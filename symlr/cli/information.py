@@ -27,8 +27,9 @@ if TYPE_CHECKING:
 @click.option("--wrt", metavar="A,B", help="The parameters of the matrix.  [default: all, in order of name]")
 @set_option
 @time_limit_option
+@click.option("--quantity", default="matrix", show_default=True, help="For code: or inverse, or jeffreys.")
 @format_option("text", "json", "latex", "tex", "python", "c", "julia", "matlab")
-def information(wrt: str | None, style: str, **options: Any) -> None:
+def information(wrt: str | None, style: str, quantity: str, **options: Any) -> None:
     """Derive the Fisher information matrix of a law, its inverse and Jeffreys' prior.
 
     Give the law with --likelihood, as in "gamma(a, theta)", or as a FORMULA in the noise z, as in "max(mu + s*z, 0)".
@@ -41,7 +42,7 @@ def information(wrt: str | None, style: str, **options: Any) -> None:
     if style == "json":
         print_json(_document(found))
     else:
-        echo(found.export(style).rstrip("\n"))
+        echo(found.export(style, quantity=quantity).rstrip("\n"))
 
 
 def _document(found: "InformationMatrix") -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 `function` decides what the code computes: the formula as it stands, its stable forms (`regimes`), or Chebyshev
 `panels`. `lowering` turns that into a `program` in no particular language, which `languages` writes out. With free
-`parameters`, the code also carries a bound on its own `rounding` error.
+`parameters`, the code also carries a bound on its own `rounding` error. `matrix` exports an information matrix by the
+same means.
 """
 
 from symlr.compiled.export.function import source

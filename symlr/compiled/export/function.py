@@ -109,7 +109,8 @@ class _Exporter:
         self._bulk, self._scale = typical_outputs(derivation), float(mp.sqrt(derivation.information))
         self._remarks: list[str] = []
         cases: list[Case] = [*self._cases.atoms, *self._cases.lattices, *self._cases.pieces]
-        self._trials = {case: ParameterTrial(case, derivation) for case in cases if self._parameters}
+        admissible = self._parameters, derivation.statement.constraints, self._probe
+        self._trials = {case: ParameterTrial(case, *admissible) for case in cases if self._parameters}
 
     def program(self) -> Program:
         """Return the printed formula if it passes everywhere, and else a branch for each atom and each interval."""

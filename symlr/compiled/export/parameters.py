@@ -20,9 +20,9 @@ from symlr.precise.context import Real, mp
 from symlr.precise.evaluate import PreciseFunction
 from symlr.symbolic.algebra.implicit import is_closed, replace_free
 from symlr.symbolic.channel.law import Atom
-from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.smooth import Piece
+from symlr.symbolic.probe import Probe
 
 Case = Atom | Lattice | Piece
 Point = tuple[float, ...]  # y, then the parameters
@@ -42,9 +42,10 @@ class ParameterTrial:
     exported code is reproducible, and computes the truth at each once, in mpmath.
     """
 
-    def __init__(self, case: Case, derivation: Derivation) -> None:
-        self._case, self._derivation = case, derivation
-        self._parameters = derivation.statement.parameters
+    def __init__(
+        self, case: Case, parameters: Sequence[sp.Symbol], constraints: Sequence[sp.Basic], probe: Probe
+    ) -> None:
+        self._case, self._parameters, self._constraints, self._probe = case, parameters, constraints, probe
         self._variables = [y, *self._parameters]
         self._formula = replace_free(case.formula, {y: case.value}) if isinstance(case, Atom) else case.formula
         self._points: list[Point] = []
@@ -66,7 +67,7 @@ class ParameterTrial:
         The result is a `Checked` around a Piecewise. It is run at all the points once more: it may give nan at any of
         them, but no number that is wrong.
         """
-        points, scope = [_in_mpmath(point) for point in self._points], self._derivation.probe
+        points, scope = [_in_mpmath(point) for point in self._points], self._probe
         # At the first or last count the leading term may vanish, as y - n does, and another must lead.
         at_ends = []
         for end in self._end_counts():
@@ -90,7 +91,7 @@ class ParameterTrial:
         return []
 
     def _precise(self, expressions: Sequence[sp.Basic], variables: Sequence[sp.Symbol]) -> PreciseFunction:
-        return self._derivation.probe.function(expressions, *variables)
+        return self._probe.function(expressions, *variables)
 
     def _value(self, point: Sequence[float]) -> float:
         return float(self._exact(*_in_mpmath(point))[0])
@@ -124,7 +125,7 @@ class ParameterTrial:
         A value that is off by more than the tolerance is still right if the function is that sensitive to its inputs: y
         - exp(a) near its zero cannot be better than the rounding of a allows. A nan counts as wrong.
         """
-        function = as_exported(formula, self._parameters, self._derivation.probe)
+        function = as_exported(formula, self._parameters, self._probe)
         if function is None:
             yield np.inf
             return
@@ -150,7 +151,7 @@ class ParameterTrial:
     def _random_points(self) -> Iterator[Point]:
         """Yield a fixed sequence of admissible parameters, each with a possible output."""
         generator = random.Random(0)
-        constraints = self._precise(self._derivation.statement.constraints, self._parameters)
+        constraints = self._precise(self._constraints, self._parameters)
         random_output = self._random_outputs(generator)
         for _ in range(_ATTEMPTS * _POINTS):
             values: list[float] = []
@@ -164,7 +165,7 @@ class ParameterTrial:
     def _random_parameter(self, symbol: sp.Symbol, earlier: Sequence[float], generator: random.Random) -> float:
         """Draw a value. Terms cancel at extreme sizes, but also where a parameter is next to 1 or to another."""
         nearly_equal = generator.choice([1.0, *earlier]) * (1 + _any_size(generator) / 10 ** max(_DECADES))
-        usual = float(self._derivation.probe.values[symbol])
+        usual = float(self._probe.values[symbol])
         (value,) = generator.choices([_any_size(generator), usual, nearly_equal], _ODDS)
         if symbol.is_positive:
             value = abs(value)
