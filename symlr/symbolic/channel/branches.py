@@ -27,7 +27,7 @@ from symlr.precise.quadrature import Peak
 from symlr.symbolic.algebra.implicit import Preimage, replace_free
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.density import breaks_of
-from symlr.symbolic.channel.strata import Stratum, from_ratios
+from symlr.symbolic.channel.strata import Stratum, from_ratios, numbered_symbol
 from symlr.symbolic.channel.taylor import Taylor, density_ratio
 from symlr.symbolic.closed.integrals import Interval
 from symlr.symbolic.closed.sums import summed
@@ -111,7 +111,7 @@ class _Average:
         every_noise = [noise for on_branch in self._noise_on for noise in on_branch]
         self._transitions = {i: branch.transition for i, branch in enumerate(cell.branches) if branch.transition}
         # The symbols for the preimages: z on the first branch, and a v on each other that has no symmetry.
-        self._symbols = {0: z} | {i: sp.Dummy("v", real=True) for i in self._transitions}
+        self._symbols = {0: z} | {i: numbered_symbol("v", i, real=True) for i in self._transitions}
 
         self._is_periodic = any(noise.part.translates != ONCE for noise in every_noise)
         self._has_extreme_weights = _has_extreme_weights(cell, [noise.density for noise in every_noise])

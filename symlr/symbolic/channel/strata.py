@@ -35,6 +35,7 @@ Orders = Callable[[int], sp.Expr]  # takes n to a derivative of order n, such as
 
 _FEW_STEPS = 12  # a lattice with no more steps beyond its first has a node on each
 _NODES_PER_SIDE = 6  # of a peak on a longer lattice; at half a width apart they span three widths
+_FIRST_NUMBERED = 100  # the index of the first numbered symbol; lower ones belong to single symbols such as `BOUND`
 
 
 @dataclass(eq=False)
@@ -140,6 +141,15 @@ class Stratum:
         return [(point, count) for point, count in counts.items() if start <= point <= end]
 
 
+def numbered_symbol(name: str, number: int, **assumptions: bool) -> sp.Dummy:
+    """Return a symbol that no user's can equal, and that is the same in every derivation.
+
+    A channel with a parameter is derived at several probes, mostly to the same formulas. With the same symbols in them,
+    `tidy` remembers its results.
+    """
+    return sp.Dummy(name, dummy_index=_FIRST_NUMBERED + number, **assumptions)
+
+
 def from_ratios(ratio: Orders, reduce: Callable[[sp.Expr], sp.Expr] = reduced) -> Orders:
     """Turn r_n = (∂ⁿp/∂wⁿ)/p into g_n = ∂ⁿ log p/∂wⁿ. They are related as moments are to cumulants.
 
@@ -171,7 +181,7 @@ def tidy_on(expression: sp.Expr, lo: sp.Expr, hi: sp.Expr, probe: Probe) -> sp.E
         return tidy(expression)
     signs = _known_signs(Piece(lo, hi, expression), probe)
     # sympy uses a sign only if a symbol carries it, so each part is written as plus or minus a positive symbol.
-    names = {part: sp.Dummy(positive=True) for part in signs}
+    names = {part: numbered_symbol("Part", i, positive=True) for i, part in enumerate(sp.ordered(signs))}
     forward = {part: sign * names[part] for part, sign in signs.items()}
     signed = replace_free(expression, forward)
     for lambert in signs.keys() - {y}:
