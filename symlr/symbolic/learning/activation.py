@@ -14,7 +14,6 @@ Each is a sum of integrals over the smooth pieces of φ: closed where a rule app
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import sympy as sp
 
@@ -26,14 +25,12 @@ from symlr.symbolic.algebra.tidy import multiply_out, reduced
 from symlr.symbolic.channel.density import divergent_end, unevaluated
 from symlr.symbolic.closed.integrals import definite
 from symlr.symbolic.learning.pieces import line_pieces, require_settled
-from symlr.symbolic.maps.linear import linear_form, linear_parts
+from symlr.symbolic.maps.linear import linear_parts
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.probe import Probe, admissible_points
 
 _NORMAL = sp.exp(-(z**2) / 2) / sp.sqrt(2 * sp.pi)
-_LINE = (-sp.oo, sp.oo)
 _STEEP = 3  # a term in rate·z + shift bends within less than a panel of the quadrature if its rate is above this
-_HIGHEST_POWER = 8  # of z that is integrated by parts; each step makes the formula longer
 _DIGITS = 14  # of the quadrature that checks a closed form
 _RELATIVE, _ABSOLUTE = 1e-11, 1e-13  # by which the two may differ; the second is for an integral that is zero
 
@@ -99,80 +96,10 @@ def _integral(f: sp.Expr, piece: Piece, probe: Probe) -> sp.Expr:
     """Return the integral over a piece: a closed form if one is found and quadrature agrees with it."""
     if f == 0:
         return f
-    ends, closed = (piece.lo, piece.hi), None
-    if f.has(sp.erf, sp.erfc) and ends == _LINE:
-        closed = _with_erf(f, probe)
-    if closed is None:
-        closed = definite(f, z, ends, ends, probe)
+    ends = piece.lo, piece.hi
+    closed = definite(f, z, ends, ends, probe)
     if closed is not None:
         (value,) = integrate(probe.function([f], z), probe.value(piece.lo), probe.value(piece.hi), probe.peaks, _DIGITS)
         if abs(probe.value(closed) - value) < _RELATIVE * abs(value) + _ABSOLUTE:
             return closed
     return unevaluated(f, z, *ends)
-
-
-def _with_erf(f: sp.Expr, probe: Probe) -> sp.Expr | None:
-    """Integrate over the line a sum of terms z^k exp(−cz²), each times at most two error functions.
-
-    That covers the activations erf(z) and gelu(z). None means that some term is of another form.
-    """
-    total = sp.S.Zero
-    for term in sp.Add.make_args(multiply_out(f.replace(sp.erfc, lambda u: 1 - sp.erf(u)))):
-        part = _erf_integral(term, probe) if term.has(sp.erf) else definite(term, z, _LINE, _LINE, probe)
-        if part is None:
-            return None
-        total += part
-    return total
-
-
-class _ErfTerm(NamedTuple):
-    """z^power exp(−rate·z²) Π erf(az + b)."""
-
-    power: int
-    rate: sp.Expr
-    arguments: list[tuple[sp.Expr, sp.Expr]]  # (a, b) for each error function
-
-
-def _as_erf_term(product: sp.Expr) -> _ErfTerm | None:
-    """Read a product that has no constant factor as an `_ErfTerm`, with a positive rate and one or two erfs."""
-    power, rate, arguments = 0, sp.S.Zero, []
-    for factor in sp.Mul.make_args(product):
-        base, exponent = factor.as_base_exp()
-        form = linear_form(base.args[0], z) if isinstance(base, sp.erf) else None
-        if base is sp.E:
-            rate -= exponent / z**2
-        elif not (exponent.is_Integer and 0 < exponent <= _HIGHEST_POWER):
-            return None
-        elif base == z:
-            power = int(exponent)
-        elif form is not None:
-            arguments += [form] * int(exponent)
-        else:
-            return None
-    if rate.has(z) or not rate.is_positive or len(arguments) > 2:
-        return None
-    return _ErfTerm(power, rate, arguments)
-
-
-def _erf_integral(term: sp.Expr, probe: Probe) -> sp.Expr | None:
-    """Integrate one such term. Integration by parts lowers the power of z, down to two means under exp(−cz²).
-
-    They are E erf(az + b) = erf(b/√(1 + a²/c)), and E erf(az) erf(a'z) = (2/π) asin(aa'/√((c + a²)(c + a'²))).
-    """
-    scale, product = term.as_independent(z, as_Add=False)
-    found = _as_erf_term(product)
-    if found is None:
-        return None
-    power, rate, arguments = found
-    if power:  # ∫ z g(z) exp(−cz²) dz = ∫ g'(z) exp(−cz²) dz/(2c)
-        slope = (product / z * sp.exp(rate * z**2)).diff(z)
-        if slope == 0:
-            return slope
-        return _with_erf(scale * slope * sp.exp(-rate * z**2) / (2 * rate), probe)
-    mass = scale * sp.sqrt(sp.pi / rate)
-    (a, shift), (other_a, other_shift) = arguments[0], arguments[-1]
-    if len(arguments) == 1:
-        return mass * sp.erf(shift / sp.sqrt(1 + a**2 / rate))
-    if shift != 0 or other_shift != 0:  # that needs Owen's T function
-        return None
-    return mass * 2 / sp.pi * sp.asin(a * other_a / sp.sqrt((rate + a**2) * (rate + other_a**2)))
