@@ -30,7 +30,8 @@ class MeansFound:
             self._formula, self._mean = map(fisher.channel.handed_over, (typed.formula, exact))
             if not self._mean.free_symbols and not fisher.channel.statement.functions:
                 with fisher.engine.working("evaluating the mean"):
-                    self._value = f"{float(fisher.engine.derivation.evaluate(exact)):.{min(digits, _DIGITS)}g}"
+                    number = self._mean.evalf(min(digits, _DIGITS))
+                self._value = str(number) if number.is_Number else None
         if divergence is not None:
             self._order = means.series_order(fisher.index, order)
             self._series = fisher.divergence(divergence, self._order)

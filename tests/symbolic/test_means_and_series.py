@@ -59,6 +59,23 @@ def test_a_formula_is_cut_at_the_kinks_of_a_score_and_among_counts():
     assert float(excess) == pytest.approx(3 / mpmath.e - 1)
 
 
+def test_a_rare_event_is_not_taken_for_an_impossible_one():
+    counts = derive(likelihood="poisson(exp(w))")
+    assert counts.expect("y > 50") != 0
+    tail = mpmath.gammainc(10, 0, 1, regularized=True)  # P(Y ≥ 10), of which floor(y/10) is the indicator but for 1e-19
+    expected = (mpmath.exp(-1) / mpmath.factorial(9)) ** 2 / (tail * (1 - tail))
+    assert counts.transformed("y > c").subs(c=9.5).information_value == pytest.approx(expected)
+    assert counts.transformed("floor(y/10)").information_value == pytest.approx(expected)
+    assert derive("z + w").transformed("y > 10").index == 1
+
+
+def test_a_kink_may_lie_beyond_the_outputs():
+    mean = derive("tanh(z + w)").expect("y > t")
+    assert [float(mean.subs(t, value)) for value in (-2, 0.5, 2)] == pytest.approx(
+        [1, mpmath.ncdf(-mpmath.atanh(0.5)), 0]
+    )
+
+
 def test_a_clip_agrees_with_plain_quadrature_and_survives_pickling():
     after = pickle.loads(pickle.dumps(derive("z + w").transformed("clip(y, -c, c)")))
     variance = 2 * mpmath.quad(lambda u: min(u, 0.3) ** 2 * mpmath.npdf(u), [0, 0.3, mpmath.inf])

@@ -16,17 +16,20 @@ from symlr.errors import InputError
 from symlr.language.channel import Statement
 from symlr.language.symbols import parameters_of, y
 from symlr.precise.context import Real, mp
+from symlr.precise.quadrature import Peak
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.polynomials import bell_polynomials
 from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.fisher.derivation import Derivation
-from symlr.symbolic.maps.smooth import SWITCHES, Piece, break_functions, smooth_pieces, with_floors
+from symlr.symbolic.maps.smooth import REPEATING, SWITCHES, Piece, break_functions, smooth_pieces, with_floors
 from symlr.symbolic.probe import Decisions, ParameterValues, Probe
 
 SCORE = sp.Symbol("S", real=True)
 TYPED = sp.Dummy("f", real=True)  # stands for the user's formula in a term such as f² or f·g1
 _DERIVATIVE = re.compile(r"g_?(\d+)")
 _COARSE_STEP = 0.9  # of the quadrature rule whose nodes serve as points across a stratum
+_FAR_WIDTHS = 16  # of a peak, beyond which a count has too little probability to show in a check
+_NEGLIGIBLE = 1e-300  # a probability below the range of floats
 _MAX_SINGLED_OUT = 40  # steps of a lattice before its last cut, each of which becomes a term of its own
 
 
@@ -155,8 +158,19 @@ class Integrands:
             return [(stratum, formula)]
         formula = stratum.along(formula)
         if stratum.discrete:
-            return _cut_lattice(stratum, formula, self.probe)
+            return _cut_lattice(_reaching_breaks(stratum, formula, self.probe), formula, self.probe)
+        self._decide_at_the_ends(stratum)
         return smooth_parts(stratum, formula, self.probe)
+
+    def _decide_at_the_ends(self, stratum: Stratum) -> None:
+        """Log on which side of each finite end of the outputs a kink lies: max(y, t) has none among y < 1 if t > 1."""
+        for switch in self.formula.atoms(*SWITCHES):
+            for function in break_functions(switch):
+                if not function.is_polynomial(y) or any(s == SCORE or order_of(s) for s in parameters_of(function)):
+                    continue
+                for end in (stratum.lo, stratum.hi):
+                    if not end.is_infinite:
+                        self.probe.decide_sign(function.xreplace({y: end}))
 
 
 def smooth_parts(interval: Stratum, formula: sp.Expr, probe: Probe) -> list[tuple[Stratum, sp.Expr]]:
@@ -170,6 +184,22 @@ def smooth_parts(interval: Stratum, formula: sp.Expr, probe: Probe) -> list[tupl
                 smooth = replace_free(smooth, {extreme: rising[0 if isinstance(extreme, sp.Min) else -1]})
         parts.append((replace(interval, start=lo, end=hi), smooth))
     return parts
+
+
+def _reaching_breaks(lattice: Stratum, formula: sp.Expr, probe: Probe) -> Stratum:
+    """Return the lattice with a peak at each break of the formula, so that a sum takes every term up to there.
+
+    A sum stops once its terms are negligible. Those of the indicator y > 50 are zero at first, and so would end it.
+    """
+    n, peaks = lattice.coordinate, list(lattice.peaks) or [Peak(mp.zero, mp.one)]
+    pieces = smooth_pieces(Piece(lattice.start, lattice.end, formula), n, probe.unrecorded(), leave_repeating=True)
+    places = [probe.value(piece.lo) for piece in pieces[1:]]
+    if formula.has(*REPEATING):  # it breaks without end, so go as far as a light tail can matter
+        places += [centre + side * _FAR_WIDTHS * max(width, 1) for centre, width in peaks for side in (-1, 1)]
+    first, last = probe.value(lattice.start), probe.value(lattice.end)
+    steps = [mp.nint(place) for place in places if first <= place <= last]
+    reached = [step for step in steps if probe.at(lattice.weight, n, step) > _NEGLIGIBLE]
+    return replace(lattice, peaks=[*peaks, *(Peak(step, mp.one) for step in reached)])
 
 
 def _cut_lattice(lattice: Stratum, formula: sp.Expr, probe: Probe) -> list[tuple[Stratum, sp.Expr]]:

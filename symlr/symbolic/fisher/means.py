@@ -24,7 +24,7 @@ from symlr.symbolic.algebra.polish import polished
 from symlr.symbolic.fisher.conditions import allowed, divergence_conditions, shape_parameters
 from symlr.symbolic.fisher.derivation import Derivation, Mean
 from symlr.symbolic.fisher.far_points import Probes
-from symlr.symbolic.fisher.integrands import SCORE, Integrands, WithParameters, extended, order_of
+from symlr.symbolic.fisher.integrands import SCORE, TYPED, Integrands, WithParameters, extended, order_of
 from symlr.symbolic.fisher.over_noise import over_noise
 from symlr.symbolic.fisher.regime import NO_LAW, TOLERANCE
 from symlr.symbolic.maps.linear import linear_form
@@ -34,6 +34,7 @@ _SCALES = (3, 9, 27, 81, 243)  # factors on a shape, in the search for values at
 _FAR_DIGITS = 12  # of the quadrature at each further point
 _ZERO_DIGITS = (16, 36)  # to which a mean that no rule closes must vanish, in turn, to be written as 0
 _SAME_MEAN = 1e-13  # between the quadratures of two forms of one mean
+_MARGIN = sp.Rational(1, 5)  # of the way from the probe, by which a far point stays clear of an assumption's bound
 _MAX_CASES = 6
 _FURTHER_STARTS = 16  # points at which a formula is tried, if it is of no use at the first
 
@@ -140,7 +141,7 @@ class Averager:
         means = [_exact_mean(at, term) for term in terms]
         case = Case(at, means, [polished(mean.total, at.probe) for mean in means], _infinite_when(at, terms))
         probes = Probes(at.law)
-        points = [*probes.deciding_otherwise(), *probes.far()]
+        points = [*probes.deciding_otherwise(), *(self._off_the_bounds(point, at.probe) for point in probes.far())]
         points += [{**at.probe.values, **other.probe.values} for other in self._others]
         for point in points:
             if not admits(point, [*self._statement.constraints, *case.conditions]):
@@ -157,6 +158,16 @@ class Averager:
                 if self._failures(case, terms, point):
                     raise probes.request(point)
         return case
+
+    def _off_the_bounds(self, point: ParameterValues, probe: Probe) -> ParameterValues:
+        """Move a point back from the bound of an assumption such as p < ν, where a mean may all but diverge."""
+
+        def moved(share: sp.Expr) -> ParameterValues:
+            return {s: v if s.is_integer else v + share * (v - probe.values[s]) for s, v in point.items()}
+
+        back = moved(-_MARGIN)
+        is_at_a_bound = not admits(moved(_MARGIN), self._statement.constraints)
+        return back if is_at_a_bound and admits(back, self._statement.constraints) else point
 
     def _key(self, point: ParameterValues) -> tuple[sp.Expr, ...]:
         return tuple(point[symbol] for symbol in self._of_channel)
@@ -202,21 +213,26 @@ def _exact_mean(at: Integrands, term: sp.Expr) -> Mean:
         functions = [part.tidy(function) for part, function in zip(at.law.strata, functions, strict=True)]
     shares = [share for (share,) in at.law.shares([[function] for function in functions])]
     scale = max(at.size(functions), mp.fsum(shares, absolute=True))
-    # The mean of an oscillating formula can be as small as exp(-100) without being zero.
-    if not at.formula.has(TrigonometricFunction) and _vanishes(at.law, functions, mp.fsum(shares), scale):
-        return Mean(sp.S.Zero, {}, None)
+    zero, is_typed = Mean(sp.S.Zero, {}, None), term.has(TYPED)
+    if not is_typed and _vanishes(at.law, functions, mp.fsum(shares), scale):
+        return zero
+    law, written, own_shares = at.law, functions, shares
     if other_form := over_noise(at, term):
-        law, on_noise = other_form
-        own_shares = [share for (share,) in law.shares([[function] for function in on_noise])]
-        if abs(mp.fsum(own_shares) - mp.fsum(shares)) <= _SAME_MEAN * scale:
-            return law.exact_mean(on_noise, own_shares, scale=scale)
-    return at.law.exact_mean(functions, shares, scale=scale)
+        on_noise = [share for (share,) in other_form[0].shares([[function] for function in other_form[1]])]
+        if abs(mp.fsum(on_noise) - mp.fsum(shares)) <= _SAME_MEAN * scale:
+            (law, written), own_shares = other_form, on_noise
+    mean = law.exact_mean(written, own_shares, scale=scale)
+    # A typed formula goes to the rules first, and one that oscillates can have a mean of exp(-100) that is not zero.
+    may_be_zero = is_typed and mean.rest and not at.formula.has(TrigonometricFunction)
+    if may_be_zero and _vanishes(at.law, functions, mp.fsum(shares), scale):
+        return zero
+    return mean
 
 
 def _vanishes(law: Derivation, functions: Sequence[sp.Expr], total: Real, scale: Real) -> bool:
-    """Whether a mean is zero to many digits, as that of an odd function is. No rule need then close it."""
+    """Whether the values of a function cancel to many digits in its mean, as those of an odd one do."""
     rough, fine = _ZERO_DIGITS
-    if abs(total) > scale / 10**rough or law.holds_quadrature:
+    if abs(total) >= scale / 10**rough or law.holds_quadrature:
         return False
     with suppress(NoConvergenceError):
         return bool(abs(law.mean([[function] for function in functions], fine + 2)[0]) <= scale / 10**fine)
@@ -257,6 +273,6 @@ def _infinite_when(at: Integrands, terms: Sequence[sp.Expr]) -> list[sp.Basic]:
     found: list[sp.Basic] = []
     for condition in dict.fromkeys(when for law in laws for when in divergence_conditions(law, roots)):
         if isinstance(condition, str):  # a boundary that is no simple number comes in words, which no formula holds
-            raise InputError(f"The mean is infinite when {condition}. Give the parameters values.")
+            raise InputError(f"The mean is infinite when {condition}. Assume a range, or give the parameters values.")
         found.append(condition)
     return found

@@ -31,6 +31,7 @@ from symlr.symbolic.fisher.regime import TOLERANCE
 _HIGHER_ORDERS = 6  # past the channel's index, among which a transform's own is sought
 _DIGITS = 13  # of each quadrature, which leaves two digits in hand below `_ZERO`
 _ZERO = 1e-11  # a correlation with f below this is taken to vanish
+_UNCANCELLED = 1e-6  # of the mean of its integrand's modulus: a gain above this is no error of the quadrature
 _ROUNDING = 1e-18  # a standard deviation below this share of the mean is the working precision's
 
 
@@ -67,16 +68,22 @@ class TransformMoments:
     def gain(self, order: int) -> Real | None:
         """Return E[f r_n]/n!, the coefficient of wⁿ in E f(Y), or None if it diverges. The variance must be finite."""
         assert self.variance is not None
-        derivation, gain = self._derivation, self._first_gain
+        assert self._first_gain is not None
+        derivation, integrands, gain = self._derivation, self._integrands, self._first_gain
+        ratio, centre = ratio_term(order, derivation.index), sp.Float(self.mean, mp.dps)
         if order > derivation.index:
-            ratio, centre = ratio_term(order, derivation.index), sp.Float(self.mean, mp.dps)
             at_kinks = [delta_share(derivation, f, order) for f in (self.transform, sp.S.One)]
-            if self._integrands.law.diverges(self._integrands.bound([sp.expand(TYPED * ratio), ratio])):
+            if integrands.law.diverges(integrands.bound([sp.expand(TYPED * ratio), ratio])):
                 return None
             (gain,) = self._expect((TYPED - centre) * ratio)
             gain += derivation.evaluate(at_kinks[0] - centre * at_kinks[1])
         ordinary = mp.sqrt(self.variance) * derivation.information ** (mp.mpf(order) / (2 * derivation.index))
-        return gain if gain and abs(gain) > _ZERO * ordinary else mp.zero
+        if abs(gain) > _ZERO * ordinary:
+            return gain
+        # The gain of a rare event such as y > 10 is small beside its standard deviation, yet nothing cancels in it.
+        factors = zip(integrands.functions(TYPED - centre), integrands.bound([ratio]), strict=True)
+        modulus = integrands.size([f * bound for f, bound in factors])
+        return gain if abs(gain) > _UNCANCELLED * modulus > 0 else mp.zero
 
     def leading_term(self) -> tuple[int, Real]:
         """Return the transform's own index and its gain, or refuse it with the reason."""
@@ -147,6 +154,7 @@ def _information(case: Case, order: int) -> sp.Expr:
     derivation, transform = case.at.derivation, case.at.formula
     moments = TransformMoments(derivation, transform)
     own_index, expected_gain = moments.leading_term()
+    assert moments.variance is not None
     mean, square, *_, gain = case.formulas
     information = (gain + delta_share(derivation, transform, order)) ** 2 / (square - mean**2)
     if is_closed(information):
