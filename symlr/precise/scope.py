@@ -42,7 +42,24 @@ class Scope:
         [0.0, 50.0]
         """
         centres, sum_centres = _zeros_of_linear_parts(expression)
+        if jumps := _jumps_of_terms(expression):
+            sum_centres = (sum_centres or {0.0}) | jumps
         return cls(peaks=_unit_peaks(centres), sum_peaks=_unit_peaks(sum_centres))
+
+
+def _jumps_of_terms(expression: sp.Expr) -> set[float]:
+    """Return the indices at which an indicator such as n > 50, or floor(n/50), first jumps.
+
+    The terms before that may all be zero, which would end the sum too early.
+    """
+    jumps = set()
+    for total in expression.atoms(sp.Sum):
+        breaks = [relation.lhs - relation.rhs for relation in total.function.atoms(sp.Rel)]
+        breaks += [step.args[0] - 1 for step in total.function.atoms(sp.floor)]
+        for function in breaks:
+            for constant, slopes in _linear_parts(function, {total.variables[0]}):
+                jumps.add(-constant / slopes[total.variables[0]])
+    return jumps
 
 
 def _unit_peaks(centres: set[float]) -> list[Peak]:

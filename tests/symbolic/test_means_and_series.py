@@ -61,7 +61,7 @@ def test_a_formula_is_cut_at_the_kinks_of_a_score_and_among_counts():
 
 def test_a_rare_event_is_not_taken_for_an_impossible_one():
     counts = derive(likelihood="poisson(exp(w))")
-    assert counts.expect("y > 50") != 0
+    assert float(counts.expect("y > c").subs(c, 50)) / mpmath.gammainc(51, 0, 1, regularized=True) == pytest.approx(1)
     tail = mpmath.gammainc(10, 0, 1, regularized=True)  # P(Y ≥ 10), of which floor(y/10) is the indicator but for 1e-19
     expected = (mpmath.exp(-1) / mpmath.factorial(9)) ** 2 / (tail * (1 - tail))
     assert counts.transformed("y > c").subs(c=9.5).information_value == pytest.approx(expected)
