@@ -10,7 +10,7 @@ function from a family: a function that has the assumed properties and no others
 (p'(x), 0, 1/2)
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -154,27 +154,38 @@ def functions_of(*expressions: sp.Basic) -> list[ArbitraryFunction]:
     return sorted(found, key=lambda function: function.name)
 
 
+def with_calls_replaced(expression: sp.Basic, rule: Callable[[Applied, sp.Expr], sp.Expr]) -> sp.Expr:
+    """Replace each call by `rule` of it and of its argument, in which the calls have been replaced already.
+
+    sympy's ``replace`` would miss the outer call in p'(-f(0)), which the parity rewrites as soon as f(0) changes.
+    """
+    if not expression.has(Applied):
+        return expression
+    calls = expression.atoms(Applied)
+    return expression.xreplace({call: rule(call, with_calls_replaced(call.point, rule)) for call in calls})
+
+
 def with_formulas(expression: sp.Basic, formulas: Formulas, cumulatives: Formulas | None = None) -> sp.Expr:
     """Put formulas in x for some functions, and `cumulatives` for the distribution functions of any densities."""
 
-    def written_out(node: Applied) -> sp.Expr:
-        if node.order < 0:
-            return (cumulatives or {})[node.function].xreplace({x: node.point})
-        return formulas[node.function].diff(x, node.order).xreplace({x: node.point})
+    def written_out(call: Applied, point: sp.Expr) -> sp.Expr:
+        if call.function not in formulas:
+            return call.function(point, call.order)
+        if call.order < 0:
+            return (cumulatives or {})[call.function].xreplace({x: point})
+        return formulas[call.function].diff(x, call.order).xreplace({x: point})
 
-    return expression.replace(lambda e: isinstance(e, Applied) and e.function in formulas, written_out)
+    return with_calls_replaced(expression, written_out)
 
 
 def with_generic_functions(expression: sp.Basic) -> sp.Basic:
     """Write out the generic function that each parameter picks, so that the expression can be evaluated."""
 
-    def written_out(node: Applied) -> sp.Expr:
-        point, parameter = node.args
-        return generic(node.function, node.order).xreplace({x: point, node.function.parameter: parameter})
+    def written_out(call: Applied, point: sp.Expr) -> sp.Expr:
+        _, parameter = call.args
+        return generic(call.function, call.order).xreplace({x: point, call.function.parameter: parameter})
 
-    if not expression.has(Applied):
-        return expression
-    return expression.replace(lambda e: isinstance(e, Applied), written_out)
+    return with_calls_replaced(expression, written_out)
 
 
 # The family of generic functions.

@@ -14,13 +14,14 @@ from typing import NamedTuple
 import sympy as sp
 
 from symlr.errors import InputError
-from symlr.language.arbitrary import Applied, ArbitraryFunction, KnownValue
+from symlr.language.arbitrary import Applied, ArbitraryFunction, KnownValue, with_calls_replaced
 from symlr.language.declarations import with_value
 from symlr.language.symbols import parameters_of, w, y
 from symlr.precise.context import mp
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import factored
 from symlr.symbolic.fisher.derivation import Derivation
+from symlr.symbolic.maps.linear import linear_form
 
 _MAX_JOINT = 3  # assumptions that must hold together
 _VANISHED = 1e-18  # the share of its size that is left of a score that has vanished
@@ -102,15 +103,31 @@ def _candidates(derivation: Derivation, scores: sp.Tuple) -> Iterator[_Candidate
     for symbol in parameters_of(scores):
         if not symbol.is_nonzero:
             yield _Candidate(f"{symbol} = 0", partial(replace_free, mapping={symbol: sp.S.Zero}))
+    yield from _folds_at_zero(derivation)
+
+
+def _folds_at_zero(derivation: Derivation) -> Iterator[_Candidate]:
+    """Yield the values that move a fold to z = 0, about which a noise may be even: f(0) = 1 for abs(z + f(w) - 1)."""
+    folded = [stratum for stratum in derivation.strata if len(stratum.points) > 1]
+    for end in dict.fromkeys(end for stratum in folded for end in (stratum.start, stratum.end)):
+        unknowns = list(sp.ordered(end.atoms(Applied))) or parameters_of(end)
+        if not unknowns:
+            continue
+        unknown, stand_in = unknowns[0], sp.Dummy(real=True)
+        slope, offset = linear_form(end.xreplace({unknown: stand_in}), stand_in) or (1, 0)
+        if offset != 0:  # the value 0 is a candidate already
+            value = -offset / slope
+            yield _Candidate(f"{unknown} = {value}", partial(replace_free, mapping={unknown: value}))
 
 
 def _changed(name: str, change: Callable[[ArbitraryFunction], ArbitraryFunction], formula: sp.Expr) -> sp.Expr:
     """Return a formula in which more is assumed of one function."""
 
-    def is_call(e: sp.Basic) -> bool:
-        return isinstance(e, Applied) and e.function.name == name
+    def again(call: Applied, point: sp.Expr) -> sp.Expr:
+        function = change(call.function) if call.function.name == name else call.function
+        return function(point, call.order)
 
-    return formula.replace(is_call, lambda node: change(node.function)(node.point, node.order))
+    return with_calls_replaced(formula, again)
 
 
 def _vanishes(derivation: Derivation, scores: Sequence[sp.Expr], chosen: Sequence[_Candidate]) -> bool:

@@ -81,11 +81,21 @@ def test_conditions_may_need_two_functions_and_name_a_pole():
     assert [case["when"] for case in fisher.conditions] == ["f'(0) = 0 and g'(0) = 0", "g(0) = 0"]
 
 
+def test_the_index_rises_where_a_link_moves_a_fold_to_the_centre():
+    fisher = symlr.derive("abs(z + f(w) - 1)", functions="f")
+    assert [case["when"] for case in fisher.conditions] == ["f'(0) = 0", "f(0) = 1"]
+
+
+def test_an_even_density_may_be_taken_at_the_value_of_a_link():
+    fisher = symlr.derive("sign(z + f(w) - 1)", noise="p(z)", functions="p, f", assume="even(p)")
+    value = fisher.information.subs({p: NORMAL, f: sp.Lambda(x, 1 + 3 * x)}).doit(integrals=False)
+    assert float(value.evalf(12)) == pytest.approx(float(18 / sp.pi))
+
+
 def test_higher_orders_are_those_of_an_instance():
     fisher, normal = general("folded-even"), symlr.derive("abs(z + w)")
     assert sp.expand(fisher.g(4).subs(p, NORMAL).doit() - normal.g(4)) == 0
-    found = fisher.engine.analysis.coefficient(4)
-    value = fisher.channel.handed_over(found).subs(p, NORMAL).evalf(12)
+    value = fisher.coefficient(4).subs(p, NORMAL).evalf(12)
     assert float(value) == pytest.approx(float(normal.coefficient(4)), rel=1e-10)
 
 
@@ -130,7 +140,9 @@ def test_an_instance_that_breaks_an_assumption_is_refused(name, instance, cause)
         lambda fisher: fisher.evaluate(),
         lambda fisher: fisher.log_likelihood(1.0),
         lambda fisher: fisher.vary(p="1,2"),
+        lambda fisher: fisher.export("python"),
         lambda fisher: fisher.engine.family,
+        symlr.SpikedModel,
         symlr.SingleIndexModel,
     ],
 )
