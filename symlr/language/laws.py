@@ -93,11 +93,11 @@ def _student(v: sp.Expr, nu: sp.Expr) -> sp.Expr:
 FAMILIES: dict[str, LawKind] = {
     "normal": _location_scale(_phi, Variates.normal, "norm", "Normal", placing=("mu", "sigma")),
     "cauchy": _location_scale(lambda v: 1 / (pi * (1 + v**2)), lambda r: r.student(1.0), "cauchy", "Cauchy"),
-    "laplace": _location_scale(lambda v: exp(-abs(v)) / 2, lambda r: r.rng.laplace(size=r.shape), "laplace", "Laplace"),
+    "laplace": _location_scale(lambda v: exp(-abs(v)) / 2, lambda r: r.laplace(), "laplace", "Laplace"),
     "logistic": _location_scale(
-        lambda v: 1 / (4 * sp.cosh(v / 2) ** 2), lambda r: r.rng.logistic(size=r.shape), "logistic", "Logistic"
+        lambda v: 1 / (4 * sp.cosh(v / 2) ** 2), lambda r: r.logistic(), "logistic", "Logistic"
     ),
-    "gumbel": _location_scale(lambda v: exp(-v - exp(-v)), lambda r: r.rng.gumbel(size=r.shape), "gumbel_r"),
+    "gumbel": _location_scale(lambda v: exp(-v - exp(-v)), lambda r: r.gumbel(), "gumbel_r"),
     "student": replace(_location_scale(_student, Variates.student, "t", "StudentT", shape="nu"), shapes=(0,)),
     "skew_normal": replace(
         _location_scale(
@@ -259,7 +259,7 @@ FAMILIES: dict[str, LawKind] = {
         density=lambda v, mean: mean**v * exp(-mean) / sp.factorial(v),
         support=_half_line,
         bulk=lambda mean: (mean, sqrt(mean)),
-        draw=lambda r, mean: r.rng.poisson(mean, r.shape),
+        draw=lambda r, mean: r.poisson(mean),
         falling_moment=lambda j, mean: mean**j,
         scipy=ScipyLaw("poisson", lambda mean: (mean,)),
         sympy="Poisson",

@@ -34,6 +34,22 @@ class Variates:
             return self.rng.standard_t(nu, self.shape)
         return self._bailey(self._bits(2 * math.prod(self.shape)), float(nu)).reshape(self.shape)
 
+    def laplace(self) -> Array:
+        """Return draws with the density exp(-|x|)/2."""
+        return self.rng.laplace(size=self.shape)
+
+    def logistic(self) -> Array:
+        """Return draws with the distribution function 1/(1 + exp(-x))."""
+        return self.rng.logistic(size=self.shape)
+
+    def gumbel(self) -> Array:
+        """Return draws with the distribution function exp(-exp(-x))."""
+        return self.rng.gumbel(size=self.shape)
+
+    def poisson(self, mean: Array | float) -> Array:
+        """Return Poisson counts."""
+        return self.rng.poisson(mean, self.shape)
+
     def bernoulli(self, p: Array | float) -> Array:
         """Return True with probability p."""
         if self.dtype == np.float32:
