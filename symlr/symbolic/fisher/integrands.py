@@ -154,7 +154,12 @@ class Integrands:
         formula = with_floors(self.formula)
         derivatives = self._derivatives(i, formula)
         formula = replace_free(formula, {y: stratum.output, **derivatives})
-        if stratum.is_atom or not is_rough(self.formula):
+        if not is_rough(self.formula):
+            return [(stratum, formula)]
+        if stratum.is_atom:
+            # An atom at an end of the outputs adds no case: the side of that end is decided in any event.
+            if any(not other.discrete and stratum.lo in (other.lo, other.hi) for other in self.derivation.strata):
+                formula = _with_extremes_decided(stratum.along(formula), stratum.coordinate, self.probe)
             return [(stratum, formula)]
         formula = stratum.along(formula)
         if stratum.discrete:
@@ -177,13 +182,17 @@ def smooth_parts(interval: Stratum, formula: sp.Expr, probe: Probe) -> list[tupl
     """Cut a continuous stratum where a formula in its coordinate is not smooth, and return the formula on each part."""
     parts, coordinate = [], interval.coordinate
     for lo, hi, smooth in smooth_pieces(Piece(interval.start, interval.end, with_floors(formula)), coordinate, probe):
-        # Below -c, clip(y, -c, c) has become min(-c, c), which the sign of c decides.
-        for extreme in sp.ordered(smooth.atoms(sp.Min, sp.Max)):
-            if not extreme.has(coordinate):
-                rising = probe.decide_sorted(extreme.args)
-                smooth = replace_free(smooth, {extreme: rising[0 if isinstance(extreme, sp.Min) else -1]})
-        parts.append((replace(interval, start=lo, end=hi), smooth))
+        parts.append((replace(interval, start=lo, end=hi), _with_extremes_decided(smooth, coordinate, probe)))
     return parts
+
+
+def _with_extremes_decided(formula: sp.Expr, coordinate: sp.Symbol, probe: Probe) -> sp.Expr:
+    """Decide each min and max of constants, the innermost first. Below -c, clip(y, -c, c) has become min(-c, c)."""
+    while extremes := [extreme for extreme in formula.atoms(sp.Min, sp.Max) if not extreme.has(coordinate)]:
+        extreme = next(sp.ordered(extremes))
+        rising = probe.decide_sorted(extreme.args)
+        formula = formula.xreplace({extreme: rising[0 if isinstance(extreme, sp.Min) else -1]})
+    return formula
 
 
 def _reaching_breaks(lattice: Stratum, formula: sp.Expr, probe: Probe) -> Stratum:
