@@ -20,6 +20,7 @@ from symlr.api.spiked.predictions import Thresholds
 from symlr.api.spiked.priors import read_priors
 from symlr.api.table import keeps_warnings, table_rows
 from symlr.api.teacher import is_given, read_teacher
+from symlr.compiled.denoiser import checked_denoiser
 from symlr.compiled.learning.label_law import standard_label_law
 from symlr.errors import InputError, SymlrError, UndecidedError, listening, warn
 from symlr.files import PathLike
@@ -27,6 +28,7 @@ from symlr.language.channel import ChannelKeywords
 from symlr.language.reading import Formula, Support
 from symlr.machine import require_memory
 from symlr.numerics.summary import summarise
+from symlr.printing.latex.evolution import Side
 from symlr.printing.latex.single_index import teacher_equations
 from symlr.printing.stored_names import stored_name
 from symlr.priors.scalar import ScalarPrior
@@ -203,7 +205,7 @@ class SingleIndexModel(Parametric):
         return None if self._spectral_ratio is None else self.teacher.handed_over(self._spectral_ratio)
 
     def latex(self) -> str:
-        """Return the exact results as an ``align*`` to paste."""
+        """Return the exact results, the denoisers, the state evolution and the potential as an ``align*``."""
         derivation = self._exact[0].derivation
         exponents, zeta = (derivation.index, self.information_exponent), self._zeta(derivation.index)
         spectral = None
@@ -211,7 +213,8 @@ class SingleIndexModel(Parametric):
             value = None if self.parameters else 1 / (4 * self._prior.m2**2 * float(derivation.information))
             spectral = self._preprocessing, self._spectral_ratio, value
         with working(self._seconds, "writing latex"):
-            return teacher_equations(derivation, exponents, zeta, spectral)
+            (prior,) = self._priors.statements
+            return teacher_equations(derivation, exponents, zeta, spectral, Side(prior, checked_denoiser(prior, 1)))
 
     @property
     def _prior(self) -> ScalarPrior:

@@ -3,6 +3,7 @@
 import sympy as sp
 
 from symlr.printing.latex.displays import Displays
+from symlr.printing.latex.evolution import Side, add_single_index_evolution
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.channel.cases import Shown
 from symlr.symbolic.channel.law import Cases
@@ -14,9 +15,14 @@ def teacher_equations(
     exponents: tuple[int, int | None],
     zeta: Shown,
     spectral: tuple[Shown, sp.Expr, float | None] | None,
+    side: Side,
 ) -> str:
-    """Return both exponents and the first ζ_k. `spectral` holds T, and the threshold as a formula and as a number."""
-    page, (generative, information) = Displays(derivation.statement.parameters, derivation.probe), exponents
+    """Return both exponents and the first ζ_k. `spectral` holds T, and the threshold as a formula and as a number.
+
+    The denoisers, the state evolution and the potential follow, for the prior of this `side`.
+    """
+    page = Displays([*derivation.statement.parameters, *side.prior.parameters], derivation.probe)
+    generative, information = exponents
     page.row(r"k_{\mathrm{generative}}", str(generative))
     if information is not None:
         page.row(r"k_{\mathrm{information}}", str(information))
@@ -37,4 +43,5 @@ def teacher_equations(
         else:  # the integral would only repeat ζ₂
             number = "" if value is None else rf" \approx {page.tex(sp.Float(value, 7))}"
             page.row(name, r"1/\mathrm{E}[\zeta_{2}(Y)^{2}]" + number)
+    add_single_index_evolution(page, side)
     return page.display()
