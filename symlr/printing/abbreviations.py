@@ -9,6 +9,7 @@ from typing import NamedTuple
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from symlr.language.arbitrary import Applied
 from symlr.language.symbols import y
 from symlr.printing.normal import Phi, phi, with_normal_law
 from symlr.symbolic.algebra.implicit import Preimage, PreimageSum, is_closed, replace_free
@@ -141,8 +142,10 @@ class Abbreviations:
             h, f, value = image.args
             (u,) = h.variables
             self._bound |= {u, *value.free_symbols}
-            map_name = self._parts.get(h.expr) or self._new_name(h.expr, function_letter="h")
-            term = f.expr / sp.Abs(sp.Derivative(map_name, u), evaluate=False)
+            map_name = h.expr  # an arbitrary function has its name
+            if not (isinstance(map_name, AppliedUndef | Applied) and map_name.args[0] == u):
+                map_name = self._parts.get(h.expr) or self._new_name(h.expr, function_letter="h")
+            term = f.expr / sp.Abs(map_name.diff(u), evaluate=False)
             total = PreimageSum(sp.Lambda(u, map_name), sp.Lambda(u, term), value, -sp.oo)
             self._images[image] = self._new_name(total, function_letter="P")
         return self._images[image]

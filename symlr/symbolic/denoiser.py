@@ -40,7 +40,7 @@ def exact_denoiser(prior: ExactPrior, index: int) -> Denoiser:
         return Denoiser(partition, None)
     ratio = partition.diff(FIELD) / partition
     cancelled = tidy(ratio)
-    if size(cancelled) <= size(ratio) / 2:  # otherwise it is clearer to see Z below the line
+    if not cancelled.has(sp.exp):  # otherwise it is clearer to see Z below the line
         return Denoiser(partition, cancelled)
     return Denoiser(partition, ratio if size(ratio) <= READABLE / 2 else None)
 
@@ -74,7 +74,7 @@ def _on_the_slab(prior: ExactPrior, index: int) -> sp.Expr:
     if slab.name == "normal" and index == 1:  # by completing the square
         mean, variance = slab.arguments[0], slab.arguments[1] ** 2
         gain = 1 + PRECISION * variance
-        return sp.exp((variance * FIELD**2 + 2 * mean * FIELD - PRECISION * mean**2) / (2 * gain)) / sp.sqrt(gain)
+        return sp.exp((variance * FIELD**2 + 2 * mean * FIELD - PRECISION * mean**2) / gain / 2) / sp.sqrt(gain)
     integrals = []
     for lo, hi, density in prior.density.pieces:
         constant, shape = density.as_independent(x, as_Add=False)
