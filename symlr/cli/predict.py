@@ -96,15 +96,17 @@ def _heading(document: dict[str, Any]) -> dict[str, Any]:
 def _print_thresholds(model: "SpikedModel", transform: str | None, style: str) -> None:
     """Print the formula, and the numbers too once no parameter is free."""
     from symlr.api.table import Table, plain
+    from symlr.printing.latex.displays import displayed
 
     document: dict[str, Any] = {"spectral_formula": None}
     try:
-        document |= {"spectral_formula": model.spectral_formula, "spectral_latex": model.latex()}
+        formula = model.spectral_formula
+        document |= {"spectral_formula": formula, "spectral_latex": displayed(r"\gamma_{\mathrm{spectral}}", formula)}
     except UndecidedError:
         if model.parameters:
             raise
     if style == "latex" and "spectral_latex" in document:
-        echo(document["spectral_latex"])
+        echo(model.latex())
         return
     if not model.parameters or transform or style == "csv":
         thresholds = model.thresholds(transform=transform)

@@ -7,7 +7,6 @@ from latex_support import needs_pdflatex, overfull_boxes
 from scipy.stats import norm
 
 import symlr
-from symlr.api.spiked.equations import equations
 from symlr.compiled import denoiser
 from symlr.language.prior import read_prior
 from symlr.symbolic.denoiser import FIELD, PRECISION, Denoiser
@@ -34,7 +33,7 @@ def overlap_and_entropy(atoms, index):
 def test_the_solvers_fixed_point_solves_the_printed_equations():
     atoms = {0: 0.5, 1: 0.25, -2: 0.25}
     model = symlr.SpikedModel("abs(z + w)", prior=atoms, missing=0.5)
-    tex = equations(model.parts)
+    tex = model.latex()
     assert r"\lambda &= \frac{\gamma^{4}}{4}" in tex
     assert r"q^{(t + 1)} &= M(\lambda \, q^{(t)})" in tex
     assert r"F(q) &= \psi(\lambda q) - \frac{\lambda}{4} q^{2}" in tex
@@ -48,7 +47,7 @@ def test_the_solvers_fixed_point_solves_the_printed_equations():
 def test_so_does_that_of_a_rectangle():
     rows, columns = {-1: 0.5, 1: 0.5}, {0: 0.5, 1: 0.5}
     model = symlr.SpikedModel("z + w", prior=rows, column_prior=columns, aspect=2)
-    tex = equations(model.parts)
+    tex = model.latex()
     assert r"q_{u}^{(t + 1)} &= M_{u}(\alpha \lambda \, q_{v}^{(t)})" in tex
     assert (
         r"\psi_{u}(\alpha \lambda q_{v}) + \alpha \psi_{v}(\lambda q_{u}) - \frac{\alpha \lambda}{2} q_{u} q_{v}" in tex
@@ -81,10 +80,10 @@ def test_each_kind_of_prior_has_a_formula(prior, index):
 def test_a_wrong_denoiser_is_withheld(monkeypatch):
     wrong = Denoiser(sp.exp(-PRECISION / 2) * sp.cosh(FIELD), sp.tanh(FIELD) * sp.Rational(1001, 1000))
     monkeypatch.setattr(denoiser, "exact_denoiser", lambda *_: wrong)
-    assert r"\tanh" not in equations(symlr.SpikedModel("z + w", prior="rademacher").parts)
+    assert r"\tanh" not in symlr.SpikedModel("z + w", prior="rademacher").latex()
 
 
 @needs_pdflatex
 def test_the_equations_fit_a_plain_article(tmp_path):
     models = [symlr.SpikedModel("z + gamma*w", prior=prior) for prior in ("gauss_bernoulli(a)", "communities(3)")]
-    assert not overfull_boxes([equations(model.parts) for model in models], tmp_path)
+    assert not overfull_boxes([model.latex() for model in models], tmp_path)

@@ -23,7 +23,6 @@ from symlr.files import PathLike
 from symlr.language.prior import MAX_RANK
 from symlr.language.reading import Formula
 from symlr.plots import spiked as pictures
-from symlr.printing.latex.displays import displayed
 from symlr.progress import shows_progress
 from symlr.protocols import Array
 
@@ -137,8 +136,10 @@ class SpikedModel(Parametric):
         return self.parts.spectral_formula
 
     def latex(self) -> str:
-        """Return the spectral threshold as an ``align*`` to paste."""
-        return displayed(r"\gamma_{\mathrm{spectral}}", self.spectral_formula)
+        """Return the spectral threshold, the denoiser, the state evolution and the potential as an ``align*``."""
+        from symlr.api.spiked.equations import equations
+
+        return equations(self.parts)
 
     @shows_progress("finding the thresholds")
     def thresholds(self, *, transform: Formula = None) -> Thresholds:
