@@ -4,7 +4,7 @@
 
 A fit asks for them at each entry of a matrix. Two kinds of channel have simple formulas. One is an exponential family:
 ``poisson(exp(w))`` has E[Y] = I = exp(w). The other is a location family: Z + w² with standard normal Z has
-I = (2w)² times the information of its noise. A formula is used only if it matches the quadrature at a few signals.
+I = (2w)² times the information of its noise. A formula is dropped if quadrature at a few signals contradicts it.
 Any other channel is integrated on a grid of w, and interpolated.
 """
 
@@ -46,7 +46,7 @@ class LawMoments:
         self._tables = {name: Tabulated(partial(self._integrated, name)) for name in ("mass", "mean", "information")}
 
     def has_mass_one(self, signals: Array, *theta: Array) -> Array:
-        """Return whether the probabilities add up to 1."""
+        """Return whether the probabilities add up to 1. Where they do not, `_integrated` gives nan."""
         return np.isfinite(self._tables["mass"](signals.astype(float), *theta))
 
     def __call__(self, name: str, signals: Array, *theta: Array, dtype: np.dtype[np.floating]) -> Array:
@@ -101,7 +101,7 @@ class LawMoments:
         """Return a moment at flat arrays, by quadrature: nan where there is no law, and infinite where it diverges."""
         result = np.full(arrays[0].shape, np.nan)
         left = np.flatnonzero(self._domain(*arrays) & np.isfinite(arrays).all(axis=0))
-        for careful in (False, True):
+        for careful in (False, True):  # what a quick quadrature leaves unsure goes to a slower one
             if not left.size:
                 break
             integrand = partial(_integrand, name, careful)
@@ -128,7 +128,8 @@ def _integrand(name: str, careful: bool, case: Case, values: Array, *others: Arr
 def of_exponential_family(law: Cases) -> tuple[sp.Expr, sp.Expr] | None:
     """Return E[Y | w] and I(w) if ∂_w log p = a(w) y + b(w), on outputs that do not move with w.
 
-    That derivative has mean zero, so E[Y] = −b/a. And dE[Y]/dw = E[Y ∂_w log p] = I/a. For the rate exp(w):
+    That derivative has mean zero, so E[Y] = −b/a. And dE[Y]/dw = E[Y ∂_w log p] = I/a.
+    For an exponential law of rate exp(w):
 
     >>> from symlr.symbolic.maps.smooth import Piece
     >>> of_exponential_family(Cases(pieces=(Piece(sp.S.Zero, sp.oo, sp.exp(w - y * sp.exp(w))),)))

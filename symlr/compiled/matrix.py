@@ -21,6 +21,7 @@ from symlr.symbolic.channel.cases import as_expression
 from symlr.symbolic.parametric.matrix import MatrixDerivation
 
 _AGREEMENT = 1e-8  # with quadrature in mpmath at the probe, and of the total probability with 1
+_SINGULAR = 1e-10  # an eigenvalue of the scores' correlations below which the inverse would have under six digits
 
 
 class _Arguments:
@@ -29,9 +30,8 @@ class _Arguments:
     def __init__(self, derived: MatrixDerivation) -> None:
         self.symbols = derived.free
         self._names = [symbol.name for symbol in self.symbols]
-        self._signs = [int(bool(symbol.is_positive)) - int(bool(symbol.is_negative)) for symbol in self.symbols]
         holds = sp.Piecewise((1, sp.And(*derived.assumptions)), (0, True))
-        self._holds = Stable(holds, self.symbols, Scope(), floor=np.inf) if derived.assumptions else None
+        self._holds = Stable(holds, self.symbols, Scope(), floor=np.inf) if derived.assumptions else None  # 0 or 1
 
     def read(self, values: Sequence[ArrayLike], named: dict[str, ArrayLike]) -> list[Array]:
         """Return one array of floats for each parameter."""
@@ -43,25 +43,40 @@ class _Arguments:
     def admitted(self, arrays: Sequence[Array]) -> Array:
         """Return where the parameters make a law that meets the assumptions."""
         admitted = np.ones(np.broadcast_shapes(*(array.shape for array in arrays)), bool)
-        for array, sign in zip(arrays, self._signs, strict=True):
-            admitted &= np.isfinite(array) & (sign * array > 0 if sign else True)
+        for array, symbol in zip(arrays, self.symbols, strict=True):
+            admitted &= np.isfinite(array)
+            if symbol.is_positive:
+                admitted &= array > 0
+            if symbol.is_negative:
+                admitted &= array < 0
+            if symbol.is_integer:
+                admitted &= array == np.round(array)
         if self._holds is not None:
             admitted &= self._holds(*map(np.atleast_1d, arrays)).reshape(admitted.shape) == 1
         return admitted
 
 
 def _scope(derived: MatrixDerivation) -> Scope:
-    """Return the peaks of the probe and of a standard variable. `Stable` adds those that move with the parameters."""
+    """Say where integrals have mass: as at the probe, and at 0 ± 1. `Stable` adds places that move with θ."""
     return Scope({}, [*derived.probe.peaks, Peak(0.0, 1.0)], derived.probe.sum_peaks)
 
 
+def _where_infinite(derived: MatrixDerivation) -> Stable:
+    """Return a function that is 1 where some entry diverges, and else 0."""
+    for when in derived.infinite_when:
+        if isinstance(when, str):
+            raise InputError(f"The information is infinite when {when}. Assume a range in which it is finite.")
+    return Stable(sp.Piecewise((1, sp.Or(*derived.infinite_when)), (0, True)), derived.free, Scope(), floor=np.inf)
+
+
 class MatrixFunction:
-    """I(θ), its inverse, or √det I. It is nan where θ is no law, and the matrix is infinite where it diverges."""
+    """I(θ), its inverse, or √det I. It is nan where that does not exist, as outside the parameter space."""
 
     def __init__(self, derived: MatrixDerivation, quantity: str) -> None:
         self._arguments, self._quantity, self._size = _Arguments(derived), quantity, len(derived.wrt)
         symbols, scope = derived.free, _scope(derived)
         self._entries = {pair: Stable(derived.matrix[pair], symbols, scope) for pair in derived.moments.pairs}
+        self._is_infinite = _where_infinite(derived)
         self._mass = None
         if not is_closed(derived.matrix):
             ones = [sp.S.One] * len(derived.derivation.strata)
@@ -69,7 +84,9 @@ class MatrixFunction:
 
         at_probe = self._matrix([np.array([float(derived.probe.values[symbol])]) for symbol in symbols])[0]
         if not all(derived.moments.error(pair, at_probe[pair]) < _AGREEMENT for pair in derived.moments.pairs):
-            raise UndecidedError("The matrix failed its check on arrays, so no function is returned. Use subs.")
+            raise UndecidedError(
+                "The matrix failed its check on arrays, so no function is returned. Use the matrix's subs."
+            )
 
     def __call__(self, *values: ArrayLike, **named: ArrayLike) -> Array:
         """Return the quantity at each point; a matrix lies in the last two axes."""
@@ -86,17 +103,36 @@ class MatrixFunction:
             return matrix
         # A quadrature that finds all the probability has not missed a peak.
         if self._mass is not None and not np.all(np.abs(self._mass(*columns) - 1) < _AGREEMENT):
-            raise UndecidedError("At some of these values the quadrature misses part of the law. Use subs for them.")
+            raise UndecidedError(
+                "At some of these values the quadrature misses part of the law. Use the matrix's subs."
+            )
         for (a, b), entry in self._entries.items():
             matrix[:, a, b] = matrix[:, b, a] = entry(*columns)
+        matrix[self._is_infinite(*columns) == 1] = (
+            np.nan
+        )  # a formula runs on past the point where its integral diverges
         return matrix
 
     def _from_matrix(self, matrix: Array) -> Array:
         if self._quantity == "inverse":
-            return np.linalg.inv(matrix)
+            return _inverses(matrix)
         if self._quantity == "jeffreys":
-            return np.sqrt(np.maximum(np.linalg.det(matrix), 0))
+            with np.errstate(invalid="ignore"):
+                return np.sqrt(np.maximum(np.linalg.det(matrix), 0))
         return matrix
+
+
+def _inverses(matrices: Array) -> Array:
+    """Invert each matrix; nan for one that is singular within rounding, in whatever units its parameters are."""
+    with np.errstate(all="ignore"):
+        deviations = np.sqrt(np.einsum("nii->ni", matrices))
+        units = deviations[:, :, None] * deviations[:, None, :]
+        correlations = matrices / units
+    is_regular = np.isfinite(correlations).all(axis=(1, 2))
+    is_regular[is_regular] = np.linalg.eigvalsh(correlations[is_regular])[:, 0] > _SINGULAR
+    inverses = np.full(matrices.shape, np.nan)
+    inverses[is_regular] = np.linalg.inv(correlations[is_regular]) / units[is_regular]
+    return inverses
 
 
 class ScoresFunction:
@@ -108,7 +144,7 @@ class ScoresFunction:
         self._scores = [Stable(as_expression(score), variables, _scope(derived)) for score in derived.scores]
 
     def __call__(self, outputs: ArrayLike, /, *values: ArrayLike, **named: ArrayLike) -> Array:
-        """Return ∂ log p/∂θ_a for each a; nan where θ is no law."""
+        """Return ∂ log p/∂θ_a for each a; nan outside the parameter space. That y is possible is not checked."""
         arrays = np.broadcast_arrays(np.asarray(outputs, float), *self._arguments.read(values, named))
         admitted = np.broadcast_to(self._arguments.admitted(arrays[1:]), arrays[0].shape)
         result = np.full((*admitted.shape, len(self._scores)), np.nan)

@@ -1,6 +1,7 @@
 """The nodes for expressions that bind a variable: sums, integrals, implicit roots, and sums over all roots.
 
-Each has a *body*, a function of the bound variable, and hands it to one numerical method:
+A node is a function from one evaluation, `run`, to a number, and tells `run` the bits that it has lost (`rounding`).
+Each of these has a *body*, a function of its own variable, and hands it to one numerical method:
 
     Σ_n φ(y + n)             the density of mod(Z, 1)        `series.add_up`
     ∫ φ(u) du, up to y       a distribution function         `quadrature.integrate`
@@ -18,9 +19,9 @@ from symlr.precise.rounding import Evaluation, Node, cancelled
 from symlr.precise.series import LOST_BITS, add_up
 from symlr.precise.turning import MonotonePieces, over_preimages
 
-_GUARD_DIGITS = 12  # those of `rounding.GUARD`, which an integral need not have: its cost grows fast with its digits
+_GUARD_DIGITS = 12  # an integral drops the digits of `rounding.GUARD`, since its cost grows fast with precision
 _LEAST_DIGITS = 15  # of an integral, so that it is never worse than a double
-_ORDINARY_BITS = 30  # a root further than this from 1, up or down, would be a poor first guess for the next
+_ORDINARY_BITS = 30  # a root outside 2**-30 to 2**30 is not reused as a first guess
 
 
 class Body(NamedTuple):
@@ -31,8 +32,8 @@ class Body(NamedTuple):
 
     def at(self, run: Evaluation) -> Callable[[Real], Sequence[Real]]:
         """Return them as a function of the bound variable alone, with the others as they are in `run`."""
-        function, values = self.function, [variable(run) for variable in self.outer]
-        return lambda bound: function(bound, *values)
+        function, values = self.function, [node(run) for node in self.outer]
+        return lambda variable: function(variable, *values)
 
 
 def sums(terms: Body, first: Node, last: Node, peaks: Sequence[Peak]) -> Node:
@@ -94,7 +95,7 @@ def sum_over_roots(term: Body, pieces: MonotonePieces, target: Node, peaks: Sequ
                 run.lose(_lost_in_root(y, u, slope))
         except NoConvergenceError:
             return mp.nan
-        return cancelled(mp.fsum(terms), max(map(magnitude, terms)), run, LOST_BITS)
+        return cancelled(mp.fsum(terms), max(map(magnitude, terms), default=-mp.inf), run, LOST_BITS)
 
     return node
 
@@ -102,7 +103,8 @@ def sum_over_roots(term: Body, pieces: MonotonePieces, target: Node, peaks: Sequ
 def _lost_in_root(y: Real, u: Real, slope: Real) -> float:
     """Return the bits lost in solving h(u) = y, whose condition number is y/(u h′(u)).
 
-    They count twice: next to a turning point the root moves like a square root, and the slope there cancels again.
+    They count twice. The condition number is large next to a turning point. A density divides by h′(u) there, which is
+    small, and so loses as many bits once more.
     """
     if not slope or not u:
         return mp.prec

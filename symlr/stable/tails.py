@@ -8,9 +8,10 @@ keeps its digits however small or large it is: as a moderate factor times an exp
 In floats 1 + erf(-30) is 0. By the rule it is (1 - 1) + erfcx(30) exp(-900): the levels cancel exactly, and the
 exponent is kept apart until it has met the others of the formula.
 
-A rule in functions that symlr knows needs nothing else: it reaches arrays, exported code and compiled loops, and the
-tests check it against mpmath. A new special function also needs a class in `nodes`, and to leave Python a routine in
-`compiled.export.special`.
+A rule must hold wherever its function is real, and its level must cancel against the rest of a formula as it is
+written, so it is best a constant. A rule in functions that symlr knows needs nothing else: it reaches arrays, exported
+code and compiled loops, and the tests check it against mpmath. A new special function also needs a class in
+`nodes`, and to leave Python a routine in `compiled.export.special`.
 
 >>> t = sp.Symbol("t", real=True)
 >>> rule_for(sp.erf(t)).applied(sp.erf(t), sp.S.NegativeOne)

@@ -36,6 +36,8 @@ def test_a_rule_is_an_identity_and_its_rest_keeps_its_digits(rule):
     call = rule.function.xreplace({tails.a: SHAPE, x: y})
     level, rest = rule.applied(call)
     for point in (0.3, 1.7, 21.5) if isinstance(call, POSITIVE_ONLY) else (-21.4, -1.7, 0.3, 1.7, 21.5):
+        if not isinstance(in_mpmath(call, point), mpmath.mpf):  # outside the function's real domain
+            continue
         with mpmath.workdps(260):  # erf(21.5) is 1 to 203 digits
             truth = float(in_mpmath(call, point, 260) - in_mpmath(level, point, 260))
         assert ArrayFormula([rest], [y]).first(np.array([point]))[0] == pytest.approx(truth, rel=1e-12, abs=0)

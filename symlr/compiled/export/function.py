@@ -65,7 +65,8 @@ def program_of(analysis: Analysis, channel: str, order: int | None) -> Program:
         what = f"g_{order}, the derivative of order {order} of log p(y|w) at w = 0,"
     program.remarks[:0] = [
         f"{what} of the channel {channel}. Written by symlr.",
-        f"Its index is {analysis.derivation.index}. The function holds for outputs that the channel can produce.",
+        f"Its index is {analysis.derivation.index}.",
+        "The function holds for outputs that the channel can produce, out to a billion times their typical spread.",
         *(f"If {when}, {then}." for when, then in analysis.conditions),
     ]
     return program

@@ -2,8 +2,12 @@
 
 The score of ``sign(w + s*z - 1)`` holds exp(-1/(2s²))/erfc(1/(s√2)), which is right at s = 1 and 0/0 at s = 0.01. So a
 formula is run in doubles against mpmath, at random points of every size. If it fails at any, it is rewritten for each
-regime in which a point lies, and exported with a bound on its own rounding error. In a regime that no point has
-met, it then gives nan rather than a wrong number.
+regime in which a point lies, and exported with a bound on its own rounding error. Elsewhere it is computed as
+written, and gives nan if that bound is too large.
+
+The bound is a node `Checked` of `lowering`. It accepts an error of `PROMISED` times a scale. Near a zero no relative
+accuracy can be had, so the scale is the value, plus its change when an input moves by the share `NUDGE`, plus
+`NEIGHBOUR` times its change to a nearby output.
 """
 
 import random
@@ -30,9 +34,10 @@ Point = tuple[float, ...]  # y, then the parameters
 _POINTS = 240  # for each case
 _DECADES = (0.5, 1, 2, 4, 8)  # a size is drawn from so many decades on each side of 1
 _ATTEMPTS = 20  # draws for each point, since the assumptions may rule out most
-_ODDS = (6, 1, 1)  # that a parameter is of any size, has the probe's value, or is next to 1 or to another parameter
+# The odds of three kinds of value for a parameter: any size, the probe's, or next to 1 or to another parameter.
+_ODDS = (6, 1, 1)
 _TINY, _HUGE = 1e-270, 1e270  # values beyond these are as good as zero, or as infinite
-_SLACK = 10  # times the promised error, which a checked value may have: its bound is only of the first order
+_SLACK = 10  # an error may be this many times `PROMISED`, since the bound on it is only of the first order
 
 
 class ParameterTrial:
@@ -65,18 +70,19 @@ class ParameterTrial:
         """Return the formula in its regimes and with its error bound, or None if even that gives a wrong number.
 
         The result is a `Checked` around a Piecewise. It is run at all the points once more: it may give nan at any of
-        them, but no number that is wrong.
+        them, but no number that is wrong. A sum has no points, and rests on its error bound alone.
         """
-        points, scope = [_in_mpmath(point) for point in self._points], self._probe
-        # At the first or last count the leading term may vanish, as y - n does, and another must lead.
+        points = [_in_mpmath(point) for point in self._points]
+        # A stable form divides by its greatest term. At an end of the range that term may be zero, as the n - y of a
+        # binomial score is at y = n. So each end gets a form of its own.
         at_ends = []
         for end in self._end_counts():
             distance = self._precise([y - end], self._variables)
             there = [point for point in points if not distance(*point)[0]]
             points = [point for point in points if distance(*point)[0]]
-            form = by_regimes(replace_free(self._formula, {y: end}), self._variables, there, scope)
+            form = by_regimes(replace_free(self._formula, {y: end}), self._variables, there, self._probe)
             at_ends.append((form, sp.Eq(y, end, evaluate=False)))
-        stable = by_regimes(self._formula, self._variables, points, scope)
+        stable = by_regimes(self._formula, self._variables, points, self._probe)
         if at_ends:
             stable = sp.Piecewise(*at_ends, (stable, True), evaluate=False)
         checked = Checked(stable, sp.Tuple(*self._inputs()), self._neighbour())
@@ -84,7 +90,7 @@ class ParameterTrial:
         return checked if is_honest else None
 
     def _end_counts(self) -> list[sp.Expr]:
-        """Return the least and the greatest value of a count, as far as they are finite."""
+        """If y ranges over whole numbers, return the least and the greatest, as far as they are finite."""
         case = self._case
         if isinstance(case, Lattice) and case.index == y:
             return [end for end in (case.first, case.last) if end.is_finite]
@@ -104,8 +110,7 @@ class ParameterTrial:
     def _neighbour(self) -> sp.Expr:
         """Return another output of this case, as a formula in y.
 
-        At a zero of the score its size says nothing about the error that matters. Its change to a neighbouring output
-        does.
+        Near a zero of the score a relative error means nothing, so it is measured against the change to that output.
         """
         case = self._case
         if isinstance(case, Atom):
@@ -122,8 +127,8 @@ class ParameterTrial:
     def _wrong_values(self, formula: sp.Expr, tolerance: float) -> Iterator[float]:
         """Yield each value in doubles that is further from the truth than the rounding of its inputs explains.
 
-        A value that is off by more than the tolerance is still right if the function is that sensitive to its inputs: y
-        - exp(a) near its zero cannot be better than the rounding of a allows. A nan counts as wrong.
+        A value that is off by more than the tolerance is still right if the function is that sensitive to its inputs:
+        y - exp(a) near its zero cannot be better than the rounding of a allows. A nan counts as wrong.
         """
         function = as_exported(formula, self._parameters, self._probe)
         if function is None:
@@ -206,7 +211,7 @@ def _in_mpmath(values: Sequence[float]) -> list[Real]:
 
 
 def _any_size(generator: random.Random) -> float:
-    """Draw a number of either sign whose logarithm is uniform."""
+    """Draw a number of either sign whose logarithm is uniform over one of the ranges `_DECADES`."""
     decades = generator.choice(_DECADES)
     return generator.choice((-1, 1)) * 10 ** generator.uniform(-decades, decades)
 

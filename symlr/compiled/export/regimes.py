@@ -1,11 +1,12 @@
 """The stable form of a formula for code that has branches: a simple formula for each regime of its variables.
 
 A *regime* is a region in which all the rewriter's choices fall the same way: each function is in a known tail, and
-each sum has a known greatest term. It is found from a point in it. The hazard of the normal law is 0/0 at t = 30:
+each sum has a known greatest term. It is found from a point in it. Up to scale, this is the normal
+hazard, which is 0/0 at t = 30. Its form in Erfcx(t) = exp(t²) erfc(t) holds where t - 1 ≥ 0, in the upper tail of erf:
 
 >>> t = sp.Symbol("t", real=True)
 >>> regime_at(sp.exp(-(t**2)) / (1 - sp.erf(t)), [t], [30], Scope())
-Regime(form=1/Erfcx(t), bounds=[t - 1])
+Regime(form=1/Erfcx(t), nonnegative=[t - 1])
 
 With the choices known, exponents cancel symbolically. So these forms keep more digits than the one formula that
 `stable.rewriting` gives for arrays, whose exponents may have to cancel in floats.
@@ -32,10 +33,10 @@ Evaluator = Callable[[Sequence[Real], sp.Expr], Real]  # from a point and a form
 
 
 class Regime(NamedTuple):
-    """A form of a formula, which is stable wherever none of the bounds is negative."""
+    """A form of a formula, which is stable wherever none of the nonnegative is negative."""
 
     form: sp.Expr
-    bounds: list[sp.Expr]
+    nonnegative: list[sp.Expr]
 
 
 def regime_at(e: sp.Expr, variables: Sequence[sp.Symbol], point: Sequence[Real], scope: Scope) -> Regime:
@@ -44,19 +45,21 @@ def regime_at(e: sp.Expr, variables: Sequence[sp.Symbol], point: Sequence[Real],
 
 
 def by_regimes(e: sp.Expr, variables: Sequence[sp.Symbol], points: Sequence[Sequence[Real]], scope: Scope) -> sp.Expr:
-    """Return e with a case for each regime in which one of the points lies, and as it stands elsewhere."""
+    """Return e with a case for each regime that holds a point, up to `_MAX_REGIMES`, and as it stands elsewhere."""
     evaluate = _evaluator(variables, scope)
     regimes: list[Regime] = []
     for point in points:
-        is_covered = any(all(evaluate(point, bound) >= 0 for bound in regime.bounds) for regime in regimes)
+        is_covered = any(all(evaluate(point, quantity) >= 0 for quantity in regime.nonnegative) for regime in regimes)
         if not is_covered and len(regimes) < _MAX_REGIMES:
             regimes.append(_regime(e, partial(evaluate, point)))
     conditions: dict[sp.Expr, list[sp.Basic]] = {}  # by form, since several regimes may share one
-    for form, bounds in regimes:
-        if not bounds:
+    for form, nonnegative in regimes:
+        if not nonnegative:  # no condition, so this form holds everywhere
             return form
         if form != e:
-            conditions.setdefault(form, []).append(sp.And(*(sp.Ge(bound, 0, evaluate=False) for bound in bounds)))
+            conditions.setdefault(form, []).append(
+                sp.And(*(sp.Ge(quantity, 0, evaluate=False) for quantity in nonnegative))
+            )
     cases = [(form, sp.Or(*alternatives)) for form, alternatives in conditions.items()]
     return sp.Piecewise(*cases, (e, True), evaluate=False) if cases else e
 
@@ -74,18 +77,18 @@ def _evaluator(variables: Sequence[sp.Symbol], scope: Scope) -> Evaluator:
 def _regime(e: sp.Expr, evaluate: Callable[[sp.Expr], Real]) -> Regime:
     rewriter = _RegimeRewriter(evaluate)
     form = rewriter.value(with_named_functions(e))
-    return Regime(form, rewriter.bounds)
+    return Regime(form, rewriter.nonnegative)
 
 
 class _RegimeRewriter(Rewriter):
-    """Makes each choice to suit one point, and records in `bounds` what must not be negative for it to be right."""
+    """Makes each choice to suit one point, and records what must be `nonnegative` for that choice to be right."""
 
     uses_logarithms = False  # exported code checks itself, and gives nan if a power overflows
 
     def __init__(self, evaluate: Callable[[sp.Expr], Real]) -> None:
         super().__init__()
         self._evaluate = evaluate
-        self.bounds: list[sp.Expr] = []
+        self.nonnegative: list[sp.Expr] = []
 
     def decide(self, test: sp.Expr) -> bool:
         """Return whether test ≥ 0 at the point, and confine the regime to where the answer is the same."""
@@ -93,12 +96,13 @@ class _RegimeRewriter(Rewriter):
         self._confine(test if is_met else -test)
         return is_met
 
-    def _confine(self, bound: sp.Expr) -> None:
-        _, bound = bound.primitive()  # t and 2t are one bound
-        if bound.free_symbols and not bound.is_nonnegative and bound not in self.bounds:
-            self.bounds.append(bound)
+    def _confine(self, quantity: sp.Expr) -> None:
+        _, quantity = quantity.primitive()  # t and 2t are one quantity
+        if quantity.free_symbols and not quantity.is_nonnegative and quantity not in self.nonnegative:
+            self.nonnegative.append(quantity)
 
     def greatest(self, exponents: Sequence[sp.Expr]) -> tuple[sp.Expr, list[sp.Expr]]:
+        """Return the exponent that is greatest at the point, and each one's gap to it, which must stay negative."""
         top = max(exponents, key=self._evaluate)
         gaps = [tidy(exponent - top) for exponent in exponents]
         for gap in gaps:
@@ -106,11 +110,13 @@ class _RegimeRewriter(Rewriter):
         return top, gaps
 
     def simplified(self, difference: sp.Expr) -> sp.Expr:
+        """Cancel a difference of exponents by algebra."""
         return tidy(difference)
 
     def final_exponent(self, exponent: sp.Expr) -> sp.Expr:
+        """Return an exponent as it is written out, itself in a stable form."""
         return self.value(tidy(exponent)) if exponent.free_symbols else exponent
 
     def cases(self, e: sp.Piecewise) -> Exponential:
-        """Leave cases as they are: one that does not hold at the point has no value there to choose by."""
+        """Leave cases as they are, since one that is false at the point may be undefined there."""
         return Exponential(e, sp.S.Zero)

@@ -1,7 +1,7 @@
 """A score or a transform as a compiled loop.
 
 The loop tests the cases of the function in turn, as `OutputFunction` does. For ``max(z + w, 0)`` it gives a constant
-at the atom y = 0, and the formula y over the range where that was seen to match mpmath in float32. Anywhere else it
+at the atom y = 0, and S(y) = y wherever float32 was seen to agree with mpmath. Anywhere else it
 gives nan. So the rare entries far out in a tail go to the array path and its stable forms, and the loop stays short.
 """
 
@@ -23,8 +23,8 @@ from symlr.precise.scope import Scope
 from symlr.protocols import Array, ArrayFunction
 
 _ROUNDING = 4 * float(np.finfo(SINGLE).eps)  # by which a value may miss an atom
-_MOST_STEPS = 500  # on each side of a lattice's centre that are looked up in the loop, each computed in mpmath
-_FAR = 1e6  # times the greatest typical y. Beyond that, the loop may overflow where numpy's order of steps does not.
+_MOST_STEPS = 500  # at most this many steps on each side of a lattice's centre are tabulated, each in mpmath
+_FAR = 1e6  # times the greatest typical y. Beyond that, the loop may overflow where numpy's arithmetic does not.
 _TYPICAL = np.sinh(np.linspace(-5, 5, 101), dtype=SINGLE)  # values of y at which a transform's loop is tried
 
 
@@ -37,7 +37,7 @@ class _Draft(NamedTuple):
 
 
 def fused_function(function: ArrayFunction) -> ArrayFunction:
-    """Return the same function of y: as a loop, if it lowers and the loop agrees with it.
+    """Return the same function of y: as a loop, if it can be translated and the loop agrees with it.
 
     The result takes arrays of any precision. If there is no loop, it is the function itself.
     """
@@ -47,11 +47,11 @@ def fused_function(function: ArrayFunction) -> ArrayFunction:
     except NotVectorisableError:
         return function
     kernel = writer.kernel(body)
-    (found,), _ = kernel(points)
+    (found,), _ = kernel(points)  # the second result counts the nans
     is_served = np.isfinite(found)  # the array path may refuse the other points as impossible
     if disagreements(found[is_served], function(points[is_served]), typical):
         return function
-    return Patched(kernel, function)
+    return Patched(kernel, function)  # which fills the loop's nans from the function
 
 
 def _draft(function: ArrayFunction, writer: KernelWriter) -> _Draft:
@@ -81,8 +81,8 @@ def _is_near(value: sp.Expr, output: sp.Expr | float) -> sp.Basic:
 
 def _atoms(function: OutputFunction, writer: KernelWriter) -> Iterator[Instruction]:
     """Yield the constant at each atom."""
-    for value, there in function.atoms:
-        yield Nested("if", writer(_is_near(y, sp.Float(value))), [Return(sp.Float(there))])
+    for output, value in function.atoms:
+        yield Nested("if", writer(_is_near(y, sp.Float(output))), [Return(sp.Float(value))])
 
 
 def _lattices(function: OutputFunction, writer: KernelWriter) -> Iterator[Instruction]:
@@ -108,16 +108,18 @@ def _pieces(function: OutputFunction, writer: KernelWriter) -> Iterator[Instruct
     """Yield the formula of each continuous piece, over the range where it was seen to match mpmath in float32."""
     if function.lattices:  # a step that is not looked up must not pass for a point of a piece
         return
-    value = writer(y)
+    output = writer(y)
     for piece in function.pieces:
-        (lo, hi), far = piece.trusted(SINGLE), _FAR * float(np.abs(piece.bulk).max())
-        lo, hi = max(lo, -far), min(hi, far)
-        if lo > hi:
+        trusted_lo, trusted_hi = piece.trusted(SINGLE)
+        far = _FAR * float(np.abs(piece.bulk).max())
+        trusted_lo, trusted_hi = max(trusted_lo, -far), min(trusted_hi, far)
+        if trusted_lo > trusted_hi:
             continue
-        # A value on an end, as tanh gives when it saturates, is moved inside if the formula holds that far.
-        least, most = piece.inside(np.array([piece.lo, piece.hi], SINGLE))
-        start = piece.lo if lo <= least else lo
-        stop = piece.hi if hi >= most else hi
+        # tanh gives exactly 1 when it saturates, where its score is infinite. If the formula is trusted up to the last
+        # float inside the support, an output on the end is accepted too, and moved to that float.
+        first_float, last_float = piece.inside(np.array([piece.lo, piece.hi], SINGLE))
+        accepted_lo = piece.lo if trusted_lo <= first_float else trusted_lo
+        accepted_hi = piece.hi if trusted_hi >= last_float else trusted_hi
         with suppress(NotVectorisableError):
-            body = [Let(value, _clipped(value, lo, hi)), *writer.returned(piece.expression)]
-            yield Nested("if", (value >= start) & (value <= stop), body)
+            body = [Let(output, _clipped(output, trusted_lo, trusted_hi)), *writer.returned(piece.expression)]
+            yield Nested("if", (output >= accepted_lo) & (output <= accepted_hi), body)

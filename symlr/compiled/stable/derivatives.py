@@ -22,7 +22,7 @@ def log_derivative(e: sp.Expr, x: sp.Symbol, rewriter: ArrayRewriter) -> sp.Expr
     these do not take apart is f'/f, with both sides as factor × exp(exponent).
     """
     # A derivative may pass through zero, so cancellation in it is no fault, and is not noted.
-    unnoted = rewriter.apart()
+    unnoted = rewriter.sibling()
 
     def of(f: sp.Expr) -> sp.Expr:
         if x not in f.free_symbols:

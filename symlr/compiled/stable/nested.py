@@ -20,10 +20,11 @@ from symlr.stable.rewriting import Rewriter
 from symlr.symbolic.maps.linear import linear_parts
 
 BATCH = 256  # integrals at a time: each takes about a thousand points
-_TOLERANCE = 1e-8  # of the coarse rule; the fine one is then right to rounding, unless the integrand jumps
+# Between two Gauss quadratures of a panel. The finer is then right to rounding, unless the integrand jumps.
+_TOLERANCE = 1e-8
 _WORST_ERROR = 1e-7  # relative; past it the result is nan, for mpmath to take over
 _NEGLIGIBLE = 40  # exp(-40) is under the rounding of 1
-_WIDTHS = 3  # of each peak of a series, that its first try covers
+_WIDTHS = 3  # the first try at a series covers this many widths of each peak
 
 Total = tuple[Array, Array, Array]  # the factor, the exponent and the cancellation
 
@@ -36,10 +37,10 @@ class ArrayRewriter(Rewriter):
         self.staged = staged
         self._totals: dict[sp.Expr, list[sp.Symbol]] = {}  # the results of each one's stage
 
-    def apart(self) -> "ArrayRewriter":
+    def sibling(self) -> "ArrayRewriter":
         """Return a rewriter that shares the stages of this one, but keeps its cancellations to itself.
 
-        A derivative is rewritten by such a one. It needs the same integrals, which are then computed only once.
+        It serves for the formula's derivative, which needs the same integrals. They are then computed only once.
         """
         other = ArrayRewriter(self.staged)
         other._totals = self._totals
@@ -86,11 +87,11 @@ class _Accumulation:
 
     A series over all integers is first tried with a few terms about zero, which is quick and mostly enough: the wrapped
     normal density needs about a dozen. Whatever is left goes to the adaptive rule of `numerics.batch`, whose first
-    panels have their edges at the `hints`.
+    panels have their edges at the `landmarks`.
     """
 
-    def __init__(self, terms: StagedFormula, hints: StagedFormula, discrete: bool) -> None:
-        self._terms, self._hints, self._discrete = terms, hints, discrete
+    def __init__(self, terms: StagedFormula, landmarks: StagedFormula, discrete: bool) -> None:
+        self._terms, self._landmarks, self._discrete = terms, landmarks, discrete
         # The terms on each side of zero that a series over all integers mostly needs. Its two outermost are a check.
         self._reach = (
             int(max((abs(centre) + _WIDTHS * width for centre, width in terms.scope.sum_peaks), default=1)) + 2
@@ -103,11 +104,11 @@ class _Accumulation:
         result = np.full((3, lo.size), np.nan)
         if self._discrete and np.isinf([lo, hi]).all():
             for reach in (self._reach, 3 * self._reach):
-                left = np.flatnonzero(np.isnan(result[0]))
-                result[:, left] = self._near_zero(reach, [array[left] for array in rest])
-        left = np.flatnonzero(np.isnan(result[0]))
-        for start in range(0, left.size, BATCH):
-            batch = left[start : start + BATCH]
+                remaining = np.flatnonzero(np.isnan(result[0]))
+                result[:, remaining] = self._near_zero(reach, [array[remaining] for array in rest])
+        remaining = np.flatnonzero(np.isnan(result[0]))
+        for start in range(0, remaining.size, BATCH):
+            batch = remaining[start : start + BATCH]
             result[:, batch] = self._adaptively(lo[batch], hi[batch], [array[batch] for array in rest])
         factor, exponent, cancellation = result.reshape(3, *shape)
         return factor, exponent, cancellation
@@ -120,7 +121,7 @@ class _Accumulation:
         """
         total, moduli = np.zeros(1), np.zeros(1)  # both in units of exp(top)
         top = np.full(1, np.finfo(float).min)
-        outermost = np.full(1, -np.inf)  # the logarithm of the greatest of them
+        outermost = np.full(1, -np.inf)  # the logarithm of the greatest of the outermost terms
         for n in range(-reach, reach + 1):
             factor, exponent = self._terms(np.array(float(n)), *others)
             former, top = top, np.maximum(top, exponent)
@@ -136,15 +137,22 @@ class _Accumulation:
         """Find the peaks of each integrand or series, and add it up around them."""
 
         def log_and_sign(x: Array, which: Array) -> tuple[Array, Array]:
-            factor, exponent, _ = np.broadcast_arrays(*self._terms(x, *(array[which] for array in others)), x)
+            """Return log |term| and its sign at each x, which belongs to the integral that `which` numbers."""
+            terms = self._terms(x, *(array[which] for array in others))
+            factor, exponent, _ = np.broadcast_arrays(*terms, x)  # a constant term takes the shape of x
             return exponent + np.log(np.abs(factor)), np.sign(factor)
 
         direction = np.ones(1)
         if not self._discrete:  # an integral from right to left changes its sign, while such a series is empty
             direction = np.sign(hi - lo)
             lo, hi = np.minimum(lo, hi), np.maximum(lo, hi)
-        hints = self._hints(*others)
+
+        def signed(signs: Array, _: Array) -> Array:
+            """Return the one function that is integrated against the modulus: the sign."""
+            return signs[None]
+
+        places = self._landmarks(*others)
         exponent, (total,), (moduli,), (error,) = integrate(
-            log_and_sign, lambda signs, _: signs[None], lo, hi, _TOLERANCE, discrete=self._discrete, hints=hints
+            log_and_sign, signed, lo, hi, _TOLERANCE, discrete=self._discrete, hints=places
         )
         return np.where(error <= _WORST_ERROR * moduli, direction * total, np.nan), exponent, moduli / np.abs(total)

@@ -26,7 +26,7 @@ Routine = Callable[..., Sequence[Array]]
 
 
 class _Formula:
-    """Expressions in some of the variables. It sees no others, so a term in θ alone is computed once, not per entry."""
+    """Expressions in some of the variables. It sees no others, so a term in the parameters is computed only once."""
 
     def __init__(self, expressions: Sequence[sp.Expr], variables: Sequence[sp.Symbol], scope: Scope) -> None:
         used = sp.Tuple(*expressions).free_symbols
@@ -42,7 +42,7 @@ class _Formula:
 
 @dataclass(frozen=True)
 class _Roots:
-    """The u between two ends with h(u) = target, for a monotone h. It is nan where Newton's method is unsure."""
+    """The u between two ends with h(u) = target, for a monotone h. It is nan where Newton's method does not settle."""
 
     with_slope: ArrayFormula  # h and h', as functions of u and of some other arguments
 
@@ -77,7 +77,8 @@ class StagedFormula:
     def with_roots_staged(self, e: sp.Expr) -> sp.Expr:
         """Add a stage for each implicit root in e, and return e with their variables.
 
-        A root that depends on the variable of an integral around it is left to that integral.
+        A root that depends on the variable of an integral around it is left to that integral. Lambert's W counts as
+        the root of u exp(u), which keeps it real.
         """
         for root in sp.ordered(e.atoms(Preimage, sp.LambertW)):
             if root.free_symbols and root.free_symbols <= set(self._variables):
@@ -96,7 +97,10 @@ class StagedFormula:
         return _Formula([self.with_roots_staged(sp.S(e)) for e in expressions], self._variables, self.scope)
 
     def finish(self, *groups: Sequence[sp.Expr]) -> "StagedFormula":
-        """Set the results. The expressions of one group share their common parts, and come out in one shape."""
+        """Set the results, after which no stage can be added. A call returns those of all groups in one list.
+
+        The expressions of one group share their common parts, and come out in one shape.
+        """
         self._results = [self._formula(group) for group in groups if group]
         self.scope, self._roots = Scope(), {}  # they are needed no more, and mpmath's numbers do not pickle
         return self

@@ -1,7 +1,10 @@
-"""A loss L(y, h1, ..., hK) that couples the scores of several learners, who are then trained together.
+"""A loss L(y, h1, ..., hK) that couples the outputs of several learners, who are then trained together.
 
-The channel equations need its gradient and its Hessian in the scores. But a loss of one weighted sum of the scores is
-in truth a loss in one score. It is analysed as that, and so may have corners, and needs no sampling:
+As in Loureiro et al., a learner's output h_k is called its *score*, which has nothing to do with Fisher's.
+
+The fixed-point equations need the gradient and the Hessian of L in the scores, and average them over random samples of
+the K scores. But a loss of one weighted sum of the scores is in truth a loss in one score. It is analysed as that, and
+so may have corners, and is averaged by quadrature:
 
 >>> from symlr.language.loss import read_loss
 >>> loss = derive_coupled(read_loss("abs(y - (h1 + h2)/2)"), (), (-1, 0, 1))
@@ -20,11 +23,12 @@ from symlr.errors import UndecidedError
 from symlr.language.loss import LossStatement, h, score
 from symlr.language.symbols import y
 from symlr.symbolic.algebra.tidy import multiply_out
-from symlr.symbolic.learning.loss import ExactLoss, derive_loss, is_residual, shape_of
+from symlr.symbolic.learning.loss import ORDINARY_LABEL, ExactLoss, derive_loss, is_residual, shape_of
 from symlr.symbolic.maps.smooth import SWITCHES
 from symlr.symbolic.probe import Probe
 
-_LINES, _MOST_LABELS = 3, 4  # lines through the scores on which a corner is sought, for each of so many labels
+_LINES = 3  # random lines through the scores on which a corner is sought; one would almost surely cross it
+_MOST_LABELS = 4  # for which that is done
 _RATES = (-3, -2, -1, 1, 2, 3, 4)  # at which a score may move along such a line
 
 
@@ -43,7 +47,8 @@ class ExactCoupledLoss:
 def derive_coupled(statement: LossStatement, labels: Sequence[sp.Expr], signs: Sequence[int]) -> ExactCoupledLoss:
     """Analyse the loss for the listed `labels` or, if there are none, for all real labels with these `signs`."""
     formula, scores = statement.formula, tuple(score(k + 1) for k in range(statement.coupled))
-    # A quadratic loss is averaged exactly as it is, so nothing is gained by finding a sum in it.
+    # A loss with free parameters is analysed again once they have values, and is only differentiated here.
+    # The mean of a quadratic loss over the scores is exact as it is, so it is not searched for a sum.
     if not statement.parameters and not _is_quadratic(formula, scores):
         found = _as_loss_of_one_sum(formula, scores)
         # Under real labels, the averages of a loss in one score are quick only if it is a function of y − h.
@@ -52,7 +57,7 @@ def derive_coupled(statement: LossStatement, labels: Sequence[sp.Expr], signs: S
             return ExactCoupledLoss(formula, scores, single=derive_loss(single, labels, signs), shares=shares)
     # Convexity is checked later, on the Hessian in numbers. That cannot see a corner, which only a switch can make.
     if not statement.parameters and formula.has(*SWITCHES):
-        _require_no_corner(formula, scores, labels or [sp.Rational(7 * sign, 10) for sign in signs])
+        _require_no_corner(formula, scores, labels or [sign * ORDINARY_LABEL for sign in signs])
     # In terms of step functions, the derivatives hold nothing but steps and Dirac's delta.
     stepped = formula.replace(sp.sign, lambda u: 2 * sp.Heaviside(u) - 1)
     stepped = stepped.replace(sp.Abs, lambda u: u * (2 * sp.Heaviside(u) - 1))
@@ -100,13 +105,13 @@ def _as_loss_of_one_sum(
 
 
 def _shares_in(total: sp.Expr, scores: Sequence[sp.Symbol]) -> tuple[sp.Expr, ...] | None:
-    """Return the weights of the scores in a sum that is linear in all of them, if their ratios are numbers."""
+    """Return the shares c_k of the scores in a sum that is linear in all of them, if their ratios are numbers."""
     if not _is_linear(total, scores):
         return None
     slopes = [total.diff(one) for one in scores]
     if 0 in slopes:
         return None
-    # Scaled so that a difference from the label becomes y − h, and any other sum with equal weights their mean.
+    # Scale so that y − Σ c_k h_k reads y − h, and any other sum so that c_1 = 1/K.
     is_difference = total.has(y) and total.diff(y).is_number
     unit = -total.diff(y) if is_difference else slopes[0] * len(scores)
     shares = tuple(sp.cancel(slope / unit) for slope in slopes)

@@ -30,6 +30,8 @@ from symlr.symbolic.maps.smooth import Piece, cut
 from symlr.symbolic.maps.zeros import zeros
 from symlr.symbolic.probe import Probe, admissible_points
 
+ORDINARY_LABEL = sp.Rational(7, 10)  # the size of a real label at which signs are read off: not 0, 1 or 1/2
+
 _SIZE = sp.Symbol("|y|", positive=True)  # no formula can name it
 _SIZES = (sp.Rational(7, 10), sp.Rational(1, 53), sp.Rational(41, 3))  # of a real label, at which shapes are compared
 _MOST_CENTRES = 8  # places about which the curvature is sampled, which bounds the time for a long formula

@@ -61,7 +61,8 @@ def breaks_in(expressions: Sequence[sp.Expr], u: sp.Symbol, probe: Probe, what: 
 def require_settled(probe: Probe, parameters: list[sp.Symbol], constraints: Sequence[sp.Basic], what: str) -> None:
     """Refuse a result that was found at the probe's values of the parameters and might not hold at others.
 
-    The pieces of max(z, a·z) rest on the sign of a − 1. The probe has logged that, and the message asks for it.
+    The pieces of max(z, a·z) rest on the sign of a − 1. The probe has logged that, and the error asks the user to
+    assume it.
     """
     if not parameters:
         return
@@ -97,14 +98,14 @@ def _has_one_sign(e: sp.Expr, constraints: Sequence[sp.Basic]) -> bool:
 
 
 def _changes_of_variable(constraints: Sequence[sp.Basic]) -> list[dict[sp.Symbol, sp.Expr]]:
-    """Return substitutions that tell sympy of one inequality each, after one that changes nothing.
+    """Return substitutions that tell sympy of one inequality each. The first is empty.
 
     sympy knows the signs of symbols, but no inequalities. So a < 1 becomes a = 1 − s, with a positive symbol s.
     """
     slack = sp.Dummy(positive=True)
     changes: list[dict[sp.Symbol, sp.Expr]] = [{}]
     for constraint in constraints:
-        if not isinstance(constraint, sp.Rel) or isinstance(constraint, sp.Ne):
+        if not isinstance(constraint, sp.Rel) or isinstance(constraint, sp.Eq | sp.Ne):
             continue
         gap = constraint.gts - constraint.lts
         for symbol in gap.free_symbols:

@@ -1,11 +1,14 @@
 """The proximal map of a loss and its force, as formulas: equations (31) and (30) of Loureiro et al.
 
-    h = argmin_t (t − ω)²/(2v) + ℓ(y, t)        f = (h − ω)/v = −ℓ'(h)
+    h = argmin_s (s − ω)²/(2v) + ℓ(y, s)        f = (h − ω)/v = −ℓ'(h)
 
+A *kink* is a point at which the loss changes its formula, and a *corner* is a kink at which its slope jumps.
 Where the loss is smooth, h solves h + v ℓ'(h) = ω. At a corner h₀, where the slope jumps from a to b, h stays at h₀ for
-all ω from h₀ + va to h₀ + vb. So each piece and each corner of the loss gives one *branch*, on an interval of ω.
+all ω from h₀ + va to h₀ + vb. So each piece and each corner of the loss gives one branch of the map, on an
+interval of ω.
 
-For the hinge loss at y = 1, h is ω + v up to ω = 1 − v, then 1 up to ω = 1, and then ω:
+For the hinge loss at y = 1, h is ω + v up to ω = 1 − v, then 1 up to ω = 1, and then ω. (sympy prints ω and v
+with an underscore, since they are dummies.)
 
 >>> from symlr.language.loss import read_loss
 >>> from symlr.symbolic.learning.loss import derive_loss
@@ -23,7 +26,7 @@ from symlr.language.loss import h
 from symlr.language.symbols import y
 from symlr.symbolic.algebra.implicit import Preimage, replace_free
 from symlr.symbolic.algebra.tidy import factored, multiply_out, tidy
-from symlr.symbolic.learning.loss import ConvexFunction, ExactLoss
+from symlr.symbolic.learning.loss import ORDINARY_LABEL, ConvexFunction, ExactLoss
 from symlr.symbolic.maps.inverse import explicit_inverse
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.probe import Probe
@@ -53,10 +56,14 @@ class ProximalCase(NamedTuple):
 
 
 def proximal_cases(loss: ExactLoss) -> list[ProximalCase]:
-    """Return the proximal map for each kind of label. The probe is given an ordinary label of that kind."""
+    """Return the proximal map for each kind of label.
+
+    `loss.shapes` holds the loss as a function of h, for each kind. A `residual` loss depends on h − y alone, and has
+    one shape. Otherwise the key is the label itself, if the labels are `listed`, and else the sign of y.
+    """
     if loss.residual:
         (shape,) = loss.shapes.values()
-        return [_case(sp.true, _at_any_label(shape), loss.probe.extended({y: sp.Rational(1, 3)}))]
+        return [_case(sp.true, _at_any_label(shape), loss.probe.extended({y: ORDINARY_LABEL}))]
     cases = []
     for key, shape in loss.shapes.items():
         if loss.listed or key == 0:
@@ -65,7 +72,7 @@ def proximal_cases(loss: ExactLoss) -> list[ProximalCase]:
             labels = y > 0
         else:
             labels = y < 0
-        cases.append(_case(labels, shape, loss.probe.extended({y: key * 7 / 10})))
+        cases.append(_case(labels, shape, loss.probe.extended({y: key * ORDINARY_LABEL})))
     return cases
 
 
@@ -85,6 +92,7 @@ def as_expressions(cases: list[ProximalCase]) -> tuple[sp.Expr, sp.Expr]:
     points, forces = [], []
     for case in cases:
         for end, point, force, piece in case.branches:
+            # h − v f is h + v ℓ'(h).
             root = Preimage.of(h - v * force, h, omega, piece.lo, piece.hi) if point is None else point
             condition = case.labels if end is sp.oo else case.labels & (omega <= end)
             points.append((root, condition))

@@ -46,7 +46,7 @@ class Transition(NamedTuple):
 def transition(first: Piece, second: Piece, points: tuple[Real, Real], probe: Probe) -> Transition:
     """Return the transition from one piece to another, given a point inside each at which they have the same output."""
     equations = _equivalent_equations(first.formula, second.formula, points, probe)
-    left, right = min(equations, key=lambda sides: size(sides[1]))
+    left, right = min(equations, key=lambda sides: size(sides[1]))  # the right side is the one to invert
     if linear_form(left, z) and linear_form(right, z):
         return Transition(left, right, multiply_out(inverse(right, z, left, second.lo, second.hi, probe)))
     for root in _algebraic_roots(left, right):
@@ -62,13 +62,14 @@ def _is_same(a: Real, b: Real) -> bool:
 def _equivalent_equations(
     first: sp.Expr, second: sp.Expr, points: tuple[Real, Real], probe: Probe
 ) -> Iterator[tuple[sp.Expr, sp.Expr]]:
-    """Yield the two sides of ``first(z) = second(v)``, and of each equation left when a shared outer layer is dropped.
+    """Yield the two sides of ``first(z) = second(v)``, and of each equation left without a shared outer function.
 
     An outer function need not be one-to-one, so why may it be dropped? It is monotone over the values that a monotone
-    piece gives it. If the two pieces give it the same value at the `points`, it is monotone over the values of both.
-    So they give it the same value wherever their outputs agree.
+    piece gives it. If the two pieces give it the same value at the `points`, the two ranges are intervals that
+    overlap, and it is monotone over both. So they give it the same value wherever their outputs agree.
     """
     yield first, second
+    # Each way to write a formula as outer(inner), with the symbol INNER in the outer function.
     ours, theirs = layers(first, z), layers(second, z)
     our_values = probe.function(list(ours), z)(points[0])
     their_values = probe.function(list(theirs), z)(points[1])
@@ -84,7 +85,7 @@ def _equivalent_equations(
 def _algebraic_roots(left: sp.Expr, right: sp.Expr) -> Iterator[sp.Expr]:
     """Yield the roots v of the factors of degree 1 or 2 of a rational equation ``left(z) = right(v)``.
 
-    Where the two sides are alike, v - z splits off. So a cubic map has transitions in square roots.
+    Where the two sides are the same function, v - z splits off. So a cubic map has transitions in square roots.
     """
     if not all(side.is_rational_function(z) and degree_bound(side, z) <= _MAX_DEGREE for side in (left, right)):
         return

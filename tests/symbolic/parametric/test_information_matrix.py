@@ -110,6 +110,15 @@ def test_arrays_are_nan_where_the_parameters_make_no_law():
     assert np.isnan(function(p=[0.5, 1.5, 0.5], m=[1, 1, -1])).tolist() == [False, True, True]
 
 
+def test_arrays_are_nan_where_the_quantity_does_not_exist():
+    inverse = symlr.information_matrix(likelihood="normal(m**3, 1)").compile("inverse")
+    np.testing.assert_allclose(inverse([0, 1]).ravel(), [np.nan, 1 / 9])
+    counts = symlr.information_matrix(likelihood="binomial(n, p)", wrt="p").compile()
+    np.testing.assert_allclose(counts(n=[2.5, 3], p=0.5).ravel(), [np.nan, 12])
+    shifted = symlr.information_matrix("m + z", noise="gamma(a, 1)", wrt="m").compile()  # 1/(a - 2), if a > 2
+    np.testing.assert_allclose(shifted(a=[1.5, 4], m=0).ravel(), [np.nan, 0.5])
+
+
 @pytest.mark.parametrize(
     ("typed", "error", "words"),
     [
