@@ -6,11 +6,11 @@ import sympy as sp
 
 from symlr.printing.latex.article import DOCUMENT_ROOM, article, table_of_checks
 from symlr.printing.latex.names import escaped
-from symlr.printing.latex.results import Results, add_channel, condition
+from symlr.printing.latex.results import Results, condition
 from symlr.printing.latex.worked import Appendix
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.fisher.parameters import Analysis
-from symlr.symbolic.worked.explain import NoBranchesError, explain
+from symlr.symbolic.worked.explain import explain
 
 _CREDIT = r"""The theory is that of Mergny, Ko, Krzakala and Zdeborov\'a,
 \emph{Fundamental limits of Non-Linear Low-Rank Matrix Estimation}."""
@@ -29,15 +29,9 @@ _CHECKS = {
 def document(analysis: Analysis, gamma: sp.Symbol | None, order: int | None, warnings: Sequence[str]) -> str:
     """Return a document that pdflatex compiles: the channel, the results, the steps up to `order`, and the checks."""
     results = Results(analysis, gamma, DOCUMENT_ROOM)
-    try:
-        appendix = Appendix(explain(analysis, order), results.page)
-    except NoBranchesError as error:  # the results stand without their steps
-        add_channel(results.page, analysis.derivation.typed)
-        sections = {"The channel": ["A signal $w$ is observed through", results.page.display(), escaped(str(error))]}
-        closing = []
-    else:
-        sections = {"The channel": list(appendix.channel()), **appendix.sections()}
-        closing = [rf"{line}\par" for line in appendix.closing()]
+    appendix = Appendix(explain(analysis, order), results.page)
+    sections = {"The channel": list(appendix.channel()), **appendix.sections()}
+    closing = [rf"{line}\par" for line in appendix.closing()]
     sections["The result, and the equivalent Gaussian model"] = [*_summary(results), *_scaling(results)]
     sections["Validity and checks"] = list(_checks(results, warnings, closing))
     return article("The Fisher information of a channel", sections, results.page, _CREDIT)
@@ -106,4 +100,6 @@ def _checks(results: Results, warnings: Sequence[str], on_the_steps: Sequence[st
     words = dict(_CHECKS)
     if not is_closed(analysis.information):
         words["closed_form"] = "The shares that were evaluated agree with quadrature"
+    if analysis.derivation.typed.functions:  # whose generic examples the derivation treats as parameters
+        words["parameters"] = "The information agrees with fresh derivations at other examples"
     yield from table_of_checks({words[name]: check.residual for name, check in analysis.checks.items()})

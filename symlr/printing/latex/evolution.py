@@ -52,7 +52,7 @@ class Spike(NamedTuple):
     """What the equations of a spiked model depend on."""
 
     sides: Sequence[Side]  # one for a symmetric matrix
-    index: int
+    order: int  # the Fisher index k
     rank: int
     information: sp.Expr  # I, times the share of the entries that is observed
     clipped: sp.Expr | None  # the part of that which the solvers keep, if they clip the score
@@ -122,13 +122,13 @@ def spiked_equations(spike: Spike, parameters: Sequence[sp.Symbol]) -> str:
     gamma = sp.Symbol(next(name for name in chain(["gamma"], (f"gamma_{i}" for i in count())) if name not in taken))
     rows.add_value(r"\gamma_{\mathrm{spectral}}", spike.threshold)
     snr = "<lambda>"  # that of state evolution
-    rows.add_value(snr, gamma ** (2 * spike.index) * spike.information)
+    rows.add_value(snr, gamma ** (2 * spike.order) * spike.information)
     if spike.clipped is not None:
         snr = r"<lambda>_{\mathrm{clipped}}"
-        rows.add_value(snr, gamma ** (2 * spike.index) * spike.clipped)
+        rows.add_value(snr, gamma ** (2 * spike.order) * spike.clipped)
     marks = [""] if len(spike.sides) == 1 else ["_{u}", "_{v}"]
     for side, mark in zip(spike.sides, marks, strict=True):
-        rows.add_side(side, spike.index, spike.rank, mark)
+        rows.add_side(side, spike.order, spike.rank, mark)
     trace = "{}" if spike.rank == 1 else r"\operatorname{{tr}}({})"
     if len(spike.sides) == 1:
         rows.add("<q>^{(<t> + 1)}", rf"<M>({snr} \, <q>^{{(<t>)}})")

@@ -59,6 +59,9 @@ def _capital(page: Displays, noise: sp.Symbol) -> sp.Symbol:
 
 def _add_law(page: Displays, law: Distribution, name: str, normaliser: sp.Expr | None) -> None:
     p = page.letter("p", "P")
+    if isinstance(law.density, Applied) and law.density.point == law.variable:
+        page.row(name, page.tex(law.density.function.parameter), r"\sim")
+        return
     if law.name:
         page.row(name, _named(page, law), r"\sim")
     elif law.parts and all(part.name for _, part in law.parts):

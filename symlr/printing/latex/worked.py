@@ -9,6 +9,7 @@ from symlr.printing.latex.displays import ARTICLE_ROOM, Displays
 from symlr.printing.latex.names import escaped
 from symlr.printing.latex.results import add_channel, condition
 from symlr.printing.worked import Paragraph, sections
+from symlr.symbolic.channel.cases import as_expression
 from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.worked.equations import Place, Prose, Range
 from symlr.symbolic.worked.explain import Explanation
@@ -16,6 +17,17 @@ from symlr.symbolic.worked.explain import Explanation
 _LAW_SYMBOLS = {
     "normal": r"The arguments of the normal law $\mathcal{N}$ are its mean and its variance.",
     "point": r"The law $\delta$ puts all its mass at its subscript.",
+}
+_FUNCTIONS = {
+    sp.gamma: r"$\Gamma$ is the gamma function",
+    sp.polygamma: r"$\psi$ is the digamma function",
+    sp.besseli: "$I$ with an index and an argument is the modified Bessel function of the first kind",
+    sp.besselk: "$K$ is the modified Bessel function of the second kind",
+    sp.LambertW: "$W$ is Lambert's function, on the branch of its index",
+    sp.hyper: "$F$ with an index on each side is the hypergeometric function",
+    sp.Heaviside: r"$\operatorname{step}$ is 1 at a positive argument and 0 at a negative one",
+    sp.EulerGamma: r"$\gamma_{\mathrm{E}}$ is Euler's constant",
+    sp.Catalan: r"$\mathrm{G}$ is Catalan's constant",
 }
 
 
@@ -41,11 +53,18 @@ class Appendix:
             yield f"with {', '.join(f'${page.tex(relation)}$' for relation in assumptions)}."
         laws = [part for law in typed.laws for part in (law, *(part for _, part in law.parts))]
         yield from (words for name, words in _LAW_SYMBOLS.items() if any(law.name == name for law in laws))
+        if special := self._special_functions():
+            yield f"Below, {', and '.join(special)}."
         if typed.is_compound and not combined.is_compound:
             yield "The noises can be combined, which gives the same law of $Y$ as"
             add_channel(page, combined)
             yield self._display()
         yield from map(self.prose, self._explanation.remarks)
+
+    def _special_functions(self) -> list[str]:
+        """Return a clause for each function in the steps whose symbol does not say what it is."""
+        sides = sp.Tuple(*(as_expression(equation.right) for equation in self._explanation.equations))
+        return [words for function, words in _FUNCTIONS.items() if sides.has(function)]
 
     def sections(self) -> dict[str, list[str]]:
         """Return the lines of each section, by its title."""

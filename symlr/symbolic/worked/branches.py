@@ -188,8 +188,8 @@ class Branches:
         for event in filter(lambda event: event.place, self._events):
             for (lo, hi, _), _ in event.pieces:
                 sheet.say(
-                    "Each of the following outputs {y} is an atom, since {h} equals {y} on the whole interval from {0} "
-                    "to {1}. At its middle, for instance,",
+                    "Each of the following outputs {y} is an atom, a value with a positive probability, since {h} "
+                    "equals {y} on the whole interval from {0} to {1}. At its middle, for instance,",
                     lo,
                     hi,
                 )

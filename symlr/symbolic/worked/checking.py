@@ -16,7 +16,9 @@ from symlr.language.symbols import w, y, z
 from symlr.precise.context import Real, between, mp
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.channel.cases import as_expression
+from symlr.symbolic.channel.images import OutputIntegral, Pushforward
 from symlr.symbolic.channel.strata import Stratum
+from symlr.symbolic.general.checks import Instance
 from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.worked.equations import Equation, Place, Range, place_of
 from symlr.symbolic.worked.notation import Notation, Point
@@ -32,7 +34,9 @@ _FAINT_SIGNAL = 1e-3  # the same, for a likelihood whose formula holds only just
 class Checker:
     """Compares the sides of equations that are written in one notation."""
 
-    def __init__(self, notation: Notation) -> None:
+    def __init__(self, notation: Notation, instance: Instance | None = None) -> None:
+        """An `instance` is put into each equation first. It gives the arbitrary functions formulas."""
+        self._instance = instance
         self._notation, self._derivation, self._probe = notation, notation.derivation, notation.probe
 
     def residual(self, equation: Equation) -> float:
@@ -40,6 +44,8 @@ class Checker:
         sides = [equation.left, as_expression(equation.right)]
         if equation.place is None and equation.right != sides[1]:  # cases, each for its own outputs
             sides[1] = equation.right.piecewise()
+        if self._instance:
+            sides = list(map(self._instance.put_into, sides))
         symbols, expanded = self._expanded(sides)
         variables = [v for v in (y, z, w) if any(v in side.free_symbols for side in sides)]
         evaluate = self._evaluator(expanded, [*variables, *symbols.values()])
@@ -60,9 +66,9 @@ class Checker:
         notation, symbols = self._notation, dict[sp.Expr, sp.Dummy]()
 
         def expand(e: sp.Basic) -> sp.Expr:
-            if e in notation.measured or self._is_mean_over_outputs(e):
+            if e in notation.measured or self._is_mean_over_outputs(e) or isinstance(e, Pushforward | OutputIntegral):
                 return symbols.setdefault(e, sp.Dummy(real=True))
-            if not e.has(AppliedUndef, *notation.measured):
+            if not e.has(AppliedUndef, Pushforward, *notation.measured):
                 return e
             return notation.defined.get(e.func, e.func)(*map(expand, e.args))
 
@@ -75,6 +81,8 @@ class Checker:
         return lambda *values: [constant.get(side, found) for side, found in zip(sides, varying(*values), strict=True)]
 
     def _measured(self, symbol: sp.Expr, point: Point) -> Real:
+        if self._instance and symbol.has(Pushforward):
+            return self._instance.value(replace_free(symbol, dict(point)))
         measure = self._notation.measured.get(symbol)
         return measure.value(point) if measure else self._mean_over_outputs(symbol)
 

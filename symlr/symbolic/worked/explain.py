@@ -11,28 +11,27 @@ the information                  the integral, its moments, its value
 """
 
 from collections.abc import Iterator
+from functools import partial
 from math import floor, log10
 from typing import NamedTuple
 
 import sympy as sp
 
-from symlr.errors import IrregularChannelError, UndecidedError
+from symlr.errors import IrregularChannelError
 from symlr.language.arbitrary import ArbitraryFunction
+from symlr.language.channel import Statement
 from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.fisher.kinks import delta_places
 from symlr.symbolic.fisher.parameters import Analysis
-from symlr.symbolic.general.image import ImageDerivation
+from symlr.symbolic.general.analysis import ImageAnalysis
 from symlr.symbolic.worked import orders
 from symlr.symbolic.worked.branches import Branches, has_plain_branches
 from symlr.symbolic.worked.equations import Equation, Prose
+from symlr.symbolic.worked.image import write_image
 from symlr.symbolic.worked.integral import Information
 from symlr.symbolic.worked.sheet import Sheet, equals
 
 _MOST_DIGITS = 12  # of agreement that are claimed, since some quadratures are made to no more
-
-
-class NoBranchesError(UndecidedError):
-    """The channel applies an arbitrary function that may rise and fall anywhere."""
 
 
 class Explanation(NamedTuple):
@@ -50,16 +49,22 @@ class Explanation(NamedTuple):
 def explain(analysis: Analysis, order: int | None = None) -> Explanation:
     """Return the checked steps up to `order`, and at least up to the index."""
     derivation = analysis.derivation
-    if isinstance(derivation, ImageDerivation):
-        name = derivation.outer.functions[0].name
-        raise NoBranchesError(
-            f"The steps go through the branches of {name}, which are unknown. Give it a formula, or assume "
-            f"increasing({name})."
-        )
     order = max(order or 1, derivation.index)
-    _require_no_kink(derivation, order)
-    sheet = Sheet(derivation, order)
-    channel = derivation.model.affine
+    if isinstance(analysis, ImageAnalysis):
+        sheet = Sheet(derivation, order, analysis.instances[0])
+        write_image(sheet, analysis)
+    else:
+        _require_no_kink(derivation, order)
+        sheet = Sheet(derivation, order)
+        _write_sections(sheet, analysis)
+    names = [symbol.name for symbol in derivation.typed.parameters]
+    names += [function.__name__ for function in sheet.notation.defined]
+    remarks, closing = list(_remarks(sheet, analysis)), [_how_checked(sheet, derivation.typed), *sheet.left_out]
+    return Explanation(derivation, remarks, sheet.equations, sheet.left_out, closing, analysis.conditions, names)
+
+
+def _write_sections(sheet: Sheet, analysis: Analysis) -> None:
+    derivation, channel = analysis.derivation, analysis.derivation.model.affine
     branches = Branches(sheet, channel) if channel and has_plain_branches(channel) else None
     if branches:
         branches.write_map()
@@ -67,20 +72,17 @@ def explain(analysis: Analysis, order: int | None = None) -> Explanation:
     if branches:
         branches.write_bell_polynomials()
     orders.write_ratios(sheet, branches)
-    orders.write_cumulants(sheet)
+    is_zero = [all(g == 0 for g in derivation.g(j)) for j in range(1, sheet.order + 1)]
+    orders.write_cumulants(sheet, is_zero, partial(orders.g_value, sheet))
     orders.write_score(sheet, analysis.score_shown)
     information = Information(sheet, analysis)
     information.write()
     information.write_coefficients()
-    names = [symbol.name for symbol in derivation.typed.parameters]
-    names += [function.__name__ for function in sheet.notation.defined]
-    remarks, closing = list(_remarks(sheet, analysis)), [_how_checked(sheet), *sheet.left_out]
-    return Explanation(derivation, remarks, sheet.equations, sheet.left_out, closing, analysis.conditions, names)
 
 
 def _remarks(sheet: Sheet, analysis: Analysis) -> Iterator[Prose]:
     """Yield what is assumed of each arbitrary function, and the signs that the steps take for granted."""
-    for function in sheet.derivation.typed.functions:
+    for function in analysis.derivation.typed.functions:
         yield _described(sheet, function)
     for sign in _assumed_signs(analysis):
         yield sheet.prose("The steps are written for {0}. The score and the information hold without that.", sign)
@@ -95,19 +97,19 @@ def _described(sheet: Sheet, function: ArbitraryFunction) -> Prose:
     else:
         words += " function"
     values = [equals(sp.Function(function.spelled(order))(point), value) for order, point, value in function.values]
-    if not values:
-        return sheet.prose(words + ".", function.parameter)
-    return sheet.prose(words + ", with {1}.", function.parameter, sheet.listed(values))
+    words += ", with {1}." if values else "."
+    if function.parity:
+        words += " Its symmetry is used without further mention."
+    return sheet.prose(words, function.parameter, *([sheet.listed(values)] if values else []))
 
 
-def _how_checked(sheet: Sheet) -> Prose:
-    statement = sheet.derivation.typed
+def _how_checked(sheet: Sheet, statement: Statement) -> Prose:
     words = (
         "Both sides of each step were evaluated in numbers, with finite differences for the derivatives of the "
         "likelihood and quadrature for the integrals. They agree to {0} digits or more."
     )
     if statement.functions:
-        words += " A generic example stood in for each arbitrary function."
+        words += " An example stood in for each arbitrary function."
     if len(statement.parameters) > len(statement.functions):
         words += " The parameters had sample values that meet the assumptions."
     worst = max((equation.residual for equation in sheet.equations), default=0.0)
@@ -130,7 +132,7 @@ def _assumed_signs(analysis: Analysis) -> list[sp.Basic]:
 
     In sign(a*z + w), the atom 1 comes from z > 0 only if a > 0. The score and the information hold for either sign.
     """
-    probe, found = analysis.derivation.probe, []
+    probe, found = analysis.regime.derivation.probe, []
     for constant in probe.decisions.open_signs:
         if not constant.free_symbols <= set(probe.values):  # it holds the signal or a step too
             continue

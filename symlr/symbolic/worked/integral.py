@@ -28,13 +28,14 @@ from symlr.symbolic.channel.images import Pushforward
 from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.closed.integrals import method_of
 from symlr.symbolic.fisher.checks import divergences
-from symlr.symbolic.fisher.information import evaluated_parts, shortest_total
+from symlr.symbolic.fisher.information import as_written, evaluated_parts, shortest_total
 from symlr.symbolic.fisher.parameters import Analysis
 from symlr.symbolic.maps.smooth import Piece
 from symlr.symbolic.worked.equations import Prose
 from symlr.symbolic.worked.notation import Point
 from symlr.symbolic.worked.sheet import Sheet, equals
 
+INFORMATION = "The Fisher information {I} is the mean of the squared score with no signal."
 _DIGITS = 10  # of a value that is shown as a number
 _ROOTS = (Preimage, PreimageSum, Pushforward)  # an integral that holds one says no more than ∫ S² p did
 _MAX_MOMENTS = 8  # a longer list is a table, and no explanation
@@ -71,12 +72,11 @@ class Information:
         sheet.title = "The information"
         total = notation.measure(notation.symbol("I"), lambda _: derivation.information)
         shares = list(self._shares())
-        definition = "The Fisher information {I} is the mean of the squared score with no signal."
         if len(shares) == 1:
-            self._write_share(total, shares[0], sheet.prose(definition + " "))
+            self._write_share(total, shares[0], sheet.prose(INFORMATION + " "))
         else:
             names = [self._name(i + 1, share) for i, share in enumerate(shares)]
-            sheet.say(definition + " Each part of the law of {Y} has a share in it:")
+            sheet.say(INFORMATION + " Each part of the law of {Y} has a share in it:")
             sheet.state(total, sp.Add(*names))
             values = [self._write_share(*pair, sheet.prose("")) for pair in zip(names, shares, strict=True)]
             sheet.say("In all,")
@@ -152,8 +152,8 @@ class Information:
         members = [self._derivation.strata[i] for i in share.members]
         if share.is_over_noise and any(len(member.points) > 1 for member in members):
             return sheet.prose(
-                "Where {Y} has a density, change variables on each piece from {y} to its preimage {z}. The pieces "
-                "together give an integral against the density of the noise:"
+                "Where {Y} has a density, change variables on each piece from {y} to its preimage {z}. The score "
+                "is one function of {z} on all the pieces, so together they give an integral against the noise's law:"
             )
         if any(member.output != stratum.output for member in members):
             return sheet.prose("Where {Y} has a density, change variables from {y} to its preimage {z}:")
@@ -190,17 +190,8 @@ class Information:
     def _mean(self, stratum: Stratum, f: sp.Expr, is_over_noise: bool) -> sp.Expr:
         """Return the integral or the sum of f against a stratum's weight, which is named where it has a name."""
         if is_over_noise and self._derivation.model.affine:
-            integrand = f * self._notation.density(z)
-        else:
-            product = f * stratum.weight
-            integrand = min(product, sp.signsimp(product), tidy(product), key=size)
-        if integrand == 0:
-            return integrand
-        x = _variable_of(stratum)
-        constant, rest = replace_free(integrand, {stratum.coordinate: x}).as_independent(x, as_Add=False)
-        return polished(constant, self._probe) * (Sum if stratum.discrete else Integral)(
-            rest, (x, stratum.start, stratum.end)
-        )
+            return as_written(replace(stratum, weight=self._notation.density(z)), f)
+        return polished(as_written(stratum, f), self._probe).xreplace({stratum.coordinate: _variable_of(stratum)})
 
     def _closed(self, integrands: Sequence[tuple[Stratum, sp.Expr]]) -> sp.Expr | None:
         """Return the sum of some means in a closed form that can be read, or None."""
@@ -270,33 +261,43 @@ class Information:
 
     def write_coefficients(self) -> None:
         """Write 1/Δ_j = E[(g_j/j!)²] for each order above the index."""
-        sheet, notation, derivation = self._sheet, self._notation, self._derivation
-        sheet.title = "Coefficients of higher order"
-        j = notation.symbol("j")
-        sheet.say(
-            "The Fisher coefficient {0} is the mean square of {1} with no signal. At the index it is {I}. Above,",
-            1 / notation.symbol("Delta", j.name),
-            notation.symbol("g", j.name) / sp.factorial(j),
-        )
-        for order in range(derivation.index + 1, sheet.order + 1):
-            left = 1 / notation.symbol("Delta", order)
-            with sheet.optional(left):
-                self._write_coefficient(left, order)
+        begin_coefficients(self._sheet)
+        for order in range(self._derivation.index + 1, self._sheet.order + 1):
+            with self._sheet.optional(1 / self._notation.symbol("Delta", order)):
+                self._write_coefficient(order)
 
-    def _write_coefficient(self, left: sp.Expr, order: int) -> None:
-        sheet, notation, derivation = self._sheet, self._notation, self._derivation
-        squares = [(g / sp.factorial(order)) ** 2 for g in derivation.g(order)]
-        diverges = derivation.diverges(squares)
-        value = mp.inf if diverges else derivation.mean([[square] for square in squares], _DIGITS + 2)[0]
-        notation.measure(left, lambda _: value)
-        if value and not diverges:
-            mean = self._over_outputs(derivation.strata, lambda output: notation.g(order, output))
+    def _write_coefficient(self, order: int) -> None:
+        sheet = self._sheet
+        left, value = measured_coefficient(sheet, order)
+        if 0 < value < mp.inf:
+            mean = self._over_outputs(self._derivation.strata, partial(self._notation.g, order))
             sheet.state(left, sp.Mul(1 / sp.factorial(order) ** 2, mean, evaluate=not mean.is_Add))
         exact = self._analysis.coefficient(order)
         if is_closed(exact):
             sheet.state(left, exact)
-        if not (exact.is_Rational or diverges):
+        if value < mp.inf and not exact.is_Rational:
             sheet.state(left, self._number(value))
+
+
+def begin_coefficients(sheet: Sheet) -> None:
+    """Begin the section on the Fisher coefficients above the index."""
+    notation, j = sheet.notation, sheet.notation.symbol("j")
+    sheet.title = "Coefficients of higher order"
+    sheet.say(
+        "The Fisher coefficient {0} is the mean square of {1} with no signal. At the index it is {I}, and above it",
+        1 / notation.symbol("Delta", j),
+        notation.symbol("g", j) / sp.factorial(j),
+    )
+
+
+def measured_coefficient(sheet: Sheet, order: int) -> tuple[sp.Expr, Real]:
+    """Return the symbol 1/Δ_j, and the value by quadrature that it is given for its meaning."""
+    derivation, notation = sheet.derivation, sheet.notation
+    squares = [(g / sp.factorial(order)) ** 2 for g in derivation.g(order)]
+    value = mp.inf
+    if not derivation.diverges(squares):
+        (value,) = derivation.mean([[square] for square in squares], _DIGITS + 2)
+    return notation.measure(1 / notation.symbol("Delta", order), partial(_constant, value)), value
 
 
 def _constant(value: Real, point: Point) -> Real:

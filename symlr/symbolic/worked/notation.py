@@ -10,7 +10,7 @@ written without one, which is of two kinds:
 The letters are those of the literature, unless a parameter has them: under normal(m, 1) noise, m_j becomes r_j.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import count
 from math import factorial
@@ -63,11 +63,11 @@ _SMALLEST_SIZE = mp.mpf("1e-4")  # of the ordinary size of a derivative; differe
 
 
 class Notation:
-    """The symbols for one derivation, up to the highest `order` that is shown."""
+    """The symbols for one derivation, up to the highest `order` that is shown. They avoid the `parameters`' names."""
 
-    def __init__(self, derivation: Derivation, order: int) -> None:
+    def __init__(self, derivation: Derivation, order: int, parameters: Sequence[sp.Symbol]) -> None:
         self.derivation, self.order, self.probe = derivation, order, derivation.probe.unrecorded()
-        self.letters = _free_letters({symbol.name for symbol in derivation.typed.parameters})
+        self.letters = _free_letters({symbol.name for symbol in parameters})
         self.defined: dict[type, Callable[..., sp.Expr]] = {}  # for each function, its formula at given arguments
         self.measured: dict[sp.Expr, Measure] = {}
         # The signal at which S w^k is of order one, but never more than 1: laws leave their domains beyond that.

@@ -8,6 +8,8 @@ For poisson(exp(w)): m_1 = y - 1 and m_2 = y² - 3y + 1, so g_1 = y - 1 and g_2 
 A map of one noise hands in its `Branches`, which write each m_j in Bell polynomials before its value is given.
 """
 
+from collections.abc import Callable, Sequence
+
 import sympy as sp
 
 from symlr.language.symbols import w, y
@@ -23,6 +25,8 @@ from symlr.symbolic.worked.branches import MAX_EXPANDED, Branches, on_recurrence
 from symlr.symbolic.worked.equations import Graded, Prose, output_of, place_of
 from symlr.symbolic.worked.sheet import LONGEST, Sheet, equals, is_short
 
+RATIOS_TITLE = "Derivatives of the likelihood"
+RATIOS = "Let {m_j} be the {j}-th derivative of {likelihood} in {w} at {at_rest}, divided by {null}."
 _HOW_DECIDED = {"proof": "Exact algebra confirms it.", "numerical": "This was found in numbers, at rising precision."}
 
 
@@ -84,11 +88,8 @@ def _null_value(sheet: Sheet, stratum: Stratum) -> sp.Expr | None:
 def write_ratios(sheet: Sheet, branches: Branches | None) -> None:
     """Write each m_j on each stratum, and why those below the index vanish."""
     derivation, notation = sheet.derivation, sheet.notation
-    sheet.title = "Derivatives of the likelihood"
-    opening = sheet.prose(
-        "Let {m_j} be the {j}-th derivative of {likelihood} in {w} at {at_rest}, divided by {null}.{0}",
-        branches.rules() if branches else sheet.prose(""),
-    )
+    sheet.title = RATIOS_TITLE
+    opening = sheet.prose(RATIOS + "{0}", branches.rules() if branches else sheet.prose(""))
     for order in range(1, sheet.order + 1):
         remark = _remark_on(order, sheet, branches)
         if order == 1:
@@ -133,9 +134,9 @@ def _ratio_value(sheet: Sheet, order: int, i: int, is_needed: bool) -> sp.Expr |
     return in_y if short is None and is_needed else short
 
 
-def write_cumulants(sheet: Sheet) -> None:
-    """Write each g_j as a cumulant polynomial, then without the m_j that vanish, and then its value."""
-    derivation, notation = sheet.derivation, sheet.notation
+def write_cumulants(sheet: Sheet, is_zero: Sequence[bool], value: Callable[[int], Shown | None]) -> None:
+    """Write each g_j as a cumulant polynomial, then without the m_j that vanish, and then its `value` if it has one."""
+    notation = sheet.notation
     sheet.title = "Cumulant polynomials"
     sheet.say(
         "Let {g_j} be the {j}-th derivative of {0} in {w} at {at_rest}. The {g_j} follow from the {m_j} as cumulants "
@@ -145,7 +146,6 @@ def write_cumulants(sheet: Sheet) -> None:
     orders = range(1, sheet.order + 1)
     ms, gs = [notation.m(j) for j in orders], [notation.g(j) for j in orders]
     expanded = cumulant_polynomials(ms[:MAX_EXPANDED])
-    is_zero = [all(g == 0 for g in derivation.g(j)) for j in orders]
     # Each term of m_j is a product of g's whose orders add up to j, so m_j vanishes if each such product does.
     bells = bell_polynomials([sp.S.Zero if zero else sp.S.One for zero in is_zero])[1:]
     zeros = {m: sp.S.Zero for m, bell in zip(ms, bells, strict=True) if bell == 0}
@@ -153,10 +153,11 @@ def write_cumulants(sheet: Sheet) -> None:
     for j, g in zip(orders, gs, strict=True):
         polynomial = expanded[j - 1] if j <= MAX_EXPANDED else next_cumulant(ms[:j], gs[: j - 1])
         with sheet.optional(g):
-            sheet.state(g, Graded.of(polynomial), Graded.of(polynomial.xreplace(zeros)), _g_value(sheet, j))
+            sheet.state(g, Graded.of(polynomial), Graded.of(polynomial.xreplace(zeros)), value(j))
 
 
-def _g_value(sheet: Sheet, order: int) -> Shown | None:
+def g_value(sheet: Sheet, order: int) -> Shown | None:
+    """Return g_j in its fewest cases, or None if it is too long to be of use."""
     derivation = sheet.derivation
     if sum(map(size, derivation.g(order))) > 4 * LONGEST * len(derivation.strata):
         return None

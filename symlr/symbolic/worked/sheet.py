@@ -15,6 +15,7 @@ from symlr.symbolic.channel.cases import Shown
 from symlr.symbolic.channel.law import Cases
 from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.fisher.derivation import Derivation
+from symlr.symbolic.general.checks import Instance
 from symlr.symbolic.limits import deadline
 from symlr.symbolic.worked.checking import TOLERANCE, Checker
 from symlr.symbolic.worked.equations import Equation, Place, Prose
@@ -30,10 +31,11 @@ class Sheet:
     Set `title` to begin a section, and call `say` to begin a paragraph. Each `state` then adds an equation to it.
     """
 
-    def __init__(self, derivation: Derivation, order: int) -> None:
-        self.derivation, self.order = derivation, order
-        self.notation = Notation(derivation, order)
-        self.checker = Checker(self.notation)
+    def __init__(self, derivation: Derivation, order: int, instance: Instance | None = None) -> None:
+        """With an `instance` of a derivation that has no strata, the equations are checked on that."""
+        self.derivation, self.order = instance.derivation if instance else derivation, order
+        self.notation = Notation(self.derivation, order, derivation.typed.parameters)
+        self.checker = Checker(self.notation, instance)
         self.probe = self.notation.probe
         self.equations: list[Equation] = []
         self.left_out: list[Prose] = []

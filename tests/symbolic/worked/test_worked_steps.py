@@ -89,6 +89,7 @@ def test_a_misprinted_polynomial_is_left_out_with_the_reason(monkeypatch):
         (None, {"likelihood": "3/10*point(0) + 7/10*poisson(2*exp(w))"}, 2),
         ("sign(z + w) + u", {"noise": "u ~ normal"}, None),
         ("u*(z + w)", {"noise": "u ~ bernoulli(3/10)"}, None),
+        ("h(z + w)", {"noise": "p(z)", "functions": "h, p"}, None),
         ("z + w", {}, 8),
     ],
 )
