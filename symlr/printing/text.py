@@ -4,6 +4,7 @@ import builtins
 import keyword
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
@@ -75,7 +76,7 @@ class _TextPrinter(StrPrinter):
 
     def _print_Function(self, call: sp.Expr) -> str:
         name = call.func.__name__
-        if self._exact_names and not name.isidentifier():
+        if self._exact_names and isinstance(call, AppliedUndef) and _is_misread(name):
             name = f"Function({name!r})"
         is_conditional = getattr(call, "is_conditional", False) and not self._exact_names
         return f"{name}({self.stringify(term_order.arguments(call), '|' if is_conditional else ', ')})"

@@ -126,7 +126,7 @@ class Results:
     def equations(self, environment: str, order: int = 0) -> str:
         """Return the index, the exponent, the score, the information, Δ and the conditions.
 
-        With an `order`, the g_j up to it follow, and the Fisher coefficients of those above the index.
+        With an `order`, the g_j up to it follow, and their Fisher coefficients 1/Δ_j.
         """
         exponent = self.page.tex(sp.Rational(self.index - 1, 2 * self.index))
         self.page.row(self.order, rf"{self.index},\qquad {self.exponent} = {exponent}")
@@ -142,6 +142,9 @@ class Results:
         page, analysis, g = self.page, self.analysis, self.page.letter("g", r"\kappa")
         for j in range(1, order + 1):
             page.equation(f"{g}_{{{j}}}(y)", analysis.g(j))
+        at_index = self.information if self.gamma is None else rf"\frac{{1}}{{{self.delta}}}"
+        for j in range(1, min(order, self.index) + 1):
+            page.row(rf"\frac{{1}}{{\Delta_{{{j}}}}}", at_index if j == self.index else "0")
         for j in range(self.index + 1, order + 1):
             left, coefficient = rf"\frac{{1}}{{\Delta_{{{j}}}}}", analysis.coefficient(j)
             strength = (self.gamma or sp.S.One) ** (2 * j)

@@ -40,7 +40,10 @@ def write_likelihood(sheet: Sheet, branches: Branches | None) -> None:
         sheet.say("Let {likelihood} be {0} under the signal {w}. {1}", _kind(sheet), _origin(sheet))
         with sheet.optional(notation.p()):
             sheet.state(notation.p(), written(derivation.model.law_at(TINY).cases, sheet.probe))
-    sheet.say("With no signal, the possible outputs and their law are")
+    if len({stratum.discrete for stratum in derivation.strata}) == 2:
+        sheet.say("With no signal, the outputs are as follows. A formula for an interval holds away from the atoms.")
+    else:
+        sheet.say("With no signal, the possible outputs and their law are")
     for stratum in derivation.strata:
         left = notation.p(output_of(stratum), sp.S.Zero)
         with sheet.optional(left):

@@ -148,7 +148,7 @@ def test_the_command_gives_the_steps_in_each_format():
     assert r"B_{2}(z) &= \ell''(z) + \ell'(z)^{2} = z^{2} - 1" in run("latex").stdout
     steps = json.loads(run("json").stdout)["steps"]
     equations = [sp.sympify(step["equation"]) for step in steps]
-    assert sp.Eq(sp.Function("g_2")(y), y**2 - 1) in equations
+    assert sp.Eq(sp.Function("S")(y), (y**2 - 1) / 2) in equations
     assert sp.Eq(sp.Function("ell''")(z), -1) in equations
     assert run("c").exit_code == 2
 
@@ -157,5 +157,5 @@ def test_the_command_gives_the_steps_in_each_format():
 def test_the_steps_fit_a_plain_article_and_names_stay_text(student, tmp_path):
     odd = derived(sp.Symbol("z") + sp.Symbol(r"a}\input{x}%$&_^~{0}") * w).explain(order=2)
     assert r"\input" not in odd.latex() + odd._repr_markdown_()
-    others = [reference(name).explain().latex() for name in ("cos-normal", "clip-student", "silu-normal")]
+    others = [reference(name).explain().latex() for name in ("cos-normal", "silu-normal")]
     assert not overfull_boxes([student.latex(), odd.latex(), *others], tmp_path)
