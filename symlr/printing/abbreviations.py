@@ -9,8 +9,9 @@ from typing import NamedTuple
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from symlr.language.arbitrary import Applied
-from symlr.language.symbols import y
+from symlr.language.arbitrary import Applied, functions_of
+from symlr.language.symbols import x, y
+from symlr.precise.nodes import BOUND
 from symlr.printing.normal import Phi, phi, with_normal_law
 from symlr.symbolic.algebra.implicit import Preimage, PreimageSum, is_closed, replace_free
 from symlr.symbolic.algebra.term_order import fraction, varies
@@ -54,7 +55,7 @@ class Abbreviations:
         self._bound: set[sp.Symbol] = set()
         self._defined: set[sp.Expr] = set()
         self._unused_roots: dict[sp.Basic, Root] = {}  # by name, until a formula that is written holds one
-        self._due: list[Root] = []
+        self._due: list[Root | Definition] = []
         self._used: list[sp.Expr] = []
         self.has_normal_law = False  # whether Φ or φ has been written
 
@@ -160,6 +161,10 @@ class Abbreviations:
         """Record what the reader of this expression will need defined."""
         self.has_normal_law |= expression.has(Phi, phi)
         self._due += [self._unused_roots.pop(name) for name in list(self._unused_roots) if expression.has(name)]
+        for function in functions_of(*(call for call in expression.atoms(Applied) if call.order < 0)):
+            if (cumulative := function(x, order=-1)) not in self._defined:
+                self._defined.add(cumulative)
+                self._due.append(Definition(cumulative, sp.Integral(function(BOUND), (BOUND, -sp.oo, x))))
         for part, name in self._parts.items():
             if name not in self._defined and expression.has(name):
                 self._defined.add(name)

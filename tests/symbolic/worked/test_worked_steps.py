@@ -107,6 +107,11 @@ def test_an_arbitrary_density_is_written_with_primes():
     assert values(worked, "B_2(z)")[-1] == p(z).diff(z, 2) / p(z)
 
 
+def test_an_arbitrary_distribution_function_is_defined_once():
+    tex = derived("sign(z + w - t)", noise="p(z)", functions="p").latex()
+    assert tex.count(r"F_{p}(x) &= \int_{-\infty}^{x} p(u)") == 1
+
+
 def test_an_order_past_a_kink_is_refused_with_the_last_that_exists():
     with pytest.raises(symlr.IrregularChannelError, match=r"stop at order 1.*delta function"):
         reference("additive-laplace").explain(order=2)
