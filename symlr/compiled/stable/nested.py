@@ -6,12 +6,16 @@ its own cancellation Σ|terms| / |Σ terms|, and the formula around it is rewrit
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import sympy as sp
 
 from symlr.compiled.formula import NotVectorisableError
 from symlr.compiled.stable.stages import StagedFormula
+from symlr.compiled.stable.tiles import Tiled, Totals
+from symlr.language.symbols import y
 from symlr.numerics.batch import integrate
 from symlr.precise.scope import Scope
 from symlr.protocols import Array
@@ -23,7 +27,9 @@ BATCH = 256  # integrals at a time: each takes about a thousand points
 # Between two Gauss quadratures of a panel. The finer is then right to rounding, unless the integrand jumps.
 _TOLERANCE = 1e-8
 _WORST_ERROR = 1e-7  # relative; past it the result is nan, for mpmath to take over
-_NEGLIGIBLE = 40  # exp(-40) is under the rounding of 1
+_NEGLIGIBLE = 4e-18  # a share of the total that is under its rounding
+_REACH_OF_A_COUNT = 12  # terms on each side: enough for a count with added normal noise of deviation 1
+_WINDOWS_AT_ONCE = 600  # so that their terms stay in the cache
 _WIDTHS = 3  # the first try at a series covers this many widths of each peak
 
 Total = tuple[Array, Array, Array]  # the factor, the exponent and the cancellation
@@ -63,10 +69,22 @@ class ArrayRewriter(Rewriter):
         *inner_limits, (x, lo, hi) = e.limits
         term = e.func(e.function, *inner_limits) if inner_limits else e.function
         others, scope = list(sp.ordered(e.free_symbols)), self.staged.scope
+        arguments = others
+        if not others:  # a constant, whose stage still needs an array to take its shape from
+            others, arguments = [sp.Dummy()], [sp.S.Zero]
         inner = ArrayRewriter(StagedFormula([x, *others], scope))
         terms = inner.staged.finish(inner.scaled(term))
-        routine = _Accumulation(terms, landmarks([term], x, others, scope), isinstance(e, sp.Sum))
-        return self.staged.add_stage(routine, [lo, hi, *others], count=3)
+        limits = StagedFormula(others, scope).finish([lo], [hi])
+        hints = landmarks([term], x, others, scope)
+        totals = _Accumulation(terms, limits, hints, _count_at_output(term, x, others, scope), isinstance(e, sp.Sum))
+        return self.staged.add_stage(partial(_in_any_shape, Tiled(totals)), arguments, count=3)
+
+
+def _in_any_shape(totals: Totals, *arrays: Array) -> list[Array]:
+    """Return the factors, the exponents and the cancellations at broadcast arrays, by a function of flat ones."""
+    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    flat = [np.broadcast_to(array, shape).astype(float).ravel() for array in arrays]
+    return list(totals(*flat).reshape(3, *shape))
 
 
 def landmarks(formulas: Iterable[sp.Expr], x: sp.Symbol, others: Sequence[sp.Symbol], scope: Scope) -> StagedFormula:
@@ -82,56 +100,78 @@ def landmarks(formulas: Iterable[sp.Expr], x: sp.Symbol, others: Sequence[sp.Sym
         return StagedFormula(others, scope).finish()
 
 
+def _count_at_output(term: sp.Expr, n: sp.Symbol, others: Sequence[sp.Symbol], scope: Scope) -> StagedFormula | None:
+    """Return the one n that gives the output y, as n = y does in Σ p(n) φ(y - n); None unless there is just one."""
+    places = {-b / a for a, b in linear_parts(term, n) if b.has(y)}
+    if len(places) != 1 or not sp.Tuple(*places).free_symbols <= set(others):
+        return None
+    with suppress(NotVectorisableError):
+        return StagedFormula(others, scope).finish(list(places))
+    return None
+
+
 class _Accumulation:
     """The integral or the sum over x of factor × exp(exponent). `terms` gives the two, from x and other arguments.
 
-    A series over all integers is first tried with a few terms about zero, which is quick and mostly enough: the wrapped
-    normal density needs about a dozen. Whatever is left goes to the adaptive rule of `numerics.batch`, whose first
-    panels have their edges at the `landmarks`.
+    A series is first tried with a few terms, which is quick and mostly enough. Those of a series over all integers lie
+    about zero: the wrapped normal density needs about a dozen. Those of any other lie about its `centre`, if it has
+    one. Whatever is left goes to the adaptive rule of `numerics.batch`, whose first panels have their edges at the
+    `landmarks`.
     """
 
-    def __init__(self, terms: StagedFormula, landmarks: StagedFormula, discrete: bool) -> None:
-        self._terms, self._landmarks, self._discrete = terms, landmarks, discrete
+    def __init__(
+        self,
+        terms: StagedFormula,
+        limits: StagedFormula,
+        landmarks: StagedFormula,
+        centre: StagedFormula | None,
+        discrete: bool,
+    ) -> None:
+        self._terms, self._limits, self._landmarks, self._discrete = terms, limits, landmarks, discrete
+        self._centre = centre
         # The terms on each side of zero that a series over all integers mostly needs. Its two outermost are a check.
         self._reach = (
             int(max((abs(centre) + _WIDTHS * width for centre, width in terms.scope.sum_peaks), default=1)) + 2
         )
 
-    def __call__(self, lo: Array, hi: Array, *others: Array) -> Total:
-        """Return the totals between the limits. A factor is nan where its total is unsure."""
-        shape = np.broadcast_shapes(*(array.shape for array in (lo, hi, *others)))
-        lo, hi, *rest = (np.broadcast_to(array, shape).astype(float).ravel() for array in (lo, hi, *others))
+    def __call__(self, *others: Array) -> Array:
+        """Return the three parts of each `Total` as rows, at flat arrays. A factor is nan where its total is unsure."""
+        lo, hi = (np.broadcast_to(limit, others[0].shape).astype(float) for limit in self._limits(*others))
         result = np.full((3, lo.size), np.nan)
-        if self._discrete and np.isinf([lo, hi]).all():
-            for reach in (self._reach, 3 * self._reach):
-                remaining = np.flatnonzero(np.isnan(result[0]))
-                result[:, remaining] = self._near_zero(reach, [array[remaining] for array in rest])
-        remaining = np.flatnonzero(np.isnan(result[0]))
-        for start in range(0, remaining.size, BATCH):
-            batch = remaining[start : start + BATCH]
-            result[:, batch] = self._adaptively(lo[batch], hi[batch], [array[batch] for array in rest])
-        factor, exponent, cancellation = result.reshape(3, *shape)
-        return factor, exponent, cancellation
+        for centre, reach in self._windows(lo, hi, others):
+            left = np.flatnonzero(np.isnan(result[0]))
+            for start in range(0, left.size, _WINDOWS_AT_ONCE):
+                batch = left[start : start + _WINDOWS_AT_ONCE]
+                steps = centre[batch] + np.arange(-reach, reach + 1)[:, None]
+                result[:, batch] = self._in_window(steps, lo[batch], hi[batch], [array[batch] for array in others])
+        left = np.flatnonzero(np.isnan(result[0]))
+        for start in range(0, left.size, BATCH):
+            batch = left[start : start + BATCH]
+            result[:, batch] = self._adaptively(lo[batch], hi[batch], [array[batch] for array in others])
+        return result
 
-    def _near_zero(self, reach: int, others: list[Array]) -> Total:
-        """Add the terms from -reach to reach. The total is nan where the outermost still count.
+    def _windows(self, lo: Array, hi: Array, others: Sequence[Array]) -> list[tuple[Array, int]]:
+        """Return the runs of terms to try for a series: the middle of each, and its terms on each side of that."""
+        if not self._discrete:
+            return []
+        if np.isinf([lo, hi]).all():
+            centre, reach = np.zeros(lo.size), self._reach
+        elif self._centre is not None:
+            centre, reach = np.clip(np.rint(self._centre(*others)[0]), np.ceil(lo), np.floor(hi)), _REACH_OF_A_COUNT
+        else:  # with several peaks, or none in sight, one window could miss the greatest
+            return []
+        return [(centre, reach), (centre, 3 * reach)]
 
-        The terms are added one at a time, so as not to hold an array for each. Whenever a greater exponent turns up,
-        the running total is rescaled to it.
-        """
-        total, moduli = np.zeros(1), np.zeros(1)  # both in units of exp(top)
-        top = np.full(1, np.finfo(float).min)
-        outermost = np.full(1, -np.inf)  # the logarithm of the greatest of the outermost terms
-        for n in range(-reach, reach + 1):
-            factor, exponent = self._terms(np.array(float(n)), *others)
-            former, top = top, np.maximum(top, exponent)
-            rescale, term = np.exp(former - top), factor * np.exp(exponent - top)
-            total = total * rescale + term
-            moduli = moduli * rescale + np.abs(term)
-            if abs(n) >= reach - 1:
-                outermost = np.maximum(outermost, exponent + np.log(np.abs(factor)))
-        has_converged = outermost < top + np.log(np.abs(total)) - _NEGLIGIBLE
-        return np.where(has_converged, total, np.nan), top, moduli / np.abs(total)
+    def _in_window(self, steps: Array, lo: Array, hi: Array, others: list[Array]) -> Total:
+        """Add the terms at a column of `steps` for each series. A total is nan where its outermost terms count."""
+        inside = np.clip(steps, np.ceil(lo), np.floor(hi))
+        factors, exponents, _ = np.broadcast_arrays(*self._terms(inside, *others), steps)
+        exponents = np.where((steps >= lo) & (steps <= hi), exponents, -np.inf)
+        top = exponents.max(axis=0)
+        terms = factors * np.exp(exponents - top)
+        total, moduli = terms.sum(axis=0), np.abs(terms)
+        has_converged = moduli[[0, 1, -2, -1]].max(axis=0) < _NEGLIGIBLE * np.abs(total)
+        return np.where(has_converged, total, np.nan), top, moduli.sum(axis=0) / np.abs(total)
 
     def _adaptively(self, lo: Array, hi: Array, others: list[Array]) -> Total:
         """Find the peaks of each integrand or series, and add it up around them."""
