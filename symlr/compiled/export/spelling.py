@@ -40,6 +40,7 @@ class Spelling:
     entry: str  # how an element of the routine's array is read
     point: str = ".0"  # what makes a whole number a float
     real: str = ""  # a function that turns a complex result into nan, where the language has such results
+    power: str = ""  # a function whose overflow gives infinity, where the operator's on plain numbers is an error
 
     def __call__(self, e: sp.Basic, least: int = _SUM) -> str:
         """Return the code, in brackets if it binds less tightly than `least`."""
@@ -118,6 +119,9 @@ class Spelling:
             return self._call("sqrt", e.base), _ATOM
         if not self.operators[2]:
             return f"pow({self(e.base)}, {self(e.exp)})", _ATOM
+        # The index of a sum is a plain number, as in 2**n or n**n. Every other variable comes from numpy.
+        if self.power and e.exp.free_symbols and e.base.free_symbols <= e.exp.free_symbols:
+            return f"{self.power}({self(e.base)}, {self(e.exp)})", _ATOM
         exponent = str(e.exp) if e.exp.is_Integer else self(e.exp, _ATOM)
         return self(e.base, _ATOM) + self.operators[2] + exponent, _POWER
 
@@ -135,7 +139,9 @@ _MATLAB = {name: words.matlab for name, words in _EXPORTED.items()}
 # What numpy lacks, Julia has only in the package SpecialFunctions.
 JULIA_SPECIAL = [_JULIA[name] for name, word in _NUMPY.items() if word.startswith("special.")]
 
-PYTHON = Spelling(_NUMPY, ("np.pi", "np.inf", "np.nan"), ("*", "/", "**"), ("and", "or", "!="), "numbers[int({})]")
+PYTHON = Spelling(
+    _NUMPY, ("np.pi", "np.inf", "np.nan"), ("*", "/", "**"), ("and", "or", "!="), "numbers[int({})]", power="np.power"
+)
 C = Spelling(_LIBM, (repr(math.pi), "INFINITY", "NAN"), ("*", "/", ""), ("&&", "||", "!="), "numbers[(int)({})]")
 JULIA = Spelling(_JULIA, ("pi", "Inf", "NaN"), (" * ", " / ", "^"), ("&&", "||", "!="), "numbers[Int({}) + 1]")
 MATLAB = Spelling(
