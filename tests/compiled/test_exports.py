@@ -10,6 +10,7 @@ import mpmath
 import numpy as np
 import pytest
 from derive_support import derived
+from scipy import special
 
 from symlr.compiled.export.function import program_of
 from symlr.compiled.export.languages import LANGUAGES
@@ -274,3 +275,11 @@ def test_panels_are_used_only_where_no_stable_form_holds():
 
 def test_a_formula_that_never_fails_stays_one_line():
     assert "return y - m*np.tanh(m*y)" in derived("z + w", noise="normal(-m, 1)/2 + normal(m, 1)/2").export("python")
+
+
+def test_a_count_with_noise_added_is_exported_far_beyond_where_its_terms_overflow():
+    # The score is E[N | y] - 50, and 50**n overflows from n = 182 on.
+    counts, points = np.arange(1000)[:, None], np.array([-3.0, 37.4, 50.5, 400.2])
+    score = python_score("poisson(50*exp(w)) + normal(0, 1/2)")
+    posterior = special.softmax(counts * np.log(50) - special.gammaln(counts + 1) - 2 * (points - counts) ** 2, axis=0)
+    np.testing.assert_allclose(score(points), (counts * posterior).sum(axis=0) - 50, rtol=1e-9)

@@ -82,3 +82,15 @@ def test_a_divergence_shows_in_the_error():
     one = np.ones(1)
     found = integrate(lambda x, _: (-np.log(x), x), lambda x, _: np.ones((1, x.size)), one, np.inf * one, 1e-10)
     assert found.errors > 1e-3 * found.totals
+
+
+def test_no_peak_is_sought_where_a_formula_overflows_far_down_a_tail():
+    calls = []
+
+    def weight(x, _):
+        calls.append(x.size)
+        return np.where((x > 1e12) & (x < 1e20), np.nan, -np.abs(x)), x
+
+    found = integrate(weight, lambda x, _: np.array([x**0]), np.zeros(1), np.full(1, np.inf), 1e-8)
+    assert found.totals[0] * np.exp(found.log_unit) == pytest.approx(1, rel=1e-12)
+    assert len(calls) < 20

@@ -14,7 +14,7 @@ from symlr.api.table import Fields, Table, keeps_warnings
 from symlr.errors import InputError, SymlrError
 from symlr.language.tokens import plain_name
 from symlr.plots import spiked as pictures
-from symlr.progress import shows_progress
+from symlr.progress import progress, shows_progress
 from symlr.spiked.theory.predictor import Predictor
 from symlr.spiked.theory.tricritical import tricritical
 
@@ -58,17 +58,19 @@ def phases(model: Any = None, *, vary: Mapping[Any, Any] | str, **arguments: Any
     name, items = _read_vary(vary)
     values = [real(item, name) for item in items]
     columns, rows = [], []
-    for item, value in zip(items, values, strict=True):
-        try:
-            parts = _with_value(model, name, item)
-            found = thresholds(parts, None)
-        except SymlrError as error:
-            error.args = (f"At {name} = {value:g}: {error}",)
-            raise
-        if name in (*found, "gamma", "delta"):
-            raise InputError(f"{name} is also the name of a result. Give the parameter another.")
-        rows.append({name: value} | found)
-        columns.append((value, parts.predictor()))
+    with progress("finding the thresholds", total=len(items)) as task:
+        for item, value in zip(items, values, strict=True):
+            try:
+                parts = _with_value(model, name, item)
+                found = thresholds(parts, None)
+            except SymlrError as error:
+                error.args = (f"At {name} = {value:g}: {error}",)
+                raise
+            if name in (*found, "gamma", "delta"):
+                raise InputError(f"{name} is also the name of a result. Give the parameter another.")
+            rows.append({name: value} | found)
+            columns.append((value, parts.predictor()))
+            task.advance()
 
     def between_columns(value: Fraction) -> Predictor:
         with warnings.catch_warnings(action="ignore"):  # the columns have given them

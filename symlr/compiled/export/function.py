@@ -22,11 +22,12 @@ from symlr.compiled.export.lowering import PROMISED, Lowering, as_exported, runn
 from symlr.compiled.export.panels import interpolant
 from symlr.compiled.export.parameters import Case, ParameterTrial
 from symlr.compiled.export.program import Instruction, Nested, Program, Return, Routine, called_from
-from symlr.compiled.export.regimes import regime_at
+from symlr.compiled.export.regimes import regime_at, with_series_scaled
 from symlr.compiled.formula import constant
 from symlr.compiled.score.function import typical_outputs
 from symlr.compiled.score.parts import CompiledPiece
 from symlr.compiled.score.trust import EMPTY, trusted_range
+from symlr.compiled.stable.nested import count_at_output
 from symlr.compiled.support import CANCELLATION
 from symlr.errors import InputError, UndecidedError
 from symlr.language.symbols import y
@@ -271,7 +272,7 @@ class _Exporter:
         the function is given only if it has settled to a limit, and is otherwise nan.
         """
         first, last = _extent(function)
-        lo, hi = self._trusted(piece.formula, function)
+        formula, (lo, hi) = self._widest_form(piece.formula, function)
         ends = float(self._probe.value(piece.lo)), float(self._probe.value(piece.hi))
         is_trusted = lo < hi
         if is_trusted:
@@ -279,8 +280,8 @@ class _Exporter:
             served = ends[0] if lo == first else lo, ends[1] if hi == last else hi
             for end, near in zip(ends, (first, last), strict=True):
                 if end in served and np.isfinite(end):
-                    yield from self._at_removable_singularity(piece.formula, function, end, near)
-            yield from self._within(*served, self._lower.returned(piece.formula))
+                    yield from self._at_removable_singularity(formula, function, end, near)
+            yield from self._within(*served, self._lower.returned(formula))
 
         for start, stop in [(first, lo), (hi, last)] if is_trusted else [(first, last)]:
             if start >= stop:
@@ -295,6 +296,16 @@ class _Exporter:
             limit = None if lo <= near <= hi else self._limit(function, end, near)
             if limit is not None:
                 yield from self._within(min(end, near), max(end, near), [Return(_number(limit))])
+
+    def _widest_form(self, formula: sp.Expr, function: CompiledPiece) -> tuple[sp.Expr, tuple[float, float]]:
+        """Return the formula and the range in which it passes, with its series scaled if they pass over more of y."""
+        lo, hi = self._trusted(formula, function)
+        if (lo, hi) != _extent(function) and any(map(count_at_output, formula.atoms(sp.Sum))):
+            scaled = with_series_scaled(formula)
+            least, greatest = self._trusted(scaled, function)
+            if greatest - least > hi - lo:
+                return scaled, (least, greatest)
+        return formula, (lo, hi)
 
     def _at_removable_singularity(
         self, formula: sp.Expr, function: CompiledPiece, end: float, near: float

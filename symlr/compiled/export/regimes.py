@@ -18,12 +18,13 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from symlr.compiled.stable.nested import count_at_output
 from symlr.precise.context import Real, mp
 from symlr.precise.evaluate import PreciseFunction
 from symlr.precise.scope import Scope
 from symlr.stable.exponential import Exponential
 from symlr.stable.identities import with_named_functions
-from symlr.stable.nodes import written_out
+from symlr.stable.nodes import Bracket, written_out
 from symlr.stable.rewriting import Rewriter
 from symlr.symbolic.algebra.tidy import tidy
 
@@ -120,3 +121,25 @@ class _RegimeRewriter(Rewriter):
     def cases(self, e: sp.Piecewise) -> Exponential:
         """Leave cases as they are, since one that is false at the point may be undefined there."""
         return Exponential(e, sp.S.Zero)
+
+
+def with_series_scaled(e: sp.Expr) -> sp.Expr:
+    """Return a stable form in which each series over a count is measured against its term at the output.
+
+    Every term of Σ 50ⁿ exp(-2(y - n)²)/n! overflows or underflows on the way for y above 140 or so, though the score
+    is a ratio of two such series. Relative to the term at n = y, all of them are moderate.
+    """
+    return _SeriesRewriter().value(with_named_functions(e))
+
+
+class _SeriesRewriter(Rewriter):
+    """Takes the exponent of one term out of each series."""
+
+    def total(self, e: sp.Integral | sp.Sum) -> Exponential:
+        """Return Σ f(n) exp(g(n)) as exp(g(m)) Σ f(n) exp(g(n) - g(m)), where m is the count that y tells."""
+        count = count_at_output(e) if isinstance(e, sp.Sum) and len(e.limits) == 1 else None
+        if count is None:
+            return super().total(e)
+        factor, exponent = self.scaled(e.function)
+        at_count = Bracket(exponent.xreplace({e.variables[0]: count}))
+        return Exponential(sp.Sum(factor * sp.exp(Bracket(exponent) - at_count, evaluate=False), *e.limits), at_count)

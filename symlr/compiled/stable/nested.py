@@ -76,7 +76,11 @@ class ArrayRewriter(Rewriter):
         terms = inner.staged.finish(inner.scaled(term))
         limits = StagedFormula(others, scope).finish([lo], [hi])
         hints = landmarks([term], x, others, scope)
-        totals = _Accumulation(terms, limits, hints, _count_at_output(term, x, others, scope), isinstance(e, sp.Sum))
+        centre = None
+        if isinstance(e, sp.Sum) and (count := count_at_output(e)) is not None:
+            with suppress(NotVectorisableError):
+                centre = StagedFormula(others, scope).finish([count])
+        totals = _Accumulation(terms, limits, hints, centre, isinstance(e, sp.Sum))
         return self.staged.add_stage(partial(_in_any_shape, Tiled(totals)), arguments, count=3)
 
 
@@ -100,14 +104,18 @@ def landmarks(formulas: Iterable[sp.Expr], x: sp.Symbol, others: Sequence[sp.Sym
         return StagedFormula(others, scope).finish()
 
 
-def _count_at_output(term: sp.Expr, n: sp.Symbol, others: Sequence[sp.Symbol], scope: Scope) -> StagedFormula | None:
-    """Return the one n that gives the output y, as n = y does in Σ p(n) φ(y - n); None unless there is just one."""
-    places = {-b / a for a, b in linear_parts(term, n) if b.has(y)}
-    if len(places) != 1 or not sp.Tuple(*places).free_symbols <= set(others):
+def count_at_output(e: sp.Sum) -> sp.Expr | None:
+    """Return the index near which a series has its greatest terms, if y tells one: it is y in Σ p(n) φ(y - n)."""
+    n, first, last = e.limits[-1]
+    places = {-b / a for a, b in linear_parts(e.function, n) if b.has(y)}
+    if len(places) != 1 or not sp.Tuple(*places).free_symbols <= e.free_symbols:
         return None
-    with suppress(NotVectorisableError):
-        return StagedFormula(others, scope).finish(list(places))
-    return None
+    count = sp.floor(places.pop() + sp.S.Half, evaluate=False)
+    if not first.is_infinite:
+        count = sp.Max(count, sp.ceiling(first), evaluate=False)
+    if not last.is_infinite:
+        count = sp.Min(count, sp.floor(last), evaluate=False)
+    return count
 
 
 class _Accumulation:
@@ -157,7 +165,7 @@ class _Accumulation:
         if np.isinf([lo, hi]).all():
             centre, reach = np.zeros(lo.size), self._reach
         elif self._centre is not None:
-            centre, reach = np.clip(np.rint(self._centre(*others)[0]), np.ceil(lo), np.floor(hi)), _REACH_OF_A_COUNT
+            centre, reach = np.broadcast_to(self._centre(*others)[0], lo.shape), _REACH_OF_A_COUNT
         else:  # with several peaks, or none in sight, one window could miss the greatest
             return []
         return [(centre, reach), (centre, 3 * reach)]

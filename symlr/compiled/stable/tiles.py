@@ -28,7 +28,7 @@ _NODES = chebyshev.chebpts2(_DEGREE + 1)  # they include the edges, where a limi
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE))
 _LAST_COEFFICIENTS = 2  # that measure the error: every other one is zero for an even or an odd function
 _TOLERANCE = 1e-12  # of the logarithm; relative to it, if it is above 1 in size
-_SPOT_SLACK = 100  # times that tolerance, by which a tile may miss the total at one of the points that it serves
+_SPOTS, _SPOT_SLACK = 8, 100  # points of each tile that are checked, and how many times that tolerance they allow
 _MOST_CANCELLATION = 100  # within a total, beyond which its own rounding is too coarse for that tolerance
 _FEWEST = 300  # points of a call in one tile, for which a fit is made: about as many as it takes itself
 _POINTS_PER_SLICE = 2000  # see `_narrowest`
@@ -78,13 +78,13 @@ class Tiled:
                 result[1, places] = _evaluate(tile, box, [argument[places] for argument in varying])
                 served.append(places)
 
-        # One point of each tile is computed too, in case its nodes have all stepped over a narrow peak or a ripple.
-        spots = np.array([places[len(places) // 2] for places in served], np.intp)
+        # A few points of each tile are computed too, in case its nodes have all stepped over a narrow peak or a ripple.
+        spots = np.array([places[:: len(places) // _SPOTS][:_SPOTS] for places in served], np.intp).reshape(-1, _SPOTS)
         interpolated = result[1, spots]
         self._fill(result, np.append(np.flatnonzero(np.isnan(result[0])), spots), arguments)
         logs = _logarithms(result[:, spots])
         agrees = np.abs(logs - interpolated) <= _SPOT_SLACK * _TOLERANCE * np.maximum(np.abs(logs), 1)
-        for number in np.flatnonzero(~agrees):
+        for number in np.flatnonzero(~agrees.all(axis=1)):
             self._fill(result, served[number], arguments)
         return result
 

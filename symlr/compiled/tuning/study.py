@@ -24,6 +24,7 @@ from symlr.language.guard import substitute
 from symlr.language.symbols import parameters_of
 from symlr.numerics.fractions import short_fraction
 from symlr.precise.context import Real, mp
+from symlr.progress import progress
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.fisher.borderline import is_borderline
@@ -78,10 +79,12 @@ class ParameterStudy:
         refused = np.flatnonzero(~self.admits(numbers))
         if refused.size:
             self._afresh(points[refused[0]])  # raises the error that names the broken assumption, before any long work
-        rows = []
-        for values, point, log in zip(numbers.tolist(), points, self.fast_logs(numbers), strict=True):
-            results = self.row_from_log(log) if np.isfinite(log) else self._row_or_blank(point)
-            rows.append(dict(zip(self.names, values, strict=True)) | results)
+        rows, logs = [], self.fast_logs(numbers)
+        with progress("deriving at each point", total=len(points)) as task:
+            for values, point, log in zip(numbers.tolist(), points, logs, strict=True):
+                results = self.row_from_log(log) if np.isfinite(log) else self._row_or_blank(point)
+                rows.append(dict(zip(self.names, values, strict=True)) | results)
+                task.advance()
         return rows
 
     def columns(self, numbers: Array) -> list[Array]:
