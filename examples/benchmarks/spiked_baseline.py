@@ -7,9 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.integrate import quad
 from scipy.sparse.linalg import eigsh
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp, ndtr, softmax
 
 NU, RHO = 4.1, 0.05
+SIGNS = np.array([-1.0, 1.0])
+# floor(2 (z + w)) = k when z + w lies between k/2 and (k + 1)/2. Its score is tabulated for -REACH ≤ k < REACH.
+REACH = 15
+EDGES = np.arange(-REACH, REACH + 1) / 2
+CHANCES = np.diff(ndtr(EDGES))
+FLOOR_SCORES = -np.diff(np.exp(-(EDGES**2) / 2)) / sqrt(2 * pi) / CHANCES
 
 
 class Model(NamedTuple):
@@ -33,13 +39,31 @@ MODELS = {
         lambda y: (y**2 - 1) / 2,
     ),
     "student": Model(
-        np.array([-1.0, 1.0]),
+        SIGNS,
         3,
         (NU + 1) / (9 * (NU + 3)),
         0.0,
         lambda w, rng: rng.standard_t(NU, w.shape) + w - np.tanh(w) + 2 / 15 * w * (w * w) ** 2,
         lambda y: (NU + 1) / 3 * y / (y**2 + NU),
     ),
+    "relu": Model(
+        SIGNS,
+        1,
+        1 / 2 + 1 / pi,
+        1 / sqrt(2 * pi),
+        lambda w, rng: np.maximum(rng.standard_normal(w.shape) + w, 0),
+        lambda y: np.where(y > 0, y, -sqrt(2 / pi)),
+    ),
+    "floor": Model(
+        SIGNS,
+        1,
+        CHANCES @ FLOOR_SCORES**2,
+        -1 / 2,
+        lambda w, rng: np.floor(2 * (rng.standard_normal(w.shape) + w)),
+        lambda y: FLOOR_SCORES[y.astype(int) + REACH],
+    ),
+    "logistic": Model(SIGNS, 1, 1 / 3, 0.0, lambda w, rng: rng.logistic(size=w.shape) + w, lambda y: np.tanh(y / 2)),
+    "poisson": Model(SIGNS, 1, 3.0, 3.0, lambda w, rng: rng.poisson(3 * np.exp(w)), lambda y: y - 3.0),
 }
 
 
