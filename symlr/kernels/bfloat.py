@@ -1,8 +1,12 @@
-"""Loops over a matrix in bfloat16, the upper half of a float32. Row i is ``data[starts[i]:starts[i + 1]]``."""
+"""Loops over a matrix in bfloat16, the upper half of a float32. Row i begins at ``data[starts[i]]``.
+
+A product is limited by the speed of memory, so it reads each stored entry once, and uses it for A and for Aᵀ.
+"""
 
 import numpy as np
 from numpy import float32 as f32
 from numpy import uint32 as u32
+from numpy import uint64 as u64
 
 from symlr.kernels.jit import loop, scalar, summing_loop
 from symlr.protocols import Array
@@ -38,27 +42,25 @@ def write(data: Array, starts: Array, dither: Array, is_triangle: bool, top: int
 
 
 @summing_loop
-def _panel(rows: Array, right: Array, left: Array, forward: Array, backward: Array) -> None:
-    """Add R · right to `forward` and Rᵀ · left to `backward`, for the `PANEL` rows R."""
-    width = len(rows) // PANEL
-    r0, r1, r2, r3 = rows[:width], rows[width:], rows[2 * width :], rows[3 * width :]
-    l0, l1, l2, l3 = left[0], left[1], left[2], left[3]
-    s0 = s1 = s2 = s3 = f32(0)
-    for j in range(width):
-        a0, a1, a2, a3, v = _widened(r0[j]), _widened(r1[j]), _widened(r2[j]), _widened(r3[j]), right[j]
-        s0 += a0 * v
-        s1 += a1 * v
-        s2 += a2 * v
-        s3 += a3 * v
-        backward[j] += a0 * l0 + a1 * l1 + a2 * l2 + a3 * l3
-    forward[0], forward[1], forward[2], forward[3] = s0, s1, s2, s3
+def multiply(data: Array, starts: Array, widths: Array, top: int, bottom: int, vectors: tuple[Array, ...]) -> None:
+    """Write A · right to `forward` and add Aᵀ · left to `backward`, for the rows of A from `top` to `bottom`.
 
-
-@loop
-def multiply(data: Array, starts: Array, top: int, bottom: int, vectors: tuple[Array, Array, Array, Array]) -> None:
-    """Multiply some rows by each row of `right`, and their transpose by each row of `left`, in one pass."""
+    Each of the four holds one vector in each of its rows. The rows of a panel have one width, and stay in the cache
+    from one vector to the next. They are indexed in place, since numba counts references to each slice, and by unsigned
+    numbers, which it does not test for a negative sign.
+    """
     right, left, forward, backward = vectors
     for i in range(top, bottom, PANEL):
-        rows = data[starts[i] : starts[i + PANEL]]  # which stay in the cache from one vector to the next
+        r0, r1, r2, r3 = u64(starts[i]), u64(starts[i + 1]), u64(starts[i + 2]), u64(starts[i + 3])
         for k in range(len(right)):
-            _panel(rows, right[k], left[k, i:], forward[k, i:], backward[k])
+            l0, l1, l2, l3 = left[k, i], left[k, i + 1], left[k, i + 2], left[k, i + 3]
+            s0 = s1 = s2 = s3 = f32(0)
+            for j in range(u64(widths[i])):
+                a0, a1 = _widened(data[r0 + j]), _widened(data[r1 + j])
+                a2, a3 = _widened(data[r2 + j]), _widened(data[r3 + j])
+                s0 += a0 * right[k, j]
+                s1 += a1 * right[k, j]
+                s2 += a2 * right[k, j]
+                s3 += a3 * right[k, j]
+                backward[k, j] += a0 * l0 + a1 * l1 + a2 * l2 + a3 * l3
+            forward[k, i], forward[k, i + 1], forward[k, i + 2], forward[k, i + 3] = s0, s1, s2, s3
