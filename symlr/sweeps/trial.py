@@ -45,10 +45,10 @@ class Trial:
 
     sampler: Sampler
     signal: Signal
-    views: Mapping[StatisticName, View]
-    methods: Sequence[str]
-    n: int
-    seen: float
+    views: Mapping[StatisticName, View]  # the statistics whose matrices are formed
+    methods: Mapping[str, StatisticName]  # each with the view that it runs on
+    n: int  # the number of rows
+    seen: float  # the share of the entries that are observed
     drawn: DTypeLike  # the precision of Y
     dtype: DTypeLike  # the precision of the matrices
     threads: int = 1
@@ -117,7 +117,7 @@ class Trial:
             return top(problem.matrix, count, self.signal.symmetric, _LANCZOS, np.random.default_rng([seed, 0]))
 
         results: dict[str, float] = {}
-        for name in (name for name in self.methods if MEASUREMENTS[name] == view):
+        for name in (name for name in self.methods if self.methods[name] == view):
             if name in EIGENGAPS:  # down to the bulk, which starts after one value for each direction of the signal
                 values = spectrum(len(self.views[view].signal.spikes.sizes) + 1).values
                 results[name] = float(values[0] - values[-1])

@@ -6,11 +6,15 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import sympy as sp
 
+from symlr.api.fisher import Fisher
 from symlr.api.spiked.parts import SpikedParts
 from symlr.api.spiked.statistics import Transform, drawn_type
 from symlr.api.table import Table
+from symlr.compiled.score.function import OutputFunction
 from symlr.errors import InputError
+from symlr.language.symbols import y
 from symlr.machine import cores, require_memory
 from symlr.matrices.operators import dense
 from symlr.matrices.planted import Planted
@@ -68,8 +72,8 @@ def draw(
     if drawn_type(fisher, dtype) != dtype:
         raise InputError("In float32 this channel's outputs lose digits that its score needs. Use float64.")
     factors = signal.sample(n, rng)
-    y = dense(Planted(sampler, factors, scale, parts.seen, dtype, rng), dtype)
-    return Sample(y, squeezed(factors[0]), None if signal.symmetric else squeezed(factors[1]), gamma)
+    data = dense(Planted(sampler, factors, scale, parts.seen, dtype, rng), dtype)
+    return Sample(data, squeezed(factors[0]), None if signal.symmetric else squeezed(factors[1]), gamma)
 
 
 def method_list(methods: Any, transform: Transform | None) -> list[str]:
@@ -93,7 +97,11 @@ def make_trial(
 ) -> Trial:
     """Return the instance of a sweep, with a view of the matrix for each statistic that the methods need."""
     fisher, signal, views = parts.fisher, parts.signal(), {}
-    for name in dict.fromkeys(MEASUREMENTS[method] for method in methods):
+    runs_on = {method: MEASUREMENTS[method] for method in methods}
+    for method in methods:
+        if runs_on[method] == "data" and _has_linear_score(fisher):
+            runs_on[method] = "score"
+    for name in dict.fromkeys(runs_on.values()):
         if name == "data":
             statistic = Transform(fisher, "y").statistic
         elif name == "transform" and transform:
@@ -103,8 +111,20 @@ def make_trial(
         views[name] = View(statistic, parts.signal(statistic.index))
     threads = cores() if np.prod(signal.shape(n), dtype=float) >= _LARGE else 1
     return Trial(
-        fisher.engine.sampler, signal, views, methods, n, parts.seen, drawn_type(fisher, dtype), dtype, threads
+        fisher.engine.sampler, signal, views, runs_on, n, parts.seen, drawn_type(fisher, dtype), dtype, threads
     )
+
+
+def _has_linear_score(fisher: Fisher) -> bool:
+    """Whether the Fisher matrix is the centred data, up to a factor, as for ``z + w`` or ``poisson(exp(w))``.
+
+    One matrix and one spectrum then serve the methods of both.
+    """
+    score = fisher.engine.score.function
+    if not isinstance(score, OutputFunction) or score.atoms:  # it is clipped, or has values of its own at atoms
+        return False
+    formulas = {piece.expression for piece in score.pieces} | {values.lattice.formula for values in score.lattices}
+    return len(formulas) == 1 and all(f.is_polynomial(y) and sp.degree(f, y) == 1 for f in formulas)
 
 
 def with_kernels(trial: Trial, may_pack: bool) -> Trial:
