@@ -1,15 +1,19 @@
 """Standard random variates, with quicker methods in float32 for those that simulations draw most."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from symlr.language import counts
 from symlr.protocols import Array
 
 # The degrees of freedom for which Bailey's radius neither overflows nor cancels in float32.
 _FEWEST_DEGREES, _MOST_DEGREES = 1, 100
+_FEWEST_COUNTS = 1 << 12  # that repay a table of their law
+_MOST_EXCESS = 2.0  # of a Poisson mean over the least one, beyond which thinning is no quicker than numpy's method
 
 
 @dataclass(frozen=True)
@@ -46,10 +50,6 @@ class Variates:
         """Return draws with the distribution function exp(-exp(-x))."""
         return self.rng.gumbel(size=self.shape)
 
-    def poisson(self, mean: Array | float) -> Array:
-        """Return Poisson counts."""
-        return self.rng.poisson(mean, self.shape)
-
     def bernoulli(self, p: Array | float) -> Array:
         """Return True with probability p."""
         if self.dtype == np.float32:
@@ -58,7 +58,40 @@ class Variates:
 
     def binomial(self, n: Array | float, p: Array | float) -> Array:
         """Return the number of successes in n trials. Both arguments may be off by a rounding."""
+        if (drawn := self._tabulated(counts.binomial_cdf, n, p)) is not None:
+            return drawn
         return self.rng.binomial(np.rint(n).astype(int), np.clip(p, 0, 1), self.shape)
+
+    def negative_binomial(self, mean: Array | float, size: Array | float) -> Array:
+        """Return counts with this mean, and the variance mean + mean²/size."""
+        if (drawn := self._tabulated(counts.negative_binomial_cdf, mean, size)) is not None:
+            return drawn
+        return self.rng.negative_binomial(size, size / (mean + size), self.shape)
+
+    def geometric(self, p: Array | float) -> Array:
+        """Return the number of failures before a success."""
+        if (drawn := self._tabulated(counts.geometric_cdf, p)) is not None:
+            return drawn
+        return self.rng.geometric(p, self.shape) - 1
+
+    def poisson(self, mean: Array | float) -> Array:
+        """Return Poisson counts.
+
+        Under a weak signal the means may all differ, but are close to the least one, m. Each count is then drawn as
+        Poisson(m) + Poisson(mean - m): one table serves the first terms, and most of the second are zero.
+        """
+        if (drawn := self._tabulated(counts.poisson_cdf, mean)) is not None:
+            return drawn
+        least = np.min(mean, initial=np.inf)
+        excess = float(np.max(mean, initial=0) - least)
+        if not excess <= _MOST_EXCESS or (drawn := self._tabulated(counts.poisson_cdf, least)) is None:
+            return self.rng.poisson(mean, self.shape)
+        # The second terms, by thinning: events fall on all entries at the greatest rate, and each keeps its share.
+        places = self.rng.integers(drawn.size, size=self.rng.poisson(drawn.size * excess))
+        rates = np.broadcast_to(mean, self.shape).reshape(-1).take(places) - least
+        is_kept = self.rng.random(len(places)) * excess < rates
+        np.add.at(drawn.reshape(-1), places, is_kept.astype(np.float32))
+        return drawn
 
     def categorical(self, *chances: Array | float) -> Array:
         """Return k with probability ``chances[k]``."""
@@ -75,6 +108,33 @@ class Variates:
     def generalized_normal(self, beta: Array | float) -> Array:
         """Return draws with a density proportional to exp(-|x|^β), which is a gamma mixture of uniform laws."""
         return self.rng.standard_gamma(1 + 1 / beta, self.shape) ** (1 / beta) * self.rng.uniform(-1, 1, self.shape)
+
+    def _tabulated(self, cdf: counts.DistributionFunction, *arguments: Array | float) -> Array | None:
+        """Return many counts in float32, from a table for each value of the arguments. None means that none serve."""
+        if self.dtype != np.float32 or math.prod(self.shape) < _FEWEST_COUNTS:
+            return None
+        groups = counts.group(arguments, self.shape)
+        if groups is None:
+            return None
+        tables = [table for values in groups.arguments if (table := counts.count_table(cdf, *values))]
+        if len(tables) < len(groups.arguments):
+            return None
+        return self._inverted(tables, groups.numbers).reshape(self.shape)
+
+    def _inverted(self, tables: Sequence[counts.CountTable], numbers: Array) -> Array:
+        """Return a count for each entry, by inversion in the table of which `numbers` has the number."""
+        cells = self._bits((len(numbers) + 1) // 2).view(np.uint16)[: len(numbers)] & (counts.CELLS - 1)
+        drawn = self._looked_up(np.concatenate([table.quantiles for table in tables]), numbers * counts.CELLS + cells)
+        at_jumps = np.flatnonzero(np.isnan(drawn))
+        for number, table in enumerate(tables):
+            places = at_jumps[numbers[at_jumps] == number]
+            uniforms = (cells[places] + self.rng.random(len(places))) / counts.CELLS
+            drawn[places] = np.searchsorted(table.cumulative, uniforms, side="right")
+        return drawn
+
+    def _looked_up(self, table: Array, cells: Array) -> Array:
+        """Return the table's entry for each cell."""
+        return table.take(cells)
 
     def _bits(self, count: int) -> Array:
         """Return words of 32 random bits."""

@@ -100,11 +100,19 @@ def test_what_the_loop_doubts_goes_to_the_array_path():
         fused(np.array([1, 2.5], "f"))
 
 
+def test_the_loop_reaches_far_into_an_exponential_tail_of_counts():
+    score = derived(likelihood="negative_binomial(3*exp(w), 2)").engine.score.function
+    values = np.arange(40, dtype="f")  # of which the last has the probability 1e-8
+    (found,), doubts = fused_function(score).kernel(values)
+    assert not doubts and found == pytest.approx(0.4 * (values - 3), abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("channel", "options", "more"),
     [
         ("relu(z + w)", {}, {"transform": "y**2"}),
         ("z + w", {"noise": "cauchy", "aspect": 1.3}, {}),
+        ("poisson(2*exp(w/2))", {}, {}),
         ("floor(z + w)", {"missing": 0.2}, {}),
         ("exp(z + w)", {"noise": "student(9)"}, {"methods": "amp,pca"}),
     ],

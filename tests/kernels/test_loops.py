@@ -35,6 +35,16 @@ def test_a_seed_gives_the_draws_of_the_array_path(source):
     loops, arrays = (variates(kind, 100_001, source=source) for kind in (CompiledVariates, Variates))
     for draw in (lambda v: v.normal(), lambda v: v.student(4.1), lambda v: v.bernoulli(0.3), lambda v: v.rng.random(3)):
         np.testing.assert_allclose(draw(loops), draw(arrays), rtol=2e-4, atol=1e-4)
+    for means in np.resize([3.0, 3.1, 40], 100_001), np.linspace(3, 3.5, 100_001):
+        np.testing.assert_array_equal(loops.poisson(means), arrays.poisson(means))
+
+
+@pytest.mark.parametrize("law", ["laplace", "logistic", "gumbel"])
+def test_a_law_drawn_by_inversion_has_numpys_own_draws(law):
+    loops, rng = variates(CompiledVariates, 100_001), np.random.Generator(np.random.SFC64(0))
+    floor = 3e-7 if law == "gumbel" else 0  # the other two keep their digits next to zero as well
+    np.testing.assert_allclose(getattr(loops, law)(), getattr(rng, law)(size=100_001), rtol=1e-6, atol=floor)
+    assert loops.rng.random() == rng.random()
 
 
 @pytest.mark.parametrize("nu", [None, 1, 4.1, 100])

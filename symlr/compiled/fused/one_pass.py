@@ -82,7 +82,7 @@ def one_pass(sampler: Sampler, functions: Sequence[ArrayFunction]) -> BlockWrite
     sources = {name: part.kernel.source for name, part in parts.items() if isinstance(part, Patched)}
     if len(sources) < len(parts):
         return None
-    inputs = range(len(sampler.sampler.variables))
+    inputs = range(sampler.variable_count)
     source = _SOURCE.format(
         routines="\n".join(f"{name} = jit.load({source!r}).result" for name, source in sources.items()),
         rows="; ".join(f"x{i} = variables[{i}][r]" for i in inputs),

@@ -23,6 +23,7 @@ from symlr.precise.scope import Scope
 from symlr.protocols import Array, ArrayFunction
 
 _ROUNDING = 4 * float(np.finfo(SINGLE).eps)  # by which a value may miss an atom
+_REACH = 8  # times the typical steps' radius: it holds an exponential tail, where one miss has a whole block redone
 _MOST_STEPS = 500  # at most this many steps on each side of a lattice's centre are tabulated, each in mpmath
 _FAR = 1e6  # times the greatest typical y. Beyond that, the loop may overflow where numpy's arithmetic does not.
 _TYPICAL = np.sinh(np.linspace(-5, 5, 101), dtype=SINGLE)  # values of y at which a transform's loop is tried
@@ -92,16 +93,26 @@ def _lattices(function: OutputFunction, writer: KernelWriter) -> Iterator[Instru
     constant array. A step outside the array is left to the array path.
     """
     for values in function.lattices:
-        reach = min(2 * values.radius, _MOST_STEPS)
+        reach = min(_REACH * values.radius, _MOST_STEPS)
         first, last = max(values.first, values.centre - reach), min(values.last, values.centre + reach)
         steps, (k,) = np.arange(first, last + 1), writer.local("k")
         with suppress(NotVectorisableError):
             place = writer(sp.floor(values.lattice.index + sp.S.Half, evaluate=False)) - sp.Float(first)
-            output = writer.define("output", [k], [Return(Entry(k))], numbers=values.outputs(steps).tolist())
-            value = writer.define("value", [k], [Return(Entry(k))], numbers=values(steps).tolist())
-            found = Nested("if", _is_near(writer(y), output(k)), [Return(value(k))])
+            output = _entry("output", values.outputs(steps), k, writer)
+            value = _entry("value", values(steps), k, writer)
+            found = Nested("if", _is_near(writer(y), output), [Return(value)])
             yield Let(k, place)
             yield Nested("if", (k >= 0) & (k < len(steps)), [found])
+
+
+def _entry(name: str, numbers: Array, k: sp.Symbol, writer: KernelWriter) -> sp.Expr:
+    """Return the k-th of some numbers. Evenly spaced ones, such as counts, need no look-up, which vectorises badly."""
+    rounded = numbers.astype(SINGLE)
+    if len(rounded) > 1 and np.isfinite(rounded).all():
+        first, spacing = float(rounded[0]), float(rounded[1] - rounded[0])
+        if np.array_equal(rounded, first + spacing * np.arange(len(rounded))):
+            return sp.Float(first) + sp.Float(spacing) * k
+    return writer.define(name, [k], [Return(Entry(k))], numbers=numbers.tolist())(k)
 
 
 def _pieces(function: OutputFunction, writer: KernelWriter) -> Iterator[Instruction]:
