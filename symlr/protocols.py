@@ -85,6 +85,10 @@ class Family(Protocol):
     def placing(self) -> frozenset[str]:
         """The parameters that move an atom or an end of the support, as a point of censoring does."""
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether each value of the likelihood is a sum or an integral, as with two noises."""
+
     def admits(self, w: Array | float, theta: Parameters) -> Array:
         """Return whether p(· | w; θ) is a law, and θ meets the user's assumptions."""
 

@@ -1,4 +1,4 @@
-"""Time `FisherPCA`: on counts against a randomised SVD, and on large ratings and a large graph at two sizes.
+"""Time `FisherPCA`: on counts against a randomised SVD and `glmpca`, and on large ratings and graphs.
 
 Pass a file of counts that `read_matrix` reads, and for a ``.npz`` the name of its array; with none, the counts
 are made up. ``--scale`` runs the large cases, each in a process of its own so that its peak memory can be read.
@@ -10,6 +10,7 @@ import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 from estimate import seconds
@@ -31,8 +32,16 @@ def counts(path: str | None = None, variable: str | None = None) -> None:
         baseline = seconds(partial(randomized_svd, y, 10, n_iter=10, random_state=0), 9)
     for rank in (None, 10):
         pca = symlr.FisherPCA(likelihood="poisson(exp(w))", n_components=rank)
-        ours = seconds(partial(pca.fit, y), 2)
+        ours = seconds(partial(pca.fit, y), 3)
         print(f"n_components={rank}: {pca.n_components_} in {ours:.2f} s, {ours / baseline:.0f} times {baseline:.3f} s")
+    if find_spec("glmpca") is None:
+        print("glmpca is skipped, since it is not installed: pip install glmpca")
+        return
+    from glmpca.glmpca import glmpca
+
+    with threadpool_limits(1):
+        theirs = seconds(partial(glmpca, y.T, 10), 3)  # it takes the cells as columns, and starts at random
+    print(f"glmpca with 10 components: {theirs:.2f} s, {theirs / ours:.1f} times as long")
 
 
 def ratings(rows: int) -> tuple[symlr.FisherPCA, ListedEntries]:

@@ -119,6 +119,11 @@ class CompiledChannel:
             places += [piece.lo, piece.hi]
         return frozenset(symbol.name for symbol in self.symbols if sp.Tuple(*places).has(symbol))
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether each value of the likelihood is a sum or an integral."""
+        return any(formula.has(sp.Sum, sp.Integral) for formula in self._likelihood.law.formulas)
+
     def _in_order(self, theta: Parameters) -> list[Array]:
         """Return the value of each parameter, in the order of `names`."""
         if set(theta) != set(self.names):

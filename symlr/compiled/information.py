@@ -31,6 +31,7 @@ from symlr.symbolic.fisher.parameters import Analysis
 
 TRIAL_SIGNALS = np.array([-0.7, -0.04, 0.03, 0.6])  # weak and strong, of both signs, and with no symmetry
 _ROUNDING_OF_ZERO = 1e-13  # a mean that is this small beside E|Y| is zero by symmetry
+_MANY = 64  # signals, whose quadratures take about twice as long as one's
 _MAX_SIZE = 200  # of a density: a longer one is no exponential family, and would take long to show it
 
 
@@ -53,8 +54,8 @@ class LawMoments:
         """Return a moment in `dtype`. It is nan outside the domain. Raise where it does not exist."""
         signals, inside = self._domain.masked(signals, *theta)
         if name not in self.formulas:
-            # One entry first: if the moment does not exist, no table will be of use.
-            self._tabulated(name, *(np.ravel(array)[:1] for array in (signals, *theta)), dtype=dtype)
+            if np.broadcast(signals, *theta).size > _MANY:  # one first: if it does not exist, no table will be of use
+                self._tabulated(name, *(np.ravel(array)[:1] for array in (signals, *theta)), dtype=dtype)
             return self._tabulated(name, signals, *theta, dtype=dtype)
 
         def block(*arrays: Array) -> Array:
@@ -125,7 +126,7 @@ def _integrand(name: str, careful: bool, case: Case, values: Array, *others: Arr
     return [slope.roughly(values, *others) ** 2]
 
 
-def of_exponential_family(law: Cases) -> tuple[sp.Expr, sp.Expr] | None:
+def of_exponential_family(law: Cases) -> tuple[sp.Expr | None, sp.Expr] | None:
     """Return E[Y | w] and I(w) if ∂_w log p = a(w) y + b(w), on outputs that do not move with w.
 
     That derivative has mean zero, so E[Y] = −b/a. And dE[Y]/dw = E[Y ∂_w log p] = I/a.
@@ -134,6 +135,8 @@ def of_exponential_family(law: Cases) -> tuple[sp.Expr, sp.Expr] | None:
     >>> from symlr.symbolic.maps.smooth import Piece
     >>> of_exponential_family(Cases(pieces=(Piece(sp.S.Zero, sp.oo, sp.exp(w - y * sp.exp(w))),)))
     (exp(-w), 1)
+
+    With another statistic T(y) in the place of y, as in a beta or a Weibull law, only I(w) follows.
     """
     if len(law.formulas) > 1 or any(piece.lo.has(w) or piece.hi.has(w) for piece in law.pieces):
         return None
@@ -142,13 +145,29 @@ def of_exponential_family(law: Cases) -> tuple[sp.Expr, sp.Expr] | None:
         return None
     slope = log_derivative(density, w)
     a = reduced(slope.diff(y))
-    if a == 0 or a.has(y):
+    if a == 0:
         return None
+    if a.has(y):
+        return _with_sufficient_statistic(slope, a)
     b = reduced(slope - a * y)
     if b.has(y):
         return None
     mean = factored(-b / a)
     return mean, factored(a * mean.diff(w))
+
+
+def _with_sufficient_statistic(slope: sp.Expr, slope_in_y: sp.Expr) -> tuple[None, sp.Expr] | None:
+    """Return no mean, and I(w), if the slope is s = a(w) T(y) + b(w).
+
+    Then ∂_y s = a T' gives a'/a. And I = −E ∂_w s = s a'/a − ∂_w s, in which T cancels.
+    """
+    growth = reduced(slope_in_y.diff(w) / slope_in_y)
+    if growth.has(y):
+        return None
+    information = reduced(growth * slope - slope.diff(w))
+    if information.has(y):
+        return None
+    return None, factored(information)
 
 
 def of_location_family(analysis: Analysis) -> sp.Expr | None:

@@ -23,6 +23,7 @@ from symlr.matrices.strips import COLUMNS, ROWS, Strip, full_strips, listed_stri
 from symlr.protocols import Array
 
 _LISTED_SHARE = 0.15  # of the entries: with fewer observed, lists are quicker than full lines
+_KEPT = 1 << 24  # entries up to which strips of float32 are kept for the next pass, in 64 MiB for each side
 _MASK_SAMPLE = 1 << 20  # places from which the share under a mask is found, to a twentieth of a percent
 
 Mask = Callable[[Array, Array], Array]  # says which entries (row, column) are to be taken as missing
@@ -74,6 +75,7 @@ class Observations:
     units: Units | None = None  # in which the values are shown
     # Rearrangements of `values`, made on first need. Copies with other masks or units share them.
     _arranged: dict[tuple[str, int], Any] = field(default_factory=dict, repr=False)
+    _kept: dict[int, list[Strip]] = field(default_factory=dict, repr=False, init=False)  # strips as they are shown
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -159,7 +161,16 @@ class Observations:
 
     def strips(self, side: int, dtype: DTypeLike) -> Iterator[Strip]:
         """Yield every line of a side once, so a symmetric matrix shows each pair twice. Do not change the values."""
-        for strip in self._stored_strips(ROWS if self.symmetric else side):
+        side = ROWS if self.symmetric else side
+        entries = self.values.nnz if self.is_listed else self.shape[0] * self.shape[1]
+        if dtype != np.float32 or entries > _KEPT:
+            return self._shown_strips(side, dtype)
+        if side not in self._kept:
+            self._kept[side] = list(self._shown_strips(side, dtype))
+        return iter(self._kept[side])
+
+    def _shown_strips(self, side: int, dtype: DTypeLike) -> Iterator[Strip]:
+        for strip in self._stored_strips(side):
             lines, partners = strip.places()
             rows, columns = (lines, partners) if side == ROWS else (partners, lines)
             yield strip._replace(values=self._shown(rows, columns, strip.values, dtype))
@@ -253,9 +264,11 @@ class Observations:
             parts.append((rows[is_kept], columns[is_kept], np.zeros(is_kept.sum(), dtype)))
             chance_of_zero = 0  # a zero that is stored has had its chance
         for rows, columns, values in (self.explicit if is_guessing_zeros else self).cells(dtype):
-            is_kept = rng.random(values.shape, np.float32) < np.where(values == 0, chance_of_zero, chance_of_other)
+            draws, is_zero = rng.random(values.shape, np.float32), values == 0
+            is_kept = (is_zero & (draws < chance_of_zero)) | (~is_zero & (draws < chance_of_other))
+            places = np.unravel_index(np.flatnonzero(is_kept), values.shape)
             rows, columns = np.broadcast_arrays(rows, columns)
-            parts.append((rows[is_kept], columns[is_kept], values[is_kept]))
+            parts.append((rows[places], columns[places], values[places]))
         rows, columns, values = _observed(parts)
         is_zero = values == 0
         shares = np.where(is_zero, zeros / max(is_zero.sum(), 1), others / max((~is_zero).sum(), 1))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 ROWS, COLUMNS = 0, 1  # the two sides; a "line" is a row or a column
 
-_STRIP = 1 << 18  # entries in a strip of full lines: enough for quick matrix products, with temporaries of 1 MiB
+_STRIP = 1 << 17  # entries in a strip of full lines: enough for quick matrix products, with temporaries of 512 KiB
 _LISTED_STRIP = 1 << 13  # and of listed ones, where each entry gathers a row of moments
 _FEWEST_LINES, _MOST_LINES = 16, 2048  # with fewer, matrix products are slow; each line holds several small matrices
 _MOST_PADDING = 1.25  # the longest list in a strip, over the shortest
@@ -38,12 +38,26 @@ class Strip(NamedTuple):
 
 def inner(own: Array, partners: Array) -> Array:
     """Return x_i·t_j for each entry of a strip, from x (b, d) and `table[strip.partners]`."""
-    return own @ partners.T if partners.ndim == 2 else (partners @ own[:, :, None])[:, :, 0]
+    if partners.ndim == 2:
+        return own @ partners.T
+    if partners.shape[1] == 1:  # a call of BLAS for each line would cost more than its one product
+        return np.einsum("nd,nld->nl", own, partners)
+    return (partners @ own[:, :, None])[:, :, 0]
 
 
 def summed(weights: Array, partners: Array) -> Array:
     """Return Σ_j weight_ij t_j for each line of a strip, from weights (b, L) and `table[strip.partners]`."""
     return weights @ partners if partners.ndim == 2 else (weights[:, None] @ partners)[:, 0]
+
+
+def zeroed(values: Array, is_kept: Array) -> Array:
+    """Set to zero, in place, the floats that are not kept, nan or not.
+
+    Multiplying their bits takes no branch, and so is several times as quick as `np.where` on scattered gaps.
+    """
+    bits = values.view(f"i{values.itemsize}")
+    bits *= is_kept
+    return values
 
 
 def full_strips(matrix: "Array | csr_array", is_triangle: bool = False) -> Iterator[Strip]:

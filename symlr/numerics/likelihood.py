@@ -224,10 +224,10 @@ def _top_of_parabola(point: Array, gradient: Array, curvature: Array, prior: Nor
     return step, np.einsum("gpp->gp", covariance)
 
 
-def quantiles(y: Array, shares: Array) -> tuple[Array, Array]:
+def quantiles(y: Array, shares: Array, count: int = _QUANTILES) -> tuple[Array, Array]:
     """Return a few values that stand for a sample, with their shares. Its least and its greatest are among them."""
     order = np.argsort(y)
-    ends = np.unique(np.linspace(0, len(order) - 1, _QUANTILES).round().astype(int))
+    ends = np.unique(np.linspace(0, len(order) - 1, count).round().astype(int))
     values, places = np.unique(y[order[ends]], return_inverse=True)
     return values, np.bincount(places, np.add.reduceat(shares[order], ends))
 

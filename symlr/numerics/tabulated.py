@@ -26,6 +26,7 @@ from symlr.protocols import Array
 TOLERANCES = {"float64": 1e-6, "float32": 1e-4}  # relative; far down a tail, times the square of the log of the depth
 _FEW = 512  # points that are cheaper to compute than a table
 _LEAST_BUDGET = 8 * _FEW  # cells that any table may have
+_ROUGH, _SURFACE_BUDGET = 1e-3, 1 << 15  # the tolerance of a `surface`, and the most cells that it may have
 _FIRST_COLUMNS, _FIRST_ROWS = 32, 4  # cells along w, and along an interpolated v
 _LEAST_GROWTH, _MOST_GROWTH = 1.5, 8  # of the cells along an axis, in one refinement
 _MAX_LISTED = 128  # whole numbers that each get a row of the table
@@ -37,6 +38,18 @@ _CUBIC = np.linalg.inv(np.vander(np.arange(-1.0, 3.0), increasing=True))  # valu
 _ERROR = 3 / 128  # of such a cubic between 0 and 1, in fourth differences
 
 _OfTwo = Callable[[Array, Array], Array]  # f(w, v)
+
+
+def finer(values: Array, points: int) -> tuple[Array, Array]:
+    """Return the cubics at the middles of so many equal parts of each cell, in float32, and each cell's error.
+
+    Each row of `values` is taken at even knots, of which two lie beyond each end.
+    """
+    powers = np.vander((np.arange(points) + 1 / 2) / points, 4, increasing=True)
+    stencils = np.lib.stride_tricks.sliding_window_view(values[:, 1:-1].astype(np.float32), 4, axis=1)
+    at_edges = _ERROR * np.abs(np.diff(values, 4))
+    fine = np.ascontiguousarray(stencils) @ (powers @ _CUBIC).T.astype(np.float32)
+    return fine, np.maximum(at_edges[:, :-1], at_edges[:, 1:])
 
 
 class _Span(NamedTuple):
@@ -99,16 +112,17 @@ class _Scale(NamedTuple):
 
 
 class _Grid:
-    """The cubics of f(w, v) on one grid, with so many `columns` of cells along w and `rows` along v.
+    """The cubics of f(w, v) on one grid, with so many `cells`: columns of them along w, and rows along v.
 
     If v has no span, it is the number of a row, and nothing is interpolated between rows. `growth` is the factor by
     which the columns and the rows should each be more; 1 if they are enough.
     """
 
-    def __init__(self, f: _OfTwo, w: _Span, v: _Span | None, columns: int, rows: int, dtype: str) -> None:
+    def __init__(self, f: _OfTwo, w: _Span, v: _Span | None, cells: Array, dtype: str, scale: _Scale | None) -> None:
+        columns, rows = cells.tolist()
         self._w, self._v, self._columns, self._rows = w, v, columns, rows
         values = f(*np.meshgrid(w.knots(columns), v.knots(rows) if v else np.arange(rows)))
-        self._scale = _Scale.of(values, dtype)
+        self._scale = scale or _Scale.of(values, dtype)
         stored = self._scale.stored(values)
 
         along_w, along_v = self._relative_errors(stored)
@@ -208,11 +222,13 @@ def _second_axis(others: Sequence[Array]) -> _SecondAxis:
     return _SecondAxis(None, len(table), v, lambda v: [column[v] for column in table.T], table.tobytes())
 
 
-def _refined_grid(f: _OfTwo, w: _Span, second: _SecondAxis, dtype: str, budget: int) -> _Grid | None:
+def _refined_grid(
+    f: _OfTwo, w: _Span, v: _Span | None, rows: int, dtype: str, budget: int, scale: _Scale | None = None
+) -> _Grid | None:
     """Refine a grid until it is accurate, or would pass its `budget` of cells. None if it then fails a spot check."""
-    cells = np.array([_FIRST_COLUMNS, second.rows])
+    cells = np.array([_FIRST_COLUMNS, rows])
     while True:
-        grid = _Grid(f, w, second.span, int(cells[0]), int(cells[1]), dtype)
+        grid = _Grid(f, w, v, cells, dtype, scale)
         growth = grid.growth
         if growth.max() == 1:
             if grid.passes_spot_checks(f):
@@ -221,6 +237,27 @@ def _refined_grid(f: _OfTwo, w: _Span, second: _SecondAxis, dtype: str, budget: 
         if (cells * growth).prod() > budget:
             return grid if grid.passes_spot_checks(f) else None
         cells = np.ceil(cells * growth).astype(int)
+
+
+def surface(f: _OfTwo, w: tuple[float, float], v: tuple[float, float], typical: float) -> _OfTwo:
+    """Return f(w, v) over a rectangle, roughly: to a thousandth of its size or of a `typical` one.
+
+    It is nan outside the rectangle, and where the grid is not so accurate.
+    """
+
+    def in_parts(at_w: Array, at_v: Array) -> Array:
+        return in_blocks(f, [at_w, at_v], float, _FEW)  # so few that f makes no finer table of its own
+
+    scale = _Scale(False, 100 * typical, _ROUGH)
+    with np.errstate(all="ignore"):
+        grid = _refined_grid(in_parts, _Span(*w), _Span(*v), _FIRST_COLUMNS, "float32", _SURFACE_BUDGET, scale)
+
+    def interpolated(at_w: Array, at_v: Array) -> Array:
+        is_inside = (w[0] <= at_w) & (at_w <= w[1]) & (v[0] <= at_v) & (at_v <= v[1])
+        with np.errstate(all="ignore"):
+            return np.where(is_inside, grid(at_w, at_v) if grid else np.nan, np.nan)
+
+    return interpolated
 
 
 class Tabulated:
@@ -267,7 +304,7 @@ class Tabulated:
             def f(w: Array, v: Array) -> Array:
                 return self.directly(w, *second.arguments(v))
 
-            grid = _refined_grid(f, span, second, w.dtype.name, budget)
+            grid = _refined_grid(f, span, second.span, second.rows, w.dtype.name, budget)
             self._grids = grids = dict(list(grids.items())[1 - _KEPT_TABLES :]) | {key: grid}
         grid = grids[key]
         return in_blocks(grid, [w, second.v], w.dtype) if grid else None

@@ -3,14 +3,15 @@
 import numpy as np
 
 from symlr.matrices.observed import Entries
+from symlr.matrices.strips import zeroed
 from symlr.numerics.entrywise import chosen
 from symlr.pca.laws import EntryLaw
 from symlr.pca.model import LowRankModel
-from symlr.protocols import Array, Family, Parameters
+from symlr.protocols import Array, Parameters
 
 # The Gauss-Hermite rule of three nodes, which is exact up to the fifth degree.
 NODES = (0.0, 3**0.5, -(3**0.5))
-WEIGHTS = (2 / 3, 1 / 6, 1 / 6)
+WEIGHTS: tuple[float, ...] = (2 / 3, 1 / 6, 1 / 6)
 
 
 def nodes(mean: Array, variance: Array) -> list[Array]:
@@ -20,7 +21,7 @@ def nodes(mean: Array, variance: Array) -> list[Array]:
     return [mean, mean + reach, mean - reach]
 
 
-def averaged(values: list[Array]) -> Array:
+def averaged(values: list[Array] | Array) -> Array:
     """Return the mean of a function from its values at the nodes."""
     return WEIGHTS[0] * values[0] + WEIGHTS[1] * (values[1] + values[2])
 
@@ -43,26 +44,32 @@ def slope_and_information(
     arrays = [y, mean, variance, *(np.asarray(theta[name]) for name in family.names)]
     (slope, information), doubts = family.averaging(*arrays)
     if doubts:
-        places = np.flatnonzero(~np.isfinite(slope + information))
-        y, mean, variance, *values = chosen(arrays, slope.shape, places)
-        found = _by_arrays(family, y, mean, variance, dict(zip(family.names, values, strict=True)))
-        slope.flat[places], information.flat[places] = found
+        _fill_in(family, slope, information, arrays)
     return slope, information
 
 
-def linear_averages(family: Family, y: Array, mean: Array, _: Array, *theta: Array) -> tuple[list[Array], int]:
-    """Return G and H as an `Averaging` does, for a law with the slope I (y - w). Its averages need no nodes."""
-    information = np.asarray(family.information(0.0, dict(zip(family.names, theta, strict=True))), mean.dtype)
-    slope = y - mean
-    is_seen = ~np.isnan(slope)
-    slope[~is_seen] = 0
-    return [information * slope, information * is_seen], 0
+def _fill_in(family: EntryLaw, slope: Array, information: Array, arrays: list[Array]) -> None:
+    """Compute from the law's formulas each G and H that a quick route has left in doubt."""
+    places = np.flatnonzero(~np.isfinite(slope + information))
+    y, mean, variance, *values = chosen(arrays, slope.shape, places)
+    points, theta = np.array(nodes(mean, variance)), dict(zip(family.names, values, strict=True))
+    found_slope, found_information = averaged(family.slope(y, points, theta)), information.take(places)
+    if len(lacking := np.flatnonzero(~np.isfinite(found_information))):
+        theta = dict(zip(family.names, chosen(values, places.shape, lacking), strict=True))
+        found_information[lacking] = averaged(family.information(points[:, lacking], theta))
+    found_slope, found_information = _where_finite(found_slope, found_information)
+    slope.reshape(-1)[places], information.reshape(-1)[places] = found_slope, found_information
 
 
 def _by_arrays(family: EntryLaw, y: Array, mean: Array, variance: Array, theta: Parameters) -> tuple[Array, Array]:
     points = nodes(mean, variance)
     slope = averaged([family.slope(y, w, theta) for w in points])
     information = averaged([family.information(w, theta) for w in points])
+    return _where_finite(slope, information)
+
+
+def _where_finite(slope: Array, information: Array) -> tuple[Array, Array]:
+    """Return both with zeros wherever either is not finite."""
     if not (is_finite := np.isfinite(slope + information)).all():
-        return np.where(is_finite, slope, 0), np.where(is_finite, information, 0)
+        return zeroed(slope, is_finite), zeroed(information, is_finite)
     return slope, information

@@ -88,7 +88,7 @@ class Decomposition:
             coef_=effects * to_data,
             coef_stderr_=np.sqrt(variances) * to_data,
             parameters_=parameters,
-            dispersion_=dispersions(self.fitted, fitting.data),
+            dispersion_=dispersions(fitting.family, fitting.data, model),
             converged_=fitting.converged,
             n_iter_=fitting.steps,
         )

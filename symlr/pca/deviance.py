@@ -64,11 +64,11 @@ def explained_deviance(fitted: FittedModel, null: LowRankModel, axes: Axes, samp
     return whole * rates / (rates.sum() or 1)
 
 
-def dispersions(fitted: FittedModel, data: Observations) -> Array:
+def dispersions(family: EntryLaw, data: Observations, model: LowRankModel) -> Array:
     """Return for each column its information under its law, over the information that the fit allows it."""
     found = np.ones(data.shape[COLUMNS])
-    if fitted.model.excess.any():
-        for expansion in expansions(entry_law(fitted.laws), data, fitted.model, COLUMNS):
+    if model.excess.any():
+        for expansion in expansions(family, data, model, COLUMNS):
             allowed, stated = expansion.information.sum(axis=1), (expansion.information / expansion.weight).sum(axis=1)
             found[expansion.strip.lines] = np.where(allowed > 0, stated / allowed, 1)
     return found

@@ -90,7 +90,7 @@ def align(model: LowRankModel) -> None:
 
 def _known_share(side: Side) -> Array:
     known = side.information @ side.mean[:, side.factors] ** 2
-    return known / (known + side.information @ np.einsum("nii->ni", side.covariance)[:, side.factors])
+    return known / (known + side.information @ side.variances[:, side.factors])
 
 
 def reliabilities(model: LowRankModel) -> Array:

@@ -3,6 +3,7 @@
 No law is known by its name. A symmetry is found by trying it on the law's own likelihood.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -15,6 +16,7 @@ from symlr.protocols import Array, Averaging, Family, Parameters
 LAW = "law of the column"  # in θ, the number of each column's law. No parameter can have this name.
 
 _SIGNALS = np.array([[-0.3], [0.2]])  # at which a symmetry is tried
+_FAR_SIGNALS = np.array([[-30.0], [30.0]])  # beyond the logarithm of any rate
 _SHIFT, _STRETCH = 0.7310585, 1.6487213  # no lattice of outputs is left as it was by these
 _FAR = 10  # times the range of the typical outputs
 _POWERS = (0, 1, 2, -1, -2)  # of the unit of y, that a parameter may have: a scale, a variance, a rate, a precision
@@ -42,6 +44,50 @@ class EntryLaw(Protocol):
         """Return I(w; θ)."""
 
 
+class QuickLaw(ABC):
+    """A family as an `EntryLaw` with quicker routes for arrays of float32. See `quick`."""
+
+    def __init__(self, family: Family) -> None:
+        self.family, self.names = family, family.names
+        self._theta: Parameters | None = None  # for which something was last worked out and kept
+
+    def _is_for(self, theta: Parameters) -> bool:
+        """Whether what is kept holds for this θ, whose values are numbers."""
+        return self._theta is not None and all(theta[name] == self._theta[name] for name in self.names)
+
+    @abstractmethod
+    def averages(self, y: Array, mean: Array, variance: Array, theta: Parameters) -> tuple[list[Array], int]:
+        """Do what an `Averaging` does."""
+
+    def averaging(self, *arrays: Array) -> tuple[list[Array], int]:
+        """Return `averages`, from the arguments of an `Averaging`."""
+        y, mean, variance, *values = arrays
+        return self.averages(y, mean, variance, dict(zip(self.names, values, strict=True)))
+
+    def log_likelihood(self, y: Array, w: Array | float, theta: Parameters) -> Array:
+        """Return log p(y | w; θ)."""
+        return self.family.log_likelihood(y, w, theta)
+
+    def slope(self, y: Array, w: Array | float, theta: Parameters) -> Array:
+        """Return its derivative in w."""
+        if not (isinstance(w, np.ndarray) and w.dtype == y.dtype == np.float32):
+            return self.family.slope(y, w, theta)
+        route = self._quick_slope if w.shape == y.shape else self._other_slope
+        return route(y, w, {name: theta[name] for name in self.names})
+
+    def _quick_slope(self, y: Array, w: Array, theta: Parameters) -> Array:
+        """Return the slope for the entries of a strip."""
+        return self.family.slope(y, w, theta)
+
+    def _other_slope(self, y: Array, w: Array, theta: Parameters) -> Array:
+        """Return it for entries that the quick route has left, perhaps at several w for each."""
+        return self.family.slope(y, w, theta)
+
+    def information(self, w: Array | float, theta: Parameters) -> Array:
+        """Return I(w; θ)."""
+        return self.family.information(w, theta)
+
+
 @dataclass(frozen=True, eq=False)
 class ColumnLaw:
     """A family, the columns that follow it, and its symmetries."""
@@ -52,12 +98,15 @@ class ColumnLaw:
     is_even: bool  # whether, besides, p(w + r | w) = p(w - r | w)
     is_linear: bool  # whether, besides the first, the slope is proportional to y - w, as under normal noise
     has_heavy_tails: bool  # whether, besides the first, a far value pulls on w less than a near one
+    is_discrete: bool  # whether its outputs are whole numbers
+    is_log_linear: bool  # whether, besides, the slope is y - I(0) exp(w), as under Poisson's law
     powers: Mapping[str, int]  # k ≠ 0 for which y → a y, w → a w, θ → a^k θ leaves the law as it was; empty if none do
 
     @classmethod
     def of(cls, family: Family, columns: Array) -> "ColumnLaw":
         """Find the symmetries of a family."""
         y, theta = np.array(family.typical_outputs(family.start)), family.start
+        is_discrete = bool((y == np.floor(y)).all())
         y = y[:: 1 + len(y) // 8]
         at_rest = family.log_likelihood(y, _SIGNALS, theta)
         is_location = bool(_agree(family.log_likelihood(y + _SHIFT, _SIGNALS + _SHIFT, theta), at_rest))
@@ -66,8 +115,11 @@ class ColumnLaw:
         is_linear = is_location and bool(
             _agree(family.slope(y, _SIGNALS, theta), family.information(0.0, theta) * (y - _SIGNALS))
         )
+        has_heavy_tails, is_log_linear = bool(far < near / 2), is_discrete and _is_log_linear(family, y)
         powers = _powers_of_the_unit(family, y)
-        return cls(family, columns, is_location, is_even, is_linear, bool(far < near / 2), powers)
+        return cls(
+            family, columns, is_location, is_even, is_linear, has_heavy_tails, is_discrete, is_log_linear, powers
+        )
 
     @property
     def scale(self) -> str | None:
@@ -82,6 +134,13 @@ class ColumnLaw:
 def _agree(found: Array, wanted: Array) -> Array:
     """Compare tables over the trial signals and outputs, which are the last two axes."""
     return np.asarray(np.isclose(found, wanted, rtol=1e-6, atol=1e-9).all(axis=(-2, -1)))
+
+
+def _is_log_linear(family: Family, y: Array) -> bool:
+    """Try far signals too, since a rate may be capped. The slope at y = 0 stands for the information."""
+    w = np.vstack([_SIGNALS, _FAR_SIGNALS])
+    slopes, at_zero = family.slope(y, w, family.start), family.slope(np.zeros(1), 0.0, family.start)
+    return bool(_agree(slopes, y + at_zero * np.exp(w)))
 
 
 def _powers_of_the_unit(family: Family, y: Array) -> dict[str, int]:

@@ -1,22 +1,14 @@
 """The state of a fit: a normal belief about each row and each column, their priors, and the channel's parameters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from symlr.matrices.strips import COLUMNS, ROWS, Strip, inner
+from symlr.matrices.strips import COLUMNS, ROWS, Strip
+from symlr.pca.partners import DiagonalPartners, Partners, along_axes, chunks, from_axes
 from symlr.protocols import Array, Parameters
-
-_CHUNK = 1 << 20  # numbers in a temporary that holds a small matrix for each line or entry
-
-
-def chunks(count: int, size: int) -> Iterator[slice]:
-    """Cut `count` things, each with a matrix of `size` rows and columns, into runs that take little memory."""
-    length = max(_CHUNK // size**2, 1)
-    return (slice(start, start + length) for start in range(0, count, length))
 
 
 @dataclass(eq=False)
@@ -28,13 +20,14 @@ class Side:
     """
 
     mean: Array  # (n, covariates + rank + 1)
-    covariance: Array  # a square matrix of that size for each line
-    prior: Array  # and one for all
+    covariance: Array  # a square matrix of that size for each line, or the variances along the `axes`
+    prior: Array  # a square matrix for all
     learns_offset: bool
     covariates: int = 0  # how many there are
     learns_coefficients: bool = False  # true of the columns
     has_unrelated_offsets: bool = False  # as columns in different units have: one says nothing about another
     least_vague: float = 0.0  # the least prior variance of such an offset, and of a coefficient
+    axes: Array | None = None  # if given, Cov(x) = Σ_k variance_k b_k b_kᵀ for its columns b: see `scoring`
     information: Array = field(init=False)  # Σ_j H_ij
     pace: Array = field(init=False)  # the share of a full step that each line takes
     last_step: Array = field(init=False)
@@ -68,9 +61,32 @@ class Side:
         """How many they are."""
         return self.free.stop - self.free.start
 
+    @property
+    def variances(self) -> Array:
+        """The variance of each coordinate of each line."""
+        if self.axes is None:
+            return np.einsum("nii->ni", self.covariance)
+        return self.covariance @ self.axes.T**2
+
+    def share_axes(self) -> None:
+        """Keep of each covariance only its variances along the principal axes of their mean."""
+        if self.axes is None:
+            axes = np.linalg.eigh(self.mean_covariance())[1]
+            self.covariance, self.axes = along_axes(self.covariance, axes).clip(0).astype(self.covariance.dtype), axes
+
+    def free_axes(self) -> None:
+        """Give each line a full covariance again."""
+        if self.axes is not None:
+            self.covariance, self.axes = from_axes(self.covariance, self.axes), None
+
+    def mean_covariance(self) -> Array:
+        """Return the mean of the lines' covariances, as a square matrix."""
+        mean = self.covariance.mean(axis=0, dtype=float)
+        return mean if self.axes is None else self.axes * mean @ self.axes.T
+
     def second_moment(self) -> Array:
         """Return the mean of E[x xᵀ] over the lines."""
-        return self.mean.T @ self.mean / len(self.mean) + self.covariance.mean(axis=0, dtype=float)
+        return self.mean.T @ self.mean / len(self.mean) + self.mean_covariance()
 
     def along(self, directions: Array) -> tuple[Array, Array]:
         """Return the means and the variances of the factors' products with the columns of `directions`."""
@@ -83,58 +99,14 @@ class Side:
         """Replace each x by xᵀ `matrix`, which may have fewer or more columns than rows."""
         self.mean, self.last_step = self.mean @ matrix, self.last_step @ matrix
         self.prior = matrix.T @ self.prior @ matrix
+        if self.axes is not None:
+            self.axes = matrix.T @ self.axes
+            return
         size, single = matrix.shape[1], matrix.astype(self.covariance.dtype)
         covariance = np.empty((len(self.mean), size, size), single.dtype)
         for part in chunks(len(covariance), max(matrix.shape)):
-            covariance[part] = single.T @ self.covariance[part] @ single
+            covariance[part] = np.ascontiguousarray(single.T) @ self.covariance[part] @ single
         self.covariance = covariance
-
-
-@cache
-def _triangle(size: int) -> tuple[Array, Array, Array]:
-    """Return the rows and the columns of a packed symmetric matrix, and the place in it of each entry of the whole."""
-    rows, columns = np.triu_indices(size)
-    places = np.zeros((size, size), int)
-    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
-    return rows, columns, places
-
-
-def unpacked(packed: Array, size: int) -> Array:
-    """Return symmetric matrices from their upper triangles."""
-    return packed[:, _triangle(size)[2]]
-
-
-def _moments(mean: Array, covariance: Array) -> tuple[Array, Array]:
-    """Return the upper triangles of the products m mᵀ, and of the covariances."""
-    rows, columns, _ = _triangle(mean.shape[1])
-    return mean[:, rows] * mean[:, columns], covariance[:, rows, columns]
-
-
-@dataclass(frozen=True, eq=False)
-class Partners:
-    """One side as the other sees it: w_ij = x_i·t_j + c_j, with t = (β, v, 1) and c = μ + b."""
-
-    mean: Array  # of (t, c), which has one coordinate more than a line
-    squares: Array  # t tᵀ, packed
-    spreads: Array  # Cov(t), packed; then Cov(t, c) and Var(c)
-
-    def __getitem__(self, partners: Array | slice) -> "Partners":
-        if isinstance(partners, slice):
-            return self
-        return Partners(*(table.take(partners, axis=0) for table in (self.mean, self.squares, self.spreads)))
-
-    def signal(self, mean: Array, covariance: Array) -> tuple[Array, Array]:
-        """Return the mean and the variance of w for each entry of a strip, from the beliefs of its lines.
-
-        Var(w) = tᵀ Cov(x) t + E[(x, 1)ᵀ Cov(t, c) (x, 1)], a sum with no cancellation for float32 to suffer from.
-        """
-        dtype, (rows, columns, _) = self.mean.dtype, _triangle(mean.shape[1])
-        mean, twice = mean.astype(dtype), np.where(rows == columns, 1, 2).astype(dtype)
-        squares, spreads = _moments(mean, covariance.astype(dtype, copy=False))
-        ones = np.ones((len(mean), 1), dtype)
-        variance = inner(twice * spreads, self.squares)
-        variance += inner(np.hstack([twice * (squares + spreads), 2 * mean, ones]), self.spreads)
-        return inner(np.hstack([mean, ones]), self.mean), np.maximum(variance, 0, out=variance)
 
 
 @dataclass(eq=False)
@@ -170,19 +142,22 @@ class LowRankModel:
         rows, columns = (self.side(side).mean[:, -1] for side in (ROWS, COLUMNS))
         return rows + (1 - share) * self.level, columns + share * self.level
 
+    def partner_means(self, side: int) -> Array:
+        """Return the mean of (t, c) for each line of the other side."""
+        other = self.side(1 - side)
+        mean = np.empty((len(other.mean), other.mean.shape[1] + 1), self.dtype)
+        mean[:, :-2], mean[:, -2], mean[:, -1] = other.mean[:, :-1], 1, self.level + other.mean[:, -1]
+        mean[:, other.factors] *= self.signs
+        return mean
+
     def partners(self, side: int) -> Partners:
         """Return the tables with which the lines of `side` are updated."""
-        other = self.side(1 - side)
-        count, size = other.mean.shape
-        packed, signs = size * (size + 1) // 2, np.append(np.ones(other.covariates), self.signs)
-        scale = np.append(signs, 0).astype(self.dtype)  # t is x times this, but for its constant
-        mean = np.column_stack([other.mean[:, :-1] * signs, np.ones(count), self.level + other.mean[:, -1]])
-        squares, spreads = np.empty((count, packed), self.dtype), np.empty((count, packed + size + 1), self.dtype)
-        for part in chunks(count, size):
-            covariance = other.covariance[part]
-            squares[part], spreads[part, :packed] = _moments(mean[part, :-1], covariance * np.outer(scale, scale))
-            spreads[part, packed:-1], spreads[part, -1] = covariance[:, -1] * scale, covariance[:, -1, -1]
-        return Partners(mean.astype(self.dtype), squares, spreads)
+        own, other, mean = self.side(side), self.side(1 - side), self.partner_means(side)
+        scale = np.concatenate([np.ones(other.covariates), self.signs, [0]], dtype=self.dtype)  # t is x times this
+        if own.axes is None or other.axes is None:
+            return Partners.of(mean, other.covariance, scale)
+        axes = np.vstack([scale[:, None] * other.axes, other.axes[-1]])
+        return DiagonalPartners.along(mean, other.covariance, axes, own.axes)
 
     def parameters(self, rows: Array | slice, columns: Array | slice, dtype: DTypeLike = float) -> Parameters:
         """Return θ at some entries."""
@@ -199,11 +174,11 @@ class LowRankModel:
 
     def signal(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         """Return the mean and the variance of w at a list of entries."""
-        own, partners = self.side(ROWS), self.partners(ROWS)
+        own, partners = self.side(ROWS), self.partners(ROWS).for_signal()
         mean, variance = np.empty((2, len(rows), 1))
         for part in chunks(len(rows), own.mean.shape[1] + 1):
-            lines = rows[part]
-            mean[part], variance[part] = partners[columns[part, None]].signal(own.mean[lines], own.covariance[lines])
+            beliefs = own.mean.take(rows[part], axis=0), own.covariance.take(rows[part], axis=0)
+            mean[part], variance[part] = partners[columns[part, None]].signal(*beliefs)
         return mean[:, 0], variance[:, 0]
 
     def with_rows(self, mean: Array) -> "LowRankModel":
@@ -217,6 +192,19 @@ class LowRankModel:
         new = replace(self, sides=[rows, replace(self.side(COLUMNS))], theta=theta)
         new.use(np.float64)
         return new
+
+    @property
+    def is_diagonal(self) -> bool:
+        """Whether the covariances of each side are diagonal along shared axes."""
+        return self.sides[ROWS].axes is not None
+
+    def keep_diagonal(self, is_diagonal: bool) -> None:
+        """Work with such covariances from now on, or with full ones."""
+        for side in self.sides:
+            if is_diagonal:
+                side.share_axes()
+            else:
+                side.free_axes()
 
     def use(self, dtype: type[np.floating]) -> None:
         """Work in another precision from now on."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from symlr.matrices.strips import COLUMNS
+from symlr.matrices.strips import COLUMNS, zeroed
 from symlr.pca.model import LowRankModel
 from symlr.pca.parameters import ENOUGH_ENTRIES
 from symlr.pca.scoring import Expansion
@@ -26,7 +26,10 @@ _SLOWEST, _SPEEDUP = 0.05, 1.2  # see `Pace`
 
 
 class Pace:
-    """The share of their steps that some numbers take. It halves where a step turns back, and else grows, up to 1."""
+    """The share of their steps that some numbers take. It grows, up to 1, unless a step turns back.
+
+    If it does so by ρ times the last, a secant says that the share was 1 + ρ times too great. At most it is halved.
+    """
 
     def __init__(self) -> None:
         self._share: Array | float = 1.0
@@ -34,7 +37,9 @@ class Pace:
 
     def taken(self, step: Array) -> Array:
         """Return the part of a step to take."""
-        self._share = np.clip(self._share * np.where(step * self._last < 0, 1 / 2, _SPEEDUP), _SLOWEST, 1)
+        turns_back = step * self._last < 0
+        ratio = np.minimum(np.abs(step / np.where(turns_back, self._last, 1)), 1)
+        self._share = np.clip(self._share * np.where(turns_back, 1 / (1 + ratio), _SPEEDUP), _SLOWEST, 1)
         self._last = step
         return self._share * step
 
@@ -68,13 +73,14 @@ class ScaleLearner:
         """Take the sums of a strip."""
         strip = expansion.strip
         residuals = without_piles(strip.values, strip.places()[1 - self.side], self.piles) - expansion.signal
-        is_gap = np.isnan(residuals)
-        residuals[is_gap] = 0
-        self._sums[:, expansion.strip.lines] = (
-            np.einsum("ij,ij->i", residuals, expansion.slope),
-            np.einsum("ij,ij->i", expansion.information, expansion.variance * ~is_gap),
-            is_gap.shape[1] - np.count_nonzero(is_gap, axis=1),
-        )
+        variance, counts = expansion.variance, np.full(len(residuals), residuals.shape[1])
+        if np.isnan(residuals.max()):
+            is_seen = residuals == residuals
+            residuals, counts = zeroed(residuals, is_seen), is_seen.sum(axis=1, dtype=np.int32)
+            if self.piles is not None:  # at a gap H is zero, but not at a pile
+                variance = variance * is_seen
+        leverage = np.vecdot(expansion.information, variance)
+        self._sums[:, strip.lines] = np.vecdot(residuals, expansion.slope), leverage, counts
 
     def variances(self, model: LowRankModel) -> Array:
         """Return s²: one value, or one for each line that follows the law."""
@@ -130,15 +136,18 @@ class ExcessLearner:
     def watch(self, expansion: Expansion) -> None:
         """Take the sums of a strip."""
         information = expansion.information
-        expected = information * np.maximum(1 - information * expansion.variance, 1 - _MOST_LEVERAGE)
-        misfit = expansion.slope**2 - expected
-        self._sums[:, expansion.strip.lines] = (
-            misfit.sum(axis=1),
-            expected.sum(axis=1),
-            np.einsum("ij,ij->i", misfit, misfit, dtype=float),
-            np.einsum("ij,ij->i", expected, expected),
-            np.einsum("ij,ij->i", expected, information),
-        )
+        expected = information * expansion.variance  # the leverage
+        np.clip(expected, 0, _MOST_LEVERAGE, out=expected)
+        np.subtract(1, expected, out=expected)
+        expected *= information
+        misfit = np.square(expansion.slope)
+        misfit -= expected
+        scatter = np.vecdot(misfit, misfit)
+        if not np.isfinite(scatter).all():  # the fourth power of a score may be beyond float32
+            scatter = np.einsum("ij,ij->i", misfit, misfit, dtype=float)
+        ones = np.ones(misfit.shape[1], misfit.dtype)
+        squares, rate = np.vecdot(expected, expected), np.vecdot(expected, information)
+        self._sums[:, expansion.strip.lines] = misfit @ ones, expected @ ones, scatter, squares, rate
 
     def update(self, model: LowRankModel) -> float:
         """Take a step, and return its mean square in standard errors."""
@@ -154,6 +163,8 @@ class ExcessLearner:
         new = np.full(len(old), centre)
         new[is_seen] += between / (between + variances) * (estimates - centre)
         step = self.pace.taken(np.maximum(new, 0) - old)
+        if centre == between == 0:  # no sign of an excess is left, so there is nothing to overshoot
+            step = -old
         model.excess[self.lines] = old + step
         change = (step * rate / expected)[is_seen]  # of the dispersion, relative to itself
         return float(np.mean(change**2 * np.minimum(expected**2 / scatter, _DISPERSION_ERROR**-2)[is_seen]))

@@ -10,8 +10,8 @@ import numpy as np
 
 from symlr.matrices.observed import Entries, Observations
 from symlr.matrices.strips import COLUMNS
-from symlr.numerics.likelihood import Coordinates, LogLikelihood, NormalPrior
-from symlr.pca.averages import WEIGHTS, nodes
+from symlr.numerics.likelihood import LEVEL, Coordinates, LogLikelihood, NormalPrior
+from symlr.pca.averages import NODES, WEIGHTS, nodes
 from symlr.pca.laws import ColumnLaw
 from symlr.pca.model import LowRankModel
 from symlr.pca.units import without_piles
@@ -19,6 +19,7 @@ from symlr.protocols import Array
 
 ENOUGH_ENTRIES = 1000  # a parameter need settle no more finely than so many entries would determine it
 
+_MANY_ENTRIES = 5000  # from which one random node for each adds far less noise than that of `ENOUGH_ENTRIES`
 _WIDEST_OWN = 1e4  # the factor by which a line's parameter may leave the lines' median
 
 
@@ -36,20 +37,37 @@ class ParameterLearner:
     priors: dict[int, NormalPrior] = field(default_factory=dict)
 
     def update_shared(self, model: LowRankModel, sample: Entries) -> float:
-        """Take a step for the parameters that have one value."""
+        """Take a step for the parameters that have one value.
+
+        The level μ takes part, since a parameter such as a gamma law's shape moves the mean, and the two would
+        otherwise trade places for dozens of steps. But μ is learned from all entries, so it only follows θ:
+
+            δμ = -I_μθ δθ / I_μμ
+        """
         if not (names := [name for name in self.names if name not in model.owners]):
             return 0.0
-        family, count = self.law.family, len(sample.shares)
-        coordinates = Coordinates(family, names)
-        point = coordinates.point(model.theta)
+        has_level = not self.law.is_even and any(side.learns_offset for side in model.sides)
+        family, count, own = self.law.family, len(sample.shares), slice(len(names))
+        coordinates = Coordinates(family, [*names, LEVEL] if has_level else names)
+        point = coordinates.point({**model.theta, LEVEL: 0.0})
         self.bounds = self.bounds or coordinates.flat_prior(point[0])
-        points = nodes(*(moment[None] for moment in model.signal(sample.rows, sample.columns)))
+        mean, variance = (moment[None] for moment in model.signal(sample.rows, sample.columns))
+        points, weights = nodes(mean, variance), WEIGHTS
+        if count >= _MANY_ENTRIES:
+            drawn = np.random.default_rng(0).choice(NODES, count, p=WEIGHTS)  # the same at each step
+            points, weights = [mean + drawn * np.sqrt(variance)], (1.0,)
         theta = model.parameters(sample.rows, sample.columns)
         y = without_piles(sample.values, sample.columns, self.piles)
-        likelihood = LogLikelihood(family, coordinates, theta, y[None], points, WEIGHTS, sample.shares * count)
+        likelihood = LogLikelihood(family, coordinates, theta, y[None], points, weights, sample.shares * count)
         found = likelihood.ascend(point, self.bounds)
-        model.theta.update(zip(names, coordinates.values(found.point)[0], strict=True))
-        return 2 * found.gain / len(names) * min(ENOUGH_ENTRIES / count, 1)
+        model.theta.update(zip(names, coordinates.values(found.point)[0, own], strict=True))
+        square = 2 * found.gain
+        if has_level:
+            step, information = (found.point - point)[0], found.information[0]
+            step[-1] = -information[-1, own] @ step[own] / (information[-1, -1] or 1)
+            model.level += float(step[-1])
+            square = min(square, float(step @ information @ step))
+        return square / len(names) * min(ENOUGH_ENTRIES / count, 1)
 
     def update_lines(self, data: Observations, model: LowRankModel, side: int, learns_prior: bool = True) -> float:
         """Take a step for the parameters of each line of a side."""

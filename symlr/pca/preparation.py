@@ -69,6 +69,7 @@ class Preparation:
         self._known = units.offsets_in_units(settings.known_offsets, self.units)
         self.rules: list[WildRule] = []
         self.wild: list[Entries] = []
+        self.sample: Entries | None = None  # of all the data, if one law has them all
         self.starts = [self._start(law) for law in laws]
         self.model = self._first_model()
         self.scales: list[ScaleLearner] = []
@@ -102,6 +103,8 @@ class Preparation:
             self.data = self.data.without(mask_over(wild, data.shape))
             data = self.data.within(law.columns)
             sample = data.stratified_sample(SAMPLE, rng)
+        if len(self.laws) == 1:
+            self.sample = sample
         if law.powers and not (law.has_heavy_tails or self.is_spectral):
             start.require_moderate(data)
         known = np.zeros(len(sample.values))

@@ -8,18 +8,25 @@ The second sum is the Onsager term of AMP, and the same equation maximises the v
 covariance is AMP's, (K + Σ_j H_ij t_j t_jᵀ)⁻¹. The variational one has Cov(t_j) in it too, and wipes out components of
 up to 1.6 times the threshold's strength. See Lesieur, Krzakala and Zdeborová, "Constrained low-rank matrix estimation".
 AMP's holds where both sides are long. With a handful of columns it is too wide, and the variational one is taken.
+
+Lines with many entries have covariances of much the same shape. Until the last steps they are taken to be diagonal
+along shared axes b, with the variances 1/bᵀ(K + Σ_j H_ij t_j t_jᵀ)b, which give a line's entries the right leverage in
+all. The step itself always has the full curvature, without which a fit takes four times as many.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
 from symlr.matrices.observed import Observations
-from symlr.matrices.strips import Strip, inner, summed
+from symlr.matrices.strips import Strip, inner, summed, zeroed
 from symlr.pca.averages import slope_and_information
 from symlr.pca.laws import EntryLaw
-from symlr.pca.model import LowRankModel, Partners, unpacked
+from symlr.pca.model import LowRankModel
+from symlr.pca.partners import Partners, along_axes
 from symlr.protocols import Array, Parameters
 
 _MOST_FALL = 1.5  # of the slope along a step, over the fall that the whole step assumed; at 2 it would gain nothing
@@ -30,6 +37,7 @@ _FASTEST_TOGETHER = 0.8  # where both ends of an entry step at once, as in a sym
 # A line keeps this share of its last information, up to so many times the present one. Where links are separable, the
 # information and the variance of w would otherwise drive each other to and fro.
 _LEAST_KEPT, _MOST_KEPT = 0.7, 4.0
+_NEAR_SOLUTION = 0.25  # the relative error of a first solution, up to which one correction is enough
 _MOST_SPEEDUP = 1.3  # of a pace from one step to the next
 
 
@@ -64,8 +72,11 @@ def expansions(family: EntryLaw, data: Observations, model: LowRankModel, side: 
         slope, information = slope_and_information(family, strip.values, signal, variance, theta)
         weight = None
         if excess is not None:
-            weight = 1 / (1 + excess[strip.places()[1 - side]] * information)
-            slope, information = slope * weight, information * weight
+            weight = excess[strip.places()[1 - side]] * information
+            weight += 1
+            np.divide(1, weight, out=weight)
+            slope *= weight
+            information *= weight
         yield Expansion(strip, partners, theta, signal, variance, slope, information, weight)
 
 
@@ -83,32 +94,60 @@ def update_side(
         return Progress(0.0, 0.0, 0.0)
     free, precision = own.free, scaled_inverse(own.prior[own.free, own.free])
     fastest, movement, sharpness = _FASTEST_TOGETHER if model.symmetric else fastest, 0.0, 0.0
+    axes = _shared_axes(model, side, precision) if model.is_diagonal else None
+    variances = np.empty((len(own.mean), own.unknowns), model.dtype)  # along those
     for expansion in expansions(family, data, model, side):
         for watch in watchers:
             watch(expansion)
         if not own.unknowns:
             continue
         lines = expansion.strip.lines
-        gradient, curvature, onsager = _normal_equations(expansion, own.mean[lines], free)
-        gradient -= own.mean[lines, free] @ precision
-        information = expansion.information.sum(axis=1, dtype=float)
+        curvature, onsager, reaction = expansion.partners.sums(expansion.information, own.mean[lines])
+        pull = summed(expansion.slope, expansion.partners.mean)
+        gradient = pull[:, free] - reaction[:, free] - own.mean[lines, free] @ precision
+        information = curvature[:, -1, -1].astype(float)  # Σ H, since t ends in 1
         kept = np.clip(_LEAST_KEPT * own.information[lines], information, _MOST_KEPT * information)
-        curvature *= np.where(information > np.finfo(np.float32).tiny, kept / information, 1)[:, None, None]
-        stiffness = precision + curvature + onsager
-        step = np.linalg.solve(stiffness, gradient[:, :, None])[:, :, 0]
+        raised = np.where(information > np.finfo(np.float32).tiny, kept / information, 1)
+        stiffness = curvature[:, free, free] * raised[:, None, None]
+        stiffness += precision
+        if model.is_variational:
+            stiffness += onsager[:, free, free]
+        if axes is None:
+            own.covariance[lines, free, free] = covariance = np.linalg.inv(stiffness)
+            rough_solution = partial(_times, covariance)
+        else:
+            variances[lines] = 1 / along_axes(stiffness, axes[free])
+            rough_solution = partial(_times_along, variances[lines], axes[free])
+        if not model.is_variational:
+            stiffness += onsager[:, free, free]
+        step = solved(stiffness, gradient, rough_solution)
 
         pace = np.minimum(_adapted(own.pace[lines], step, own.last_step[lines, free], stiffness), fastest)
         lengths = np.einsum("ni,ni->n", step, gradient)
         taken = pace * _trusted_share(family, expansion, free, pace[:, None] * step, pace**2 * lengths)
         own.mean[lines, free] += taken[:, None] * step
-        own.covariance[lines, free, free] = np.linalg.inv(stiffness if model.is_variational else precision + curvature)
         own.pace[lines], own.last_step[lines, free] = pace, step
         own.information[lines] = kept
 
         movement += float(lengths @ np.minimum(pace, 1) ** 2)
-        sharpness = max(sharpness, float(np.abs(expansion.signal).max()) * float(expansion.information.max()) ** 0.5)
-    undetermined = np.sum(precision * own.covariance.sum(axis=0, dtype=float)[free, free])
+        largest = float(max(expansion.signal.max(), -expansion.signal.min()))
+        sharpness = max(sharpness, largest * float(expansion.information.max()) ** 0.5)
+    if axes is not None:
+        own.covariance, own.axes = variances, axes
+    undetermined = len(own.mean) * np.sum(precision * own.mean_covariance()[free, free])
     return Progress(movement, len(own.mean) * own.unknowns - float(undetermined), sharpness)
+
+
+def _shared_axes(model: LowRankModel, side: int, precision: Array) -> Array:
+    """Return the axes along which both the prior and the sum of all lines' curvatures are diagonal.
+
+    They turn with the factors, so the fit does not depend on the basis. Along fixed axes it would drift without end.
+    """
+    own, other = model.side(side), model.side(1 - side)
+    t = model.partner_means(side)[:, own.free].astype(float)
+    axes = np.zeros((own.mean.shape[1], own.unknowns))
+    axes[own.free] = eigh(t.T * other.information @ t, precision, check_finite=False)[1]
+    return axes
 
 
 def scaled_inverse(covariance: Array) -> Array:
@@ -117,14 +156,28 @@ def scaled_inverse(covariance: Array) -> Array:
     return np.linalg.inv(covariance / scales + np.finfo(np.float32).eps * 10 * np.eye(len(scales))) / scales
 
 
-def _normal_equations(expansion: Expansion, mean: Array, free: slice) -> tuple[Array, Array, Array]:
-    """Return Σ G t - Σ H Cov(t, w), Σ H t tᵀ and Σ H Cov(t), in the `free` coordinates."""
-    partners, full = expansion.partners, mean.shape[1]
-    spreads = summed(expansion.information, partners.spreads)
-    onsager, with_offset = unpacked(spreads, full).astype(float), spreads[:, -1 - full : -1]
-    gradient = summed(expansion.slope, partners.mean)[:, :full] - np.einsum("nij,nj->ni", onsager, mean) - with_offset
-    curvature = unpacked(summed(expansion.information, partners.squares), full)
-    return gradient[:, free], curvature[:, free, free], onsager[:, free, free]
+def _times(matrices: Array, vectors: Array) -> Array:
+    return (matrices @ vectors[:, :, None])[:, :, 0]
+
+
+def _times_along(variances: Array, axes: Array, vectors: Array) -> Array:
+    return (vectors @ axes * variances) @ axes.T
+
+
+def solved(stiffness: Array, gradient: Array, rough_solution: Callable[[Array], Array]) -> Array:
+    """Return stiffness⁻¹ gradient for each line, to within about a tenth.
+
+    A line's covariance is nearly that inverse, and gives a `rough_solution`. Applied again to the residual, it squares
+    the error. Only the lines for which that is not enough are solved by elimination, which costs far more.
+    """
+    first = rough_solution(gradient)
+    residual = gradient - _times(stiffness, first)
+    correction = rough_solution(residual)
+    step = first + correction
+    is_far = ~(np.vecdot(correction, residual) <= _NEAR_SOLUTION**2 * np.vecdot(first, gradient))
+    if is_far.any():
+        step[is_far] = np.linalg.solve(stiffness[is_far], gradient[is_far, :, None])[:, :, 0]
+    return step
 
 
 def _adapted(pace: Array, step: Array, last_step: Array, stiffness: Array) -> Array:
@@ -132,7 +185,7 @@ def _adapted(pace: Array, step: Array, last_step: Array, stiffness: Array) -> Ar
 
     If the full step is ρ times the last, a secant says that the pace should have been 1/(1 - ρ) times what it was.
     """
-    pull = np.einsum("nij,nj->ni", stiffness, last_step)
+    pull = _times(stiffness, last_step)
     overlap, norm = np.einsum("ni,ni->n", pull, step), np.einsum("ni,ni->n", pull, last_step)
     ratio = np.clip(overlap / np.where(norm > 0, norm, np.inf), -1, 1 - 1 / _MOST_SPEEDUP)
     return np.maximum(pace / (1 - ratio), _SLOWEST)
@@ -146,19 +199,24 @@ def _trusted_share(family: EntryLaw, expansion: Expansion, free: slice, step: Ar
     shares, suspects = np.ones(len(step)), np.flatnonzero(lengths > _SAFE_STEP**2 * step.shape[1])
     if not len(suspects):
         return shares
-    y, signal, vectors = expansion.strip.values, expansion.signal, expansion.partners.mean[..., free]
-    change = inner(step.astype(y.dtype), vectors)
-    weighted = change if expansion.weight is None else change * expansion.weight
+    y, signal, weight, theta = expansion.strip.values, expansion.signal, expansion.weight, expansion.theta
+    change = inner(step.astype(y.dtype), expansion.partners.mean[..., free])
 
-    def slopes(share: Array | float) -> Array:
-        theta = {name: value[suspects] if np.ndim(value) == 2 else value for name, value in expansion.theta.items()}  # type: ignore[index]
-        return family.slope(y[suspects], signal[suspects] + share * change[suspects], theta)
+    def of_suspects(array: Array) -> Array:
+        return array if len(suspects) == len(step) else array[suspects]
 
-    before = slopes(0.0)
+    def slopes(w: Array) -> Array:
+        own = {name: of_suspects(value) if np.ndim(value) == 2 else value for name, value in theta.items()}  # type: ignore[arg-type]
+        return family.slope(of_suspects(y), w, own)
+
+    before = slopes(of_suspects(signal))
     for cuts in range(1, _MOST_CUTS + 1):
-        share = _CUT ** (cuts - 1)
-        falls = np.where(np.isfinite(before), (before - slopes(share)) * weighted[suspects], 0).sum(axis=1)
-        fails = ~(falls <= _MOST_FALL * lengths[suspects])  # nan fails
+        falls = before - slopes(of_suspects(signal) + of_suspects(change) * _CUT ** (cuts - 1))
+        if weight is not None:
+            falls *= of_suspects(weight)
+        if not np.isfinite(before.sum()):
+            falls = zeroed(falls, np.isfinite(before))
+        fails = ~(np.vecdot(falls, of_suspects(change)) <= _MOST_FALL * lengths[suspects])  # nan fails
         suspects, before = suspects[fails], before[fails]
         shares[suspects] = _CUT**cuts
         if not len(suspects):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, aslinearoperator
+from scipy.sparse.linalg import LinearOperator
 
 from symlr.matrices.lanczos import Lanczos, Spectrum, top_by_blocks
 from symlr.matrices.observed import Observations, random_mask
@@ -29,7 +29,7 @@ _SKEWED = 3  # times the median, which stands in for a mean that is greater
 _LOUDEST = 1.3  # a line's Σ J² over its mean. In a square matrix, one line makes an outlier from 2.
 _STORED = 1 << 24  # entries of a full matrix up to which J is kept, in 64 MiB; a larger one is computed at each product
 _SMALL = 200  # lines on each side, up to which a whole decomposition takes no longer than a step
-_FIRST_COUNT = 8  # values that are sought at first; the number doubles while all stand out
+_FIRST_COUNT, _LATER_COUNT = 8, 3  # values that are sought at the first look, and later; more while all stand out
 _TOLERANCE = 0.01  # of the residuals: a value is then right to about its square
 _FLIPS = 2  # draws of the signs
 _MARGIN = 3.6  # in Tracy and Widom's units. Noise passes the mean of two other draws by so much once in 100 times.
@@ -88,11 +88,12 @@ def quieten(roots: list[Array], powers: Callable[[], list[Array]], symmetric: bo
 
 def _add_to(sums: list[Array], strip: Strip) -> None:
     """Add a strip of rows to the sums along each side."""
-    sums[ROWS][strip.lines] = strip.values.sum(axis=1)
+    height, length = strip.values.shape
+    sums[ROWS][strip.lines] = strip.values @ np.ones(length, strip.values.dtype)
     if isinstance(strip.partners, slice):
-        sums[COLUMNS] += strip.values.sum(axis=0)
+        sums[COLUMNS] += np.ones(height, strip.values.dtype) @ strip.values
     else:
-        np.add.at(sums[COLUMNS], strip.partners, strip.values.astype(float))
+        np.add.at(sums[COLUMNS], strip.partners.ravel(), strip.values.astype(float).ravel())
 
 
 def fisher_matrix(family: EntryLaw, data: Observations, model: LowRankModel) -> FisherOperator:
@@ -107,7 +108,9 @@ def fisher_matrix(family: EntryLaw, data: Observations, model: LowRankModel) -> 
 
     def scaled(strip: Strip) -> Strip:
         rows, columns = strip.places()
-        return strip._replace(values=(strip.values / (roots[ROWS][rows] * roots[COLUMNS][columns])).astype(np.float32))
+        values = strip.values * (1 / roots[ROWS][rows]).astype(strip.values.dtype)
+        values *= (1 / roots[COLUMNS][columns]).astype(values.dtype)
+        return strip._replace(values=values.astype(np.float32, copy=False))
 
     def streamed() -> Iterator[Strip]:
         return (scaled(e.strip._replace(values=e.slope)) for e in expansions(family, data, model, ROWS))
@@ -123,7 +126,7 @@ def fisher_matrix(family: EntryLaw, data: Observations, model: LowRankModel) -> 
         slopes[i] = scaled(strip)
 
     def operator(strips: Iterator[Strip]) -> LinearOperator:
-        return aslinearoperator(as_sparse(strips, data.shape) if is_listed else np.vstack([s.values for s in strips]))
+        return _in_single(as_sparse(strips, data.shape) if is_listed else np.vstack([s.values for s in strips]))
 
     def flipped(rng: np.random.Generator) -> LinearOperator:
         is_negative = random_mask(data.shape, data.symmetric, 1 / 2, rng)
@@ -135,6 +138,19 @@ def fisher_matrix(family: EntryLaw, data: Observations, model: LowRankModel) -> 
 
     whole = _streaming(streamed, data.shape) if is_streamed else operator(iter(slopes))
     return FisherOperator(whole, flipped, roots, is_streamed)
+
+
+def _in_single(matrix: Array | sparse.csr_array) -> LinearOperator:
+    """Return a matrix of float32 as an operator. A block of float64 would have it copied at each product."""
+
+    def times(block: Array) -> Array:
+        return matrix @ block.astype(np.float32, copy=False)
+
+    def transposed_times(block: Array) -> Array:
+        return transposed @ block.astype(np.float32, copy=False)
+
+    transposed = matrix.T
+    return LinearOperator(matrix.shape, times, transposed_times, times, np.float32, transposed_times)
 
 
 def as_sparse(strips: Iterator[Strip], shape: tuple[int, int]) -> sparse.csr_array:
@@ -189,9 +205,9 @@ def outliers(
     width = edge_width(n, m, model.symmetric) / (1 + (m / n) ** 0.5)  # relative to the edge
     threshold = edge * (1 + max(_MARGIN * width, _LEAST_MARGIN))
     top = _every_value(matrix.scaled) if max(matrix.scaled.shape) <= _SMALL else solver(matrix.scaled)
-    count = max(least, _FIRST_COUNT)
+    count = max(least, _LATER_COUNT if model.rank else _FIRST_COUNT)
     while (found := top(min(count, most))).values[-1] > threshold and count < most:
-        count *= 2
+        count += max(count // 3, 2)  # a value in the bulk takes far more products than an outlier
     if not model.symmetric:
         return TopOfSpectrum(found.values, edge, threshold, found.vectors, np.ones(len(found.values)))
     # A singular vector may mix the eigenvalues s and -s. Those of the two sides together span both eigenvectors.

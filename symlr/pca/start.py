@@ -7,10 +7,12 @@ import numpy as np
 from symlr.errors import InputError
 from symlr.matrices.observed import Entries, Observations
 from symlr.matrices.strips import ROWS
-from symlr.numerics.likelihood import LEVEL, Coordinates, LogLikelihood, coarse_search
+from symlr.numerics.likelihood import LEVEL, Coordinates, LogLikelihood, coarse_search, quantiles
+from symlr.numerics.tabulated import Tabulated
 from symlr.protocols import Array, Family, Parameters
 
 _SETTLED = 1e-4  # a gain in log-likelihood, for each entry, that ends the fit of the start
+_COSTLY_VALUES = 500  # that stand for the data, if the likelihood of each is an integral
 _MOST_HALVINGS = 50  # of the noise's scale, in search of a unit of w
 _PROPORTIONAL = 1e-6  # the misfit within which two slopes are proportional
 _MOST_UNITS = 1e7  # of a value under a law with light tails
@@ -29,9 +31,16 @@ def constant_fit(family: Family, sample: Entries, known: Array, has_level: bool)
     values = coarse_search(family, names, sample.values, sample.shares, float(np.median(known)))
     if names:
         coordinates, weights = Coordinates(family, names), sample.shares / sample.shares.min()
-        likelihood = LogLikelihood(family, coordinates, {}, sample.values[None], [known[None]], weights=weights)
+        y, least_gain = sample.values, _SETTLED * len(weights)
+        if np.ptp(known) == 0:  # equal values then have equal terms
+            y, places = np.unique(y, return_inverse=True)
+            weights = np.bincount(places, weights)
+            if family.is_costly:
+                y, weights = quantiles(y, weights, _COSTLY_VALUES)
+            known = known[: len(y)]
+        likelihood = LogLikelihood(family, coordinates, {}, y[None], [known[None]], weights=weights)
         # Under heavy tails the exact maximum may be a spike on a pile of ties, from which the fit would not recover.
-        for ascent in likelihood.ascents(coordinates.point(values), _SETTLED * len(weights), is_rough=True):
+        for ascent in likelihood.ascents(coordinates.point(values), least_gain, is_rough=True):
             values.update(coordinates.theta(ascent.point))
     return values, [name for name in family.names if not (has_level and name in aliases)]
 
@@ -46,7 +55,13 @@ def _shifts_the_signal(family: Family, name: str) -> bool:
 
 def require_possible(family: Family, data: Observations, level: float, theta: Parameters) -> None:
     """Refuse data with an entry that the channel cannot give."""
-    _refuse(data, lambda y: family.log_likelihood(y, level, theta) == -np.inf)
+
+    def log_likelihood(y: Array) -> Array:
+        return family.log_likelihood(y, level, theta)
+
+    # A table computes directly each value near which log p is not finite and smooth.
+    quickest = Tabulated(log_likelihood) if family.is_costly and data.values.dtype != np.float32 else log_likelihood
+    _refuse(data, lambda y: quickest(y) == -np.inf)
 
 
 def require_inside(family: Family, data: Observations) -> None:
@@ -65,7 +80,8 @@ def _refuse(data: Observations, is_impossible: Callable[[Array], Array], reason:
         raise InputError("The channel cannot give 0, which is the value of a sparse matrix's absent entries.")
     # In the data's own precision, so that 0.1 in float32 matches a point mass at 1/10.
     for strip in data.explicit.strips(ROWS, np.float32 if data.values.dtype == np.float32 else float):
-        if (wrong := is_impossible(strip.values)).any():
+        if is_impossible(np.unique(strip.values)).any():  # counts have few values, each with a costly likelihood
+            wrong = is_impossible(strip.values)
             row, column, value = (part[wrong][0] for part in np.broadcast_arrays(*strip.places(), strip.values))
             raise InputError(
                 f"The channel cannot give the value {data.as_given(value, column):.6g}, at row {row + 1}, column "

@@ -170,7 +170,7 @@ def test_fisher_pca_is_the_same_with_and_without_its_loop(always, monkeypatch):
     y = rng.negative_binomial(5, 5 / (5 + np.exp(1 + rng.normal(0, 0.7, (150, 2)) @ rng.normal(0, 0.7, (2, 80)))))
 
     def fitted():
-        pca = symlr.FisherPCA(likelihood=likelihood, n_components=2, random_state=0)
+        pca = symlr.FisherPCA(likelihood=likelihood, n_components=2, tol=5e-5)  # too fine for a table
         return pca.fit(y).fitted_mean()
 
     loop = fitted()

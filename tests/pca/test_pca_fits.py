@@ -13,7 +13,7 @@ from symlr.matrices.listed import ListedEntries
 from symlr.matrices.strips import Strip
 from symlr.pca import sparse as large_sparse
 from symlr.pca import spectrum
-from symlr.pca.model import Partners
+from symlr.pca.partners import Partners
 from symlr.pca.scoring import Expansion, _trusted_share
 
 COUNTS, LINKS = "poisson(exp(w))", "bernoulli(sigmoid(w))"
@@ -73,7 +73,8 @@ def test_the_rank_and_the_parameters_are_learned(name):
     assert (pca.n_components_, pca.converged_) == (3, True)
     assert pca.parameters_ == pytest.approx(parameters, rel=0.1)
     assert agreement(pca.scores_ @ pca.components_ + pca.row_offset_[:, None] + pca.column_offset_, w) > 0.93
-    assert pickle.loads(pickle.dumps(pca)).fitted_mean([0], [0]) == pca.fitted_mean([0], [0])
+    copied = pickle.loads(pickle.dumps(pca))  # its formulas are compiled again, and may round in another order
+    assert copied.fitted_mean([0], [0]) == pytest.approx(pca.fitted_mean([0], [0]), rel=1e-14, abs=0)
     assert pca.components_ @ pca.components_.T == pytest.approx(np.eye(3), abs=1e-6)
 
 
@@ -202,7 +203,7 @@ def test_a_step_is_taken_where_the_information_understates_the_curvature():
     """At a value far inside the range, where the fit expects a censored one, I(w) is next to nothing."""
     family = symlr.derive("max(z + w, 0)").engine.family
     y, w, ones = np.ones((1, 10)), np.full((1, 10), -6.0), np.ones((10, 2))
-    expansion = Expansion(Strip(np.arange(1), slice(None), y), Partners(ones, ones, ones), {}, w, 0 * w, y - w, 0 * w)
+    expansion = Expansion(Strip(np.arange(1), slice(None), y), Partners(ones, ones), {}, w, 0 * w, y - w, 0 * w)
     step = np.array([[70.0]])  # under a prior of precision 1, where the best is 70/11
     assert 70 / 11 / 3 < 70 * _trusted_share(family, expansion, slice(1), step, step[0] ** 2)[0] < 2 * 70 / 11
 

@@ -17,7 +17,7 @@ from symlr.api.data import MatrixLike, read_array
 from symlr.api.fisher import Fisher
 from symlr.api.pca import inputs
 from symlr.api.pca.covariates import CovariateCoding
-from symlr.api.pca.laws import column_laws, named_owners, with_quick_averages
+from symlr.api.pca.laws import column_laws, named_owners, with_compiled_loop
 from symlr.api.table import Fields
 from symlr.errors import ConvergenceWarning, InputError, warn
 from symlr.language.assumptions import Assumptions
@@ -197,7 +197,8 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 rng=generator(self.random_state),  # type: ignore[arg-type]  # numpy takes a RandomState too
                 on_step=lambda rank: task.advance(f"components={rank}"),
             )
-            fitting, holdout = fit_with_holdout(with_quick_averages(laws, data), data, settings, share)
+            laws = with_compiled_loop(laws, data, has_own_parameters=bool(owners))
+            fitting, holdout = fit_with_holdout(laws, data, settings, share)
             decomposition = Decomposition.of(fitting)
             self.__dict__.update(decomposition.attributes(fitting, self._coding.standardisation)._asdict())
         self.holdout_ = None if holdout is None else Fields(holdout._asdict())

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -17,7 +17,7 @@ from symlr.kernels.switch import repays
 from symlr.language.tokens import plain_name
 from symlr.matrices.observed import Observations
 from symlr.matrices.strips import COLUMNS, ROWS
-from symlr.pca.averages import NODES, WEIGHTS, linear_averages
+from symlr.pca.averages import NODES, WEIGHTS
 from symlr.pca.laws import ColumnLaw
 from symlr.pca.sparse import is_large_and_sparse
 from symlr.protocols import Family
@@ -25,6 +25,7 @@ from symlr.protocols import Family
 DEFAULT_CHANNEL, DEFAULT_NOISE = "z + w", "normal(0, s)"
 OTHERS = "*"  # the key for the columns that no other key names
 _EVALUATIONS = 150  # of each entry in a fit: three nodes, two sides and about 25 rounds
+_TABLE_GAIN = 6  # a table, which needs shared parameters, is about so many times as quick as numpy's formulas
 
 _derive_once = lru_cache(maxsize=16)(derive)  # a grid search fits the same channel many times
 
@@ -112,16 +113,17 @@ def named_owners(
     return dict.fromkeys(known, COLUMNS)
 
 
-def with_quick_averages(laws: list[ColumnLaw], data: Observations) -> list[ColumnLaw]:
-    """Give a single law a quicker way to G and H, if there is one that repays."""
+def with_compiled_loop(laws: list[ColumnLaw], data: Observations, has_own_parameters: bool) -> list[ColumnLaw]:
+    """Give a single law a compiled loop for G and H, if that repays. `pca/quick.py` has the routes that need none."""
     if len(laws) > 1 or is_large_and_sparse(data):
         return laws
     (law,) = laws
-    family = copy(law.family)
-    if law.is_linear:
-        family.averaging = partial(linear_averages, law.family)
-    elif repays(_EVALUATIONS * sum(data.counts)):
-        from symlr.compiled.fused.family import averaging_kernel
+    has_table = (law.is_discrete or law.is_location) and not has_own_parameters
+    evaluations = _EVALUATIONS / _TABLE_GAIN if has_table else _EVALUATIONS
+    if law.is_linear or law.is_log_linear or not repays(evaluations * sum(data.counts)):
+        return laws
+    from symlr.compiled.fused.family import averaging_kernel
 
-        family.averaging = averaging_kernel(family, list(zip(NODES, WEIGHTS, strict=True)))
+    family = copy(law.family)
+    family.averaging = averaging_kernel(family, list(zip(NODES, WEIGHTS, strict=True)))
     return [replace(law, family=family)]
