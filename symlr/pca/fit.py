@@ -41,6 +41,7 @@ _MOST_ROUGH_STEPS = 20
 _OFFSETS_ROUGH = 0.2  # the same for the offsets of a wide table: an error well within their variance makes no outlier
 _ROUGH_SAMPLE = 5000  # entries from which θ is learned until the last steps
 _LONG_LINES = 8  # entries for each unknown of an average line, from which its covariance is nearly diagonal
+_FEW_GAPS = 0.02  # the share of the entries up to which it is so under additive noise, however short the lines
 _FEW_UNKNOWNS = 3  # of a line, up to which full covariances cost no more than diagonal ones
 _LAST_STEPS = 4  # times the tolerance, from which a fit that is to settle has full covariances
 _MOST_LOOKS, _MOST_NARROW_LOOKS = 8, 30  # at the Fisher matrix; a narrow one may show one component at a time
@@ -165,14 +166,17 @@ class Fitting:
             self._make_room(found.values, count)
         self._is_noise_stale = not (model.symmetric or model.is_variational)
         if not (model.is_variational or self.prepared.is_spectral):
-            model.keep_diagonal(self._has_even_information() or self._has_long_lines())
+            model.keep_diagonal(self._has_even_information(_FEW_GAPS) or self._has_long_lines())
 
-    def _has_even_information(self) -> bool:
-        """Whether H_ij = r_i c_j, as under additive noise with no gaps. Diagonal covariances are then exact."""
+    def _has_even_information(self, gaps: float = 0.0) -> bool:
+        """Whether H_ij = r_i c_j, as under additive noise, but for this share of `gaps`.
+
+        With none, diagonal covariances are exact.
+        """
         laws, filled = self.prepared.laws, np.count_nonzero(self.prepared.units.unit)
         is_additive = len(laws) == 1 and laws[0].is_location and not self.model.excess.any()
         has_one_owner = len(set(self.model.owners.values())) <= 1
-        return is_additive and has_one_owner and sum(self.data.counts) == self.data.shape[ROWS] * filled
+        return is_additive and has_one_owner and sum(self.data.counts) >= (1 - gaps) * self.data.shape[ROWS] * filled
 
     def _has_long_lines(self) -> bool:
         """Whether diagonal covariances will do until the last steps, and save time."""

@@ -52,8 +52,8 @@ class QuickLaw(ABC):
         self._theta: Parameters | None = None  # for which something was last worked out and kept
 
     def _is_for(self, theta: Parameters) -> bool:
-        """Whether what is kept holds for this θ, whose values are numbers."""
-        return self._theta is not None and all(theta[name] == self._theta[name] for name in self.names)
+        """Whether what is kept holds for this θ."""
+        return self._theta is not None and all(np.array_equal(theta[name], self._theta[name]) for name in self.names)
 
     @abstractmethod
     def averages(self, y: Array, mean: Array, variance: Array, theta: Parameters) -> tuple[list[Array], int]:

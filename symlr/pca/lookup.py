@@ -23,7 +23,7 @@ FINEST_TOLERANCE = 1e-4  # of a fit that may use a table: five times the varianc
 _MOST_JUMP = 0.015  # δ √H, which makes that variance 2e-5
 _MOST_ERROR = 1e-4  # of the cubics for the slope, in the same units. It must be smaller, since it does not average out.
 _MOST_ERROR_OF_H = 1e-3  # relative: a fifth of the least excess that is ever taken for real
-_POINTS = 8192  # of the grid
+_POINTS, _FEWER_POINTS = 8192, (2048, 4096)  # of the grid; fewer where the information is small
 _CELLS_OF_H = 32, 128, 256  # between the knots of the information, in turn until they are enough
 _RESIDUALS = 24  # the half-width of a grid of y - w, in units of 1/√I
 _MOST_COUNTS = 128  # rows of the table, which then takes 8 MiB
@@ -75,16 +75,16 @@ class TabulatedLaw(QuickLaw):
         """`reach` is a change in w that is not small."""
         super().__init__(family)
         self._rows, self._reach = rows, reach
-        self._span = 0.0, 0.0  # of the grid
-        self._information = np.empty(0)  # on the grid
+        self._span, self._points = (0.0, 0.0), _POINTS  # of the grid
+        self._information = np.empty(0)  # on the finest grid
         self._table = np.empty(0, np.complex64)  # the slope and the information as one number, which one read fetches
 
     def averages(self, y: Array, mean: Array, variance: Array, theta: Parameters) -> tuple[list[Array], int]:
         """Return G and H, with nan for each that the table lacks, and whether there is any such."""
         self._prepare(mean, variance, theta)
-        starts, centre = self._rows(y) * _POINTS, self._position(mean)
+        starts, centre = self._rows(y) * self._points, self._position(mean)
         reach = np.sqrt(variance)
-        reach *= NODES[1] * _POINTS / (self._span[1] - self._span[0])
+        reach *= NODES[1] * self._points / (self._span[1] - self._span[0])
         total = self._read(starts, centre + reach)
         total += self._read(starts, centre - reach)
         total *= WEIGHTS[1] / WEIGHTS[0]
@@ -96,7 +96,7 @@ class TabulatedLaw(QuickLaw):
         """Read the table as it stands: w may be a trial that is far from the fit."""
         if not self._is_for(theta) or not len(self._rows.values):
             return self._other_slope(y, w, theta)
-        slope = self._read(self._rows(y) * _POINTS, self._position(w))[..., 0] + 0 * y  # nan at a gap
+        slope = self._read(self._rows(y) * self._points, self._position(w))[..., 0] + 0 * y  # nan at a gap
         places = np.flatnonzero(np.isnan(slope) & (y == y))
         if len(places):
             slope.put(places, self._other_slope(y.take(places), w.take(places), theta))
@@ -106,12 +106,12 @@ class TabulatedLaw(QuickLaw):
         """Return the place of each w on the grid. Its whole part is the number of the nearest point."""
         lo, hi = self._span
         position = w - lo
-        position *= _POINTS / (hi - lo)
+        position *= self._points / (hi - lo)
         return position
 
     def _read(self, starts: Array, position: Array) -> Array:
         """Return the slope and the information along a last axis. `position` is overwritten."""
-        np.clip(position, 0, _POINTS - 1, out=position)
+        np.clip(position, 0, self._points - 1, out=position)
         np.floor(position, out=position)
         position += starts
         found = self._table.take(position.astype(np.intp), mode="clip")
@@ -135,15 +135,20 @@ class TabulatedLaw(QuickLaw):
 
     def _tabulated(self, theta: Parameters) -> Array:
         """Return the table, row after row."""
-        self._information = information = self._information_on_the_grid(theta)
+        self._information = self._information_on_the_grid(theta)
+        # A coarser grid is read sooner, since more of it stays in the cache. The entries are mostly in its middle half.
+        greatest = np.fmax.reduce(self._information[_POINTS // 4 : -_POINTS // 4])
+        needed = (self._span[1] - self._span[0]) * np.sqrt(greatest) / _MOST_JUMP
+        self._points = points = next((count for count in _FEWER_POINTS if count > needed), _POINTS)
+        information = self._information.reshape(points, -1).mean(axis=1)
         slopes = self.family.slope(self._rows.values[:, None], self._knots(self._CELLS), theta)
-        fine, errors = finer(slopes, _POINTS // self._CELLS)
-        jumps = np.abs(np.diff(slopes[:, 2:-2])) * (self._CELLS / _POINTS)
+        fine, errors = finer(slopes, points // self._CELLS)
+        jumps = np.abs(np.diff(slopes[:, 2:-2])) * (self._CELLS / points)
         sizes = np.minimum(np.abs(slopes[:, 2:-3]), np.abs(slopes[:, 3:-2]))
         sizes += np.sqrt(information.reshape(self._CELLS, -1).min(axis=1))
         fine[~((errors <= _MOST_ERROR * sizes) & (jumps <= _MOST_JUMP * sizes))] = np.nan
-        table = np.zeros((len(slopes) + 2, _POINTS, 2), np.float32)
-        table[:-2, :, 0], table[-2, :, 0], table[:-1, :, 1] = fine.reshape(-1, _POINTS), np.nan, information
+        table = np.zeros((len(slopes) + 2, points, 2), np.float32)
+        table[:-2, :, 0], table[-2, :, 0], table[:-1, :, 1] = fine.reshape(-1, points), np.nan, information
         table[:-1, [0, -1]] = np.nan  # these stand for every w beyond the grid
         return table.view(np.complex64).ravel()
 

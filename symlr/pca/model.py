@@ -121,6 +121,7 @@ class LowRankModel:
     dtype: type[np.floating] = np.float32  # of the work on the entries
     signs: Array = field(default_factory=lambda: np.ones(0))  # -1 where a symmetric matrix has a negative eigenvalue
     is_variational: bool = False  # which covariance the lines have: see `scoring`
+    growth: float = 0.0  # κ, if I(w) ∝ exp(κ w), and else 0
 
     @property
     def rank(self) -> int:

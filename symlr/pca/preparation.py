@@ -140,7 +140,8 @@ class Preparation:
         level = 0.0 if is_mixed else self.starts[0].level
         sides = [rows] if self.data.symmetric else [rows, columns]
         is_few = min(shape) <= _FEW_LINES and not self.data.symmetric
-        return LowRankModel(sides, level, theta, owners, np.zeros(shape[COLUMNS]), dtype, is_variational=is_few)
+        excess, growth = np.zeros(shape[COLUMNS]), float(all(law.is_log_linear for law in self.laws))
+        return LowRankModel(sides, level, theta, owners, excess, dtype, is_variational=is_few, growth=growth)
 
     def _add_learners(self, law: ColumnLaw, first: LawStart) -> None:
         seen, free = law.columns & (self.units.unit > 0), first.free

@@ -51,9 +51,7 @@ class LocationLaw(QuickLaw):
     """y = w + z, whose information is the same at every w."""
 
     def _at_zero(self, theta: Parameters) -> Array:
-        """Return I(0). That of shared parameters is kept until they change."""
-        if any(np.ndim(value) for value in theta.values()):
-            return np.asarray(self.information(0.0, theta), np.float32)
+        """Return I(0). It is kept until θ changes."""
         if not self._is_for(theta):
             self._theta, self._information = theta, np.asarray(self.information(0.0, theta), np.float32)
         return self._information

@@ -38,6 +38,7 @@ _FASTEST_TOGETHER = 0.8  # where both ends of an entry step at once, as in a sym
 # information and the variance of w would otherwise drive each other to and fro.
 _LEAST_KEPT, _MOST_KEPT = 0.7, 4.0
 _NEAR_SOLUTION = 0.25  # the relative error of a first solution, up to which one correction is enough
+_DEEPEST_FALL = 0.95  # the share of a line's information that one step of its offset may take away
 _MOST_SPEEDUP = 1.3  # of a pace from one step to the next
 
 
@@ -121,6 +122,8 @@ def update_side(
         if not model.is_variational:
             stiffness += onsager[:, free, free]
         step = solved(stiffness, gradient, rough_solution)
+        if model.growth and own.mean.shape[1] == 1 and expansion.weight is None:
+            step = _for_growing_information(step, model.growth)
 
         pace = np.minimum(_adapted(own.pace[lines], step, own.last_step[lines, free], stiffness), fastest)
         lengths = np.einsum("ni,ni->n", step, gradient)
@@ -199,26 +202,35 @@ def _trusted_share(family: EntryLaw, expansion: Expansion, free: slice, step: Ar
     shares, suspects = np.ones(len(step)), np.flatnonzero(lengths > _SAFE_STEP**2 * step.shape[1])
     if not len(suspects):
         return shares
-    y, signal, weight, theta = expansion.strip.values, expansion.signal, expansion.weight, expansion.theta
-    change = inner(step.astype(y.dtype), expansion.partners.mean[..., free])
-
-    def of_suspects(array: Array) -> Array:
-        return array if len(suspects) == len(step) else array[suspects]
-
-    def slopes(w: Array) -> Array:
-        own = {name: of_suspects(value) if np.ndim(value) == 2 else value for name, value in theta.items()}  # type: ignore[arg-type]
-        return family.slope(of_suspects(y), w, own)
-
-    before = slopes(of_suspects(signal))
-    for cuts in range(1, _MOST_CUTS + 1):
-        falls = before - slopes(of_suspects(signal) + of_suspects(change) * _CUT ** (cuts - 1))
-        if weight is not None:
-            falls *= of_suspects(weight)
-        if not np.isfinite(before.sum()):
+    lines = suspects if len(suspects) < len(step) else slice(None)  # a slice copies nothing
+    vectors = expansion.partners.mean[..., free]
+    y, signal = expansion.strip.values[lines], expansion.signal[lines]
+    change = inner(step[lines].astype(y.dtype), vectors if vectors.ndim == 2 else vectors[lines])
+    weighted = change if expansion.weight is None else change * expansion.weight[lines]
+    theta = _of_lines(expansion.theta, lines)
+    before = family.slope(y, signal, theta)
+    for _ in range(_MOST_CUTS):
+        falls = before - family.slope(y, signal + change, theta)
+        if not np.isfinite([before.min(), before.max()]).all():
             falls = zeroed(falls, np.isfinite(before))
-        fails = ~(np.vecdot(falls, of_suspects(change)) <= _MOST_FALL * lengths[suspects])  # nan fails
-        suspects, before = suspects[fails], before[fails]
-        shares[suspects] = _CUT**cuts
+        fails = ~(np.vecdot(falls, weighted) <= _MOST_FALL * lengths[suspects])  # nan fails
+        suspects, theta = suspects[fails], _of_lines(theta, fails)
         if not len(suspects):
             break
+        y, signal, before, weighted, change = (part[fails] for part in (y, signal, before, weighted, change))
+        change *= _CUT
+        shares[suspects] *= _CUT
     return shares
+
+
+def _of_lines(theta: Parameters, lines: Array | slice) -> Parameters:
+    """Return θ for some lines of a strip."""
+    return {name: np.asarray(value)[lines] if np.ndim(value) == 2 else value for name, value in theta.items()}
+
+
+def _for_growing_information(step: Array, growth: float) -> Array:
+    """Return the step of an offset that is exact if I(w) ∝ exp(κ w), for the `growth` κ: log(1 + κ step)/κ.
+
+    Newton's step takes I for a constant, and needs several rounds to reach a line with many times the usual counts.
+    """
+    return np.log1p(np.maximum(growth * step, -_DEEPEST_FALL)) / growth
