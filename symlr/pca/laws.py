@@ -138,9 +138,8 @@ def _agree(found: Array, wanted: Array) -> Array:
 
 def _is_log_linear(family: Family, y: Array) -> bool:
     """Try far signals too, since a rate may be capped. The slope at y = 0 stands for the information."""
-    w = np.vstack([_SIGNALS, _FAR_SIGNALS])
-    slopes, at_zero = family.slope(y, w, family.start), family.slope(np.zeros(1), 0.0, family.start)
-    return bool(_agree(slopes, y + at_zero * np.exp(w)))
+    at_zero = family.slope(np.zeros(1), 0.0, family.start)
+    return all(_agree(family.slope(y, w, family.start), y + at_zero * np.exp(w)) for w in (_SIGNALS, _FAR_SIGNALS))
 
 
 def _powers_of_the_unit(family: Family, y: Array) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from symlr.api.arguments import real, whole
 from symlr.api.channel import CHANNEL_KEYWORDS, Channel, stated
@@ -308,8 +309,11 @@ class FisherPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return draw_looks(self._fitted().looks, self.n_components_, self.n_components is None, ax)
 
 
+_thread_pools = cache(ThreadpoolController)  # finding the libraries takes as long as fitting a small table
+
+
 @contextmanager
 def _numerics() -> Iterator[None]:
     """Give BLAS one thread, as the products are small. A trial step may overflow, and is then not taken."""
-    with threadpool_limits(1), np.errstate(all="ignore"):
+    with _thread_pools().limit(limits=1), np.errstate(all="ignore"):
         yield
