@@ -27,7 +27,7 @@ class Engine:
         with self.working("deriving the channel"):
             self.analysis = analyse_any(statement, max_order)
         self.derivation = self.analysis.derivation
-        self._channel = CompiledChannel(self.analysis)
+        self._channel = CompiledChannel(self.derivation, self.analysis)
 
     def working(self, task: str) -> AbstractContextManager[None]:
         """Hold the time limit and mpmath's working precision during a symbolic task."""

@@ -40,10 +40,12 @@ from symlr.errors import InputError, UndecidedError
 from symlr.language.symbols import w, z
 from symlr.precise.context import mp, precision
 from symlr.protocols import Array, ArrayFunction, Averaging, Parameters, Sampler, Statistic
+from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.channel.law import Cases
 from symlr.symbolic.channel.taylor import TINY
-from symlr.symbolic.fisher.derivation import as_cases
+from symlr.symbolic.fisher.derivation import Derivation, as_cases
 from symlr.symbolic.fisher.parameters import Analysis
+from symlr.symbolic.fisher.witnesses import Witnesses
 
 _MAX_SIGNALS = 64  # distinct values of w for a map whose branches must be found afresh at each
 _NEAR_END = 1e-6  # a distance from an end of the support, within which a bounded density is level
@@ -58,11 +60,13 @@ _FAMILY_STATE = (
 class CompiledChannel:
     """p(y | w; θ) in numbers. The members down to `plain_formulas` are those of the protocol `Family`, which see.
 
-    The rest need the derivation, and a channel with no free parameters.
+    The rest need the derivation, and a channel with no free parameters. A checked `Derivation` is enough for a
+    `Family`; an `Analysis` adds the closed form of the information, and the checks of the score's formula.
     """
 
-    def __init__(self, analysis: Analysis) -> None:
-        self._analysis, self.derivation = analysis, analysis.derivation
+    def __init__(self, derivation: Derivation, analysis: Analysis | None = None) -> None:
+        self._analysis, self.derivation = analysis, derivation
+        self._closed_information = analysis.information if analysis and is_closed(analysis.information) else None
         probe = self.derivation.probe
         self.symbols = self.derivation.statement.parameters
         self.index = self.derivation.index
@@ -104,11 +108,12 @@ class CompiledChannel:
 
     @cached_property
     def _moments(self) -> LawMoments:
-        return LawMoments(self._analysis, self._likelihood.law, self._expectation, self._domain, self._scope)
+        law, information = self._likelihood.law, self._closed_information
+        return LawMoments(self.derivation, information, law, self._expectation, self._domain, self._scope)
 
     @cached_property
     def _scores(self) -> ScoreFamily:
-        return ScoreFamily(self._analysis, self._scope)
+        return ScoreFamily(self.derivation, self._closed_information, self._scope)
 
     @cached_property
     def placing(self) -> frozenset[str]:
@@ -255,7 +260,8 @@ class CompiledChannel:
                 cases = derivation.cases([g / sp.factorial(order) for g in derivation.g(order)])
             function = OutputFunction(cases, self._bulk, derivation.probe, scale, self._reachable)
             with precision():
-                self._analysis.witnesses(order).check_function(function, "The compiled function")
+                witnesses = self._analysis.witnesses(order) if self._analysis else Witnesses(derivation, order)
+                witnesses.check_function(function, "The compiled function")
             self._orders[order] = function
         return self._orders[order]
 

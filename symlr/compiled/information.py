@@ -27,7 +27,7 @@ from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.algebra.tidy import factored, reduced, size
 from symlr.symbolic.channel.density import log_derivative
 from symlr.symbolic.channel.law import Cases
-from symlr.symbolic.fisher.parameters import Analysis
+from symlr.symbolic.fisher.derivation import Derivation
 
 TRIAL_SIGNALS = np.array([-0.7, -0.04, 0.03, 0.6])  # weak and strong, of both signs, and with no symmetry
 _ROUNDING_OF_ZERO = 1e-13  # a mean that is this small beside E|Y| is zero by symmetry
@@ -38,12 +38,19 @@ _MAX_SIZE = 200  # of a density: a longer one is no exponential family, and woul
 class LawMoments:
     """The moments "mean" and "information" of a law, and its total "mass". Each takes w, and then each parameter."""
 
-    def __init__(self, analysis: Analysis, law: Cases, expectation: Expectation, domain: Domain, scope: Scope) -> None:
-        derivation = analysis.derivation
+    def __init__(
+        self,
+        derivation: Derivation,
+        closed_information: sp.Expr | None,
+        law: Cases,
+        expectation: Expectation,
+        domain: Domain,
+        scope: Scope,
+    ) -> None:
         self._law, self._expectation, self._domain, self._scope = law, expectation, domain, scope
         self._symbols = derivation.statement.parameters
         self._trial_theta = [float(derivation.probe.values[symbol]) for symbol in self._symbols]
-        self._location_information = of_location_family(analysis)
+        self._location_information = of_location_family(derivation, closed_information)
         self._tables = {name: Tabulated(partial(self._integrated, name)) for name in ("mass", "mean", "information")}
 
     def has_mass_one(self, signals: Array, *theta: Array) -> Array:
@@ -170,18 +177,17 @@ def _with_sufficient_statistic(slope: sp.Expr, slope_in_y: sp.Expr) -> tuple[Non
     return None, factored(information)
 
 
-def of_location_family(analysis: Analysis) -> sp.Expr | None:
-    """Return I(w) if Y = h(Z + m(w)) with h one to one.
+def of_location_family(derivation: Derivation, at_zero: sp.Expr | None) -> sp.Expr | None:
+    """Return I(w) if Y = h(Z + m(w)) with h one to one, and I(0) has the closed form `at_zero`.
 
     Such an h loses nothing, so I(w) is m'(w)² times the information of the noise, or I(0) (m'(w)/m'(0))².
     The formula F(z, w) has this form if ∂_w F/∂_z F, which is m'(w), holds no z.
     """
-    derivation = analysis.derivation
     statement, model = derivation.statement, derivation.model
     formula = statement.formula
     if formula is None or model.noise is None or model.period is not None or derivation.index > 1:
         return None
-    if not formula.free_symbols <= {z, w, *statement.parameters} or not is_closed(analysis.information):
+    if not formula.free_symbols <= {z, w, *statement.parameters} or at_zero is None:
         return None
     # Each output must have one preimage. The strata show that only where z + m(w) goes with no signal, so that must
     # be the whole line.
@@ -193,4 +199,4 @@ def of_location_family(analysis: Analysis) -> sp.Expr | None:
     slope_at_zero = slope.xreplace({w: sp.S.Zero})
     if slope.has(z) or slope_at_zero.has(sp.nan, sp.zoo):
         return None
-    return analysis.information * (slope / slope_at_zero) ** 2
+    return at_zero * (slope / slope_at_zero) ** 2

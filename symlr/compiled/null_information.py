@@ -74,6 +74,6 @@ class NullInformation:
         """
         information, derivation = self._analysis.information, self._analysis.derivation
         if not is_closed(information) and derivation.index == 1 and derivation.model.law is not None:
-            family = CompiledChannel(self._analysis).as_family()
+            family = CompiledChannel(self._analysis.derivation, self._analysis).as_family()
             yield lambda *theta: np.log(family.information(0.0, dict(zip(family.names, theta, strict=True))))
         yield Logarithm(information, self._symbols, self._scope)

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from symlr.api.channel import Channel
+from symlr.api.channel import Channel, as_channel, read_time_limit
 from symlr.api.data import Names
-from symlr.api.fisher import Fisher, derive
+from symlr.api.fisher import DEFAULT_ORDER, Fisher, derive
+from symlr.compiled.channel import CompiledChannel
 from symlr.errors import InputError
 from symlr.kernels.switch import repays
 from symlr.language.tokens import plain_name
@@ -21,23 +22,46 @@ from symlr.pca.averages import NODES, WEIGHTS
 from symlr.pca.laws import ColumnLaw
 from symlr.pca.sparse import is_large_and_sparse
 from symlr.protocols import Family
+from symlr.symbolic.fisher.parameters import first_checked
+from symlr.symbolic.limits.deadline import working
 
 DEFAULT_CHANNEL, DEFAULT_NOISE = "z + w", "normal(0, s)"
 OTHERS = "*"  # the key for the columns that no other key names
 _EVALUATIONS = 150  # of each entry in a fit: three nodes, two sides and about 25 rounds
 _TABLE_GAIN = 6  # a table, which needs shared parameters, is about so many times as quick as numpy's formulas
 
-_derive_once = lru_cache(maxsize=16)(derive)  # a grid search fits the same channel many times
+
+def _derived(channel: Any, time_limit: float | None, **given: Any) -> Family:
+    """Return a channel as a family. For a likelihood, no time goes to the formulas that `derive` would print.
+
+    A formula in z and w is derived in full, since under additive noise the closed information serves at every w.
+    """
+    if channel is not None or "likelihood" not in given:
+        fisher = derive(channel, time_limit=time_limit, **given)
+        _require_index_one(fisher.index)
+        return fisher.engine.family
+    seconds = read_time_limit(time_limit)
+    stated = as_channel(None, seconds, **given)
+    stated.require_declared()
+    with working(seconds, "deriving the channel"):
+        derivation = first_checked(stated.statement, DEFAULT_ORDER).derivation
+        _require_index_one(derivation.index)
+        return CompiledChannel(derivation).as_family()
+
+
+def _require_index_one(index: int) -> None:
+    if index > 1:
+        raise InputError(f"This channel has index {index}, and FisherPCA needs index 1. Use SpikedModel.")
+
+
+_derived_once = lru_cache(maxsize=16)(_derived)  # a grid search fits the same channel many times
 
 
 def _family(channel: Any, given: Mapping[str, Any], time_limit: float | None) -> Family:
     if channel is None and not {"h", "likelihood"} & set(given):
         channel, given = DEFAULT_CHANNEL, {"noise": DEFAULT_NOISE, **given}
     is_text = all(isinstance(value, str | bool | None) for value in (channel, *given.values()))
-    fisher = (_derive_once if is_text else derive)(channel, time_limit=time_limit, **given)
-    if fisher.index > 1:
-        raise InputError(f"This channel has index {fisher.index}, and FisherPCA needs index 1. Use SpikedModel.")
-    family = fisher.engine.family
+    family = (_derived_once if is_text else _derived)(channel, time_limit, **given)
     for name in sorted(family.whole | family.placing)[:1]:
         kind = "is a whole number" if name in family.whole else "sets which values can occur"
         raise InputError(f"{name} {kind}, so it is not learned. Write its value, or use --set {name}=VALUE.")

@@ -15,10 +15,9 @@ from symlr.compiled.formula import constant
 from symlr.compiled.score.function import OutputFunction, reachable_outputs
 from symlr.precise.scope import Scope
 from symlr.protocols import Array, ArrayFunction, Statistic
-from symlr.symbolic.algebra.implicit import is_closed, replace_free
+from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.channel.law import Atom, Cases
-from symlr.symbolic.fisher.derivation import as_cases
-from symlr.symbolic.fisher.parameters import Analysis
+from symlr.symbolic.fisher.derivation import Derivation, as_cases
 from symlr.symbolic.maps.lattice import Lattice
 from symlr.symbolic.maps.smooth import Piece
 
@@ -34,13 +33,12 @@ class ScoreFamily:
     `is_wild` says that the score breaks an assumption of the theory, as one with no fourth moment does.
     """
 
-    def __init__(self, analysis: Analysis, scope: Scope) -> None:
-        derivation = analysis.derivation
+    def __init__(self, derivation: Derivation, closed_information: sp.Expr | None, scope: Scope) -> None:
         self.is_wild = derivation.broken_assumption is not None
         self._symbols, self._scope = derivation.statement.parameters, scope
         self._scores = as_cases(derivation.strata, derivation.scores_in_y)
         self._reachable = reachable_outputs(derivation)
-        self._information = analysis.information if is_closed(analysis.information) else None
+        self._information = closed_information
 
     def closed_information(self, theta: Mapping[str, float]) -> float | None:
         """Return the information at w = 0, if it has a closed form."""
