@@ -11,8 +11,8 @@ A value that is remembered beyond one evaluation is kept with the bits that it l
 
 from collections.abc import Hashable
 
-from symlr.precise.context import Real, mp
-from symlr.precise.rounding import Evaluation, Node, variable_key
+from symlr.precise.arithmetic import Number
+from symlr.precise.rounding import Evaluation, Node
 from symlr.precise.scope import Known
 
 _OUTER_POINTS = 8  # that are remembered; an inner integral stays at one, and meets it at a few precisions
@@ -21,7 +21,7 @@ _OUTER_POINTS = 8  # that are remembered; an inner integral stays at one, and me
 def once_per_point(compute: Node, key: Hashable) -> Node:
     """Return a node that keeps its value in the evaluation, under `key`."""
 
-    def node(run: Evaluation) -> Real:
+    def node(run: Evaluation) -> Number:
         value = run.get(key)
         if value is None:
             value = run[key] = compute(run)
@@ -30,19 +30,17 @@ def once_per_point(compute: Node, key: Hashable) -> Node:
     return node
 
 
-def once_per_outer_point(compute: Node, count: int) -> Node:
-    """Return a node for a subexpression that lacks the first of `count` variables."""
-    known: dict[Hashable, tuple[Real, float]] = {}
-    keys = [variable_key(position) for position in range(count)]
-    outer_keys = keys[1:]
+def once_per_outer_point(compute: Node) -> Node:
+    """Return a node for a subexpression that lacks the first variable."""
+    known: Known = {}
 
-    def node(run: Evaluation) -> Real:
-        point = (mp.prec, *(run[key]._mpf_ for key in outer_keys))
-        if point not in known:
+    def node(run: Evaluation) -> Number:
+        key = (run.setting, *[value._mpf_ for value in run.point[1:]])
+        if key not in known:
             if len(known) > _OUTER_POINTS:
                 known.clear()
-            known[point] = _with_its_loss(compute, Evaluation({key: run[key] for key in keys}), run)
-        value, lost = known[point]
+            known[key] = _with_its_loss(compute, Evaluation(run.point, run.arithmetic), run)
+        value, lost = known[key]
         run.lose(lost)
         return value
 
@@ -52,10 +50,10 @@ def once_per_outer_point(compute: Node, count: int) -> Node:
 def once_per_precision(compute: Node, known: Known) -> Node:
     """Return a node for a constant, which keeps its values in `known`."""
 
-    def node(run: Evaluation) -> Real:
-        entry = known.get(mp.prec)
+    def node(run: Evaluation) -> Number:
+        entry = known.get(run.setting)
         if entry is None:
-            entry = known[mp.prec] = _with_its_loss(compute, Evaluation(), run)
+            entry = known[run.setting] = _with_its_loss(compute, Evaluation((), run.arithmetic), run)
         value, lost = entry
         if lost:
             run.lose(lost)
@@ -64,7 +62,7 @@ def once_per_precision(compute: Node, known: Known) -> Node:
     return node
 
 
-def _with_its_loss(compute: Node, own: Evaluation, run: Evaluation) -> tuple[Real, float]:
+def _with_its_loss(compute: Node, own: Evaluation, run: Evaluation) -> tuple[Number, float]:
     """Compute a value in an evaluation of its own, to learn what it alone loses."""
     try:
         return compute(own), own.lost

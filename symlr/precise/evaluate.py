@@ -8,7 +8,7 @@
 ``evalf`` is too slow inside a quadrature, and ``lambdify`` neither notices cancellation nor knows implicit roots. So an
 expression is compiled once into *nodes*, one small function for each distinct subexpression. A call runs them, counts
 the bits that they lose (`rounding`), and runs them again with more if too few are left. Above, the numerator cancels
-200 bits.
+200 bits. The nodes run on the quickest `arithmetic` that can hold their values.
 """
 
 import operator
@@ -21,23 +21,27 @@ from mpmath.libmp import NoConvergence, dps_to_prec
 from symlr.errors import UndecidedError
 from symlr.language.arbitrary import with_generic_functions
 from symlr.language.large import LargeNumber
-from symlr.precise import nested
+from symlr.precise import elementary, nested
+from symlr.precise.arithmetic import MAX_EXTRA, MPMATH, QUICK, Number
 from symlr.precise.caching import once_per_outer_point, once_per_point, once_per_precision
-from symlr.precise.context import DIGITS, Real, magnitude, mp
+from symlr.precise.context import DIGITS, Real, mp
 from symlr.precise.doubles import Doubles, LogScaled
 from symlr.precise.nodes import BOUND, MarginalNode, RootNode, RootSumNode
-from symlr.precise.operations import CONSTANTS, PLAIN, SENSITIVE, log1p, real_part
+from symlr.precise.operations import CONSTANTS, IN_ANY_ARITHMETIC, PLAIN, SENSITIVE, log1p, real_part
 from symlr.precise.quadrature import Peak
-from symlr.precise.rounding import GUARD, MAX_EXTRA, NOISY_BITS, Evaluation, Node, cancelled, equal, variable_key
+from symlr.precise.roots import by_newton
+from symlr.precise.rounding import GUARD, Evaluation, Node, by_mpmath, equal, variable_key
 from symlr.precise.scope import Scope
 from symlr.precise.tails import FAR, can_be_split, in_tails, levelling, splitter
 from symlr.precise.turning import MonotonePieces
+from symlr.stable.expansion import differentiate
 
 # The most bits that are added around an integral or a slow sum, whose cost grows fast with precision.
 _MAX_EXTRA_NESTED = 300
 _LIGHT_TAILS = (sp.exp, sp.erf, sp.erfc, sp.cosh, sp.tanh, sp.gamma, sp.factorial)  # a sum of these ends soon
 _MARGIN = 24  # bits added beyond those that were lost, since the count is rough
 _TOO_FEW_LEFT = 12  # bits; with fewer left than this, the true loss may be far greater than the count
+_UNDEFINED = (ArithmeticError, ValueError, NoConvergence)  # what the libraries raise where a function has no value
 _WORD = 64  # precisions rise in whole multiples of this, so that remembered constants serve again
 
 
@@ -64,6 +68,7 @@ class PreciseFunction:
     ) -> None:
         expressions = [with_generic_functions(sp.S(expression)) for expression in expressions]
         self._variables, self._scope, self._is_body = tuple(variables), scope or Scope(), is_body
+        self._holds_marginals = sp.Tuple(*expressions, *self._scope.values.values()).has(MarginalNode)
         self._max_extra = max_extra  # compiling an integral or a slow sum changes it
         self._asked_bits = mp.prec  # the precision of the current call, without the extra bits
         self._nodes: dict[sp.Basic, Node] = {v: operator.itemgetter(variable_key(i)) for i, v in enumerate(variables)}
@@ -88,32 +93,63 @@ class PreciseFunction:
 
     def _once(self, point: Sequence[Real]) -> tuple[list[Real], float]:
         """Return the values at the current precision, and the bits that they lost."""
-        run = Evaluation({variable_key(i): value for i, value in enumerate(point)})
+        run = None
+        if QUICK:
+            try:
+                with QUICK.at_precision(mp.prec):
+                    run = Evaluation(point, QUICK)
+                    return [QUICK.revert(output(run)) for output in self._outputs], run.lost
+            except _UNDEFINED:
+                pass
+        run = Evaluation(point) if run is None else run.in_mpmath()  # which keeps the integrals that were found
         values = []
         for output in self._outputs:
             try:
                 values.append(output(run))
-            except (ZeroDivisionError, ValueError, OverflowError, NoConvergence):
+            except _UNDEFINED:
                 values.append(mp.nan)
         return values, run.lost
 
+    def near_root(self, target: Real, start: Real, lo: Real, hi: Real, *outer: Real) -> Real:
+        """Return a guess at where the first expression is `target`, if the second is its slope in the first variable.
+
+        No lost bits are counted, and no number is converted but the points, so it costs a tenth of a safe search.
+        """
+        arithmetic, (h, slope) = QUICK or MPMATH, self._outputs
+
+        def residual_and_slope(point: Real) -> tuple[Number, Number]:
+            run = Evaluation((point, *outer), arithmetic)
+            return arithmetic.convert(target) - h(run), slope(run)
+
+        bits = self._asked_bits = mp.prec
+        try:
+            with mp.workprec(bits + GUARD), arithmetic.at_precision(bits + GUARD):
+                return by_newton(residual_and_slope, start, lo, hi, bits, arithmetic)
+        except _UNDEFINED:
+            return start
+
     def _node(self, e: sp.Basic) -> Node:
         """Return the node of a subexpression, which is compiled once and computed no more often than it changes."""
-        if e in self._nodes:
-            return self._nodes[e]
-        node = self._compile(e)
-        if isinstance(e, sp.Add | sp.Sum | sp.Integral) and e.has(MarginalNode):
-            node = self._or_in_doubles(e, node)
-        if self._varies(e):
-            if self._is_body and self._variables[0] not in e.free_symbols:
-                node = once_per_outer_point(node, len(self._variables))
-            node = once_per_point(node, key=len(self._nodes))
-        elif isinstance(e, sp.Sum | sp.Integral):
-            node = once_per_precision(node, self._scope.known(e))
-        else:
-            node = once_per_precision(node, {})
-        self._nodes[e] = node
+        node = self._nodes.get(e)
+        if node is None:
+            node = self._compile(e)
+            if self._holds_marginals and isinstance(e, sp.Add | sp.Sum | sp.Integral) and e.has(MarginalNode):
+                node = self._remembered(e, self._or_in_doubles(e, node), needs_mpmath=True)
+            else:
+                node = self._remembered(e, node, _needs_mpmath(e))
+            self._nodes[e] = node
         return node
+
+    def _remembered(self, e: sp.Basic, node: Node, needs_mpmath: bool) -> Node:
+        """Return a node that keeps the value of e for as long as it holds, and serves any arithmetic."""
+        if self._varies(e):
+            if self._is_body and len(self._variables) > 1 and self._variables[0] not in e.free_symbols:
+                node = once_per_outer_point(node)
+            node = once_per_point(node, key=len(self._nodes))
+            return by_mpmath(node) if needs_mpmath else node
+        if isinstance(e, sp.Sum | sp.Integral | RootNode):
+            node = once_per_precision(node, self._scope.known(e))
+        return once_per_precision(by_mpmath(node) if needs_mpmath else node, {})
 
     def _varies(self, e: sp.Basic) -> bool:
         """Whether e depends on a variable. The same symbol as the index of a sum, say, does not count."""
@@ -141,9 +177,9 @@ class PreciseFunction:
         return node
 
     def _compile(self, e: sp.Basic) -> Node:
-        """Return a node for e, by its kind."""
+        """Return a node for e, by its kind. It is given mpmath's numbers if `_needs_mpmath` says so."""
         if e.is_Rational:
-            return lambda run: mp.mpf(e.p) / e.q
+            return lambda run: run.arithmetic.whole(e.p) / e.q
         if e.is_Float:
             return lambda run: mp.mpf(e)
         if e.is_Symbol:
@@ -157,11 +193,11 @@ class PreciseFunction:
         if e.is_Add:
             return self._add_by_tail(e)
         if e.is_Mul:
-            return _product([self._node(factor) for factor in e.args])
+            return elementary.product([self._node(factor) for factor in e.args])
         if e.is_Pow:
             return self._power(e)
         if isinstance(e, sp.Piecewise):
-            return _first_case([(self._node(value), self._node(condition)) for value, condition in e.args])
+            return elementary.first_case([(self._node(value), self._node(condition)) for value, condition in e.args])
         if isinstance(e, sp.Eq | sp.Ne):
             # A point is known only to the precision asked for, however far cancellation has raised the working one.
             left, right = map(self._node, e.args)
@@ -210,7 +246,7 @@ class PreciseFunction:
         arguments = [(self._node(function.args[0]), FAR[type(function)]) for function in functions]
         forms = {(0,) * len(functions): as_written}  # by the side on which each function has levelled off
 
-        def by_tail(run: Evaluation) -> Real:
+        def by_tail(run: Evaluation) -> Number:
             sides = tuple(_side(argument(run), far) for argument, far in arguments)
             if sides not in forms:
                 form = in_tails(e, dict(zip(functions, sides, strict=True)))
@@ -232,22 +268,7 @@ class PreciseFunction:
         # A rational number goes with the levels, which it may cancel, as in 1 + erf(-40).
         numbers = [self._node(term) for term in others if splits and term.is_Rational]
         ordinary = [self._node(term) for term in others if not (splits and term.is_Rational)]
-
-        def add(run: Evaluation) -> Real:
-            terms = [node(run) for node in ordinary]
-            if splits:
-                levels = [node(run) for node in numbers]
-                for coefficient, split, argument in splits:
-                    level, rest = split(argument(run))
-                    levels.append(coefficient(run) * level)
-                    terms.append(coefficient(run) * rest)
-                level = mp.fsum(levels)
-                # The levels are rational, so a total that is lost in their rounding is exactly zero.
-                if magnitude(level) > max(map(magnitude, levels)) - mp.prec + NOISY_BITS:
-                    terms.append(level)
-            return cancelled(mp.fsum(terms), max(map(magnitude, terms)), run)
-
-        return add
+        return elementary.total(ordinary, splits, numbers)
 
     def _power(self, e: sp.Pow) -> Node:
         """Return the node of a power. Whole powers of square roots are much quicker than exp(b log a)."""
@@ -257,18 +278,17 @@ class PreciseFunction:
             return lambda run: base(run) ** whole
         if e.exp.is_Rational and e.exp.q == 2:
             halves = e.exp.p
-            return lambda run: real_part(mp.sqrt(base(run))) ** halves
+            return lambda run: elementary.square_root(run, base(run)) ** halves
         if e.exp.is_Rational and e.exp.q == 4:
             quarters = e.exp.p
-            return lambda run: real_part(mp.sqrt(mp.sqrt(base(run)))) ** quarters
+            return lambda run: elementary.square_root(run, elementary.square_root(run, base(run))) ** quarters
         if not (self._varies(e.base) and self._varies(e.exp)):
             return lambda run: real_part(base(run) ** exponent(run))
-        by_logarithm = self._node(sp.exp(e.exp * sp.log(e.base, evaluate=False), evaluate=False))
 
-        def power(run: Evaluation) -> Real:
+        def power(run: Evaluation) -> Number:
             # A huge exponent magnifies the rounding of the base: far out, (1 + 1/z)**z would come to 1.
-            if magnitude(exponent(run)) > GUARD and base(run) > 0:
-                return by_logarithm(run)
+            if run.arithmetic.magnitude(exponent(run)) > GUARD and base(run) > 0:
+                return self._node(sp.exp(e.exp * sp.log(e.base, evaluate=False), evaluate=False))(run)
             return real_part(base(run) ** exponent(run))
 
         return power
@@ -276,7 +296,11 @@ class PreciseFunction:
     def _body(self, expressions: Sequence[sp.Expr], bound: sp.Symbol) -> nested.Body:
         """Compile what stands under a sum, an integral or a root."""
         outer = [v for v in self._variables if v != bound and any(v in e.free_symbols for e in expressions)]
-        function = PreciseFunction(expressions, [bound, *outer], self._scope, is_body=True)
+        whole = sp.Tuple(*expressions)
+        if whole.has(sp.Sum, sp.Integral, RootSumNode):
+            function = PreciseFunction(expressions, [bound, *outer], self._scope, is_body=True)
+        else:
+            function = _shared_body(whole, (bound, *outer), tuple(self._scope.values.items()))
         return nested.Body(function, [self._nodes[v] for v in outer])
 
     def _sum(self, e: sp.Sum) -> Node:
@@ -304,7 +328,7 @@ class PreciseFunction:
     def _root(self, e: RootNode) -> Node:
         (u,), h = e.args[0].args
         target, lo, hi = map(self._node, e.args[1:])
-        return nested.root(self._body([h, h.diff(u)], u), target, lo, hi)
+        return nested.root(self._body([h, differentiate(h, u)], u), target, lo, hi)
 
     def _sum_over_roots(self, e: RootSumNode) -> Node:
         h, term, target, lo = e.args
@@ -315,6 +339,14 @@ class PreciseFunction:
         node = nested.sum_over_roots(self._body([term.expr], *term.variables), pieces, self._node(target), peaks)
         self._max_extra = 2 * _MAX_EXTRA_NESTED  # a root next to a turning point loses its bits twice
         return node
+
+
+@lru_cache(maxsize=256)
+def _shared_body(
+    expressions: sp.Tuple, variables: tuple[sp.Symbol, ...], values: tuple[tuple[sp.Symbol, sp.Expr], ...]
+) -> PreciseFunction:
+    """Compile a body that needs no peaks. Every formula of a channel holds the same roots and sums, so it recurs."""
+    return PreciseFunction(expressions, variables, Scope(dict(values)), is_body=True)
 
 
 def monotone_pieces_of(h: sp.Expr, u: sp.Symbol, lo: sp.Expr, scope: Scope) -> MonotonePieces:
@@ -332,12 +364,18 @@ def _shared_pieces(
     def function(*expressions: sp.Expr) -> PreciseFunction:
         return PreciseFunction(expressions, [BOUND], Scope(dict(values)))
 
-    slope = h.diff(BOUND)
+    slope = differentiate(h, BOUND)
     frequencies = [sinusoid.args[0].diff(BOUND) for sinusoid in h.atoms(sp.sin, sp.cos)]
-    curvature = slope.diff(BOUND)
+    curvature = differentiate(slope, BOUND)
     return MonotonePieces(
         function(h, slope), function(slope, curvature), function(*frequencies), mp.mpf(float(lo)), peak
     )
+
+
+def _needs_mpmath(e: sp.Basic) -> bool:
+    """Whether the outermost operation of e is one that only mpmath's numbers serve."""
+    is_elementary = e.is_Rational or e.is_Symbol or e.is_Add or e.is_Mul or e.is_Pow or isinstance(e, sp.Piecewise)
+    return not is_elementary and type(e).__name__ not in IN_ANY_ARITHMETIC
 
 
 def _next_extra(bits: int, extra: int, lost: float) -> int:
@@ -347,7 +385,7 @@ def _next_extra(bits: int, extra: int, lost: float) -> int:
     return _WORD * int(min(wanted, MAX_EXTRA) // _WORD + 1)
 
 
-def _side(value: Real, far: float) -> int:
+def _side(value: Number, far: float) -> int:
     """Return +1 above `far`, -1 below `-far`, and 0 in between."""
     return int(value > far) - int(value < -far)
 
@@ -369,27 +407,3 @@ def _needed_sums(e: sp.Basic) -> list[sp.Sum]:
     if e.is_Add or e.is_Mul or e.is_Pow:
         return [total for part in e.args for total in _needed_sums(part)]
     return []
-
-
-def _product(factors: Sequence[Node]) -> Node:
-    first, *others = factors
-
-    def product(run: Evaluation) -> Real:
-        value = first(run)
-        for factor in others:
-            value = value * factor(run)
-        return value
-
-    return product
-
-
-def _first_case(cases: Sequence[tuple[Node, Node]]) -> Node:
-    """Return the node of a `Piecewise`. Only the case that holds is evaluated."""
-
-    def piecewise(run: Evaluation) -> Real:
-        for value, holds in cases:
-            if holds(run):
-                return value(run)
-        return mp.nan
-
-    return piecewise

@@ -10,7 +10,7 @@ Each of these has a *body*, a function of its own variable, and hands it to one 
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from symlr.precise.context import NoConvergenceError, Real, between, magnitude, mp
 from symlr.precise.quadrature import Peak, integrate
@@ -24,10 +24,18 @@ _LEAST_DIGITS = 15  # of an integral, so that it is never worse than a double
 _ORDINARY_BITS = 30  # a root outside 2**-30 to 2**30 is not reused as a first guess
 
 
+class _Function(Protocol):
+    """What is needed here of a `PreciseFunction`."""
+
+    def __call__(self, *point: Real) -> Sequence[Real]: ...
+
+    def near_root(self, target: Real, start: Real, lo: Real, hi: Real, *outer: Real) -> Real: ...
+
+
 class Body(NamedTuple):
     """The expressions under a sum, an integral or a root."""
 
-    function: Callable[..., Sequence[Real]]  # of the bound variable, and then of the outer ones
+    function: _Function  # of the bound variable, and then of the outer ones
     outer: Sequence[Node]  # the outer variables that they hold
 
     def at(self, run: Evaluation) -> Callable[[Real], Sequence[Real]]:
@@ -74,7 +82,9 @@ def root(map_and_slope: Body, target: Node, lo: Node, hi: Node) -> Node:
         y, a, b, h = target(run), lo(run), hi(run), map_and_slope.at(run)
         if is_rising is None or map_and_slope.outer:  # with outer variables, h itself changes
             is_rising = h(between(a, b, 0.3))[0] < h(between(a, b, 0.7))[0]
-        u, slope = solve_monotone(h, y, a, b, is_rising, guess)
+        start = guess if guess is not None and a < guess < b else between(a, b)
+        start = map_and_slope.function.near_root(y, start, a, b, *(variable(run) for variable in map_and_slope.outer))
+        u, slope = solve_monotone(h, y, a, b, is_rising, start)
         if y and u and mp.isfinite(u):
             run.lose(_lost_in_root(y, u, slope))
         is_ordinary = mp.isfinite(u) and abs(magnitude(u)) < _ORDINARY_BITS

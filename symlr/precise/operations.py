@@ -4,22 +4,23 @@
 they take the `Evaluation` first, and record the loss in it. For example log(1 + 1e-20) is 1e-20, so it has lost 66
 bits of its argument.
 
-Most come from mpmath, through the table in `language.functions`. A version here is also there to stay quick: a
-quadrature asks for exp(-y²) at y = 10**1000, where mpmath would work for minutes.
+Most come from mpmath, through the table in `language.functions`. The common ones, which `IN_ANY_ARITHMETIC` lists, take
+their numbers and functions from the evaluation's `arithmetic`.
 """
 
 import operator
 from collections.abc import Callable
 from functools import partial
+from math import inf
 
 import sympy as sp
 
 from symlr.language.functions import PRIMITIVES
-from symlr.precise.context import Real, magnitude, mp
-from symlr.precise.rounding import MAX_EXTRA, NOISY_BITS, Evaluation, cancelled
+from symlr.precise.arithmetic import MAX_EXTRA, MPMATH, Number
+from symlr.precise.context import Real, mp
+from symlr.precise.rounding import NOISY_BITS, Evaluation, cancelled
 
-_ERFC_ASYMPTOTIC = 200  # bits of x past which the first term of erfc's asymptotic series is all that is kept
-_WORD = 64  # bits of x past which mpmath's exp(x) is slow
+_LAMBERT_STEPS = 12  # each gives four times the digits, so that six give thousands
 _FAR = 10**6  # an argument at which a function of exponential growth or decay shows which of the two it has
 
 
@@ -30,76 +31,71 @@ def real_part(value: Real) -> Real:
     return value.real if abs(value.imag) <= mp.eps * abs(value.real) else mp.nan
 
 
-def exp(run: Evaluation, value: Real) -> Real:
+def _function(name: str, run: Evaluation) -> Callable[..., Number]:
+    """Return the function of this name in the evaluation's arithmetic. Only mpmath is asked for a rare one."""
+    return run.arithmetic.functions.get(name) or getattr(mp, name)
+
+
+def _exp(run: Evaluation, value: Number) -> Number:
     """Return exp(value), which loses as many bits as `value` has before the point."""
-    size = magnitude(value)
-    if size > MAX_EXTRA:  # no digit of the result could be had, and a ratio of two such must come out as nan
-        return mp.inf if value > 0 else mp.zero
-    run.lose(size)
-    if size > _WORD:
-        # exp(x) = 2**n exp(x - n log 2). mpmath would raise e to a whole power, with a multiplication for each bit.
-        with mp.extraprec(int(size)):
-            doublings = int(value / mp.ln2)
-            value -= doublings * mp.ln2
-        return mp.ldexp(mp.exp(value), doublings)
-    return mp.exp(value)
+    size = run.arithmetic.magnitude(value)
+    if size <= MAX_EXTRA:  # past this the result is zero or infinity, at any precision
+        run.lose(size)
+    return run.arithmetic.functions["exp"](value)
 
 
-def erfc(value: Real) -> Real:
-    """Return erfc(value); very far out this is exp(-x²)/(x√π) on the right, and 2 on the left."""
-    if magnitude(value) < _ERFC_ASYMPTOTIC:
-        return mp.erfc(value)
-    if value < 0:
-        return mp.mpf(2)
-    return exp(Evaluation(), -(value**2)) / (value * mp.sqrt(mp.pi))
-
-
-def _log(run: Evaluation, value: Real) -> Real:
+def _log(run: Evaluation, value: Number) -> Number:
     """Return log(value). A small result comes from an argument near 1, whose leading bits it has lost."""
     if value < 0:
-        return mp.nan
-    result = mp.log(value)
-    run.lose(-magnitude(result) if result else mp.prec)
+        return run.arithmetic.convert(mp.nan)
+    result = _function("log", run)(value)
+    run.lose(-run.arithmetic.magnitude(result) if result else run.bits)
     return result
 
 
-def log1p(run: Evaluation, value: Real) -> Real:
+def log1p(run: Evaluation, value: Number) -> Number:
     """Return log(1 + value), which loses nothing at a small value, and cancels only next to -1."""
     if value > -0.5:
-        return mp.log1p(value)
-    return real_part(mp.log(cancelled(1 + value, 1, run)))
+        return _function("log1p", run)(value)
+    return real_part(_function("log", run)(cancelled(1 + value, 1, run)))
 
 
-def _periodic(name: str, run: Evaluation, value: Real) -> Real:
+def _periodic(name: str, run: Evaluation, value: Number) -> Number:
     """Evaluate sin, tan or their like. Whole periods use up the argument's bits, and so does a zero or a pole."""
-    if magnitude(value) > 2 * MAX_EXTRA:
-        return mp.nan
-    result = getattr(mp, name)(value)
-    if magnitude(value) > 0:
-        lost = magnitude(value) + abs(magnitude(result))
-        run.lose(min(lost, mp.prec))
-        is_noise = -magnitude(result) > mp.prec - NOISY_BITS  # as sin(π) is, with π rounded
+    size = run.arithmetic.magnitude(value)
+    if size > 2 * MAX_EXTRA:
+        return run.arithmetic.convert(mp.nan)
+    result = _function(name, run)(value)
+    if size > 0:
+        smallness = -run.arithmetic.magnitude(result)
+        run.lose(min(size + abs(smallness), run.bits))
+        is_noise = smallness > run.bits - NOISY_BITS  # as sin(π) is, with π rounded
         if is_noise and name in ("sin", "cos"):
-            return mp.zero
+            return run.arithmetic.whole(0)
     return result
 
 
-def _growing(name: str, run: Evaluation, *arguments: Real) -> Real:
+def _growing(name: str, run: Evaluation, *arguments: Number) -> Number:
     """Evaluate a function that grows or decays exponentially, such as cosh or besseli. It loses bits as exp does."""
     *orders, value = arguments
-    function = getattr(mp, name)
-    if magnitude(value) > MAX_EXTRA:
-        far = real_part(function(*orders, mp.sign(value) * _FAR))
-        return mp.zero if abs(far) < 1 else far * mp.inf
-    run.lose(magnitude(value))
-    return real_part(function(*arguments))
+    size = run.arithmetic.magnitude(value)
+    if size > MAX_EXTRA:
+        far = real_part(getattr(mp, name)(*orders, mp.mpf(_FAR if value > 0 else -_FAR)))
+        return run.arithmetic.convert(mp.zero if abs(far) < 1 else far * mp.inf)
+    run.lose(size)
+    return real_part(_function(name, run)(*arguments))
 
 
-def _level(name: str, run: Evaluation, value: Real) -> Real:
+def _level(name: str, run: Evaluation, value: Number) -> Number:
     """Evaluate a function that levels off, such as tanh, taking its limit where the argument is huge."""
-    if magnitude(value) > MAX_EXTRA:
-        value *= mp.inf
-    return getattr(mp, name)(value)
+    if run.arithmetic.magnitude(value) > MAX_EXTRA:
+        value *= run.arithmetic.convert(mp.inf)
+    return _function(name, run)(value)
+
+
+def _as_it_is(name: str, run: Evaluation, value: Number) -> Number:
+    """Evaluate a function whose loss is not counted."""
+    return run.arithmetic.functions[name](value)
 
 
 def _at_one(name: str, run: Evaluation, value: Real) -> Real:
@@ -110,15 +106,44 @@ def _at_one(name: str, run: Evaluation, value: Real) -> Real:
     return real_part(getattr(mp, name)(value))
 
 
-def _lambert(run: Evaluation, value: Real, branch: Real = 0) -> Real:
+def _lambert(run: Evaluation, value: Number, branch: Number = 0) -> Number:
     """Return Lambert's W. Its two real branches meet at W(-1/e) = -1, and move like a square root next to it."""
-    distance = cancelled(mp.e * value + 1, 1, run)
-    run.lose(min(-2 * magnitude(distance), mp.prec))
+    arithmetic = run.arithmetic
+    distance = cancelled(arithmetic.convert(+mp.e) * value + 1, 1, run)
+    run.lose(min(-2 * arithmetic.magnitude(distance), run.bits))
     if distance < 0:
-        return mp.nan
+        return arithmetic.convert(mp.nan)
     if not distance:
-        return -mp.one
-    return real_part(mp.lambertw(value, int(branch)))
+        return arithmetic.whole(-1)
+    is_ordinary = arithmetic.magnitude(value) > -inf and (branch == 0 or (branch == -1 and value < 0))
+    if is_ordinary:
+        return _solve_for_lambert(run, value, distance, is_lower=branch == -1)
+    return arithmetic.convert(real_part(mp.lambertw(arithmetic.revert(value), int(branch))))
+
+
+def _solve_for_lambert(run: Evaluation, x: Number, distance: Number, is_lower: bool) -> Number:
+    """Solve w exp(w) = x, where `distance` is ex + 1. mpmath's own routine would be most of a quadrature's cost.
+
+    The first guesses are those of Corless et al., *On the Lambert W function*. The iteration is that of Fritsch, Shafer
+    and Crowley, *Solution of the transcendental equation w exp(w) = x*, which is of order four.
+    """
+    size, log = run.arithmetic.magnitude, _function("log", run)
+    if distance < 0.5:
+        p = _function("sqrt", run)(2 * distance) * (-1 if is_lower else 1)
+        w = -1 + p - p**2 / 3 + 11 * p**3 / 72
+    elif is_lower or x > 3:
+        w = log(abs(x)) - log(abs(log(abs(x))))
+    else:
+        w = _function("log1p", run)(x)
+    nearness = max(-size(distance), 0)  # in bits, to where the branches meet: the error of a step grows with it
+    for _ in range(_LAMBERT_STEPS):
+        residual, rise = log(x / w) - w, 1 + w
+        q = 2 * rise * (rise + 2 * residual / 3)
+        change = residual / rise * (q - residual) / (q - 2 * residual)
+        w += w * change
+        if 4 * size(change) + 2 * nearness < -run.bits:
+            break
+    return w
 
 
 def _floor(run: Evaluation, value: Real) -> Real:
@@ -157,11 +182,12 @@ _WITH_CARE: dict[str, Callable[..., Real]] = {
     "at one": _at_one,
 }
 SENSITIVE: dict[str, Callable[..., Real]] = {
-    "exp": exp,
+    "exp": _exp,
     "log": _log,
     "LambertW": _lambert,
     "floor": _floor,
     "ceiling": lambda run, value: -_floor(run, -value),
+    **{name: partial(_as_it_is, name) for name in ("atan", "asinh", "erf", "erfc", "gamma", "factorial")},
     **{name: partial(_WITH_CARE[row.care], row.mpmath) for name, row in PRIMITIVES.items() if row.care},
 }
 PLAIN: dict[str, Callable[..., Real]] = {
@@ -172,7 +198,6 @@ PLAIN: dict[str, Callable[..., Real]] = {
     "Mod": operator.mod,
     "Heaviside": _heaviside,
     "DiracDelta": lambda *arguments: mp.zero,  # formulas are evaluated away from their kinks
-    "erfc": erfc,
     "erfcinv": lambda value: mp.erfinv(1 - value),
     "uppergamma": lambda a, start: mp.gammainc(a, start),
     "lowergamma": lambda a, stop: mp.gammainc(a, 0, stop),
@@ -187,4 +212,10 @@ PLAIN: dict[str, Callable[..., Real]] = {
     "Or": lambda *conditions: any(conditions),
     "Not": operator.not_,
     "ITE": lambda condition, then, otherwise: then if condition else otherwise,
+}
+# Those that work on every kind of number: the arithmetics' own functions, and what needs only Python's operators.
+IN_ANY_ARITHMETIC = {
+    *MPMATH.functions,
+    *("LambertW", "Abs", "Max", "Min", "And", "Or", "Not", "ITE"),
+    *("StrictLessThan", "LessThan", "StrictGreaterThan", "GreaterThan"),
 }

@@ -12,11 +12,41 @@ exponent, and Newton's step has variants for a function that is like an exponent
 
 from collections.abc import Callable, Sequence
 
-from symlr.precise.context import Real, between, mp
+from symlr.precise.arithmetic import Arithmetic, Number
+from symlr.precise.context import Real, between, magnitude, mp
 
 _ROUNDING = 16  # a step or a residual within this many roundings is none
 _PROGRESS = 3  # a Newton step must be this many times shorter than the last, or bisection takes over
 _LARGEST_EXPONENT = 10**7  # in bits; a root further than this from 1 is taken to be at the end of the interval
+_BISECTIONS_TO_DOUBT = 3  # that all go towards one end, after which the function is read there
+_MAX_PLAIN_STEPS = 80  # of Newton's method alone. Beside a turning point each gains just one bit.
+_SHRINKING = 0.7  # the ratio of successive steps above which Newton's method alone is not getting anywhere
+
+
+def by_newton(
+    f: Callable[[Real], Sequence[Number]], start: Real, lo: Real, hi: Real, bits: int, arithmetic: Arithmetic
+) -> Real:
+    """Take Newton's steps between `lo` and `hi` while they shrink, and return the last point.
+
+    `f` gives the target less the value, and the slope. The result is only a guess for `solve_monotone`, which needs one
+    evaluation to confirm it if it is good to `bits`.
+    """
+    point, last_step = start, None
+    for count in range(_MAX_PLAIN_STEPS):
+        residual, slope = f(point)
+        step = residual / slope
+        if last_step is not None and count > 2 and not abs(step) < _SHRINKING * abs(last_step):
+            break
+        moved = arithmetic.revert(arithmetic.convert(point) + step)
+        if not lo < moved < hi:
+            break
+        point, size = moved, arithmetic.magnitude(step)
+        # Where the digits double, the next step is this one times the square of the ratio of the last two.
+        next_size = size if last_step is None else 3 * size - 2 * arithmetic.magnitude(last_step)
+        if not step or next_size < magnitude(point) - bits - _ROUNDING:
+            break
+        last_step = step
+    return point
 
 
 def solve_monotone(
@@ -30,7 +60,7 @@ def solve_monotone(
     a, b = lo, hi  # the bracket
     direction = 1 if rising else -1
     point = guess if guess is not None and lo < guess < hi else between(lo, hi)
-    last_step = mp.inf
+    last_step, bisections = mp.inf, 0
     factor = mp.mpf(2)  # by which to move towards zero or infinity, while that is an end of the bracket
     for _ in range(400 + 4 * mp.prec):  # enough for bisection alone, of the exponent and then of every bit
         value, slope = f(point)
@@ -60,6 +90,13 @@ def solve_monotone(
         elif a < point + step < b and abs(step) < last_step / _PROGRESS:
             point, last_step = point + step, abs(step)
         else:
+            end = hi if point == a else lo
+            bisections += 1
+            if bisections == _BISECTIONS_TO_DOUBT and end in (a, b) and mp.isfinite(end):
+                # Where a parameter has done away with the root, bisection would creep to the end bit by bit.
+                at_end, slope_at_end = f(end)
+                if min(value, target) <= at_end <= max(value, target):
+                    return end, slope_at_end
             middle = _middle(a, b, factor)
             if not a < middle < b or mp.mag(factor) > _LARGEST_EXPONENT:
                 return point, slope

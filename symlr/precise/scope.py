@@ -14,7 +14,7 @@ import sympy as sp
 from symlr.precise.context import Real, mp
 from symlr.precise.quadrature import Peak
 
-Known = dict[int, tuple[Real, float]]  # for each precision in bits: a constant's value, and the bits that it lost
+Known = dict[Hashable, tuple[Real, float]]  # for each `Evaluation.setting`: a value, and the bits that it lost
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ Cauchy noise, it is extrapolated by Levin's transform or integrated by Gregory's
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from math import comb
+from math import comb, inf
 
-from symlr.precise.context import NoConvergenceError, Real, mp
+from symlr.precise.context import NoConvergenceError, Real, magnitude, mp
 from symlr.precise.quadrature import Peak, integrate
 
 Terms = Callable[[Real], Sequence[Real]]  # from n to the n-th term of each of several sums
@@ -21,7 +21,7 @@ Terms = Callable[[Real], Sequence[Real]]  # from n to the n-th term of each of s
 MAX_TERMS = 200_000
 LOST_BITS = 24  # the last bits that a sum may lack, by which two estimates of a tail may differ
 _BULK_WIDTHS = 3  # every term this near to a peak is taken, however small: the next may be large
-_SLOW_RATIO = 8  # a tail whose terms fall by less than this factor each is worth extrapolating
+_SLOW_BITS = 2  # a tail whose terms fall by no more bits than this each is worth extrapolating
 _SMOOTH_FROM = 128  # terms into a tail, from which they may vary slowly enough to be integrated
 
 
@@ -58,30 +58,35 @@ def _tail(f: Terms, edge: int, limit: Real, direction: int, offset: int, bulk: S
 
     `offset` is the distance of the edge from the middle of the mass, and `bulk` the sums of the moduli inside it.
     """
-    totals = [mp.zero] * len(bulk)
-    last_share = mp.inf
+    columns: list[list[Real]] = [[] for _ in bulk]  # the terms so far, of each sum
+    sizes = list(map(magnitude, bulk))  # of each sum, in bits: that of its bulk, or of a term if one is larger
+    last_share, negligible = inf, -mp.prec
     last_estimate: list[Real] | None = None  # by an integral, from half as far out
-    for count in range(1, MAX_TERMS):
+    reach = abs(limit - edge)
+    for count in range(1, MAX_TERMS if reach >= MAX_TERMS else int(reach) + 1):
         n, distance = edge + direction * count, offset + count
-        if direction * (n - limit) > 0:
-            return totals
-        terms = f(mp.mpf(n))
-        if not all(map(mp.isfinite, terms)):
-            return [mp.nan] * len(bulk)
-        totals = _added(totals, terms)
-        scales = [inside + abs(total) for inside, total in zip(bulk, totals, strict=True)]
+        share = -inf  # the greatest ratio of a term to its sum, in bits
+        for i, term in enumerate(f(mp.mpf(n))):
+            columns[i].append(term)
+            size = magnitude(term)
+            if size > -inf:
+                sizes[i] = max(sizes[i], size)
+                share = max(share, size - sizes[i])
+            elif not mp.isfinite(term):
+                return [mp.nan] * len(bulk)
 
         # Terms like 1/n² leave a rest of about n times the last. Two are looked at, since one may vanish by chance.
-        share = max((abs(term) / scale for term, scale in zip(terms, scales, strict=True) if term), default=0)
-        if max(last_share, share) * distance < mp.eps:
-            return totals
-        is_slow = share > last_share / _SLOW_RATIO
+        if max(last_share, share) + distance.bit_length() <= negligible:
+            return list(map(mp.fsum, columns))
+        is_slow = share >= last_share - _SLOW_BITS
         last_share = share
 
         # An estimate of the rest is dear, so it is tried only each time that the count has doubled.
         is_due = count >= max(8, offset) and count.bit_count() == 1
         if not (is_slow and is_due and mp.isinf(limit)):
             continue
+        totals = list(map(mp.fsum, columns))
+        scales = [inside + abs(total) for inside, total in zip(bulk, totals, strict=True)]
         if rest := _by_levin(f, n, direction, distance, scales):
             return _added(totals, rest)
         if count >= _SMOOTH_FROM and (rest := _by_gregory(f, n + direction, direction, distance)):
@@ -90,6 +95,8 @@ def _tail(f: Terms, edge: int, limit: Real, direction: int, offset: int, bulk: S
             if last_estimate and all(map(_agree, estimate, last_estimate, scales)):
                 return estimate
             last_estimate = estimate
+    if reach < MAX_TERMS:
+        return list(map(mp.fsum, columns))
     raise NoConvergenceError(f"A sum did not settle within {MAX_TERMS} terms.")
 
 

@@ -4,7 +4,8 @@ The mass of an atom is a difference of such functions: Y = floor(Z + w) is 60 wi
 stands this cancels 2600 bits, more than the evaluator ever adds. So each function is split into its *level*, the whole
 number that it tends to, and a small *rest*. The levels cancel exactly, and the rests keep their digits.
 
->>> level, rest = split_erf(mp.mpf(-40))
+>>> from symlr.precise.arithmetic import MPMATH, mp
+>>> level, rest = split_erf(MPMATH, mp.mpf(-40))
 >>> level, mp.nstr(rest, 5)
 (-1, '1.897e-697')
 
@@ -13,45 +14,43 @@ formula, by `in_tails`. The float code has rules of its own for the same job, an
 """
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 
 import sympy as sp
 
-from symlr.precise.context import Real, mp
-from symlr.precise.operations import erfc, exp
-from symlr.precise.rounding import Evaluation
+from symlr.precise.arithmetic import Arithmetic, Number
 from symlr.stable.expansion import multiply_out
 
-Split = Callable[[Real], tuple[int, Real]]  # from a function's argument to its level and its rest
+Split = Callable[[Arithmetic, Number], tuple[int, Number]]  # from a function's argument to its level and its rest
 
 FAR = {sp.erf: 6, sp.erfc: 6, sp.tanh: 18}  # the arguments beyond which these have levelled off to a double
 
 
-def split_erf(x: Real) -> tuple[int, Real]:
+def split_erf(arithmetic: Arithmetic, x: Number) -> tuple[int, Number]:
     """Return erf(x) as a level and a rest: 1 - erfc(x) on the right, and -1 + erfc(-x) on the left."""
     if abs(x) < 1:
-        return 0, mp.erf(x)
+        return 0, arithmetic.functions["erf"](x)
     if x > 0:
-        return 1, -erfc(x)
-    return -1, erfc(-x)
+        return 1, -arithmetic.functions["erfc"](x)
+    return -1, arithmetic.functions["erfc"](-x)
 
 
-def _split_erfc(x: Real) -> tuple[int, Real]:
-    level, rest = split_erf(x)
+def _split_erfc(arithmetic: Arithmetic, x: Number) -> tuple[int, Number]:
+    level, rest = split_erf(arithmetic, x)
     return 1 - level, -rest
 
 
-def _split_tanh(x: Real) -> tuple[int, Real]:
+def _split_tanh(arithmetic: Arithmetic, x: Number) -> tuple[int, Number]:
     """Return tanh(x) as ±1 ∓ 2/(1 + exp(2|x|))."""
     if abs(x) < 1:
-        return 0, mp.tanh(x)
+        return 0, arithmetic.functions["tanh"](x)
     sign = 1 if x > 0 else -1
-    return sign, -2 * sign / (1 + exp(Evaluation(), 2 * abs(x)))
+    return sign, -2 * sign / (1 + arithmetic.functions["exp"](2 * abs(x)))
 
 
-def _split_square(split: Split, x: Real) -> tuple[int, Real]:
+def _split_square(split: Split, arithmetic: Arithmetic, x: Number) -> tuple[int, Number]:
     """Return the square of a function, as in the logistic density (1 - tanh²)/4."""
-    level, rest = split(x)
+    level, rest = split(arithmetic, x)
     return level**2, rest * (2 * level + rest)
 
 
@@ -71,13 +70,14 @@ def _is_polynomial_operation(e: sp.Expr) -> bool:
     return bool(e.is_Add or e.is_Mul or (e.is_Pow and e.exp.is_Integer and e.exp > 0))
 
 
-def levelling(e: sp.Expr) -> set[sp.Expr]:
+@lru_cache(maxsize=4096)
+def levelling(e: sp.Expr) -> frozenset[sp.Expr]:
     """Return the functions that level off, and in which e is a polynomial as it is written."""
     if type(e) in FAR:
-        return {e}
+        return frozenset({e})
     if _is_polynomial_operation(e):
-        return set().union(*map(levelling, e.args))
-    return set()
+        return frozenset().union(*map(levelling, e.args))
+    return frozenset()
 
 
 def can_be_split(e: sp.Add) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import reduce
+from functools import lru_cache, reduce
 from math import gcd
 
 import sympy as sp
@@ -56,7 +56,9 @@ class Writer:
             coefficients = [p.coeff_wrt(i, degree) for degree in range(p.degree(i) + 1)]
             if any(len(c) > 1 for c in coefficients[1:]):
                 forms.append(
-                    sp.Add(*(sp.factor_terms(c.as_expr(*meanings)) * meaning**j for j, c in enumerate(coefficients)))
+                    sp.Add(
+                        *(_common_factors_out(c.as_expr(*meanings)) * meaning**j for j, c in enumerate(coefficients))
+                    )
                 )
             if len(coefficients) == 3 and coefficients[2].is_ground and coefficients[1]:
                 c, b, a = (coefficient.as_expr(*meanings) for coefficient in coefficients)
@@ -73,7 +75,7 @@ class Writer:
         is_too_large = len(p) > _MAX_TO_FACTOR or max(p.degrees()) > _MAX_DEGREE_TO_FACTOR
         if not fully or is_too_large or (len(p) == 2 and sum(map(sum, p.monoms())) == 1):
             return content, [*parts, (p, 1)]
-        sign, found = p.factor_list()
+        sign, found = _factor_list(p)
         # y**2 - 1 reads better than (y - 1)*(y + 1).
         for multiplicity in {m for _, m in found}:
             group = [part for part, m in found if m == multiplicity]
@@ -186,6 +188,24 @@ class Writer:
                 terms[tuple(times if i == indices[first] else 0 if i in indices else d for i, d in enumerate(m))] = c
             powers.append(self.ring(terms))
         yield from self._with_tanh((powers[0], powers[1]), indices[first], argument)
+
+
+_common_factors_out = lru_cache(maxsize=4096)(sp.factor_terms)
+
+
+@lru_cache(maxsize=1024)
+def _factor_list(p: PolyElement) -> tuple[int, list[tuple[PolyElement, int]]]:
+    """Return ``p.factor_list()``, for a polynomial that no number and no generator divides.
+
+    Most are linear in some generator x, and a x + b has no factor but those that a and b share.
+    """
+    for i, degree in enumerate(p.degrees()):
+        if degree == 1:
+            a, b = p.coeff_wrt(i, 1), p.coeff_wrt(i, 0)
+            if len(a) == 1 or len(b) == 1 or a.gcd(b).is_ground:
+                return (1, [(p, 1)]) if p.LC > 0 else (-1, [(-p, 1)])
+            break
+    return p.factor_list()
 
 
 def _with_cosh(product: sp.Expr) -> sp.Expr:

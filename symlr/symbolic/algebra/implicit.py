@@ -10,7 +10,7 @@ from symlr.precise.context import Real, mp, precision
 from symlr.precise.evaluate import PreciseFunction
 from symlr.precise.nodes import BOUND, RootNode, RootSumNode
 from symlr.precise.scope import Scope
-from symlr.stable.expansion import multiply_out
+from symlr.stable.expansion import differentiate, multiply_out
 
 _NEED_NUMBERS = (sp.Rel, sp.uppergamma, sp.lowergamma, sp.expint, sp.hyper, sp.Max, sp.Min, sp.floor, sp.sign, sp.Abs)
 
@@ -76,9 +76,9 @@ class Preimage(Unevaluated, RootNode):
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         function, value = self.args[:2]
         (bound,), h = function.args
-        direct = 0 if symbol == bound else h.diff(symbol)
-        return (value.diff(symbol) - replace_free(sp.S(direct), {bound: self})) / replace_free(
-            h.diff(bound), {bound: self}
+        direct = 0 if symbol == bound else differentiate(h, symbol)
+        return (differentiate(value, symbol) - replace_free(sp.S(direct), {bound: self})) / replace_free(
+            differentiate(h, bound), {bound: self}
         )
 
     def _eval_subs(self, old: sp.Expr, new: sp.Expr) -> sp.Expr:

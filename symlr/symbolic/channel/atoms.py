@@ -21,6 +21,7 @@ from symlr.language.symbols import w, z
 from symlr.precise.context import between, mp
 from symlr.precise.quadrature import Peak
 from symlr.precise.roots import solve_monotone
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import Sum, replace_free
 from symlr.symbolic.algebra.terms import READABLE
 from symlr.symbolic.algebra.tidy import multiply_out, reduced, size, tidy
@@ -160,13 +161,13 @@ class _Event:
                 numbers = translates.between(end, self._as_u(noise_piece.lo), self._as_u(noise_piece.hi), near_zero)
                 if numbers is not None:
                     within[noise_piece] = None if translates == ONCE else numbers
-            yield _End(sign, null_point, Taylor(point.diff(w), near_zero), within)
+            yield _End(sign, null_point, Taylor(differentiate(point, w), near_zero), within)
 
     def _as_u(self, noise_value: sp.Expr) -> sp.Expr:
         """Invert ζ, which is linear in u."""
         if noise_value.is_infinite:
             return noise_value
-        return (noise_value - replace_free(self._zeta, {z: sp.S.Zero})) / self._zeta.diff(z)
+        return (noise_value - replace_free(self._zeta, {z: sp.S.Zero})) / differentiate(self._zeta, z)
 
 
 def _atom_stratum(value: sp.Expr, mass: sp.Expr, g: Orders) -> Stratum:
@@ -225,7 +226,7 @@ def _peak_in_steps(peak: Peak, end: sp.Expr, lattice: Lattice, probe: Probe) -> 
 
     For floor(10*z) under a noise at 3 ± 1, the sums have their mass at n = 30 ± 10.
     """
-    end_and_slope = probe.function([end, end.diff(n)], n)
+    end_and_slope = probe.function([end, differentiate(end, n)], n)
     first, last = probe.value(lattice.first), probe.value(lattice.last)
     middle = between(first, last)
     rises = end_and_slope(middle)[1] > 0

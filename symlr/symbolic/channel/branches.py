@@ -24,6 +24,7 @@ import sympy as sp
 from symlr.language.symbols import y, z
 from symlr.precise.context import Real
 from symlr.precise.quadrature import Peak
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import Preimage, replace_free
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.density import breaks_of
@@ -226,7 +227,7 @@ class _Average:
         if len(self._cell.branches) > 1 or not self._first.preimage.has(Preimage):
             return []
         try:
-            points = zeros(h.diff(z), z, lo, hi, probe)
+            points = zeros(differentiate(h, z), z, lo, hi, probe)
         except EndlessError:
             return []
         return probe.decide_sorted([replace_free(h, {z: point}) for point in points])
@@ -264,7 +265,7 @@ def _counts_backwards(branch: InverseBranch, first: sp.Expr, last: sp.Expr) -> b
     if first.is_finite != last.is_finite:
         return bool(last.is_finite)  # a one-sided range then always runs up to +oo
     # The mirror image of z + n*period is -z - n*period.
-    return branch.symmetry is not None and branch.symmetry.formula.diff(z) == -1
+    return branch.symmetry is not None and differentiate(branch.symmetry.formula, z) == -1
 
 
 def _has_extreme_weights(cell: Cell, densities: Sequence[sp.Expr]) -> bool:

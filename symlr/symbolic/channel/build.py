@@ -15,7 +15,7 @@ A model holds at one probe, and on one side of w = 0. A channel with several noi
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import sympy as sp
@@ -24,7 +24,8 @@ from symlr.errors import InputError, IrregularChannelError, UndecidedError
 from symlr.language.channel import Statement
 from symlr.language.laws import Distribution
 from symlr.language.symbols import w, y, z
-from symlr.precise.context import NoConvergenceError, mp
+from symlr.precise.context import NoConvergenceError, mp, precision
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.affine import as_affine
@@ -71,11 +72,17 @@ class ChannelModel:
     probe: Probe  # the one that was given, and told where the noise has its mass
     strata: list[Stratum]
     law_at: Callable[[sp.Expr], Law]  # takes a value of w to formulas in y and w that are valid at and near it
-    law: Law | None  # formulas that are valid for every w, if there are such
+    find_law: Callable[[], Law | None]  # see `law`
     noise: Density | None = None  # if the channel is a formula in one noise
     smooth: bool = False  # whether both sides of w = 0 are sure to give the same derivatives
     period: sp.Expr | None = None  # of the map, in z
     affine: MapOfNoise | None = None  # if the channel is one, and its branches can be listed
+
+    @cached_property
+    def law(self) -> Law | None:
+        """Formulas that are valid for every w, if there are such. With several noises they can take long to find."""
+        with precision():
+            return self.find_law()
 
 
 def build_model(statement: Statement, probe: Probe, side: int = 1) -> ChannelModel:
@@ -154,7 +161,7 @@ def _from_affine(
         probe,
         strata,
         law_at=lambda signal: law if signal else null,
-        law=law,
+        find_law=lambda: law,
         noise=noise,
         smooth=not zeta.has(*SWITCHES, sp.Mod) and not atom_may_have_kink,
         period=parts.period,
@@ -164,7 +171,7 @@ def _from_affine(
 
 def _range_of_u(zeta: sp.Expr, noise: Density) -> Interval:
     """Return an interval that holds U at every w. Of the noise's ends it keeps those that w leaves fixed."""
-    if not zeta.diff(z).is_positive:  # a large signal can turn the noise over
+    if not differentiate(zeta, z).is_positive:  # a large signal can turn the noise over
         return -sp.oo, sp.oo
 
     def is_fixed(end: sp.Expr) -> bool:
@@ -187,7 +194,7 @@ def _from_oscillating(h: sp.Expr, zeta: sp.Expr, noise: Density, probe: Probe, n
         probe,
         [oscillating.stratum(_derivatives_of(zeta, near_zero))],
         law_at=lambda signal: law if signal else null,
-        law=law,
+        find_law=lambda: law,
         noise=noise,
         smooth=not zeta.has(*SWITCHES, sp.Mod),
     )
@@ -217,7 +224,7 @@ def _from_formula(formula: sp.Expr, noise: Density, probe: Probe, near_zero: Pro
         cases = pushed_cases(partition(h, lo, hi, noise.breaks, there), noise, z, there)
         return _with_breaks(cases, h, noise)
 
-    return ChannelModel(probe, strata, law_at, law=None, noise=noise)
+    return ChannelModel(probe, strata, law_at, lambda: None, noise=noise)
 
 
 def _from_likelihood(law: Distribution, probe: Probe, side: int) -> ChannelModel:
@@ -274,7 +281,7 @@ def _from_density(law: Distribution, smooth: bool, near_zero: Probe, probe: Prob
         parts = positive_pieces(there, probe.extended({w: signal}), f"At w = {float(signal):.3g} the likelihood", w)
         return Law(cases, Cases(tuple(parts)).edges)
 
-    return ChannelModel(probe, strata, law_at, Law(cases, ()), smooth=smooth)
+    return ChannelModel(probe, strata, law_at, lambda: Law(cases, ()), smooth=smooth)
 
 
 def _from_mass_function(law: Distribution, smooth: bool, near_zero: Probe, probe: Probe) -> ChannelModel:
@@ -310,7 +317,7 @@ def _from_mass_function(law: Distribution, smooth: bool, near_zero: Probe, probe
         strata.append(stratum)
     probe = probe.with_mass(sum_peaks=[peak for stratum in strata for peak in stratum.peaks])
     whole = Law(cases.map(lambda mass: through_zero(mass, near_zero)), ())
-    return ChannelModel(probe, strata, lambda signal: whole, whole, smooth=smooth)
+    return ChannelModel(probe, strata, lambda signal: whole, lambda: whole, smooth=smooth)
 
 
 def _require_nonnegative(stratum: Stratum, probe: Probe) -> None:

@@ -24,6 +24,7 @@ from symlr.precise.context import Real, mp
 from symlr.precise.nodes import BOUND
 from symlr.precise.quadrature import Peak, end_exponents, integrate
 from symlr.precise.roots import solve_monotone
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import Integral, replace_free
 from symlr.symbolic.algebra.tidy import reduced, tidy
 from symlr.symbolic.closed.integrals import Interval, definite
@@ -245,7 +246,7 @@ def derivative_ratio(density: sp.Expr, x: sp.Symbol, order: int) -> sp.Expr:
     if order == 1:
         return reduced(log_derivative(density, x))
     lower = derivative_ratio(density, x, order - 1)
-    return reduced(lower.diff(x) + derivative_ratio(density, x, 1) * lower)
+    return reduced(differentiate(lower, x) + derivative_ratio(density, x, 1) * lower)
 
 
 def log_derivative(f: sp.Expr, x: sp.Symbol) -> sp.Expr:
@@ -254,9 +255,9 @@ def log_derivative(f: sp.Expr, x: sp.Symbol) -> sp.Expr:
     for factor in sp.Mul.make_args(f):
         base, exponent = factor.as_base_exp()
         if exponent.has(x):
-            total += exponent.diff(x) * sp.log(base)
+            total += differentiate(exponent, x) * sp.log(base)
         if base.has(x):
-            total += exponent * base.diff(x) / base
+            total += exponent * differentiate(base, x) / base
     return total
 
 

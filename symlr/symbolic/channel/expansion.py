@@ -20,6 +20,7 @@ import sympy as sp
 
 from symlr.errors import IrregularChannelError
 from symlr.language.symbols import w, y
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.density import log_derivative
@@ -60,7 +61,7 @@ def strata_of(cases: Cases, expand: Expand, near_zero: Probe, probe: Probe) -> l
     Whether the signal gives it too much is for the Hellinger check to say.
     """
     for value in (*(atom.value for atom in cases.atoms), *(lattice.value for lattice in cases.lattices)):
-        if value.has(w) and reduced(value.diff(w)) != 0:
+        if value.has(w) and reduced(differentiate(value, w)) != 0:
             raise IrregularChannelError(
                 f"Y has an atom at {value}, which moves with w: one observation there gives w away, "
                 "so the information is infinite."
@@ -142,7 +143,7 @@ def log_expansion(formula: sp.Expr, near_zero: Probe) -> Expansion:
         null = replace_free(base, {w: sp.S.Zero})
         is_power_of_sum = base.is_Add and base.has(w) and not exponent.has(w)
         if is_power_of_sum and reduced(null) != 0 and not null.has(sp.nan, sp.zoo):
-            ratios = Taylor(base.diff(w) / null, near_zero)
+            ratios = Taylor(differentiate(base, w) / null, near_zero)
             sums.append((exponent, from_ratios(ratios.derivative)))
         else:
             other_factors *= factor

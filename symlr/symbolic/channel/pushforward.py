@@ -21,6 +21,7 @@ import sympy as sp
 from symlr.errors import InputError, IrregularChannelError
 from symlr.language.symbols import w, z
 from symlr.precise.quadrature import Peak
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.channel.atoms import by_value, discrete_strata, probability, sum_over_translates
@@ -51,7 +52,7 @@ def general_strata(parts: Partition, noise: Density, near_zero: Probe, probe: Pr
     """
     atoms = [part.piece.formula for part in parts.constant] + [part.lattice.value for part in parts.lattices]
     for value in atoms:
-        if value.has(w) and reduced(value.diff(w)) != 0:
+        if value.has(w) and reduced(differentiate(value, w)) != 0:
             raise IrregularChannelError(
                 f"Y has an atom at {value}, which moves with w: one observation there gives w away, "
                 "so the information is infinite."
@@ -61,7 +62,7 @@ def general_strata(parts: Partition, noise: Density, near_zero: Probe, probe: Pr
         null_piece = Piece(*(at_zero(e, near_zero) for e in piece))
         if probe.decide_order(null_piece.lo, null_piece.hi) == 0:  # it shrinks to a point with the signal
             continue
-        if reduced(null_piece.formula.diff(z)) == 0:
+        if reduced(differentiate(null_piece.formula, z)) == 0:
             raise IrregularChannelError(
                 f"At w = 0, Y has an atom at {null_piece.formula}, which any signal spreads out, "
                 "so the information is infinite."
@@ -73,7 +74,7 @@ def general_strata(parts: Partition, noise: Density, near_zero: Probe, probe: Pr
 
 def pushed_cases(parts: Partition, noise: Density, zeta: sp.Expr, probe: Probe) -> Cases:
     """Return p(y|w): a density on each cell, and a probability for each atom and for the steps of each lattice."""
-    scale = zeta.diff(z)
+    scale = differentiate(zeta, z)
     density_of_u = replace_free(noise.everywhere, {z: zeta}) * sp.Abs(scale)
 
     def density(cell: Cell) -> sp.Expr:

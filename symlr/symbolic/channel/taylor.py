@@ -23,6 +23,7 @@ import sympy as sp
 
 from symlr.errors import IrregularChannelError
 from symlr.language.symbols import w, z
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import holds, replace_free
 from symlr.symbolic.algebra.polynomials import partial_bell_polynomials
 from symlr.symbolic.algebra.tidy import multiply_out, reduced
@@ -68,23 +69,21 @@ class Taylor:
     [2, 4, 8]
     """
 
-    def __init__(
-        self, first: sp.Expr, near_zero: Probe, differentiate: Callable[[sp.Expr], sp.Expr] | None = None
-    ) -> None:
+    def __init__(self, first: sp.Expr, near_zero: Probe, next_one: Callable[[sp.Expr], sp.Expr] | None = None) -> None:
         """Start from the `first` derivative, since the expression itself may have no formula, as ζ often has none.
 
-        `differentiate` takes each derivative to the next. By default it is the partial derivative in w.
+        `next_one` takes each derivative to the next. By default it is the partial derivative in w.
         """
         self._latest = first  # the highest derivative so far, as a function of w
         self._near_zero = near_zero
-        self._differentiate = differentiate or (lambda e: e.diff(w))
+        self._next_one = next_one or (lambda e: differentiate(e, w))
         self._values: list[sp.Expr] = []  # at w = 0, from the first on
 
     def up_to(self, order: int) -> list[sp.Expr]:
         """Return the derivatives of orders 1 to `order`."""
         while len(self._values) < order:
             if self._values:
-                self._latest = _compact(self._differentiate(self._latest))
+                self._latest = _compact(self._next_one(self._latest))
             value = at_zero(self._latest, self._near_zero)
             if holds(value, sp.oo, -sp.oo):
                 raise NotDifferentiableError(len(self._values) + 1)
@@ -109,8 +108,8 @@ def zeta_derivatives_of(formula: sp.Expr, near_zero: Probe) -> Taylor:
 
     F(ζ, w) does not change with w, so ζ' = -F_w/F_z. Each further derivative follows that curve: ∂_w + ζ' ∂_z.
     """
-    speed = reduced(formula.diff(w) / formula.diff(z))
-    return Taylor(-speed, near_zero, lambda e: e.diff(w) - speed * e.diff(z))
+    speed = reduced(differentiate(formula, w) / differentiate(formula, z))
+    return Taylor(-speed, near_zero, lambda e: differentiate(e, w) - speed * differentiate(e, z))
 
 
 def density_ratio(density: sp.Expr, zeta_derivatives: Taylor, order: int) -> sp.Expr:
@@ -121,7 +120,9 @@ def density_ratio(density: sp.Expr, zeta_derivatives: Taylor, order: int) -> sp.
     total = sp.S.Zero
     for j, bell in enumerate(partial_bell_polynomials(zeta_derivatives.up_to(order), reduced), start=1):
         if bell != 0:
-            total += bell * derivative_ratio(density, z, j) + bell.diff(z) * derivative_ratio(density, z, j - 1)
+            total += bell * derivative_ratio(density, z, j) + differentiate(bell, z) * derivative_ratio(
+                density, z, j - 1
+            )
     return reduced(total)
 
 

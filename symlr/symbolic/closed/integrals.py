@@ -30,6 +30,7 @@ _ODD = (sp.erf, sp.erfc, sp.atan)  # erfc is one less an odd function
 _MAX_CHANGES = 2  # of variable, one after the other; each multiplies the number of attempts
 _MAX_LOG_POWER = 4  # of a logarithm: each power is one more derivative of a ratio of gamma functions
 _MAX_TO_MIRROR = 40  # the size of an integrand that is added to its mirror image, in case much of it cancels
+_DISTANCE = sp.Dummy(positive=True)  # from a centre; one symbol for all terms, so that their algebra is remembered
 _GIVE_UP = sp.nan  # a rule's answer when it fails on a kind of integrand that no later rule can close
 
 
@@ -325,7 +326,15 @@ def _partial_fractions(f: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, ...]:
     is_small = (
         all(p.exp.is_Integer for p in f.atoms(sp.Pow)) and sum(-p.exp * sp.degree(p.base, x) for p in below) <= most
     )
-    return tuple(constant * part for part in sp.Add.make_args(sp.apart(f, x))) if is_small else ()
+    if not is_small or any(_has_no_moments(p.base, x) for p in below):
+        return ()
+    return tuple(constant * part for part in sp.Add.make_args(sp.apart(f, x)))
+
+
+def _has_no_moments(polynomial: sp.Expr, x: sp.Symbol) -> bool:
+    """Whether it has a factor whose partial fractions no rule closes: not quadratic, and not of the form a + b xᵖ."""
+    factors = (factor for factor, _ in sp.Poly(polynomial, x).factor_list()[1])
+    return any(factor.degree() > 2 and len(factor.terms()) > 2 for factor in factors)
 
 
 def _one_term(term: Term, problem: _Integration) -> sp.Expr | None:
@@ -342,7 +351,7 @@ def _one_term(term: Term, problem: _Integration) -> sp.Expr | None:
     for centre in centres:
 
         def half(sign: int, near: sp.Expr, far: sp.Expr, centre: sp.Expr = centre) -> sp.Expr:
-            v = sp.Dummy(positive=True)
+            v = _DISTANCE
             a, b = (sp.oo if end.is_infinite else multiply_out(sign * (end - centre)) for end in (near, far))
             moved = terms_of(substituted(whole, x, centre + sign * v), v)
             parts = [None] if moved is None else [power_moment(part, v, a, b, probe) for part in moved]

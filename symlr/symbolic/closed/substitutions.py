@@ -13,6 +13,7 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from symlr.errors import UndecidedError
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.terms import READABLE
 from symlr.symbolic.algebra.tidy import multiply_out, reduced, size
 from symlr.symbolic.maps.limits import limit
@@ -85,7 +86,7 @@ def _as_function_of(g: sp.Expr, v: sp.Symbol, f: sp.Expr, x: sp.Symbol) -> sp.Ex
             inside *= in_t
     if size(jacobian) > _MAX_JACOBIAN:
         return None
-    ratio = jacobian / g.diff(x).xreplace({kernel: t})
+    ratio = jacobian / differentiate(g, x).xreplace({kernel: t})
     if ratio.has(x):
         ratio = reduced(ratio).xreplace({kernel: t})
     return None if ratio.has(x) else substituted(inside * ratio, t, (v - form[1]) / form[0])

@@ -56,6 +56,7 @@ class ConditionalLaw:
         self.near_zero = _total([attempt.cases for attempt in cheapest], near_zero)
         self.has_one_form = not any(entry.has(SIGNAL) for entry in (*log.open_signs, *log.searched))
         self._by_signal = {side * TINY: self.near_zero}
+        self._logged = [(near_zero, self.near_zero)]  # each form found so far, after the probe that logged its choices
         probe.decisions.absorb(log, renaming={SIGNAL: w})
 
     def at(self, signal: sp.Expr) -> Cases:
@@ -66,9 +67,8 @@ class ConditionalLaw:
             self._by_signal[signal] = self._found_at(signal)
         return self._by_signal[signal]
 
-    @property
     def everywhere(self) -> Law | None:
-        """The law as one set of formulas, with a case for each range of w; None if there are too many."""
+        """Return the law as one set of formulas, with a case for each range of w; None if there are too many."""
         if self.has_one_form:
             return Law(self.near_zero, self.near_zero.edges)
         if self._forms is None:
@@ -77,11 +77,13 @@ class ConditionalLaw:
         return Law(_as_one(self._forms), tuple(dict.fromkeys(edges)))
 
     def _found_at(self, signal: sp.Expr) -> Cases:
-        """Return the form that holds the signal strictly inside it, or else integrate at that very signal."""
-        for form in self._forms or ():
-            if (signal - form.lo).is_extended_positive and (form.hi - signal).is_extended_positive:
-                return form.result
-        return self._integrated(self._probe.unrecorded().extended({SIGNAL: signal}))
+        """Return a known form whose choices all go the same way at this signal, or else integrate there."""
+        there = self._probe.unrecorded().extended({SIGNAL: signal})
+        for probe, cases in self._logged:
+            if _chooses_alike(probe, there):
+                return cases
+        self._logged.append((there, self._integrated(there)))
+        return self._logged[-1][1]
 
     def _integrated(self, probe: Probe) -> Cases:
         """Return p(y|w) in the form that it has at the probe's signal."""
@@ -121,6 +123,16 @@ class ConditionalLaw:
             if reached == infinity:
                 return
         raise EndlessError("The law changes its form at too many values of w.")
+
+
+def _chooses_alike(probe: Probe, other: Probe) -> bool:
+    """Whether each sign in a probe's log is the same at another signal. Zeros that were counted might differ."""
+    log = probe.decisions
+    if log.has_fixed_bracket or any(search.has(SIGNAL) for search in log.searched):
+        return False
+    # A sign that also holds an inner variable has been dealt with when that variable's regions were found.
+    signs = [e for e in log.open_signs if e.has(SIGNAL) and e.free_symbols <= set(probe.values)]
+    return all(probe.value(e) * other.value(e) > 0 for e in signs)
 
 
 def _total(parts: Sequence[Cases], probe: Probe) -> Cases:

@@ -13,6 +13,7 @@ import sympy as sp
 from symlr.language.symbols import w, y
 from symlr.precise.doubles import is_singular_at
 from symlr.precise.nodes import MarginalNode
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import Integral, Sum, replace_free
 from symlr.symbolic.algebra.tidy import multiply_out, reduced, size, tidy
 from symlr.symbolic.channel.density import log_derivative
@@ -33,10 +34,10 @@ class Marginal(Integral, MarginalNode):
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         """Differentiate under the integral sign, and add f times the speed of each end that moves."""
         f, (x, lo, hi) = self.function, self.limits[0]
-        speeds = {end: end.diff(symbol) for end in (lo, hi) if end.has(symbol)}
+        speeds = {end: differentiate(end, symbol) for end in (lo, hi) if end.has(symbol)}
         if any(is_singular_at(f, x, end) for end in speeds):
             return self._derivative_with_moving_variable(symbol)
-        terms = [marginal(f.diff(symbol), x, lo, hi)]
+        terms = [marginal(differentiate(f, symbol), x, lo, hi)]
         for end, speed in speeds.items():
             outwards = 1 if end == hi else -1
             terms.append(replace_free(f, {x: end}) * speed * outwards)
@@ -50,14 +51,15 @@ class Marginal(Integral, MarginalNode):
         """
         f, (x, lo, hi) = self.function, self.limits[0]
         if lo.is_infinite:
-            velocity = hi.diff(symbol)
+            velocity = differentiate(hi, symbol)
         elif hi.is_infinite:
-            velocity = lo.diff(symbol)
+            velocity = differentiate(lo, symbol)
         else:
-            velocity = (lo.diff(symbol) * (hi - x) + hi.diff(symbol) * (x - lo)) / (hi - lo)
+            velocity = (differentiate(lo, symbol) * (hi - x) + differentiate(hi, symbol) * (x - lo)) / (hi - lo)
         # In logarithmic derivatives the cancellation is one between rational functions, which algebra finds.
         terms = [
-            term * reduced(log_derivative(term, symbol) + velocity * log_derivative(term, x) + velocity.diff(x))
+            term
+            * reduced(log_derivative(term, symbol) + velocity * log_derivative(term, x) + differentiate(velocity, x))
             for term in sp.Add.make_args(f)
         ]
         return marginal(sp.Add(*terms), x, lo, hi)

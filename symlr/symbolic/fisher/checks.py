@@ -275,7 +275,7 @@ class Hellinger:
 
     def reachable_pole(self, stratum: Stratum, score: sp.Expr) -> sp.Expr | None:
         """Return an end of the cell at which the variance of the score is infinite under a small signal."""
-        if self._model.law and self._model.noise and not self._model.noise.breaks:
+        if self._model.noise and not self._model.noise.breaks and self._model.law:
             return None
         signal, probe = sp.Rational(1, 1000), self._probe
         length = min(self._spread(stratum), probe.value(stratum.hi) - probe.value(stratum.lo))

@@ -83,7 +83,7 @@ class Regime:
         self.others.append(other)
 
     def _has_same_score_and_law(self, other: Derivation) -> bool:
-        laws = [d.model.law.cases.piecewise() if d.model.law else sp.S.One for d in (self.derivation, other)]
+        laws = [_law_beside_zero(self.derivation), _law_beside_zero(other)]
         if laws[0] == laws[1] and _outline(other) == _outline(self.derivation):
             return True
         beside = other.probe.extended({w: TINY})
@@ -113,6 +113,13 @@ class Regime:
         checks = {"closed_form": mean.check} if mean.check else {}
         checks |= {"parameters": Check.within(max(residuals), TOLERANCE)} if residuals else {}
         return Verified(formula, cache(partial(concise_mean, formula, mean, order, source, self.others)), checks)
+
+
+def _law_beside_zero(derivation: Derivation) -> sp.Expr:
+    """Return p(y|w) in a form that holds at a tiny w, which is where two derivations are compared."""
+    model = derivation.model
+    law = model.law_at(TINY) if derivation.statement.is_compound else model.law
+    return law.cases.piecewise() if law else sp.S.One
 
 
 def _outline(derivation: Derivation) -> list[tuple[sp.Expr, ...]]:

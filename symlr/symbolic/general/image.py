@@ -101,7 +101,7 @@ class ImageDerivation(Derivation):
             raise UndecidedError(f"The argument of {outer.functions[0].name} must have a density, and no atoms.")
         from_h = dict.fromkeys(statement.parameters, sp.S.One)  # no decision rests on these
         self.probe = own.probe.extended({**from_h, **own.probe.values})
-        self.model = ChannelModel(self.probe, [], law_at=self.refuse, law=None)
+        self.model = ChannelModel(self.probe, [], law_at=self.refuse, find_law=lambda: None)
         self._density = null_density(own).piecewise()
         self._g = from_ratios(lambda order: self.image(order) / self.image(0), sp.S)
 

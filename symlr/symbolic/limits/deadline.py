@@ -5,6 +5,7 @@ cannot interrupt a single big-integer operation; `symlr.language.guard` keeps th
 """
 
 import ctypes
+import gc
 import math
 import queue
 import sys
@@ -25,6 +26,7 @@ from symlr.progress import progress
 
 _REPEAT = 0.25  # seconds between interruptions, in case a bare `except` swallowed one
 _MOMENT = 0.001  # seconds for the working thread to move on from a place where it must not be interrupted
+_NEW_OBJECTS = 50_000  # between two runs of the garbage collector during symbolic work; a few megabytes
 _BOOKKEEPING = "contextlib", progress.__module__, __name__  # the modules that enter and leave a limited block
 
 
@@ -158,4 +160,10 @@ def working(seconds: float, task: str) -> Iterator[None]:
     `task` completes the message "The time limit ran out while ...".
     """
     with time_limit(seconds, task), precision():
-        yield
+        # sympy makes objects by the million and hardly a cycle, yet each full collection visits all that is imported.
+        threshold, *older = gc.get_threshold()
+        try:
+            gc.set_threshold(threshold and max(threshold, _NEW_OBJECTS), *older)
+            yield
+        finally:
+            gc.set_threshold(threshold, *older)

@@ -22,6 +22,7 @@ import sympy as sp
 
 from symlr.language.symbols import parameters_of, y, z
 from symlr.precise.context import between, mp
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import Preimage, replace_free
 from symlr.symbolic.algebra.tidy import multiply_out, reduced, size, tidy
 from symlr.symbolic.maps.inverse import inverse
@@ -84,7 +85,7 @@ def absolute_slope(f: sp.Expr, piece: Piece, probe: Probe) -> sp.Expr:
 
     A constant factor goes under Abs, so that the result holds for either of its signs, and no decision is needed.
     """
-    constant, rest = f.diff(z).as_independent(z, as_Add=False)
+    constant, rest = differentiate(f, z).as_independent(z, as_Add=False)
     if rest.has(z):
         sign_of_rest = direction(piece._replace(formula=f), z, probe) * mp.sign(probe.value(constant))
         if sign_of_rest < 0:

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from symlr.precise.context import Real, between, mp
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import Preimage, replace_free
 from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced, size
 from symlr.symbolic.maps.layers import INNER, layers
@@ -65,10 +66,10 @@ def _solved_and_checked(h: sp.Expr, u: sp.Symbol, points: list[Real], probe: Pro
     """
     unsolved = _Equation(h, _TARGET)
     solved = _undo(unsolved, u, points[0], probe)
-    is_linear = not h.diff(u).has(u)
+    is_linear = not differentiate(h, u).has(u)
     if solved == unsolved or is_linear:
         return solved
-    forward = probe.function([h, h.diff(u), solved.left], u)
+    forward = probe.function([h, differentiate(h, u), solved.left], u)
     backward = probe.function([solved.right], _TARGET)
     with mp.workdps(2 * mp.dps):
         for i, point in enumerate(points):
@@ -155,7 +156,7 @@ def _undo_repeated(equation: _Equation, u: sp.Symbol, point: Real, probe: Probe)
     h, value = equation
     # It may be an outer function of one repeated part: exp(u)/(1 + exp(u)) is x/(1 + x) of x = exp(u).
     for inner, outer in layers(h, u).items():
-        is_proper = inner != h and inner.diff(u).has(u) and size(outer) < size(h)
+        is_proper = inner != h and differentiate(inner, u).has(u) and size(outer) < size(h)
         if is_proper:
             x = sp.Dummy(real=True)
             solved = _undo(_Equation(outer.xreplace({INNER: x}), value), x, probe.at(inner, u, point), probe)
@@ -195,7 +196,7 @@ def quadratic_roots(polynomial: sp.Expr, u: sp.Symbol) -> list[sp.Expr]:
 
 def _lambert_roots(h: sp.Expr, u: sp.Symbol) -> list[sp.Expr]:
     """Solve ``h = _LEVEL`` if h is c*u*exp(b*u): then u = W(b*level/c)/b, on either real branch of Lambert's W."""
-    rate = reduced(h.diff(u) / h - 1 / u)  # b
+    rate = reduced(differentiate(h, u) / h - 1 / u)  # b
     if rate.has(u) or rate == 0:
         return []
     scale = factored(h / (u * sp.exp(rate * u)))  # c

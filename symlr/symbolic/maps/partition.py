@@ -19,6 +19,7 @@ import sympy as sp
 
 from symlr.language.symbols import w, z
 from symlr.precise.context import mp
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.maps.floors import LatticePart, lattices_of, require_apart
@@ -91,7 +92,7 @@ def cut_at_stationary_points(part: MapPart, probe: Probe) -> list[MapPart]:
     """Cut a monotone piece where its slope touches zero, since an average over several branches is singular there."""
     piece = part.piece
     try:
-        points = zeros(piece.formula.diff(z), z, piece.lo, piece.hi, probe)
+        points = zeros(differentiate(piece.formula, z), z, piece.lo, piece.hi, probe)
     except EndlessError:
         return [part]
     return [MapPart(smaller, part.translates) for smaller in cut(piece, points)]
@@ -142,7 +143,7 @@ def _joined_across_periods(pieces: list[Piece], translates: Translates, probe: P
     if reduced(shifted(last.formula, translates.period) - first.formula) != 0:
         return pieces
     value = probe.value(replace_free(first.formula, {z: first.lo}))
-    slope = probe.value(replace_free(first.formula.diff(z), {z: first.lo}))
+    slope = probe.value(replace_free(differentiate(first.formula, z), {z: first.lo}))
     is_stationary = first.formula.has(z) and not slope
     if not mp.isfinite(value) or is_stationary or direction(first, z, probe) != direction(last, z, probe):
         return pieces

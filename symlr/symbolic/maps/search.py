@@ -22,6 +22,7 @@ from symlr.language.symbols import parameters_of
 from symlr.precise.context import Real, between, mp
 from symlr.precise.quadrature import Peak
 from symlr.precise.roots import solve_monotone
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.maps.linear import degree_bound, linear_parts
 from symlr.symbolic.probe import Probe
 
@@ -82,7 +83,7 @@ def located_zeros(
     f: sp.Expr, u: sp.Symbol, lo: sp.Expr, hi: sp.Expr, probe: Probe, touching: bool
 ) -> list[LocatedZero]:
     """Return the zeros between `lo` and `hi` at which f changes sign, and with `touching` also the double ones."""
-    slope = f.diff(u)
+    slope = differentiate(f, u)
     value_and_slope = probe.function([f, slope], u)
     grid = search_grid(f, u, probe.value(lo), probe.value(hi), probe)
     samples = [(point, *value_and_slope(point)) for point in grid.points]
@@ -96,7 +97,7 @@ def located_zeros(
         if not (slope_a * slope_b < 0 and f_a * f_b > 0 and f_a * slope_a < 0):
             continue
         if slope_and_curvature is None:
-            slope_and_curvature = probe.function([slope, slope.diff(u)], u)
+            slope_and_curvature = probe.function([slope, differentiate(slope, u)], u)
         turn = solve_monotone(slope_and_curvature, mp.zero, a, b, slope_b > 0)[0]
         extremum = value_and_slope(turn)[0]
         is_double_zero = abs(extremum) < _TOUCHING * min(abs(f_a), abs(f_b))

@@ -25,6 +25,7 @@ from sympy.functions.elementary.trigonometric import TrigonometricFunction
 from symlr.errors import UndecidedError
 from symlr.language.symbols import w
 from symlr.precise.context import Real, between, mp
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced
 from symlr.symbolic.maps.limits import limit
@@ -103,7 +104,7 @@ def monotone_pieces(piece: Piece, u: sp.Symbol, probe: Probe) -> list[Piece]:
     A stationary point at which the formula does not turn, as 0 is for u**3, is no cut if the whole piece is monotone.
     Among several branches it is one, since the average over the branches is singular there.
     """
-    slope = piece.formula.diff(u)
+    slope = differentiate(piece.formula, u)
     moving = _moving_stationary_points(piece, u, probe)
     try:
         stationary = zeros(slope, u, piece.lo, piece.hi, probe)
@@ -122,15 +123,15 @@ def _moving_stationary_points(piece: Piece, u: sp.Symbol, probe: Probe) -> list[
     The density of Y is singular at such an output, and a singularity that moves must be the end of a piece. They are
     the zeros of (∂F/∂u)/(∂F/∂w), in which the stationary point of (u + w)**3, whose output stays at 0, cancels.
     """
-    if u == w or not piece.formula.has(w) or piece.formula.diff(w) == 0:
+    if u == w or not piece.formula.has(w) or differentiate(piece.formula, w) == 0:
         return []
-    numerator, _ = reduced(piece.formula.diff(u) / piece.formula.diff(w)).as_numer_denom()
+    numerator, _ = reduced(differentiate(piece.formula, u) / differentiate(piece.formula, w)).as_numer_denom()
     return zeros(numerator, u, piece.lo, piece.hi, probe)
 
 
 def direction(piece: Piece, u: sp.Symbol, probe: Probe) -> int:
     """Return 1 if a monotone piece rises, -1 if it falls and 0 if it is constant."""
-    return _sign_on(piece.formula.diff(u), piece, u, probe)
+    return _sign_on(differentiate(piece.formula, u), piece, u, probe)
 
 
 def image(piece: Piece, u: sp.Symbol, probe: Probe) -> tuple[sp.Expr, sp.Expr]:

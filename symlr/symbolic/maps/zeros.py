@@ -26,6 +26,7 @@ import sympy as sp
 from symlr.errors import UndecidedError
 from symlr.language.symbols import parameters_of
 from symlr.precise.context import Real, mp
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import Preimage, replace_free
 from symlr.symbolic.algebra.tidy import factored, multiply_out, reduced, size, tidy
 from symlr.symbolic.maps.inverse import explicit_inverse
@@ -237,7 +238,7 @@ class _Search:
             return []
         trial = Probe(probe.values)
         try:
-            turns = zeros(f.diff(u), u, self._lo, self._hi, trial, touching=False, depth=depth + 1)
+            turns = zeros(differentiate(f, u), u, self._lo, self._hi, trial, touching=False, depth=depth + 1)
         except UndecidedError:
             return []
         if trial.decisions.has_fixed_bracket:
@@ -254,7 +255,7 @@ class _Search:
         """
         f, u, root, probe = zero.function, self._u, zero.point, self._probe
         probe.decisions.has_fixed_bracket = True
-        slope = probe.function([f.diff(u)], u)
+        slope = probe.function([differentiate(f, u)], u)
         slope_at_root = slope(root)[0]
         grid = search_grid(f, u, probe.value(self._lo), probe.value(self._hi), probe).points
         downwards = [point for point in reversed(grid) if point < root]
@@ -266,7 +267,7 @@ class _Search:
             edge = root + (farthest - root) * 0.9  # a margin for the rounding to a short fraction
             end = sp.Rational(float(edge)).limit_denominator(int(40 / abs(edge - root)) + 1)
             probe.decisions.rest_on_sign(replace_free(f, {u: end}))
-            probe.decisions.rest_on_sign(replace_free(f.diff(u), {u: end}))
+            probe.decisions.rest_on_sign(replace_free(differentiate(f, u), {u: end}))
             ends.append(end)
         return ends
 
