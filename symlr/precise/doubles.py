@@ -15,7 +15,7 @@ rewritten and compiled: this walks them, and applies each rule to numbers.
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, reduce
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import sympy as sp
@@ -27,11 +27,12 @@ from symlr.language.functions import PRIMITIVES
 from symlr.numerics.batch import Integrals, integrate
 from symlr.numerics.roots import inverse
 from symlr.precise.context import DIGITS, Real, mp
+from symlr.precise.integrands import Part, parts_within
 from symlr.precise.nodes import MarginalNode, RootNode
 from symlr.protocols import Array
 from symlr.stable import tails
 from symlr.stable.arrays import array_function, has_array_function
-from symlr.stable.expansion import multiply_out
+from symlr.stable.expansion import differentiate
 from symlr.stable.exponential import Exponential
 from symlr.stable.nodes import special
 
@@ -45,7 +46,6 @@ _HINTS = np.arange(-4, 4.1, 0.5)  # the edges of the first panels about a peak, 
 _HINTS_IF_PERIODIC = np.arange(-8, 8.1, 0.125)  # a sine gives the integrand a narrow peak in every period
 
 Peaks = Sequence[tuple[Real, Real]]  # the centre and the width of each place where an integrand may have its mass
-Limits = tuple[sp.Expr, sp.Expr, sp.Expr]  # a variable and its two ends
 
 
 class _DoubleScope(Protocol):
@@ -118,6 +118,8 @@ class Doubles:
     def __init__(self, values: Mapping[sp.Symbol, Array | float], peaks: Peaks = ()) -> None:
         """`peaks` are where the inner integrals may have their mass."""
         self._peaks = peaks
+        self._wanted: tuple[Part, ...] = ()  # the inner integrals of what is being evaluated
+        self._integrals: dict[Part, LogScaled] = {}
         self._known = {symbol: _unscaled(np.asarray(value, float)) for symbol, value in values.items()}
 
     @classmethod
@@ -129,6 +131,7 @@ class Doubles:
 
     def __call__(self, expression: sp.Expr) -> LogScaled:
         """Return the expression's values."""
+        self._wanted = parts_within(expression)
         with np.errstate(all="ignore"):
             return self.scaled(expression)
 
@@ -144,10 +147,13 @@ class Doubles:
         lo, hi, *outer = np.broadcast_arrays(*(self.scaled(e).plain for e in (*ends, *symbols)))
         shape, outer = lo.shape, [array.ravel() for array in outer]
 
+        wanted = parts_within(sp.Tuple(weight, *functions))
+
         def integrand(x: Array, which: Array) -> tuple[Array, Array]:
             """Return log |weight| and the signed functions at points x, of which each belongs to `which` integral."""
             others = {symbol: array[which] for symbol, array in zip(symbols, outer, strict=True)}
             inner = Doubles({variable: x} | others, self._peaks)
+            inner._wanted = wanted
             found = inner.scaled(weight)
             signed = [np.sign(found.factor) * inner.scaled(f).plain for f in functions]
             return found.log_modulus + np.zeros(len(x)), np.stack(np.broadcast_arrays(x, *signed)[1:], axis=1)
@@ -275,25 +281,36 @@ class Doubles:
 
         def with_slope(points: Array) -> list[Array]:
             there = Doubles(dict(zip((u, *others), (points, *rest), strict=True)))
-            return [there.scaled(part).plain for part in (h, _slope(h, u))]
+            return [there.scaled(part).plain for part in (h, differentiate(h, u))]
 
         return _unscaled(inverse(with_slope, target, lo, hi))
 
     def _accumulated(self, e: sp.Integral | sp.Sum) -> LogScaled:
-        """Return an inner integral or sum.
-
-        It is taken in parts if an end is singular, and its quadrature is `totals`.
-        """
-        is_sum = isinstance(e, sp.Sum)
-        parts = [(e.function, e.limits[0])] if is_sum else _from_singular_ends(e)
-        peaks = () if is_sum else self._peaks
+        """Return an inner integral or sum. Its quadrature also gives the wanted ones that share its weight."""
         terms = []
-        for f, limits in parts:
-            # Left inside, a factor such as exp(-exp(-y)) would drown the differences between the logarithms there.
-            outside, inside = f.as_independent(limits[0], as_Add=False)
-            (total,) = self.totals(inside, [sp.S.One], limits, is_sum, peaks)
-            terms.append(self.scaled(outside).times(total))
+        for part in parts_within(e):
+            if part not in self._integrals:
+                group = list(dict.fromkeys([part, *filter(part.shares_its_weight_with, self._wanted)]))
+                self._integrals.update(zip(group, self._together(group), strict=True))
+            terms.append(self.scaled(part.outside).times(self._integrals[part]))
         return _total(terms, _NOISE)
+
+    def _together(self, group: Sequence[Part]) -> Sequence[LogScaled]:
+        """Return the integrals of several polynomials against one weight."""
+        _, weight, _, limits, is_sum = group[0]
+        problem = weight, tuple(part.polynomial for part in group), limits, is_sum
+        peaks = () if is_sum else tuple(self._peaks)
+        symbols = _variables_of((weight, *problem[1], *limits)) - {limits[0]}
+        if all(np.ndim(self.scaled(symbol).factor) == 0 for symbol in symbols):
+            numbers = frozenset((symbol, float(self.scaled(symbol).plain)) for symbol in symbols)
+            return _constant_totals(numbers, tuple(self._peaks), *problem, peaks)
+        return self.totals(*problem, peaks)
+
+
+@lru_cache(maxsize=256)
+def _constant_totals(values: frozenset[tuple[sp.Symbol, float]], peaks: Peaks, *problem: Any) -> list[LogScaled]:
+    """Return `Doubles.totals` where no symbol has an array. Each refinement of an outer quadrature asks for them."""
+    return Doubles(dict(values), peaks).totals(*problem)
 
 
 def _levels_that_may_cancel(e: sp.Add) -> list[tuple[sp.Expr, sp.Expr | None]]:
@@ -328,40 +345,6 @@ def _first_edges(weight: sp.Expr, variable: sp.Symbol, peaks: Peaks) -> set[floa
     return {float(centre) + float(width) * offset for centre, width in peaks or [(0.0, 1.0)] for offset in offsets}
 
 
-def is_singular_at(f: sp.Expr, x: sp.Symbol, end: sp.Expr) -> bool:
-    """Whether f holds a root, a pole or a logarithm of something that is zero at this end."""
-    if end.is_finite is False:
-        return False
-    return any(multiply_out(base.xreplace({x: end})) == 0 for base in _singular_bases(f, x))
-
-
-def _singular_bases(f: sp.Expr, x: sp.Symbol) -> set[sp.Expr]:
-    """Return the functions of x whose roots, reciprocals or logarithms are in f."""
-    bases = {power.base for power in f.atoms(sp.Pow) if not (power.exp.is_Integer and power.exp > 0)}
-    bases |= {log.args[0] for log in f.atoms(sp.log)}
-    return {base for base in bases if base.has(x)}
-
-
-@lru_cache(maxsize=256)
-def _from_singular_ends(e: sp.Integral) -> list[tuple[sp.Expr, Limits]]:
-    """Return the integral in parts, with the variable measured from each singular end that is not zero.
-
-    Otherwise ``1/sqrt(y - x)`` would lose half its digits to the rounding of x next to y.
-    """
-    f, (x, lo, hi) = e.function, e.limits[0]
-    if not any(end != 0 and is_singular_at(f, x, end) for end in (lo, hi)):
-        return [(f, (x, lo, hi))]
-    finite_ends = [(end, inward) for end, inward in ((lo, 1), (hi, -1)) if end.is_finite is not False]
-    length = (hi - lo) / 2 if len(finite_ends) == 2 else sp.oo
-    parts = []
-    for end, inward in finite_ends:
-        moved = {x: end + inward * x}
-        # Multiplied out, y - (y - x) becomes x before any rounding.
-        moved |= {base: multiply_out(base.xreplace(moved)) for base in _singular_bases(f, x) if base.is_Add}
-        parts.append((f.xreplace(moved), (x, sp.S.Zero, length)))
-    return parts
-
-
 def _trusted(found: Integrals) -> Array:
     """Return the totals, with zero for those that are only noise, and nan for those that did not converge."""
     totals = np.where(np.abs(found.totals) <= _NOISE * found.sizes, 0, found.totals)
@@ -388,7 +371,7 @@ def _total(terms: Sequence[LogScaled], noise: float = 0.0) -> LogScaled:
     return LogScaled(total, top)
 
 
-# These three are asked for again at every refinement of a quadrature, and sympy is slow to find them.
+# These two are asked for again at every refinement of a quadrature, and sympy is slow to find them.
 @lru_cache(maxsize=1024)
 def _variables_of(factors: tuple[sp.Expr, ...]) -> set[sp.Symbol]:
     return sp.Tuple(*factors).free_symbols
@@ -397,8 +380,3 @@ def _variables_of(factors: tuple[sp.Expr, ...]) -> set[sp.Symbol]:
 @lru_cache(maxsize=256)
 def _plainly(call: sp.Function) -> sp.Expr:
     return PRIMITIVES[type(call).__name__].plainly(*call.args)  # type: ignore[misc]
-
-
-@lru_cache(maxsize=256)
-def _slope(h: sp.Expr, u: sp.Symbol) -> sp.Expr:
-    return h.diff(u)

@@ -55,11 +55,8 @@ class Writer:
         for i, meaning in enumerate(meanings) if is_worth_gathering else ():
             coefficients = [p.coeff_wrt(i, degree) for degree in range(p.degree(i) + 1)]
             if any(len(c) > 1 for c in coefficients[1:]):
-                forms.append(
-                    sp.Add(
-                        *(_common_factors_out(c.as_expr(*meanings)) * meaning**j for j, c in enumerate(coefficients))
-                    )
-                )
+                terms = (_common_factor_out(c, meanings) * meaning**j for j, c in enumerate(coefficients) if c)
+                forms.append(sp.Add(*terms))
             if len(coefficients) == 3 and coefficients[2].is_ground and coefficients[1]:
                 c, b, a = (coefficient.as_expr(*meanings) for coefficient in coefficients)
                 forms.append(a * (meaning + b / (2 * a)) ** 2 + multiply_out(c - b**2 / (4 * a)))
@@ -190,7 +187,23 @@ class Writer:
         yield from self._with_tanh((powers[0], powers[1]), indices[first], argument)
 
 
-_common_factors_out = lru_cache(maxsize=4096)(sp.factor_terms)
+def _common_factor_out(p: PolyElement, meanings: list[sp.Expr]) -> sp.Expr:
+    """Write a polynomial with what all its terms share in front: 2 a (x + 2) for 2 a x + 4 a."""
+    content, p = p.primitive()
+    if all(coefficient < 0 for coefficient in p.values()):
+        content, p = -content, -p
+    shared = map(min, zip(*p.monoms(), strict=True))
+    # A number stays inside: e - 2√e is shorter than √e (√e - 2).
+    lowest = tuple(0 if meaning.is_number else degree for meaning, degree in zip(meanings, shared, strict=True))
+    meanings = list(map(_factor_terms, meanings))
+    rest = sp.Mul(*(meaning**degree for meaning, degree in zip(meanings, lowest, strict=True)))
+    rest *= p.quo_term((lowest, 1)).as_expr(*meanings)
+    if rest.is_Add and content != 1:  # sympy would multiply the number in again
+        return sp.Mul(int(content), rest, evaluate=False)
+    return int(content) * rest
+
+
+_factor_terms = lru_cache(maxsize=1024)(sp.factor_terms)
 
 
 @lru_cache(maxsize=1024)

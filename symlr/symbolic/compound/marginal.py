@@ -11,7 +11,7 @@ and its g_n come from differentiating under the integral sign. Where a limit mov
 import sympy as sp
 
 from symlr.language.symbols import w, y
-from symlr.precise.doubles import is_singular_at
+from symlr.precise.integrands import is_singular_at
 from symlr.precise.nodes import MarginalNode
 from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import Integral, Sum, replace_free

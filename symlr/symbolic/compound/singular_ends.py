@@ -16,7 +16,8 @@ import numpy as np
 import sympy as sp
 
 from symlr.language.symbols import y
-from symlr.precise.doubles import Doubles, is_singular_at
+from symlr.precise.doubles import Doubles
+from symlr.precise.integrands import is_singular_at
 from symlr.precise.nodes import MarginalNode
 from symlr.precise.quadrature import Peak
 from symlr.symbolic.algebra.implicit import replace_free

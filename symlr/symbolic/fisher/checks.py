@@ -9,7 +9,7 @@ import sympy as sp
 
 from symlr.errors import IrregularChannelError
 from symlr.language.symbols import w, y
-from symlr.precise.context import DIGITS, Real, mp
+from symlr.precise.context import DIGITS, NoConvergenceError, Real, mp
 from symlr.precise.evaluate import PreciseFunction
 from symlr.precise.quadrature import end_exponents
 from symlr.symbolic.algebra.implicit import is_closed, replace_free
@@ -24,6 +24,7 @@ HELLINGER_TOLERANCE = 1e-5
 _DEPTHS = (9, 18, 36, 72)  # decades by which the signal is weakened, in turn, until it is weak enough
 _AT_THE_EDGE = 1e-6  # of the spread of y: nearer to an edge, a rounded y no longer tells its preimage or its step
 _CLOSING = 0.9  # a swept interval shrinks by more than this when w is squared, even if it is as wide as 1/log(w)
+_BOUNDED = 1 - 1e-4  # within δ of an end, a bounded function has an integral like δ**1, or smaller
 _MAX_RESCALING = 620  # decades: a typed constant has at most 300 digits, above the line and below it
 _MAX_HEADROOM = 240  # digits added for a tiny score. Past this, a tiny information comes from rare outputs instead.
 
@@ -280,12 +281,22 @@ class Hellinger:
         signal, probe = sp.Rational(1, 1000), self._probe
         length = min(self._spread(stratum), probe.value(stratum.hi) - probe.value(stratum.lo))
         for end, inward in ((stratum.lo, 1), (stratum.hi, -1)):
-            for step in () if end.is_infinite else (signal, -signal):
+            if end.is_infinite or self._is_bounded(score, probe.value(end), inward, length * 1e-3):
+                continue
+            for step in (signal, -signal):
                 density = _part_for(self._model.law_at(step).cases, stratum)
                 f = probe.extended({w: step}).function([score**2 * density], y)
                 if end_exponents(f, probe.value(end), inward, length * 1e-3)[0] < DIVERGENT:
                     return end
         return None
+
+    def _is_bounded(self, score: sp.Expr, end: Real, inward: int, scale: Real) -> bool:
+        """Whether the score plainly stays bounded towards a finite end, so that it has a variance under any law."""
+        try:
+            (exponent,) = end_exponents(self._probe.function([score**2], y), end, inward, scale)
+        except NoConvergenceError:
+            return False
+        return bool(exponent > _BOUNDED)
 
     def ignores_signal(self) -> bool:
         """Whether p(y|w) is the same, to forty digits, at a moderate signal as at none."""

@@ -6,6 +6,7 @@ which all of them vanish is then given a formula, if a simple one fits.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import sympy as sp
 
 from symlr.errors import UndecidedError
 from symlr.precise.context import Real, between, mp
+from symlr.precise.evaluate import PreciseFunction
 from symlr.symbolic.algebra.implicit import PreimageSum
 from symlr.symbolic.channel.strata import Stratum
 from symlr.symbolic.fisher.conditions import Assignment, allowed
@@ -76,16 +78,35 @@ class _Line:
         watched = [(stratum, stratum.along(score)) for stratum, score in pairs if score != 0]
         places = [(s, f, place) for place in _PLACES for s, f in watched if place == _PLACES[0] or not s.is_atom]
         self._watched = places[:_OUTPUTS]
+        self._sums_over_preimages = any(f.has(PreimageSum) for _, f, _ in self._watched)
 
     def _there(self, value: Real) -> Probe:
         return self.probe.extended({self.symbol: _exactly(value)})
 
-    def scores(self, probe: Probe) -> list[Real]:
-        """Return the score at each output that is watched; nan where it has no value."""
+    def _compiled(self, probe: Probe) -> list[tuple[Stratum, float, PreciseFunction, PreciseFunction]]:
+        """Return each watched stratum and place, with its ends and its score as functions of the parameter too."""
+        return [
+            (s, place, probe.function([s.start, s.end], self.symbol), probe.function([f], s.coordinate, self.symbol))
+            for s, f, place in self._watched
+        ]
+
+    @cached_property
+    def _functions(self) -> list[tuple[Stratum, float, PreciseFunction, PreciseFunction]]:
+        return self._compiled(self.probe)
+
+    def scores(self, value: Real) -> list[Real]:
+        """Return the score at each output that is watched, at this value of the parameter; nan where it has none."""
+        scores = []
         try:
-            return [probe.at(f, s.coordinate, _coordinate(s, place, probe)) for s, f, place in self._watched]
+            # A sum over preimages lists the map's turning points when it is compiled, and they move with the parameter.
+            functions = self._compiled(self._there(value)) if self._sums_over_preimages else self._functions
+            for stratum, place, ends, score in functions:
+                lo, hi = ends(value)
+                point = between(lo, hi, place)
+                scores += score(mp.nint(point) if stratum.discrete else point, value)
         except UndecidedError:
             return [mp.nan] * len(self._watched)
+        return scores
 
     def zeros(self, known: Sequence[Sequence[sp.Expr]]) -> Iterator[Zero]:
         """Yield the values at which the score vanishes, but those in a bracket where a `known` zero lies."""
@@ -112,7 +133,7 @@ class _Line:
             factors = ([ratio**j for j in range(1, steps + 1)] for ratio in (_RATIO, 1 / _RATIO))
             walks = [value for ray in factors for value in walk(point, self.symbol, ray, constraints)]
             grid = sorted(map(self.probe.value, [point[self.symbol], *walks]))
-            for column in zip(*(self.scores(self._there(value)) for value in grid), strict=True):
+            for column in zip(*map(self.scores, grid), strict=True):
                 for i, (left, right) in enumerate(pairwise(column)):
                     if left * right < 0:
                         yield grid[i], grid[i + 1]
@@ -121,11 +142,11 @@ class _Line:
 
     def zero_between(self, lo: Real, hi: Real) -> Real | None:
         """Return the value at which the score is least, found by golden sections, if it vanishes there."""
-        ends = zip(self.scores(self._there(lo)), self.scores(self._there(hi)), strict=True)
+        ends = zip(self.scores(lo), self.scores(hi), strict=True)
         sizes = [max(map(abs, pair)) for pair in ends]
 
         def with_size(value: Real) -> tuple[Real, Real]:
-            return value, _relative(self.scores(self._there(value)), sizes)
+            return value, _relative(self.scores(value), sizes)
 
         left, best, right = (lo, mp.one), with_size(lo + _GOLDEN * (hi - lo)), (hi, mp.one)
         for sections in range(_MAX_SECTIONS):
@@ -138,7 +159,7 @@ class _Line:
 
     def size_at(self, formula: sp.Expr) -> Real:
         """Return the size of the score at this value of the parameter, beside its size a little way off."""
-        on, beside = (self.scores(self.probe.extended({self.symbol: formula * f})) for f in (1, _NUDGE))
+        on, beside = (self.scores(self.probe.value(formula * f)) for f in (1, _NUDGE))
         return _relative(on, list(map(abs, beside)))
 
     def vanishes_at(self, formula: sp.Expr) -> bool:
@@ -154,12 +175,6 @@ def _relative(scores: Sequence[Real], sizes: Sequence[Real]) -> Real:
     """Return the greatest of the scores in units of its size; infinity if one has no value."""
     ratios = [abs(score) / size for score, size in zip(scores, sizes, strict=True) if size]
     return max(ratios) if ratios and all(map(mp.isfinite, ratios)) else mp.inf
-
-
-def _coordinate(stratum: Stratum, place: float, probe: Probe) -> Real:
-    start, end = probe.value(stratum.start), probe.value(stratum.end)
-    point = between(start, end, place)
-    return mp.nint(point) if stratum.discrete else point
 
 
 def _described(line: _Line, value: Real) -> Zero:
