@@ -68,7 +68,7 @@ class PreciseFunction:
     ) -> None:
         expressions = [with_generic_functions(sp.S(expression)) for expression in expressions]
         self._variables, self._scope, self._is_body = tuple(variables), scope or Scope(), is_body
-        self._holds_marginals = sp.Tuple(*expressions, *self._scope.values.values()).has(MarginalNode)
+        self._holds_marginals = any(e.has(MarginalNode) for e in (*expressions, *self._scope.values.values()))
         self._max_extra = max_extra  # compiling an integral or a slow sum changes it
         self._asked_bits = mp.prec  # the precision of the current call, without the extra bits
         self._nodes: dict[sp.Basic, Node] = {v: operator.itemgetter(variable_key(i)) for i, v in enumerate(variables)}
@@ -143,7 +143,7 @@ class PreciseFunction:
     def _remembered(self, e: sp.Basic, node: Node, needs_mpmath: bool) -> Node:
         """Return a node that keeps the value of e for as long as it holds, and serves any arithmetic."""
         if self._varies(e):
-            if self._is_body and len(self._variables) > 1 and self._variables[0] not in e.free_symbols:
+            if self._is_body and len(self._variables) > 1 and self._variables[0] not in _free_symbols(e):
                 node = once_per_outer_point(node)
             node = once_per_point(node, key=len(self._nodes))
             return by_mpmath(node) if needs_mpmath else node
@@ -155,7 +155,7 @@ class PreciseFunction:
         """Whether e depends on a variable. The same symbol as the index of a sum, say, does not count."""
         if e not in self._varying:
             binds = isinstance(e, sp.Sum | sp.Integral | RootNode | RootSumNode)
-            self._varying[e] = any(map(self._varies, e.free_symbols if binds else e.args))
+            self._varying[e] = any(map(self._varies, _free_symbols(e) if binds else e.args))
         return self._varying[e]
 
     def _or_in_doubles(self, e: sp.Expr, precise: Node) -> Node:
@@ -163,7 +163,7 @@ class PreciseFunction:
 
         A sum of such integrals is taken there as a whole, since their rounding is known there.
         """
-        variables = {v: self._nodes[v] for v in self._variables if v in e.free_symbols}
+        variables = {v: self._nodes[v] for v in self._variables if v in _free_symbols(e)}
 
         @lru_cache(maxsize=1)  # a cancellation elsewhere asks for the same point again
         def at(*point: float) -> LogScaled:
@@ -295,7 +295,7 @@ class PreciseFunction:
 
     def _body(self, expressions: Sequence[sp.Expr], bound: sp.Symbol) -> nested.Body:
         """Compile what stands under a sum, an integral or a root."""
-        outer = [v for v in self._variables if v != bound and any(v in e.free_symbols for e in expressions)]
+        outer = [v for v in self._variables if v != bound and any(v in _free_symbols(e) for e in expressions)]
         whole = sp.Tuple(*expressions)
         if whole.has(sp.Sum, sp.Integral, RootSumNode):
             function = PreciseFunction(expressions, [bound, *outer], self._scope, is_body=True)
@@ -370,6 +370,12 @@ def _shared_pieces(
     return MonotonePieces(
         function(h, slope), function(slope, curvature), function(*frequencies), mp.mpf(float(lo)), peak
     )
+
+
+@lru_cache(maxsize=4096)
+def _free_symbols(e: sp.Basic) -> frozenset[sp.Symbol]:
+    """Return them from memory, since sympy rebuilds an integral each time that it is asked for them."""
+    return frozenset(e.free_symbols)
 
 
 def _needs_mpmath(e: sp.Basic) -> bool:

@@ -87,13 +87,17 @@ class Probe(Scope):
     """
 
     decisions: Decisions = field(default_factory=Decisions)
-    # Caches of what the values alone determine: the results of `maps.cells.cells`, and those of `value`.
+    # Caches of what the values alone determine: the results of `maps.cells.cells`, of `function` and of `value`.
     cells: dict[tuple[object, ...], list] = field(default_factory=dict, init=False, repr=False)
+    _functions: dict[tuple[object, ...], PreciseFunction] = field(default_factory=dict, init=False, repr=False)
     _known: dict[tuple[sp.Expr, int], Real] = field(default_factory=dict, init=False, repr=False)
 
     def function(self, expressions: Sequence[sp.Expr], *variables: sp.Symbol) -> PreciseFunction:
         """Return the expressions as a numerical function of `variables`."""
-        return PreciseFunction(expressions, variables, self)
+        key = tuple(expressions), variables
+        if key not in self._functions:
+            self._functions[key] = PreciseFunction(expressions, variables, self)
+        return self._functions[key]
 
     def value(self, expression: sp.Expr) -> Real:
         """Return the value of a constant.
@@ -105,7 +109,7 @@ class Probe(Scope):
         if key not in self._known:
             is_costly = sp.S(expression).has(sp.Integral, sp.Sum)
             with mp.workprec(mp.prec if is_costly else 3 * mp.prec):
-                self._known[key] = self.function([expression])()[0]
+                self._known[key] = PreciseFunction([expression], (), self)()[0]
         return self._known[key]
 
     def at(self, expression: sp.Expr, variable: sp.Symbol, point: Real) -> Real:

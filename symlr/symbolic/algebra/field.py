@@ -1,11 +1,12 @@
 """An expression as a ratio of polynomials: each exponential, radical and other function becomes a generator."""
 
-from functools import reduce
+from functools import cache, reduce
+from itertools import chain
 from math import gcd, lcm, prod
 
 import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
-from sympy.polys.rings import PolyElement
+from sympy.polys.rings import PolyElement, PolyRing
 
 from symlr.stable.expansion import MAX_TERMS, multiply_out
 from symlr.symbolic.algebra.term_order import varies
@@ -48,7 +49,7 @@ class Field:
         # exp(exp(-y)) outgrows every precision where y is still ordinary, so its reciprocal is the generator.
         self.is_steep = any(map(_is_steep, self.units))
         self.units |= {key: -unit for key, unit in self.units.items() if _is_steep(key)}
-        self.ring = sp.ring([f"g{i}" for i in range(max(1, len(self.units)))], sp.ZZ)[0]
+        self.ring = _ring(max(1, len(self.units)))
         self._generators = dict(zip(self.units, self.ring.gens, strict=False))
         # Of each generator that is an exponential. Its meaning does not tell this: sympy turns exp(2*log(x)) into x**2.
         self.exponents = {
@@ -144,7 +145,7 @@ class Field:
 
     def _convert(self, e: sp.Expr) -> Ratio:
         if e.is_Rational:
-            return self.ring(e.p), self.ring(e.q)
+            return self.ring.ground_new(e.p), self.ring.ground_new(e.q)
         if e not in self._converted:
             if e.is_Add:
                 result = reduce(self._add, map(self._convert, e.args))
@@ -185,7 +186,8 @@ class Field:
     def _checked(top: PolyElement, bottom: PolyElement) -> Ratio:
         if not bottom:
             raise ZeroDivisionError
-        if max(len(top), len(bottom)) > MAX_TERMS or max(*top.degrees(), *bottom.degrees()) > 4 * MAX_DEGREE:
+        degree = max(map(max, chain(top, bottom)))  # a polynomial is a dictionary, whose keys are tuples of degrees
+        if max(len(top), len(bottom)) > MAX_TERMS or degree > 4 * MAX_DEGREE:
             raise TooLargeError
         return top, bottom
 
@@ -234,6 +236,12 @@ class Field:
 
 class Exponent(sp.Function):
     """The key of the generator exp(c*argument), for whichever c divides all that occur."""
+
+
+@cache
+def _ring(count: int) -> PolyRing:
+    """Return the polynomials with whole coefficients in so many generators. sympy writes code for each new ring."""
+    return sp.ring([f"g{i}" for i in range(count)], sp.ZZ)[0]
 
 
 def _may_vanish(argument: sp.Expr) -> bool:

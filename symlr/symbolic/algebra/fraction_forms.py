@@ -45,22 +45,9 @@ class Writer:
         for entry in factors:
             if number < 0 and entry[2]:
                 number, entry[0] = -number, -entry[0]
-        write = self._shortest_sum if factor else lambda part, meanings: part.as_expr(*meanings)
-        return number * merge_exponentials(sp.Mul(*(write(part, meanings) ** power for part, power, _ in factors)))
-
-    def _shortest_sum(self, p: PolyElement, meanings: list[sp.Expr]) -> sp.Expr:
-        """Write a polynomial term by term, gathered by one generator, or with a square completed."""
-        forms = [sp.Add(*map(merge_exponentials, sp.Add.make_args(p.as_expr(*meanings))))]
-        is_worth_gathering = 2 < len(p) <= _MAX_TO_GATHER and size(forms[0]) <= _MAX_SIZE_TO_GATHER
-        for i, meaning in enumerate(meanings) if is_worth_gathering else ():
-            coefficients = [p.coeff_wrt(i, degree) for degree in range(p.degree(i) + 1)]
-            if any(len(c) > 1 for c in coefficients[1:]):
-                terms = (_common_factor_out(c, meanings) * meaning**j for j, c in enumerate(coefficients) if c)
-                forms.append(sp.Add(*terms))
-            if len(coefficients) == 3 and coefficients[2].is_ground and coefficients[1]:
-                c, b, a = (coefficient.as_expr(*meanings) for coefficient in coefficients)
-                forms.append(a * (meaning + b / (2 * a)) ** 2 + multiply_out(c - b**2 / (4 * a)))
-        return min(forms, key=size)
+        write = _shortest_sum if factor else lambda part, meanings: part.as_expr(*meanings)
+        written = [write(part, tuple(meanings)) ** power for part, power, _ in factors]
+        return number * merge_exponentials(sp.Mul(*written))
 
     def _factors(self, p: PolyElement, fully: bool) -> tuple[int, list[tuple[PolyElement, int]]]:
         content, p = p.primitive()
@@ -89,7 +76,7 @@ class Writer:
                 yield self.write(self._field.cancel(top * conjugate, bottom * conjugate), True)
         if len(bottom) == 1 and len(top) <= 12:
             yield self._by_terms(self.fraction, self._field.meanings)
-            gathered, below = self._shortest_sum(top, self._field.meanings), bottom.as_expr(*self._field.meanings)
+            gathered, below = _shortest_sum(top, tuple(self._field.meanings)), bottom.as_expr(*self._field.meanings)
             yield sp.Add(*(merge_exponentials(term / below) for term in sp.Add.make_args(gathered)))
         yield from self._by_functions()
         exponents = self._field.exponents
@@ -187,7 +174,23 @@ class Writer:
         yield from self._with_tanh((powers[0], powers[1]), indices[first], argument)
 
 
-def _common_factor_out(p: PolyElement, meanings: list[sp.Expr]) -> sp.Expr:
+@lru_cache(maxsize=2048)
+def _shortest_sum(p: PolyElement, meanings: tuple[sp.Expr, ...]) -> sp.Expr:
+    """Write a polynomial term by term, gathered by one generator, or with a square completed."""
+    forms = [sp.Add(*map(merge_exponentials, sp.Add.make_args(p.as_expr(*meanings))))]
+    is_worth_gathering = 2 < len(p) <= _MAX_TO_GATHER and size(forms[0]) <= _MAX_SIZE_TO_GATHER
+    for i, meaning in enumerate(meanings) if is_worth_gathering else ():
+        coefficients = [p.coeff_wrt(i, degree) for degree in range(p.degree(i) + 1)]
+        if any(len(c) > 1 for c in coefficients[1:]):
+            terms = (_common_factor_out(c, meanings) * meaning**j for j, c in enumerate(coefficients) if c)
+            forms.append(sp.Add(*terms))
+        if len(coefficients) == 3 and coefficients[2].is_ground and coefficients[1]:
+            c, b, a = (coefficient.as_expr(*meanings) for coefficient in coefficients)
+            forms.append(a * (meaning + b / (2 * a)) ** 2 + multiply_out(c - b**2 / (4 * a)))
+    return min(forms, key=size)
+
+
+def _common_factor_out(p: PolyElement, meanings: tuple[sp.Expr, ...]) -> sp.Expr:
     """Write a polynomial with what all its terms share in front: 2 a (x + 2) for 2 a x + 4 a."""
     content, p = p.primitive()
     if all(coefficient < 0 for coefficient in p.values()):
@@ -195,7 +198,7 @@ def _common_factor_out(p: PolyElement, meanings: list[sp.Expr]) -> sp.Expr:
     shared = map(min, zip(*p.monoms(), strict=True))
     # A number stays inside: e - 2√e is shorter than √e (√e - 2).
     lowest = tuple(0 if meaning.is_number else degree for meaning, degree in zip(meanings, shared, strict=True))
-    meanings = list(map(_factor_terms, meanings))
+    meanings = tuple(map(_factor_terms, meanings))
     rest = sp.Mul(*(meaning**degree for meaning, degree in zip(meanings, lowest, strict=True)))
     rest *= p.quo_term((lowest, 1)).as_expr(*meanings)
     if rest.is_Add and content != 1:  # sympy would multiply the number in again

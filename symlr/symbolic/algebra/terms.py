@@ -35,6 +35,7 @@ def like_terms(terms: Iterable[sp.Expr], x: sp.Symbol) -> dict[sp.Expr, sp.Expr]
     return coefficients
 
 
+@lru_cache(maxsize=4096)
 def merge_exponentials(product: sp.Expr) -> sp.Expr:
     """Write the exponentials of a product as one, and likewise the powers of any one number."""
     bases = [power.base for power in sp.Mul.make_args(product) if power.is_Pow and power.base.is_Rational]

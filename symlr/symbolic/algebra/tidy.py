@@ -54,12 +54,15 @@ def factored(expression: sp.Expr) -> sp.Expr:
     return next(_forms(expression, polish=True), expression) if expression.args else expression
 
 
+_field_of = lru_cache(maxsize=256)(Field)  # an expression is often reduced, and then tidied or factored
+
+
 def _forms(expression: sp.Expr, polish: bool, shorter: bool = False) -> Iterator[sp.Expr]:
     """Yield equal forms, the plain fraction first. With `shorter`, give up if that is far longer than the original."""
     if expression.has(sp.nan, sp.zoo):
         return
     try:
-        writer = Writer(Field(expression))
+        writer = Writer(_field_of(expression))
         fraction = writer.fraction
         terms = len(fraction[0]) + len(fraction[1])
         if (

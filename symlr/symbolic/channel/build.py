@@ -221,7 +221,8 @@ def _from_formula(formula: sp.Expr, noise: Density, probe: Probe, near_zero: Pro
     def law_at(signal: sp.Expr) -> Law:
         there = probe.extended({w: signal})
         h = at_zero(formula, near_zero) if signal == 0 else formula
-        cases = pushed_cases(partition(h, lo, hi, noise.breaks, there), noise, z, there)
+        pieces = parts if signal == near_zero.values[w] else partition(h, lo, hi, noise.breaks, there)
+        cases = pushed_cases(pieces, noise, z, there)
         return _with_breaks(cases, h, noise)
 
     return ChannelModel(probe, strata, law_at, lambda: None, noise=noise)

@@ -112,6 +112,10 @@ def _solved(problem: _Integration) -> sp.Expr | None:
         v = sp.Dummy(positive=True)
         f, x, limits, domain = f.xreplace({x: -v}), v, (-limits[1], -limits[0]), (-domain[1], -domain[0])
         problem = replace(problem, f=f, x=x, limits=limits, domain=domain, meaning=-problem.meaning)
+    elif domain[0] == 0 and any(p.base.is_Pow and p.base.base == x for p in f.atoms(sp.Pow)):
+        v = sp.Dummy(positive=True)  # for which sympy writes sqrt(1/v**3) as one power
+        f, x = f.xreplace({x: v}), v
+        problem = replace(problem, f=f, x=x)
     result = _by_symmetry(problem) if is_hopeless(f, x) else _by_rules(problem)
     if not _is_found(result) and limits == domain:
         problem.log.clear()

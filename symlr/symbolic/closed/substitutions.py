@@ -21,6 +21,7 @@ from symlr.symbolic.maps.linear import linear_form, substituted
 from symlr.symbolic.probe import Probe
 
 Interval = tuple[sp.Expr, sp.Expr]
+_UNRELATED = (sp.besseli, sp.besselk, sp.erf, sp.log, sp.atan)  # algebra knows no identity between two of these
 _MAX_JACOBIAN = 60  # the size of the factors that g′ must cancel; longer ones are no derivative of a short g
 
 
@@ -86,7 +87,11 @@ def _as_function_of(g: sp.Expr, v: sp.Symbol, f: sp.Expr, x: sp.Symbol) -> sp.Ex
             inside *= in_t
     if size(jacobian) > _MAX_JACOBIAN:
         return None
-    ratio = jacobian / differentiate(g, x).xreplace({kernel: t})
+    slope = differentiate(g, x).xreplace({kernel: t})
+    left_over = jacobian.xreplace({kernel: t}).atoms(*_UNRELATED) - slope.atoms(*_UNRELATED)
+    if any(function.has(x) for function in left_over):
+        return None  # nothing in g′ could cancel it
+    ratio = jacobian / slope
     if ratio.has(x):
         ratio = reduced(ratio).xreplace({kernel: t})
     return None if ratio.has(x) else substituted(inside * ratio, t, (v - form[1]) / form[0])

@@ -192,7 +192,8 @@ class Derivation:
         peaks, sum_peaks = list(self.probe.peaks), list(self.probe.sum_peaks)
         for stratum in self.strata:
             (sum_peaks if stratum.discrete else peaks).extend(stratum.peaks)
-            peaks += standard_peaks(stratum, self.probe)
+            if constant.has(sp.Integral):
+                peaks += standard_peaks(stratum, self.probe)
         scope = self.probe.with_mass(peaks, sum_peaks)
         with mp.workdps(15 if constant.has(sp.Integral) else DIGITS):
             return scope.function([constant])()[0]
