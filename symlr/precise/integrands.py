@@ -46,7 +46,7 @@ def parts_within(e: sp.Basic) -> tuple[Part, ...]:
 
 def _part(f: sp.Expr, limits: Limits, is_sum: bool) -> Part:
     """Sort the factors of an integrand."""
-    x, degree = limits[0], 0
+    x, degree = limits[0], 0.0
     outside, weight, polynomial = [], [], []
     for factor in sp.Mul.make_args(f):
         # Left inside, a factor such as exp(-exp(-y)) would drown the differences between the logarithms there.

@@ -192,12 +192,12 @@ def _shortest_sum(p: PolyElement, meanings: tuple[sp.Expr, ...]) -> sp.Expr:
 
 def _common_factor_out(p: PolyElement, meanings: tuple[sp.Expr, ...]) -> sp.Expr:
     """Write a polynomial with what all its terms share in front: 2 a (x + 2) for 2 a x + 4 a."""
+    if any(isinstance(meaning, sp.exp) and meaning.is_number for meaning in meanings):
+        return _factor_terms(p.as_expr(*meanings))  # slower, but it leaves e - 2√e, which beats √e (√e - 2)
     content, p = p.primitive()
     if all(coefficient < 0 for coefficient in p.values()):
         content, p = -content, -p
-    shared = map(min, zip(*p.monoms(), strict=True))
-    # A number stays inside: e - 2√e is shorter than √e (√e - 2).
-    lowest = tuple(0 if meaning.is_number else degree for meaning, degree in zip(meanings, shared, strict=True))
+    lowest = tuple(map(min, zip(*p.monoms(), strict=True)))
     meanings = tuple(map(_factor_terms, meanings))
     rest = sp.Mul(*(meaning**degree for meaning, degree in zip(meanings, lowest, strict=True)))
     rest *= p.quo_term((lowest, 1)).as_expr(*meanings)

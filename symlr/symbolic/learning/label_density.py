@@ -113,7 +113,7 @@ def of_noises(parts: Sequence[Compound], probe: Probe) -> tuple[tuple[Atom, ...]
 def _conditional_law(parts: Sequence[Compound], probe: Probe) -> tuple[Law, Probe]:
     """Return one formula for p(y | w) that holds at every w. A channel's derivation needs it only near w = 0."""
     probe = with_noise_peaks(probe, [PilotSample(part, probe) for part in parts])
-    law = ConditionalLaw([joint_laws(part, probe) for part in parts], probe, side=1).everywhere
+    law = ConditionalLaw([joint_laws(part, probe) for part in parts], probe, side=1).everywhere()
     if law:
         return law, probe
     # The order of the kinks of floor(z + w) changes at infinitely many w, which defeats the engine for several noises.
