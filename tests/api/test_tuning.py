@@ -11,7 +11,7 @@ from scipy import optimize, special, stats
 
 import symlr
 from symlr.cli import main
-from symlr.compiled.null_information import NullInformation
+from symlr.compiled.tuning.null_information import NullInformation
 
 QUANTISER = "sign(z + w - t) + sign(z + w) + sign(z + w + t)"
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
-from symlr.compiled.null_information import NullInformation, Route
+from symlr.compiled.tuning.null_information import NullInformation, Route
 from symlr.errors import InputError, IrregularChannelError, SymlrError, UndecidedError, warn
 from symlr.language.guard import substitute
 from symlr.language.symbols import parameters_of
