@@ -114,7 +114,7 @@ class OutputFunction:
         self.bulk = bulk
         self.scale = _typical_size(cases, bulk, scope) if scale is None else scale
         self.atoms: list[tuple[float, float]] = []
-        self.lattices = [LatticeValues(lattice, bulk, scope) for lattice in cases.lattices]
+        self.lattices = [LatticeValues(lattice, bulk, self.scale, scope) for lattice in cases.lattices]
         self.pieces = [CompiledPiece(piece, bulk, self.scale, scope) for piece in cases.pieces]
 
         self._cases: list[tuple[Support, Entrywise]] = []

@@ -10,7 +10,6 @@ On an interval each entry takes the first of these routes that is right for it.
 
 The normal hazard is 0/0 as written from y = 39 on. The first value here takes route 1, and the second route 2:
 
->>> import sympy as sp
 >>> hazard = sp.sqrt(2 / sp.pi) * sp.exp(-(y**2) / 2) / (1 - sp.erf(y / sp.sqrt(2)))
 >>> function = CompiledPiece(Piece(-sp.oo, sp.oo, hazard), bulk=[-1.0, 0.1, 1.0], scale=1.0, scope=Scope())
 >>> function(np.array([0.0, 100.0])).round(4).tolist()
@@ -22,6 +21,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import sympy as sp
 from numpy.typing import DTypeLike
 
 from symlr.compiled.formula import ArrayFormula, Exact, NotVectorisableError
@@ -30,6 +30,7 @@ from symlr.compiled.score.trust import EMPTY, Reference, probes, trusted_range
 from symlr.compiled.stable.function import Stable
 from symlr.compiled.support import LatticeSupport, picklable, rounded_end
 from symlr.language.symbols import y
+from symlr.numerics.entrywise import once_each
 from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import replace_free
@@ -40,7 +41,9 @@ _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 _TOLERANCES = {_DOUBLE: 1e-10, _SINGLE: 2e-5}  # the relative error up to which a formula is trusted
 _FLOORS = {_DOUBLE: 0.01, _SINGLE: 1.0}  # in units of the scale: for a smaller value the error is that of this one
 _LEAST_NORMAL = 1e-290  # a floor that excuses only values which are about to underflow
-_STORED_STEPS = 1 << 14  # on each side of a lattice's centre whose values are kept in an array; the rest in a dict
+_STORED_STEPS = 1 << 10  # on each side of a lattice's centre, whose values are kept in an array
+_WORTH_A_TABLE = 200  # distinct steps beyond those in one call: about as many values as a table takes
+_NOT_SMOOTH = sp.Piecewise, sp.floor, sp.ceiling, sp.Mod, sp.KroneckerDelta, sp.Sum  # in the number of a step
 
 
 class CompiledPiece:
@@ -185,7 +188,8 @@ def _somewhere(lo: float, hi: float) -> float:
 class LatticeValues:
     """A function on a lattice of atoms, by the number of the step. Each value is computed in mpmath, once.
 
-    Counts take few distinct values however many they are, so no float formula is needed.
+    Counts mostly take few distinct values however many they are, so no float formula is needed. But a heavy tail or a
+    fine lattice gives thousands. So far from the centre a formula that is smooth between the steps is tabulated.
 
     Attributes
     ----------
@@ -197,7 +201,7 @@ class LatticeValues:
         The median of the typical steps, and their greatest distance from it.
     """
 
-    def __init__(self, lattice: Lattice, bulk: Sequence[float], scope: Scope) -> None:
+    def __init__(self, lattice: Lattice, bulk: Sequence[float], scale: float, scope: Scope) -> None:
         self.lattice, self.support = lattice, LatticeSupport(lattice, (), scope)
         self.first, self.last = map(float, self.support.ends())
         by_step = replace_free(lattice.formula, {y: lattice.value, lattice.index: lattice.counter})
@@ -208,7 +212,11 @@ class LatticeValues:
             self.centre = float(np.rint(np.median(typical)))
         self.radius = float(np.abs(typical - self.centre).max(initial=1))
         self._near = np.full(2 * _STORED_STEPS + 1, np.nan)  # nan until it is computed
-        self._far: dict[float, float] = {}
+        self._far: dict[float, float] = {}  # the values beyond those, unless there is a table
+        self._table: Interpolant | None = None
+        if not by_step.has(*_NOT_SMOOTH):
+            axis = Axis(self.first - 0.5, self.last + 0.5, self.centre, self.radius)
+            self._table = Interpolant(self._exact, axis, _FLOORS[_DOUBLE] * scale)
 
     def outputs(self, steps: Array) -> Array:
         """Return the atom of each step."""
@@ -225,8 +233,13 @@ class LatticeValues:
             self._near[missing] = self._exact((missing - _STORED_STEPS + self.centre).tolist())
             result = self._near[slots]
         if is_far.any():
-            far_steps = steps[is_far].tolist()
-            new = list(set(far_steps) - self._far.keys())
-            self._far.update(zip(new, self._exact(new), strict=True))
-            result[is_far] = [self._far[step] for step in far_steps]
+            result[is_far] = once_each(self._far_values, steps[is_far])
         return result
+
+    def _far_values(self, steps: Array) -> Array:
+        """Return the function at distinct steps beyond the stored ones."""
+        if self._table is not None and steps.size > _WORTH_A_TABLE:
+            return self._table(steps)
+        new = list(set(steps.tolist()) - self._far.keys())
+        self._far.update(zip(new, self._exact(new), strict=True))
+        return np.array([self._far[step] for step in steps.tolist()])

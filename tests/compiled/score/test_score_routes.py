@@ -137,3 +137,15 @@ def test_the_score_of_a_censored_channel_matches_the_slope_of_its_likelihood():
     truth = [-stats.norm.pdf(1) / stats.norm.cdf(1), 1.5, 30]
     for found in channel.score_function(values), channel.score({}).function(values), channel.slope(values, 0.0, {}):
         assert found == pytest.approx(truth, rel=1e-12)
+
+
+@pytest.mark.parametrize("first", [-sp.oo, 0])
+def test_the_many_steps_of_a_heavy_tail_are_tabulated(first, monkeypatch):
+    lattice = Lattice(y, sp.S(first), sp.oo, n, n, sp.atan((y + 1) / 3000) - sp.atan(y / 3000))
+    function, evaluated = OutputFunction(Cases(lattices=(lattice,)), [0.0, 5.0, 900.0], Scope()), []
+    exactly = Exact.__call__
+    monkeypatch.setattr(Exact, "__call__", lambda self, points: evaluated.extend(points) or exactly(self, points))
+    steps = np.rint(np.geomspace(2000, 1e6, 5000))
+    truth = np.arctan(3000 / (3000**2 + steps * (steps + 1)))
+    np.testing.assert_allclose(function(steps), truth, rtol=1e-9, atol=1e-11 * function.scale)
+    assert len(evaluated) < 500
