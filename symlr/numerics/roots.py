@@ -28,7 +28,7 @@ _LAST_NEWTON_STEP = 2e-7  # Newton's method doubles the digits, so a step this s
 _LAST_HALVING = 1e-12  # a halving leaves an error as long as itself
 
 _MOST_DOUBLINGS = 60  # of the search for a bracket, which thus reaches 1e18
-_TRUSTED = 1e-12  # the relative error up to which `inverse` vouches for a root
+TRUSTED = 1e-12  # the relative error up to which `inverse` vouches for a root
 _LARGEST_WHOLE = 2.0**52  # beyond this, floats do not hold every whole number and the sum of two
 
 # From points to the function's values, its slopes, and anything else that the caller wants at the roots.
@@ -124,10 +124,10 @@ def rising_zeros(f: Callable[[Array, Array], tuple[Array, Array]], lo: Array, hi
     return found.points
 
 
-def inverse(f: Differentiable, target: Array, lo: Array, hi: Array) -> Array:
+def inverse(f: Differentiable, target: Array, lo: Array, hi: Array, trusted: float = TRUSTED) -> Array:
     """Return the point between two ends, which may be infinite, at which a monotone f takes each value.
 
-    The arrays have one shape. The result is nan where there is no such point, or floats cannot give 12 digits of it.
+    The arrays have one shape. The result is nan where there is no such point, or its relative error may pass `trusted`.
 
     >>> target, far = np.array([1.0, -1.0]), np.full(2, np.inf)
     >>> inverse(lambda x: (x * x, 2 * x), target, -far, np.zeros(2))
@@ -146,12 +146,12 @@ def inverse(f: Differentiable, target: Array, lo: Array, hi: Array) -> Array:
 
     a, b, is_outside = _widened(lambda x: rising(x)[0], target, a, b, lo, hi)
     target = np.where(is_outside, np.nan, target)
-    found = bracketed_newton(rising, target, a, b, (a + b) / 2, atol=0.0, rtol=_TRUSTED / 2)
+    found = bracketed_newton(rising, target, a, b, (a + b) / 2, atol=0.0, rtol=TRUSTED / 2)
     value, slope = found.evaluated
     # Next to a turning point the rounding of the target alone moves the root by far.
     error = (np.abs(value - target) + np.spacing(np.abs(target))) / np.abs(slope)
     is_exact_zero = (value == 0) & (target == 0)
-    return np.where((error <= _TRUSTED * np.abs(found.points)) | is_exact_zero, found.points, np.nan)
+    return np.where((error <= trusted * np.abs(found.points)) | is_exact_zero, found.points, np.nan)
 
 
 def _widened(

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import sympy as sp
 from click.testing import CliRunner
 from derive_support import derived
 from matplotlib.figure import Figure
@@ -12,6 +13,8 @@ from scipy import optimize, special, stats
 import symlr
 from symlr.cli import main
 from symlr.compiled.tuning.null_information import NullInformation
+from symlr.compiled.tuning.preimages import OverPreimages
+from symlr.precise.scope import Scope
 
 QUANTISER = "sign(z + w - t) + sign(z + w) + sign(z + w + t)"
 
@@ -186,3 +189,19 @@ def test_a_steep_tail_is_no_pole():
     assert symlr.derive("w*a*exp(-a) + z").maximize(a=(0, 1e300)).parameters["a"] == pytest.approx(1)
     with pytest.raises(symlr.InputError, match="without bound"):
         symlr.derive("w/(a - 1/3) + z").maximize(a="1/3:1")
+
+
+@pytest.mark.parametrize("channel", ["(z + w)**4 - a*(z + w)", "(z + w)**3 - a*(z + w)"])
+def test_arrays_give_the_information_where_preimages_meet(channel):
+    engine = derived(channel, assume="a > 0").engine
+    (symbol, value), *_ = engine.derivation.probe.values.items()
+    route = OverPreimages(engine.analysis.information, [symbol], Scope())
+    at_probe, *others = np.exp(route(np.array([float(value), 0.1, 5])))
+    assert at_probe == pytest.approx(engine.derivation.information, rel=1e-9)
+    assert np.isfinite(others).all()
+
+
+def test_an_end_that_is_too_singular_to_bridge_gives_nan():
+    x, a = sp.symbols("x a", positive=True)
+    route = OverPreimages(sp.Integral(x**-a, (x, 0, 1)), [a], Scope())
+    np.testing.assert_allclose(np.exp(route(np.array([0.5, 0.75]))), [2, np.nan], rtol=1e-12)

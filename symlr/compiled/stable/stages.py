@@ -17,7 +17,7 @@ import numpy as np
 import sympy as sp
 
 from symlr.compiled.formula import ArrayFormula
-from symlr.numerics.roots import inverse
+from symlr.numerics.roots import TRUSTED, inverse
 from symlr.precise.scope import Scope
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import Preimage, as_preimage, replace_free
@@ -45,17 +45,19 @@ class _Roots:
     """The u between two ends with h(u) = target, for a monotone h. It is nan where Newton's method does not settle."""
 
     with_slope: ArrayFormula  # h and h', as functions of u and of some other arguments
+    error: float  # the relative error up to which it counts as sure
 
     def __call__(self, target: Array, lo: Array, hi: Array, *others: Array) -> list[Array]:
         target, lo, hi, *rest = np.broadcast_arrays(*(np.asarray(v, float) for v in (target, lo, hi, *others)))
-        return [inverse(lambda points: self.with_slope(points, *rest), target, lo, hi)]
+        return [inverse(lambda points: self.with_slope(points, *rest), target, lo, hi, self.error)]
 
 
 class StagedFormula:
     """Add stages with `add_stage`, and name the results with `finish`. It is then a function of the variables."""
 
-    def __init__(self, variables: Sequence[sp.Symbol], scope: Scope) -> None:
-        self.scope = scope
+    def __init__(self, variables: Sequence[sp.Symbol], scope: Scope, root_error: float = TRUSTED) -> None:
+        """An implicit root is nan if its relative error may pass `root_error`, as it does next to a turning point."""
+        self.scope, self._root_error = scope, root_error
         self._variables = list(variables)  # and then the results of the stages
         self._stages: list[tuple[Routine, _Formula]] = []  # each routine, with the formula for its arguments
         self._roots: dict[sp.Expr, sp.Symbol] = {}
@@ -90,7 +92,7 @@ class StagedFormula:
     def _add_root(self, root: Preimage | sp.LambertW) -> sp.Symbol:
         function, *target_and_ends = (root if isinstance(root, Preimage) else as_preimage(root)).args
         (u,), h, others = function.variables, function.expr, list(function.free_symbols)
-        routine = _Roots(ArrayFormula([h, h.diff(u)], [u, *others], self.scope))
+        routine = _Roots(ArrayFormula([h, h.diff(u)], [u, *others], self.scope), self._root_error)
         return self.add_stage(routine, [*target_and_ends, *others], count=1)[0]
 
     def _formula(self, expressions: Sequence[sp.Expr]) -> _Formula:

@@ -7,15 +7,20 @@ vanishes and the index rises, and where the information is infinite.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
 
 import numpy as np
 import sympy as sp
 
 from symlr.compiled.channel import CompiledChannel
+from symlr.compiled.formula import NotVectorisableError
 from symlr.compiled.likelihood import Domain
 from symlr.compiled.stable.function import Logarithm
 from symlr.compiled.stable.stages import StagedFormula
 from symlr.compiled.support import picklable
+from symlr.compiled.tuning.preimages import OverPreimages, single_integrals
+from symlr.numerics.entrywise import patched
 from symlr.protocols import Array
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.fisher.parameters import Analysis
@@ -70,10 +75,27 @@ class NullInformation:
     def routes(self) -> Iterator[Route]:
         """Yield ways to log I, the quickest first. The logarithm does not underflow, far out in a tail.
 
-        The last is the derived formula. If that holds an integral, the quadrature over p(y|w) goes before it.
+        The last is the derived formula. If that holds an integral, the quadrature over p(y|w) goes before it. Both are
+        slow at the turning points of a map, which therefore has a route of its own.
         """
         information, derivation = self._analysis.information, self._analysis.derivation
+        general: list[Callable[[], Route]] = [lambda: Logarithm(information, self._symbols, self._scope)]
         if not is_closed(information) and derivation.index == 1 and derivation.model.law is not None:
-            family = CompiledChannel(self._analysis.derivation, self._analysis).as_family()
-            yield lambda *theta: np.log(family.information(0.0, dict(zip(family.names, theta, strict=True))))
-        yield Logarithm(information, self._symbols, self._scope)
+            general.insert(0, self._over_outputs)
+        built = [cache(build) for build in general]  # each on first need, since compiling takes time
+        if derivation.model.noise is not None and single_integrals(information):
+            with suppress(NotVectorisableError):
+                yield partial(_or_else, OverPreimages(information, self._symbols, self._scope), built[0])
+        for build in built:
+            yield build()
+
+    def _over_outputs(self) -> Route:
+        """Return log E[(∂_w log p)²] at w = 0, as a quadrature over y."""
+        family = CompiledChannel(self._analysis.derivation, self._analysis).as_family()
+        return lambda *theta: np.log(family.information(0.0, dict(zip(family.names, theta, strict=True))))
+
+
+def _or_else(route: Route, build_other: Callable[[], Route], *theta: Array) -> Array:
+    """Return log I by one route, and by another where the first is unsure."""
+    logs = route(*theta)
+    return patched(logs, np.isnan(logs), lambda *rest: build_other()(*rest), theta)
