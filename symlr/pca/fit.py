@@ -173,7 +173,7 @@ class Fitting:
 
         With none, diagonal covariances are exact.
         """
-        laws, filled = self.prepared.laws, np.count_nonzero(self.prepared.units.unit)
+        laws, filled = self.prepared.laws, int(np.count_nonzero(self.prepared.units.unit))
         is_additive = len(laws) == 1 and laws[0].is_location and not self.model.excess.any()
         has_one_owner = len(set(self.model.owners.values())) <= 1
         return is_additive and has_one_owner and sum(self.data.counts) >= (1 - gaps) * self.data.shape[ROWS] * filled

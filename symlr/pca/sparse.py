@@ -14,7 +14,7 @@ from symlr.pca.factors import learn_prior
 from symlr.pca.laws import EntryLaw
 from symlr.pca.model import LowRankModel
 from symlr.pca.scoring import Progress
-from symlr.pca.spectrum import FisherOperator, as_sparse, quieten, regularised_roots
+from symlr.pca.spectrum import FisherOperator, quieten, regularised_roots
 from symlr.protocols import Array
 
 _LEVELS = 256  # over a range of 16 in w, the error in exp(w) is then a two-thousandth
@@ -73,8 +73,10 @@ class Zeros:
             w = self._model.level + self._offsets[ROWS][rows] + self._offsets[COLUMNS][columns]
             return np.where(np.isnan(y), 0, self._slope(y, w) - self._slope(0.0, w)).astype(np.float32)
 
-        strips = self._data.explicit.strips(ROWS, float)
-        return as_sparse((s._replace(values=departure(*s.places(), s.values)) for s in strips), self._data.shape)
+        parts = [(departure(*cells), *cells[:2]) for cells in self._data.explicit.cells()]
+        values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
+        once = sparse.csr_array((values, (rows, columns)), self._data.shape)
+        return once + once.T if self._data.symmetric else once
 
 
 def update_offsets(family: EntryLaw, data: Observations, model: LowRankModel, side: int, reach: float) -> Progress:

@@ -126,7 +126,7 @@ def fisher_matrix(family: EntryLaw, data: Observations, model: LowRankModel) -> 
         slopes[i] = scaled(strip)
 
     def operator(strips: Iterator[Strip]) -> LinearOperator:
-        return _in_single(as_sparse(strips, data.shape) if is_listed else np.vstack([s.values for s in strips]))
+        return _in_single(_as_sparse(strips, data.shape) if is_listed else np.vstack([s.values for s in strips]))
 
     def flipped(rng: np.random.Generator) -> LinearOperator:
         is_negative = random_mask(data.shape, data.symmetric, 1 / 2, rng)
@@ -153,7 +153,7 @@ def _in_single(matrix: Array | sparse.csr_array) -> LinearOperator:
     return LinearOperator(matrix.shape, times, transposed_times, times, np.float32, transposed_times)
 
 
-def as_sparse(strips: Iterator[Strip], shape: tuple[int, int]) -> sparse.csr_array:
+def _as_sparse(strips: Iterator[Strip], shape: tuple[int, int]) -> sparse.csr_array:
     """Return strips of listed rows as a matrix, without their zeros."""
     parts = []
     for strip in strips:
