@@ -183,10 +183,11 @@ def _fit(totals: Array, box: Box) -> _Tile:
 
 def _evaluate(tile: _Tile, box: Box, points: Sequence[Array]) -> Array:
     """Return Σ c_jk T_j T_k at points in the box. As a product of matrices it is far quicker than Clenshaw's rule."""
+    assert tile.coefficients is not None
     scaled = [(2 * values - lo - hi) / (hi - lo) for values, (lo, hi) in zip(points, box, strict=True)]
     parts = []
     for start in range(0, len(scaled[0]), _POINTS_AT_ONCE):
         first, *second = (chebyshev.chebvander(t[start : start + _POINTS_AT_ONCE], _DEGREE).T for t in scaled)
-        sums = np.transpose(tile.coefficients) @ first
+        sums = tile.coefficients.T @ first
         parts.append(np.einsum("kn,kn->n", sums, second[0]) if second else sums)
     return np.concatenate(parts)
