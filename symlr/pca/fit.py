@@ -269,8 +269,8 @@ class Fitting:
 
     def _update_parameters(self, sample: Entries) -> float:
         """Take a step in θ, and return its mean square in standard errors."""
-        steps = []
+        steps, entries = [], sum(self.data.counts) // (2 if self.data.symmetric else 1)
         for learner in self.prepared.learners:
-            steps.append(learner.update_shared(self.model, sample))
+            steps.append(learner.update_shared(self.model, sample, is_whole=len(sample.values) >= entries))
             steps += [learner.update_lines(self.data, self.model, side) for side in (ROWS, COLUMNS)]
         return max(steps)

@@ -19,7 +19,6 @@ from symlr.protocols import Array
 
 ENOUGH_ENTRIES = 1000  # a parameter need settle no more finely than so many entries would determine it
 
-_MANY_ENTRIES = 5000  # from which one random node for each adds far less noise than that of `ENOUGH_ENTRIES`
 _WIDEST_OWN = 1e4  # the factor by which a line's parameter may leave the lines' median
 
 
@@ -36,8 +35,8 @@ class ParameterLearner:
     bounds: NormalPrior | None = None
     priors: dict[int, NormalPrior] = field(default_factory=dict)
 
-    def update_shared(self, model: LowRankModel, sample: Entries) -> float:
-        """Take a step for the parameters that have one value.
+    def update_shared(self, model: LowRankModel, sample: Entries, is_whole: bool) -> float:
+        """Take a step for the parameters that have one value, on a sample that `is_whole` if it has every entry.
 
         The level μ takes part, since a parameter such as a gamma law's shape moves the mean, and the two would
         otherwise trade places for dozens of steps. But μ is learned from all entries, so it only follows θ:
@@ -53,7 +52,7 @@ class ParameterLearner:
         self.bounds = self.bounds or coordinates.flat_prior(point[0])
         mean, variance = (moment[None] for moment in model.signal(sample.rows, sample.columns))
         points, weights = nodes(mean, variance), WEIGHTS
-        if count >= _MANY_ENTRIES:
+        if not is_whole:  # one random node for each entry then adds less noise than the choice of the entries does
             drawn = np.random.default_rng(0).choice(NODES, count, p=WEIGHTS)  # the same at each step
             points, weights = [mean + drawn * np.sqrt(variance)], (1.0,)
         theta = model.parameters(sample.rows, sample.columns)
