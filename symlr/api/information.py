@@ -23,6 +23,7 @@ from symlr.symbolic.parametric.inverse import Inversion
 from symlr.symbolic.parametric.matrix import MatrixDerivation
 
 MAX_PARAMETERS = 8  # the inverse is written by cofactors, whose number grows as a factorial
+_LONGEST_STEP = 120  # characters of a direction that a warning spells out; `unidentified` has it in full
 QUANTITIES = ("matrix", "inverse", "jeffreys", "scores")
 _FOR_PEOPLE = ("text", "latex", "tex")
 FORMATS = (*_FOR_PEOPLE, "python", "c", "julia", "matlab")
@@ -283,8 +284,8 @@ def _not_identified(step: Mapping[str, sp.Expr]) -> str:
     if len(step) == 1:
         cause = f"{next(iter(step))} is not identified, since its score is zero"
     else:
-        names, sizes = ", ".join(step), ", ".join(map(readable, step.values()))
-        cause = (
-            f"a step of ({names}) along ({sizes}) is not identified, since to first order it does not change the law"
-        )
+        names, along = ", ".join(step), f"({', '.join(map(readable, step.values()))})"
+        if len(along) > _LONGEST_STEP:
+            along = "a certain direction"
+        cause = f"a step of ({names}) along {along} is not identified, since to first order it does not change the law"
     return f"The matrix is singular, so it has no inverse: {cause}."

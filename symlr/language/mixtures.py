@@ -51,15 +51,16 @@ class _WeightedLaws(Distribution):
 
 
 @dataclass(frozen=True)
-class _Truncated(Distribution):
+class Truncated(Distribution):
     """A law cut to an interval. Values for its parameters go into the `whole` law, which takes them at any size."""
 
     whole: Distribution | None = field(default=None, compare=False)
 
     def subs(self, values: Mapping[sp.Basic, sp.Expr]) -> Distribution:
+        """Return the law with symbols replaced."""
         assert self.whole is not None
         whole, (lo, hi) = self.whole.subs(values), (substitute(end, values) for end in (self.lo, self.hi))
-        return _Truncated(whole.variable, whole.density, lo, hi, self.discrete, whole=whole)
+        return Truncated(whole.variable, whole.density, lo, hi, self.discrete, whole=whole)
 
 
 def combine(typed: Distribution, laws: Mapping[sp.Symbol, Distribution]) -> Distribution:
@@ -127,7 +128,7 @@ def truncated(law: Distribution, lo: sp.Expr, hi: sp.Expr) -> Distribution:
     """Return the law cut to an interval, and not normalised again."""
     lo, hi = sp.Max(lo, law.lo), sp.Min(hi, law.hi)
     return (
-        law if (lo, hi) == (law.lo, law.hi) else _Truncated(law.variable, law.density, lo, hi, law.discrete, whole=law)
+        law if (lo, hi) == (law.lo, law.hi) else Truncated(law.variable, law.density, lo, hi, law.discrete, whole=law)
     )
 
 

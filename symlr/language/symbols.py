@@ -10,6 +10,10 @@ x = sp.Symbol("x", real=True)  # an entry of the planted vector
 VARIABLES = {symbol.name: symbol for symbol in (z, w, y, x)}
 
 
+class DirectionSymbol(sp.Symbol):
+    """A component of the direction in which an information matrix moves the parameters. No message names it."""
+
+
 class NoiseSymbol(sp.Symbol):
     """A noise other than z. It is no parameter, whatever its name."""
 

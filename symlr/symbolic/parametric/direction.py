@@ -15,10 +15,7 @@ from symlr.language.assumptions import restrict
 from symlr.language.channel import STANDARD_NOISE, Statement
 from symlr.language.guard import substitute
 from symlr.language.noises import fresh_noises
-from symlr.language.symbols import w, z
-
-# The range in which each c_a is tried. The formulas are linear in c, so a wider one would show nothing more.
-_LEAST, _GREATEST = sp.Rational(1, 2), sp.Integer(2)
+from symlr.language.symbols import DirectionSymbol, w, z
 
 
 class _SignalParameter(sp.Symbol):
@@ -50,11 +47,10 @@ def along_direction(
             )
     at_values = law.subs(values)  # which refuses values that make no law
     taken = {symbol.name for symbol in at_values.parameters}
-    direction = [sp.Symbol(_unused(f"rate_{parameter}", taken), positive=True) for parameter in wrt]
+    direction = [DirectionSymbol(_unused(f"rate_{parameter}", taken), positive=True) for parameter in wrt]
     shifted = {parameter: values.get(parameter, parameter) + c * w for parameter, c in zip(wrt, direction, strict=True)}
-    bounds = [bound for c in direction for bound in (c > _LEAST, c < _GREATEST)]
     channel = _with_moving_noise_as_draw(_moved(law, {**values, **shifted}))
-    return replace(channel, constraints=(*at_values.constraints, *bounds)), direction
+    return replace(channel, constraints=at_values.constraints), direction
 
 
 def along_axis(law: Statement, parameter: sp.Symbol, values: Mapping[sp.Symbol, sp.Expr]) -> Statement:

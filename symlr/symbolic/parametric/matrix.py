@@ -19,6 +19,8 @@ from symlr.symbolic.algebra.implicit import is_closed, replace_free
 from symlr.symbolic.algebra.polish import polished
 from symlr.symbolic.algebra.tidy import size, tidy
 from symlr.symbolic.channel.cases import Shown, as_expression, simplest
+from symlr.symbolic.channel.density import NotADensityError
+from symlr.symbolic.closed.summation import closed_sum
 from symlr.symbolic.fisher.checks import Check
 from symlr.symbolic.fisher.conditions import divergence_conditions
 from symlr.symbolic.fisher.derivation import CHECKED_DIGITS, Derivation, Mean, NoSignalError
@@ -26,6 +28,7 @@ from symlr.symbolic.fisher.parameters import Checked, first_checked
 from symlr.symbolic.fisher.regime import TOLERANCE, Regime, substituted
 from symlr.symbolic.fisher.witnesses import Witnesses
 from symlr.symbolic.limits import deadline
+from symlr.symbolic.parametric.constants import normalised, require_densities
 from symlr.symbolic.parametric.direction import along_axis, along_direction
 from symlr.symbolic.probe import Probe
 
@@ -92,8 +95,8 @@ class MatrixDerivation:
     """
 
     def __init__(self, law: Statement, wrt: Sequence[sp.Symbol], values: Mapping[sp.Symbol, sp.Expr]) -> None:
-        self.law, self.wrt, self.values = law, wrt, values
-        channel, self._direction = along_direction(law, wrt, values)
+        self.law, self.wrt, self.values = normalised(law, wrt, values), wrt, values
+        channel, self._direction = along_direction(self.law, wrt, values)
         self.derivation, self.checks, failed = self._checked(channel)
         self.probe = self.derivation.probe
         self.free = [symbol for symbol in self.derivation.typed.parameters if symbol not in self._direction]
@@ -118,6 +121,9 @@ class MatrixDerivation:
         """Derive the channel. If it is irregular, name a parameter that makes it so."""
         try:
             return first_checked(channel, _MAX_ORDER)
+        except NotADensityError:
+            require_densities(self.law, self.values)  # which says the same without the signal that moves them
+            raise
         except IrregularChannelError:
             for parameter in self.wrt:
                 self._require_regular(parameter)
@@ -136,7 +142,17 @@ class MatrixDerivation:
             ) from None
 
     def _in_y(self, functions: Sequence[sp.Expr]) -> Shown:
-        return simplest(self.derivation.cases(functions), self.probe)
+        return simplest(self.derivation.cases(list(map(self._with_sums_closed, functions))), self.probe)
+
+    def _with_sums_closed(self, formula: sp.Expr) -> sp.Expr:
+        """Evaluate the sums in the probability of an atom, such as the tail that min(poisson(m), 3) gathers at 3."""
+        closed = {}
+        for total in formula.atoms(sp.Sum):
+            if len(total.limits) == 1 and total.free_symbols <= set(self.probe.values):
+                closed[total] = closed_sum(total.function, *total.limits[0], self.probe)
+        if not closed or None in closed.values():
+            return formula
+        return tidy(formula.xreplace(closed))
 
     def _check_scores(self) -> None:
         """Test each score by itself. The derivation's own checks saw only the sum Σ c_a S_a."""
@@ -181,7 +197,7 @@ class MatrixDerivation:
         if self._vanishes(pair):
             return sp.S.Zero
         forms = []
-        for formula in self._forms(pair):
+        for formula in map(_with_powers_joined, self._forms(pair)):
             errors = [self._error(pair, formula, moments) for moments in (self.moments, *self._others)]
             if all(error <= TOLERANCE for error in errors):
                 self._residuals += errors
@@ -213,8 +229,9 @@ class MatrixDerivation:
         on_atoms = []
         for i, stratum in enumerate(self.derivation.strata):
             if stratum.is_atom:
-                slopes = [tidy(stratum.weight * stratum.along(self.moments.scores[a][i])) for a in pair]
-                on_atoms.append(sp.Mul(*slopes) / tidy(stratum.weight))
+                slopes = [stratum.weight * stratum.along(self.moments.scores[a][i]) for a in pair]
+                first, second, mass = (self._with_sums_closed(tidy(factor)) for factor in (*slopes, stratum.weight))
+                on_atoms.append(first * second / mass)
                 functions[i], shares[i] = sp.S.Zero, mp.zero
         mean = self._exact_mean(pair, functions, shares)
         if mean.check:  # else nothing was evaluated, and the entry is as its definition writes it
@@ -261,3 +278,19 @@ class MatrixDerivation:
             return replace_free(quadratic, point | {self._direction[a]: sp.S.One})
 
         return at(1) if a == b else (at(1) - at(-1)) / 4
+
+
+def _with_powers_joined(formula: sp.Expr) -> sp.Expr:
+    """Cancel the powers that a change of parameters leaves, as in mu**a/(a**a (mu/a)**a), if that is shorter.
+
+    A power also comes out of a logarithm, as log(c**(1/s)) does where a lognormal law is censored.
+    """
+    logarithms = [call for call in formula.atoms(sp.log) if call.args[0].is_Pow or call.has(sp.exp)]
+    formula = min(formula, formula.xreplace({call: sp.expand_log(call) for call in logarithms}), key=size)
+    powers = [power for power in formula.atoms(sp.Pow) if power.base.is_Mul and not power.exp.is_Number]
+    split = {}
+    for power in powers:
+        factors = [factor.as_base_exp() for factor in power.base.args]
+        if all(base.is_positive for base, _ in factors):
+            split[power] = sp.Mul(*(base ** (exponent * power.exp) for base, exponent in factors))
+    return min(formula, sp.powsimp(formula.xreplace(split), combine="exp"), key=size) if split else formula
