@@ -34,6 +34,7 @@ from symlr.symbolic.fisher.checks import Check
 from symlr.symbolic.fisher.derivation import Derivation
 from symlr.symbolic.fisher.witnesses import outputs_of
 from symlr.symbolic.general.instances import with_instances
+from symlr.symbolic.maps.search import EndlessError
 from symlr.symbolic.probe import Probe
 
 _WANTED, _NEEDED = 3, 2  # instances that are sought, and without which a formula is not returned
@@ -52,6 +53,8 @@ _FOLDS = {  # by parity: maps with few turns, whose preimages have short formula
     -1: (x - sp.Abs(x + 1) + sp.Abs(x - 1), x**3),
 }
 _RISING = (sp.sinh(x / 2), x + x**3 / 3, sp.asinh(x))
+_BOUNDED = (sp.atan(x) / 2, sp.tanh(x / 3))  # rising too; for 0 < f(a) < 1 at an a where the others are far too large
+_UNBOUNDED_ATTEMPTS = 20  # after these, every other attempt takes a bounded curve
 
 
 class Instance(NamedTuple):
@@ -81,8 +84,8 @@ def derived_instances(general: Derivation, maps: Sequence[ArbitraryFunction] = (
     """Return instances of the same index, each with its own derivation. `maps` are functions whose turns count."""
     found: list[Instance] = []
     for count, (formulas, cumulatives, values, statement) in enumerate(_admissible(general, maps), start=1):
-        # An instance may well have no information that is finite. It then says nothing about the formula.
-        with suppress(IrregularChannelError, InputError):
+        # An instance may well have no information that is finite, or endless turns. It then says nothing.
+        with suppress(IrregularChannelError, InputError, EndlessError):
             derivation = Derivation(statement, Probe(), general.index + 1)
             if derivation.index < general.index:
                 raise UndecidedError(f"The general index failed its check on the instance {statement}.")
@@ -108,6 +111,7 @@ def _admissible(
     count = 0
     for attempt in range(_ATTEMPTS):
         size = _SIZES[attempt * len(_SIZES) // _ATTEMPTS]
+        is_bounded = attempt >= _UNBOUNDED_ATTEMPTS and attempt % 2 == 0
         sources: dict[str, LawSource] = {}
         formulas, cumulatives = {}, {}
         try:
@@ -117,9 +121,9 @@ def _admissible(
                         function, place, generator
                     )
                 else:
-                    sources[function.name] = formulas[function] = _curve(
-                        function, place, size, generator, function in maps
-                    )
+                    shapes = _shapes(function, function in maps, is_bounded)
+                    curve = _curve(function, shapes[place % len(shapes)], size, generator)
+                    sources[function.name] = formulas[function] = curve
             instance = with_instances(statement.subs(values), sources)
         except InputError:
             continue
@@ -143,16 +147,22 @@ def _density(function: ArbitraryFunction, place: int, generator: random.Random) 
     return str(law), law.density, Density(law, Probe(), function.name).mass(-sp.oo, x)
 
 
-def _curve(function: ArbitraryFunction, place: int, size: float, generator: random.Random, is_map: bool) -> sp.Expr:
+def _shapes(function: ArbitraryFunction, is_map: bool, is_bounded: bool) -> Sequence[sp.Expr]:
+    """Return the curves from which an instance of a function is made."""
+    if is_map and not function.direction:
+        return _FOLDS[function.parity]
+    if is_bounded and not function.parity:  # these curves are odd, so they have no even part
+        return _BOUNDED
+    return _RISING if function.direction else _CURVES
+
+
+def _curve(function: ArbitraryFunction, shape: sp.Expr, size: float, generator: random.Random) -> sp.Expr:
     """Return a formula in x with the assumed properties, at a random height and scale."""
-    shapes: Sequence[sp.Expr] = _CURVES
     scale = _fraction(generator, size)
     if function.direction:
-        shapes, scale = _RISING, function.direction * abs(scale)
-    elif is_map:
-        shapes = _FOLDS[function.parity]
+        scale = function.direction * abs(scale)
     height = _fraction(generator, size)
-    return with_assumed_values(function, with_parity(function, height + scale * shapes[place % len(shapes)]))
+    return with_assumed_values(function, with_parity(function, height + scale * shape))
 
 
 def check_function(formula: sp.Expr, order: int, instances: Sequence[Instance]) -> Check:
