@@ -5,8 +5,8 @@ For a symmetric spiked matrix at rank one, with λ = γ^(2k) I and a standard no
     M(a) = E[X η(a, aX + √a G)]         q ← M(λq)
     ψ(a) = E log Z(a, aX + √a G)        F(q) = ψ(λq) - λq²/4,
 
-equations (2.2), (2.3) and (3.7) of Mergny et al. A rectangle has an M and a ψ for each side. At a higher rank X is the
-k-th tensor power of x, and a and q are matrices. The single-index model shares M and ψ, after Barbier et al.
+equations (2.2), (2.3) and (3.7) of Mergny et al. A rectangle has an M and a ψ for each side. At a higher rank, for
+k = 1, X is a vector, and a and q are matrices. The single-index model shares M and ψ, after Barbier et al.
 """
 
 from collections.abc import Sequence
@@ -102,9 +102,7 @@ class _Rows:
         self.add(f"<psi>{mark}(<a>)", rf"<E>\bigl[\log <Z>{mark}{field}\bigr]")
 
     def _add_prior(self, prior: PriorStatement, index: int, rank: int, mark: str) -> None:
-        power = ""
-        if index > 1:
-            power = f"^{{{index}}}" if rank == 1 else rf"^{{\otimes {index}}}"
+        power = f"^{{{index}}}" if index > 1 else ""
         whose = {"_{u}": "the rows' prior", "_{v}": "the columns' prior"}.get(mark, "the prior")
         if prior.communities:
             law = rf"x = e_{{c}} - 1/{rank},\ c \text{{ uniform on }} 1, \dots, {rank}"
