@@ -12,6 +12,8 @@ _PREAMBLE = r"""\documentclass{article}
 \usepackage{amsmath, amssymb}
 \allowdisplaybreaks
 \setlength{\parindent}{0pt}
+\setlength{\parskip}{0.5ex}
+\setlength{\jot}{5pt}
 \setlength{\emergencystretch}{4em}
 \begin{document}"""
 
@@ -25,7 +27,7 @@ def article(title: str, sections: Mapping[str, Iterable[str]], page: Displays, c
     body = ["\n".join([rf"\section{{{heading}}}", *lines]) for heading, lines in sections.items()]
     legend = [NORMAL_LAW] if page.abbreviations.has_normal_law else []
     opening = f"{_PREAMBLE}\n" + rf"\begin{{center}}\Large {title}\end{{center}}"
-    ending = "\n".join([r"\bigskip", rf"{{\small Derived by symlr. {credit}\par}}", r"\end{document}", ""])
+    ending = "\n".join([r"\nopagebreak\medskip", rf"{{\small Derived by symlr. {credit}\par}}", r"\end{document}", ""])
     return "\n\n".join([opening, *legend, *body, ending])
 
 

@@ -12,7 +12,7 @@ from symlr.precise.context import mp
 from symlr.printing.latex.article import DOCUMENT_ROOM, article, table_of_checks
 from symlr.printing.latex.displays import ARTICLE_ROOM, Displays
 from symlr.printing.latex.names import escaped
-from symlr.printing.latex.results import add_channel, decimal
+from symlr.printing.latex.results import add_channel, assumed, decimal
 from symlr.printing.latex.width import width
 from symlr.symbolic.algebra.implicit import is_closed
 from symlr.symbolic.channel.law import Cases
@@ -27,11 +27,11 @@ _DIGITS = 7
 _CHECKS = {
     "mass": "The total probability is 1",
     "zero_mean": "Each score has mean zero",
-    "density": "The likelihood agrees with the change of variable",
-    "hellinger": "The Hellinger limit along a direction gives the same scores",
-    "direction": "The matrix gives the information along that direction",
-    "formula": "The scores as printed agree with differences of the likelihood",
-    "closed_form": "The entries as printed agree with quadrature",
+    "density": "The likelihood agrees with the law as it was stated",
+    "hellinger": "The derivative of $2 \\sqrt{p}$ along a step of the parameters agrees with the scores",
+    "direction": "The matrix gives the information along that step",
+    "formula": "The scores agree with finite differences of the likelihood",
+    "closed_form": "The entries agree with a numerical evaluation",
 }
 
 
@@ -73,7 +73,7 @@ class MatrixResults:
             "Law": self._law(),
             "Scores": self._scores(),
             "Information matrix": self._information(),
-            "Singularity" if self._inversion.is_singular else r"Cram\'er--Rao bound": self._bound(),
+            "Singularity" if self._inversion.is_singular else r"Cram\'er--Rao bound and Jeffreys' prior": self._bound(),
             "Validity and checks": self._checks(),
         }
 
@@ -82,9 +82,7 @@ class MatrixResults:
         yield "One observation has the law"
         add_channel(page, derived.law)
         yield page.display()
-        signs = [sp.Gt(symbol, 0, evaluate=False) for symbol in derived.free if symbol.is_positive]
-        signs += [sp.Lt(symbol, 0, evaluate=False) for symbol in derived.free if symbol.is_negative]
-        known = [f"${page.tex(relation)}$" for relation in (*signs, *derived.assumptions)]
+        known = assumed(page, derived.free, derived.assumptions)
         known += [f"${page.tex(symbol)} = {page.tex(value)}$" for symbol, value in derived.values.items()]
         if known:
             yield f"with {', '.join(known)}."
@@ -115,9 +113,11 @@ class MatrixResults:
             self.add_inverse()
             yield self.page.display()
             return
+        count = self.page.letter("n", r"n_{\mathrm{obs}}")
         yield (
-            f"The covariance of an unbiased estimator is at least ${self._matrix}^{{-1}}$ over the number of "
-            rf"observations, and Jeffreys' prior is proportional to $\sqrt{{\det {self._matrix}}}$."
+            f"From ${count}$ independent observations, the covariance of an unbiased estimator exceeds "
+            rf"${self._matrix}^{{-1}}/{count}$ by a positive semidefinite matrix. "
+            rf"Jeffreys' prior is proportional to $\sqrt{{\det {self._matrix}}}$."
         )
         if self.add_inverse():
             yield self.page.display()

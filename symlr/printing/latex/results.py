@@ -1,6 +1,7 @@
 """The results of a derivation as equations to paste."""
 
 import re
+from collections.abc import Sequence
 
 import sympy as sp
 
@@ -48,6 +49,17 @@ def add_channel(page: Displays, statement: Statement, normaliser: sp.Expr | None
     for law in statement.laws if statement.noises or statement.formula is None else ():
         name = output if law.variable == y else page.tex(capitals[law.variable])
         _add_law(page, law.subs({old: new for old, new in capitals.items() if old != law.variable}), name, normaliser)
+
+
+def assumed(page: Displays, parameters: Sequence[sp.Symbol], constraints: Sequence[sp.Basic]) -> list[str]:
+    """Return what is known of the parameters, for a sentence. Of p < 1 and 1 - p > 0, only the first is listed."""
+    signs = [sp.Gt(s, 0, evaluate=False) for s in parameters if s.is_positive]
+    signs += [sp.Lt(s, 0, evaluate=False) for s in parameters if s.is_negative]
+    distinct: dict[object, sp.Basic] = {}
+    for relation in (*signs, *constraints):
+        is_strict = isinstance(relation, sp.StrictGreaterThan | sp.StrictLessThan)
+        distinct.setdefault(relation.gts - relation.lts if is_strict else relation, relation)
+    return [f"${page.tex(relation)}$" for relation in distinct.values()]
 
 
 def _capital(page: Displays, noise: sp.Symbol) -> sp.Symbol:

@@ -7,7 +7,7 @@ import sympy as sp
 from symlr.printing.latex.article import NORMAL_LAW
 from symlr.printing.latex.displays import ARTICLE_ROOM, Displays
 from symlr.printing.latex.names import escaped
-from symlr.printing.latex.results import add_channel, condition
+from symlr.printing.latex.results import add_channel, assumed, condition
 from symlr.printing.worked import Paragraph, sections
 from symlr.symbolic.channel.cases import as_expression
 from symlr.symbolic.maps.lattice import Lattice
@@ -16,7 +16,9 @@ from symlr.symbolic.worked.explain import Explanation
 
 _LAW_SYMBOLS = {
     "normal": r"The arguments of the normal law $\mathcal{N}$ are its mean and its variance.",
-    "point": r"The law $\delta$ puts all its mass at its subscript.",
+    "point": r"The law $\delta_{c}$ is the point mass at $c$.",
+    "poisson": "The argument of the Poisson law is its mean.",
+    "student": "The first argument of Student's law is its number of degrees of freedom.",
 }
 _FUNCTIONS = {
     sp.gamma: r"$\Gamma$ is the gamma function",
@@ -47,10 +49,8 @@ class Appendix:
         yield self._display()
         plain = {function.parameter for function in typed.functions}
         parameters = [symbol for symbol in typed.parameters if symbol not in plain]
-        signs = [sp.Gt(s, 0, evaluate=False) for s in parameters if s.is_positive]
-        signs += [sp.Lt(s, 0, evaluate=False) for s in parameters if s.is_negative]
-        if assumptions := [*signs, *typed.constraints]:
-            yield f"with {', '.join(f'${page.tex(relation)}$' for relation in assumptions)}."
+        if known := assumed(page, parameters, typed.constraints):
+            yield f"with {', '.join(known)}."
         laws = [part for law in typed.laws for part in (law, *(part for _, part in law.parts))]
         yield from (words for name, words in _LAW_SYMBOLS.items() if any(law.name == name for law in laws))
         if special := self._special_functions():
@@ -101,7 +101,7 @@ def appendix(explanation: Explanation, in_markdown: bool = False) -> str:
     page = Displays(derivation.typed.parameters, derivation.probe, ARTICLE_ROOM)
     writer, words = Appendix(explanation, page, in_markdown), str if in_markdown else escaped
     parts = {"The channel": list(writer.channel()), **writer.sections(), "Checks": list(writer.closing())}
-    parts["Checks"] += [f"If ${condition(page, when)}$, {words(then)}." for when, then in explanation.conditions]
+    parts["Checks"] += [f"\nIf ${condition(page, when)}$, {words(then)}." for when, then in explanation.conditions]
     if page.abbreviations.has_normal_law:
         parts["The channel"].append(NORMAL_LAW)
     heading = "**{}.**" if in_markdown else r"\paragraph{{{}.}}"

@@ -111,7 +111,7 @@ class Branches:
             return
         moved = equals(notation.symbol("U"), self._u().xreplace({z: notation.symbol("Z")}))
         output = equals(sp.Symbol("Y"), self._h(notation.symbol("U")))
-        sheet.say("The channel is {0}, where {1} is the noise as the signal moves it, and", output, moved)
+        sheet.say("The channel is {0}, where {1} and", output, moved)
         sheet.state(self._h(z), self._channel.h, place=self._domain())
         self._write_monotone_pieces()
         self._write_constant_pieces()
@@ -189,7 +189,7 @@ class Branches:
             for (lo, hi, _), _ in event.pieces:
                 sheet.say(
                     "Each of the following outputs {y} is an atom, a value with a positive probability, since {h} "
-                    "equals {y} on the whole interval from {0} to {1}. At its middle, for instance,",
+                    "equals {y} everywhere strictly between {0} and {1}. At its middle, for instance,",
                     lo,
                     hi,
                 )
@@ -221,7 +221,10 @@ class Branches:
             opening = sheet.prose("At an atom, {likelihood} is instead the probability of {y}. That is")
         else:
             opening = sheet.prose("Let {likelihood} be the probability of {y} under the signal {w}. {0} that is", since)
-        sheet.say("{0} an increment of the noise's distribution function {distribution}:", opening)
+        sheet.say(
+            "{0} the probability of its preimage, in terms of the noise's distribution function {distribution}:",
+            opening,
+        )
         for event in self._events:
             mass = self._across(event, lambda end: notation.distribution(self._zeta_at(end)))
             sheet.state(notation.p(event.output), mass, place=event.place)
@@ -248,7 +251,7 @@ class Branches:
         sheet.title = "Bell polynomials"
         orders = range(1, self._highest_bell_order() + 1)
         ell = equals(notation.function("ell")(z), sp.log(self._p(z)))
-        sheet.say("Let {0}. Its derivatives are", ell)
+        sheet.say("Let {0}. " + ("Its derivative is" if len(orders) == 1 else "Its derivatives are"), ell)
         for piece in self._noise.pieces:
             slope = derivative_ratio(piece.formula, z, 1)
             for j in orders:
@@ -352,11 +355,11 @@ class Branches:
         intervals = [stratum for stratum in strata if not stratum.discrete]
         if any([p.translates for p in self._reached(stratum)] != [ONCE] for stratum in intervals):
             words += (
-                " Differentiating {j} times multiplies each term of the density by {0}, taken at its preimage. So "
-                "{m_j} is a weighted mean over the preimages of {y}."
+                " At {at_rest}, differentiating {j} times multiplies each term of the density by {0}, taken at its "
+                "preimage. So {m_j} is the mean of {0} over the preimages of {y}, each weighted by its share of {null}."
             )
         elif intervals:
-            words += " Differentiating {j} times multiplies the density by {0}, taken at the noise that gives {y}."
+            words += " At {at_rest}, differentiating {j} times multiplies the density by {0}, taken at the preimage."
         if len(intervals) < len(strata):
             words += " At an atom, " + self._rule_at_an_atom()
         factor = (-1) ** j * notation.symbol("B", j) if self._is_additive else notation.symbol("H", j)
@@ -366,7 +369,7 @@ class Branches:
         if not self._is_additive:
             return "the chain rule turns each {distribution} into {density} times a factor, taken at the same end."
         if self._sheet.order == 1:
-            return "differentiating once turns each {distribution} into {3}."
+            return "differentiating once in {w} turns each {distribution} into {3}, with {z} at the same end."
         return (
             "differentiating {j} times turns each {distribution} into {1} times the Bell polynomial of order {2}, "
             "which at order 0 is 1."

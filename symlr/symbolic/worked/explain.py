@@ -99,14 +99,14 @@ def _described(sheet: Sheet, function: ArbitraryFunction) -> Prose:
     values = [equals(sp.Function(function.spelled(order))(point), value) for order, point, value in function.values]
     words += ", with {1}." if values else "."
     if function.parity:
-        words += " Its symmetry is used without further mention."
+        words += " The formulas are simplified by its symmetry."
     return sheet.prose(words, function.parameter, *([sheet.listed(values)] if values else []))
 
 
 def _how_checked(sheet: Sheet, statement: Statement) -> Prose:
     words = (
-        "Both sides of each step were evaluated in numbers, with finite differences for the derivatives of the "
-        "likelihood and quadrature for the integrals. They agree to {0} digits or more."
+        "Both sides of each step towards the information were evaluated numerically, with finite differences for the "
+        "derivatives of the likelihood, and quadrature or summation for the means. They agree to {0} digits or more."
     )
     if statement.functions:
         words += " An example stood in for each arbitrary function."

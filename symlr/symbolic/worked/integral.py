@@ -76,7 +76,7 @@ class Information:
             self._write_share(total, shares[0], sheet.prose(INFORMATION + " "))
         else:
             names = [self._name(i + 1, share) for i, share in enumerate(shares)]
-            sheet.say(INFORMATION + " Each part of the law of {Y} has a share in it:")
+            sheet.say(INFORMATION + " It has a term for each group of outputs:")
             sheet.state(total, sp.Add(*names))
             values = [self._write_share(*pair, sheet.prose("")) for pair in zip(names, shares, strict=True)]
             sheet.say("In all,")
@@ -144,20 +144,23 @@ class Information:
         """Return the sentence that leads from the mean over the outputs to the integral that is worked out."""
         sheet, stratum = self._sheet, self._derivation.strata[share.members[0]]
         if stratum.is_atom:
-            return sheet.prose("An atom counts with its probability:")
+            outputs = sheet.listed([equals(y, self._derivation.strata[i].output) for i in share.members])
+            return sheet.prose("At {0}, the squared score is weighted by the probability:", outputs)
         if stratum.discrete:
-            return sheet.prose("The outputs that are numbered by the integers give a sum:")
+            return sheet.prose("Over a run of discrete outputs, that is a sum:")
+        has_atoms = any(other.discrete for other in self._derivation.strata)
+        opening = "Where {Y} has a density, " if has_atoms else "As {Y} has a density, "
         if not is_worked_out or stratum.coordinate == y:
-            return sheet.prose("Where {Y} has a density, that is an integral:")
+            return sheet.prose(opening + "that is an integral:")
         members = [self._derivation.strata[i] for i in share.members]
         if share.is_over_noise and any(len(member.points) > 1 for member in members):
             return sheet.prose(
-                "Where {Y} has a density, change variables on each piece from {y} to its preimage {z}. The score "
-                "is one function of {z} on all the pieces, so together they give an integral against the noise's law:"
+                opening + "change variables on each piece from {y} to its preimage {z}. Written in {z}, the score has "
+                "the same formula on every piece, so together they give an integral against the noise's law:"
             )
         if any(member.output != stratum.output for member in members):
-            return sheet.prose("Where {Y} has a density, change variables from {y} to its preimage {z}:")
-        return sheet.prose("Where {Y} has a density, integrate with {0}:", equals(y, stratum.output))
+            return sheet.prose(opening + "change variables from {y} to its preimage {z}:")
+        return sheet.prose(opening + "integrate with {0}:", equals(y, stratum.output))
 
     def _over_outputs(self, strata: Sequence[Stratum], function: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         """Return the mean of the square of a `function` of the output, over some strata, in symbols."""
@@ -212,9 +215,11 @@ class Information:
         moment = notation.function("M", primes=next(self._reductions))
         powers = [(stratum, moments.base**power) for power in moments.values]
         sheet.say(
-            "The squared score is a polynomial in {0}. So let {1} be the same "
+            "On these outputs the square is a polynomial in {0}. So let {1} be the "
             + ("sum" if stratum.discrete else "integral")
-            + " with the {j}-th power of {0} in place of the squared score. {2}",
+            + " of its {j}-th power against the same "
+            + ("probabilities" if stratum.discrete else "density")
+            + ". {2}",
             replace_free(moments.base, {stratum.coordinate: _variable_of(stratum)}),
             moment(notation.symbol("j")),
             self._method(powers) or sheet.prose("These moments have closed forms:"),
@@ -243,7 +248,7 @@ class Information:
             return None
         known = " and ".join(f"{kind}s" for kind in kinds)
         if not substitutions:
-            return sheet.prose(f"This comes down to {known}, whose values are known.")
+            return sheet.prose(f"The integration reduces to {known}, whose values are known.")
         changes = sheet.listed([equals(self._notation.symbol("t"), new) for new in substitutions])
         return sheet.prose(f"Substituting {{0}} leads to {known}, whose values are known.", changes)
 
@@ -266,6 +271,11 @@ class Information:
             with self._sheet.optional(1 / self._notation.symbol("Delta", order)):
                 self._write_coefficient(order)
 
+    def _whole_law(self, order: int) -> _Share:
+        """Return the mean square of g_j/j! as one share, for a law that has one stratum."""
+        (stratum,), (g,) = self._derivation.strata, self._derivation.g(order)
+        return _Share([0], [(stratum, stratum.along(stratum.tidy(g) / sp.factorial(order)) ** 2)])
+
     def _write_coefficient(self, order: int) -> None:
         sheet = self._sheet
         left, value = measured_coefficient(sheet, order)
@@ -274,9 +284,13 @@ class Information:
             sheet.state(left, sp.Mul(1 / sp.factorial(order) ** 2, mean, evaluate=not mean.is_Add))
         exact = self._analysis.coefficient(order)
         if is_closed(exact):
+            if 0 < value < mp.inf and len(self._derivation.strata) == 1:
+                self._write_reduction(left, self._whole_law(order))
             sheet.state(left, exact)
         if value < mp.inf and not exact.is_Rational:
             sheet.state(left, self._number(value))
+        if value:  # its working ends a paragraph
+            sheet.say("The next order gives")
 
 
 def begin_coefficients(sheet: Sheet) -> None:
@@ -284,9 +298,10 @@ def begin_coefficients(sheet: Sheet) -> None:
     notation, j = sheet.notation, sheet.notation.symbol("j")
     sheet.title = "Coefficients of higher order"
     sheet.say(
-        "The Fisher coefficient {0} is the mean square of {1} with no signal. At the index it is {I}, and above it",
+        "The Fisher coefficient {0} is the mean square of {1} with no signal, so {2}. At the orders above it,",
         1 / notation.symbol("Delta", j),
         notation.symbol("g", j) / sp.factorial(j),
+        equals(1 / notation.symbol("Delta", sheet.derivation.index), notation.symbol("I")),
     )
 
 

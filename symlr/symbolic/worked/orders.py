@@ -27,7 +27,7 @@ from symlr.symbolic.worked.sheet import LONGEST, Sheet, equals, is_short
 
 RATIOS_TITLE = "Derivatives of the likelihood"
 RATIOS = "Let {m_j} be the {j}-th derivative of {likelihood} in {w} at {at_rest}, divided by {null}."
-_HOW_DECIDED = {"proof": "Exact algebra confirms it.", "numerical": "This was found in numbers, at rising precision."}
+_HOW_DECIDED = {"proof": "", "numerical": " This was found numerically, at rising precision."}
 
 
 def write_likelihood(sheet: Sheet, branches: Branches | None) -> None:
@@ -41,9 +41,9 @@ def write_likelihood(sheet: Sheet, branches: Branches | None) -> None:
         with sheet.optional(notation.p()):
             sheet.state(notation.p(), written(derivation.model.law_at(TINY).cases, sheet.probe))
     if len({stratum.discrete for stratum in derivation.strata}) == 2:
-        sheet.say("With no signal, the outputs are as follows. A formula for an interval holds away from the atoms.")
+        sheet.say("With no signal, the atoms have these probabilities, and the other outputs this density:")
     else:
-        sheet.say("With no signal, the possible outputs and their law are")
+        sheet.say("With no signal, this is")
     for stratum in derivation.strata:
         left = notation.p(output_of(stratum), sp.S.Zero)
         with sheet.optional(left):
@@ -114,7 +114,11 @@ def _remark_on(order: int, sheet: Sheet, branches: Branches | None) -> Prose | N
         cause = branches.why_zero(order) if branches else None
         if cause is None:
             cause = sheet.prose("its terms cancel" if branches else "the likelihood has no term in {0}", w**order)
-        return sheet.prose(f"Order {order} vanishes, because {{0}}. {_HOW_DECIDED[derivation.vanishing[order]]}", cause)
+        return sheet.prose(
+            f"Here {{0}} vanishes, because {{1}}.{_HOW_DECIDED[derivation.vanishing[order]]}",
+            sheet.notation.symbol("m", order),
+            cause,
+        )
     if order == derivation.index > 1:
         return sheet.prose(f"Order {order} is the first that does not vanish.")
     if order == derivation.index + 1:
@@ -177,9 +181,10 @@ def write_score(sheet: Sheet, score: Shown) -> None:
     """Write the index and the score."""
     notation, k = sheet.notation, sheet.derivation.index
     sheet.title = "The index and the score"
+    generalised = " The usual score is zero here, and {S} is the one for the parameter {1}." if k > 1 else ""
     sheet.say(
-        f"The first {{g_j}} that is not zero has {{0}}, so the Fisher index is {k}. The score {{S}} is the "
-        "coefficient of {1} in {2}:",
+        f"The first {{g_j}} that is not identically zero has {{0}}, so the Fisher index is {k}. The score {{S}} is the "
+        "coefficient of {1} in {2}." + generalised + " Thus",
         equals(notation.symbol("j"), k),
         w**k,
         sp.log(notation.p(y, w)),
