@@ -312,6 +312,8 @@ class Fisher(Parametric):
     def log_likelihood(self, y: ArrayLike, w: ArrayLike = 0.0) -> Array:
         """Return log p(y|w), entry by entry; minus infinity where y cannot occur."""
         self.engine.sampler  # noqa: B018 (compiled within the time limit, which does not bind the arrays)
+        with self.engine.working("writing p(y|w)"):
+            self.engine.derivation.model.law  # noqa: B018 (likewise)
         return self.engine.compiled.checked_log_likelihood(y, w)
 
     @shows_progress("applying the score")

@@ -11,7 +11,7 @@ their numbers and functions from the evaluation's `arithmetic`.
 import operator
 from collections.abc import Callable
 from functools import partial
-from math import inf
+from math import factorial, inf
 
 import sympy as sp
 
@@ -20,6 +20,7 @@ from symlr.precise.arithmetic import MAX_EXTRA, MPMATH, Number
 from symlr.precise.context import Real, mp
 from symlr.precise.rounding import NOISY_BITS, Evaluation, cancelled
 
+_BESSEL_SERIES = 100  # the x below which the power series of I_n(x) is short
 _LAMBERT_STEPS = 12  # each gives four times the digits, so that six give thousands
 _FAR = 10**6  # an argument at which a function of exponential growth or decay shows which of the two it has
 
@@ -33,7 +34,17 @@ def real_part(value: Real) -> Real:
 
 def _function(name: str, run: Evaluation) -> Callable[..., Number]:
     """Return the function of this name in the evaluation's arithmetic. Only mpmath is asked for a rare one."""
+    if name == "besseli":
+        return _besseli
     return run.arithmetic.functions.get(name) or getattr(mp, name)
+
+
+def _besseli(order: Real, x: Real) -> Real:
+    """Return I_n(x), which is (x/2)ⁿ ₀F₁(n + 1; x²/4)/n!. At a whole order that spares mpmath a search for poles."""
+    if order not in (0, 1, 2) or abs(x) > _BESSEL_SERIES:
+        return mp.besseli(order, x)
+    n, half = int(order), x / 2
+    return half**n * mp.hyp0f1(n + 1, half * half) / factorial(n)
 
 
 def _exp(run: Evaluation, value: Number) -> Number:

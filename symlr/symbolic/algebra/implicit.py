@@ -127,20 +127,29 @@ def roots_to_compare(expression: sp.Basic) -> set[Preimage]:
 
 def replace_free(expression: sp.Basic, mapping: dict[sp.Basic, sp.Expr]) -> sp.Expr:
     """Like ``xreplace``, but leave alone the variables that a root, a sum or an integral binds."""
-    if expression in mapping:
-        return mapping[expression]
-    if not expression.args:
-        return expression
-    if isinstance(expression, sp.Lambda | sp.Sum | sp.Integral):
-        inner = {old: new for old, new in mapping.items() if old not in expression.variables}
-        if isinstance(expression, sp.Lambda):
-            return sp.Lambda(expression.variables, replace_free(expression.expr, inner))
-        limits = [(v, *(replace_free(end, mapping) for end in ends)) for v, *ends in expression.limits]
-        return expression.func(replace_free(expression.function, inner), *limits)
-    arguments = [replace_free(argument, mapping) for argument in expression.args]
-    if all(new is old for new, old in zip(arguments, expression.args, strict=True)):
-        return expression
-    return expression.func(*arguments)
+    done: dict[sp.Basic, sp.Basic] = dict(mapping)  # a long formula repeats its parts, and each is rebuilt once
+
+    def replaced(e: sp.Basic) -> sp.Basic:
+        if e.args and e not in done:
+            done[e] = _replace_under(e, mapping) if isinstance(e, sp.Lambda | sp.Sum | sp.Integral) else rebuilt(e)
+        return done.get(e, e)
+
+    def rebuilt(e: sp.Basic) -> sp.Basic:
+        arguments = [replaced(argument) for argument in e.args]
+        is_unchanged = all(new is old for new, old in zip(arguments, e.args, strict=True))
+        return e if is_unchanged else e.func(*arguments)
+
+    return replaced(expression)
+
+
+def _replace_under(binder: sp.Lambda | sp.Sum | sp.Integral, mapping: dict[sp.Basic, sp.Expr]) -> sp.Expr:
+    """Replace in the body and the limits, but not the variables that are bound there."""
+    inner = {old: new for old, new in mapping.items() if old not in binder.variables}
+    if isinstance(binder, sp.Lambda):
+        body = replace_free(binder.expr, inner)
+        return binder if body is binder.expr else sp.Lambda(binder.variables, body)
+    limits = [(v, *(replace_free(end, mapping) for end in ends)) for v, *ends in binder.limits]
+    return binder.func(replace_free(binder.function, inner), *limits)
 
 
 def holds(expression: sp.Basic, *kinds: Any) -> bool:

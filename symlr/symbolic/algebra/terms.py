@@ -6,6 +6,7 @@ from functools import lru_cache
 import sympy as sp
 
 READABLE = 150  # the `size` of about three lines of a page. Up to it, a formula is left in the plainest notation.
+_MAX_TO_FACTOR = 40  # the `size` of an exponent. sympy would expand a longer one, nested roots and all.
 
 
 @lru_cache(maxsize=8192)
@@ -46,5 +47,6 @@ def merge_exponentials(product: sp.Expr) -> sp.Expr:
     if len(exponents) < 2:
         return product
     total = sp.Add(*exponents)
-    total = min(total, sp.factor(total), key=size) if len(total.args) == 3 and total.is_polynomial() else total
+    if len(total.args) == 3 and size(total) <= _MAX_TO_FACTOR and total.is_polynomial():  # perhaps a square
+        total = min(total, sp.factor(total), key=size)
     return sp.Mul(sp.exp(total), *(factor for factor in factors if factor.as_base_exp()[0] is not sp.E))

@@ -12,6 +12,7 @@ If a layer has no inverse in closed form, as u + sin(u) has none, the result is 
 stands for the one root in the interval, and can be evaluated to any precision.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import sympy as sp
@@ -151,6 +152,12 @@ def _undo_function(function: sp.FunctionClass, value: sp.Expr, near: Real) -> sp
     return None
 
 
+@lru_cache(maxsize=64)
+def _outer_variable(u: sp.Symbol) -> sp.Dummy:
+    """Return a symbol other than u. It is the same for every piece of a map, so that their algebra is done once."""
+    return sp.Dummy(real=True)
+
+
 def _undo_repeated(equation: _Equation, u: sp.Symbol, point: Real, probe: Probe) -> _Equation | None:
     """Undo a layer in which u occurs more than once."""
     h, value = equation
@@ -158,7 +165,7 @@ def _undo_repeated(equation: _Equation, u: sp.Symbol, point: Real, probe: Probe)
     for inner, outer in layers(h, u).items():
         is_proper = inner != h and differentiate(inner, u).has(u) and size(outer) < size(h)
         if is_proper:
-            x = sp.Dummy(real=True)
+            x = _outer_variable(u)
             solved = _undo(_Equation(outer.xreplace({INNER: x}), value), x, probe.at(inner, u, point), probe)
             if solved.left == x:
                 return _Equation(inner, solved.right)
@@ -172,6 +179,7 @@ def _undo_repeated(equation: _Equation, u: sp.Symbol, point: Real, probe: Probe)
     return None if best is None else _Equation(u, best.xreplace({_LEVEL: value}))
 
 
+@lru_cache(maxsize=256)  # every piece of a map asks for the same
 def _rational_roots(h: sp.Expr, u: sp.Symbol) -> list[sp.Expr]:
     """Solve ``h = _LEVEL`` if h is a ratio of quadratics."""
     if not h.is_rational_function(u):
@@ -194,6 +202,7 @@ def quadratic_roots(polynomial: sp.Expr, u: sp.Symbol) -> list[sp.Expr]:
     return []
 
 
+@lru_cache(maxsize=256)
 def _lambert_roots(h: sp.Expr, u: sp.Symbol) -> list[sp.Expr]:
     """Solve ``h = _LEVEL`` if h is c*u*exp(b*u): then u = W(b*level/c)/b, on either real branch of Lambert's W."""
     rate = reduced(differentiate(h, u) / h - 1 / u)  # b
