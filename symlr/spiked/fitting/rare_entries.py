@@ -17,6 +17,7 @@ from symlr.spiked.fitting.fisher_matrix import FisherMatrix
 
 _BLOCK = 64  # rows and columns that are looked at; entries too rare to average out never link more lines
 _HELD = 0.8  # the share of a vector's weight that those must hold, for it to be judged by them
+_COVERED = 0.1  # of the matrix; rare entries do not spread a component over more, however small the matrix is
 _NOISIER = 2  # times the noise's variance, from which the entries under a component count as large
 
 
@@ -32,7 +33,8 @@ def count_of_rare_entries(matrix: FisherMatrix, factors: Sequence[Array], count:
     for k in range(1, count):
         rows, columns = (np.argsort(-np.abs(vector))[:_BLOCK] for vector in (us[:, k], vs[:, k]))
         u, v = us[rows, k], vs[columns, k]
-        if min(u @ u, v @ v) < _HELD:
+        a, b = np.abs(u).sum() ** 2, np.abs(v).sum() ** 2  # the numbers of lines, if the unit vectors are even on them
+        if min(u @ u, v @ v) < _HELD or a * b > _COVERED * matrix.shape[0] * matrix.shape[1]:
             continue
         chosen = np.zeros((matrix.shape[1], len(columns)))
         chosen[columns, np.arange(len(columns))] = 1
@@ -41,7 +43,6 @@ def count_of_rare_entries(matrix: FisherMatrix, factors: Sequence[Array], count:
         residual = entries - matrix.shape[0] * mask * stronger  # n times the mask has the mean 1
         if u**2 @ residual**2 @ v**2 < _NOISIER * variance * (u**2 @ mask @ v**2):
             continue  # entries of the ordinary size, for which the bulk's edge is the right test
-        lines = round(np.abs(u).sum() ** 2 + np.abs(v).sum() ** 2)  # a + b, if the unit vectors are even on them
         terms = np.sort(u[:, None] * residual * v, axis=None)
-        found += bool(terms[:-lines].sum() < matrix.aspect**0.25 * variance**0.5)
+        found += bool(terms[: -round(a + b)].sum() < matrix.aspect**0.25 * variance**0.5)
     return found

@@ -104,8 +104,9 @@ def test_components_that_the_gaps_hide_from_the_spectrum_are_found(seed):
     assert root_mean_square((found.filled() - truth)[np.isnan(y)]) < 0.5  # the second component alone is 0.7
 
 
-def test_a_strong_signal_with_few_entries_to_a_column_draws_a_warning():
-    _, y = strong(np.random.default_rng(0), (30, 100), 4, 0.72)
+@pytest.mark.parametrize("seed", [0, 1, 4])
+def test_a_strong_signal_with_few_entries_to_a_column_draws_a_warning(seed):
+    _, y = strong(np.random.default_rng(seed), (30, 100), 4, 0.72)
     with pytest.warns(symlr.SymlrWarning, match="too strong for the expansion.*FisherPCA"):
         model(prior=None, noise="normal(0, s)").estimate(y)
 
