@@ -6,7 +6,6 @@ from math import lcm
 from typing import NamedTuple
 
 import sympy as sp
-from sympy.core.function import AppliedUndef
 
 _VARIABLES = {"y": 0, "Y": 0, "z": 1, "Z": 1, "x": 1, "w": 3}  # which comes first in a sum
 _BOUND, _PARAMETER, _CONSTANT = 2, 4, 5
@@ -82,14 +81,6 @@ def arguments(call: sp.Expr) -> list[sp.Expr]:
     if isinstance(call, sp.Max | sp.Min):
         return sorted(call.args, key=_rank)
     return [oriented(call.args[0])] if isinstance(call, _EVEN) else list(call.args)
-
-
-def is_slope_of_a_name(derivative: sp.Derivative) -> bool:
-    """Whether a derivative reads as h'(u)."""
-    return (
-        isinstance(derivative.expr, AppliedUndef)
-        and derivative.expr.args == derivative.variables == derivative.variables[:1]
-    )
 
 
 def base_of(power: sp.Expr) -> sp.Expr:

@@ -8,7 +8,7 @@ import sympy as sp
 
 from symlr.errors import InputError, UndecidedError
 from symlr.language.arbitrary import Applied
-from symlr.language.symbols import parameters_of, w
+from symlr.language.symbols import DirectionSymbol, parameters_of, w
 from symlr.precise.context import mp
 from symlr.precise.evaluate import PreciseFunction
 from symlr.symbolic.algebra.implicit import is_closed, replace_free
@@ -117,7 +117,7 @@ class Probes:
         """Return the error that asks for an assumption, since the formulas fail at this point."""
         own = self._pattern(self._values)
         changed = [(e, a) for e, a, b in zip(self._signs, own, self._pattern(point), strict=True) if a != b]
-        symbols = [s for s in self._parameters if point[s] != self._values[s]]
+        symbols = [s for s in self._parameters if point[s] != self._values[s] and not isinstance(s, DirectionSymbol)]
         if changed:
             quantity, sign = min(changed, key=lambda item: sp.count_ops(item[0]))
             symbols, quantity = [s for s in symbols if quantity.has(s)], replace_free(quantity, {w: sp.S.Zero})

@@ -56,7 +56,7 @@ class Regime:
         for point in self._probes.deciding_otherwise():
             self._add(point)
         for point in failed:
-            self._add(point, Derivation.check)
+            self._add(point, Derivation.check, excused=(NoConvergenceError,))
         for point in self._probes.far():
             self._add(point, excused=(NoConvergenceError,))
 
@@ -95,12 +95,12 @@ class Regime:
                     return False
         return True
 
-    def verified(self, mean: Mean, integrands: Integrands, order: int, source: Derivation | None = None) -> Verified:
-        """Return the mean of (g_k/k!)², k being `order`. `source` derived it, if not the first derivation.
+    def verified(self, mean: Mean, integrands: Integrands, order: int) -> Verified:
+        """Return the mean of (g_k/k!)², k being `order`.
 
         A closed form that holds near the probe alone gives way to the integral.
         """
-        source = source or self.derivation
+        source = self.derivation
         formula, residuals = polished(mean.total, source.probe), []
         for other in self.others:
             with suppress(NoConvergenceError):  # the point is beyond quadrature, so it is no evidence
@@ -109,7 +109,7 @@ class Regime:
                     written = source.written_mean(integrands(source))
                     if mean.check is None or is_closed(written.total):
                         raise self._probes.request(other.probe.values)
-                    return self.verified(written, integrands, order, source)
+                    return self.verified(written, integrands, order)
         checks = {"closed_form": mean.check} if mean.check else {}
         checks |= {"parameters": Check.within(max(residuals), TOLERANCE)} if residuals else {}
         return Verified(formula, cache(partial(concise_mean, formula, mean, order, source, self.others)), checks)

@@ -57,6 +57,8 @@ def zeros(
             if not (changes_sign or touching):
                 continue
             roots = _low_degree_roots(factor, u, probe)
+            if roots is None and lo.is_nonnegative:
+                roots = _roots_of_a_power(factor, u, probe)
             if roots is None:
                 start, stop = _interval_to_search(factor, u, lo, hi)
                 roots = _Search(factor, u, start, stop, probe, depth).exact_zeros(touching)
@@ -179,6 +181,19 @@ def _low_degree_roots(f: sp.Expr, u: sp.Symbol, probe: Probe) -> list[sp.Expr] |
     if probe.decide_sign(discriminant) < 0:
         return []
     return [tidy((-b + sign * sp.sqrt(discriminant)) / (2 * a)) for sign in (-1, 1)]
+
+
+def _roots_of_a_power(f: sp.Expr, u: sp.Symbol, probe: Probe) -> list[sp.Expr] | None:
+    """Return the positive root of c*u**p + d for a free power p, and None for any other function.
+
+    It can lie beyond the reach of a search, as where a lognormal law is censored far below its median.
+    """
+    level, term = f.as_independent(u, as_Add=True)
+    factor, power = term.as_independent(u, as_Add=False)
+    base, exponent = power.as_base_exp()
+    if base != u or exponent.has(u) or not parameters_of(exponent) or not probe.decide_sign(exponent):
+        return None
+    return [(-level / factor) ** (1 / exponent)] if probe.decide_sign(level * factor) < 0 else []
 
 
 class _Search:
