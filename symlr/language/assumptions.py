@@ -48,6 +48,8 @@ def settle(
     for quantity in needed:
         number, rest = quantity.as_independent(*symbols, as_Add=False)
         powers = [factor.as_base_exp() for factor in sp.Mul.make_args(rest)]
+        # A square root, as in s*sqrt(1 - 2/nu), is positive wherever it is real.
+        powers = [(base, exponent) for base, exponent in powers if base.is_Symbol or abs(exponent) != sp.S.Half]
         if number.is_positive and all(base.is_Symbol for base, _ in powers):
             signs |= {base.name: 1 for base, exponent in powers if not exponent.is_even}
     for relation in stated:

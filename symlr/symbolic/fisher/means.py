@@ -11,7 +11,7 @@ values of the parameters, and wherever a decision about a kink would go the othe
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from itertools import islice
+from itertools import islice, product
 
 import sympy as sp
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
@@ -21,6 +21,7 @@ from symlr.language.channel import Statement
 from symlr.language.symbols import parameters_of
 from symlr.precise.context import NoConvergenceError, Real, mp
 from symlr.symbolic.algebra.polish import polished
+from symlr.symbolic.fisher.boundaries import boundaries
 from symlr.symbolic.fisher.conditions import allowed, divergence_conditions, shape_parameters
 from symlr.symbolic.fisher.derivation import Derivation, Mean
 from symlr.symbolic.fisher.far_points import Probes
@@ -139,7 +140,8 @@ class Averager:
         """Derive the means at one point, and find out where else they hold."""
         kinks = list(at.probe.decisions.open_signs)  # the rules for integrals will log signs of their own
         means = [_exact_mean(at, term) for term in terms]
-        case = Case(at, means, [polished(mean.total, at.probe) for mean in means], _infinite_when(at, terms))
+        formulas = [polished(mean.total, at.probe) for mean in means]
+        case = Case(at, means, formulas, _infinite_when(at, terms, formulas))
         probes = Probes(at.law)
         points = [*probes.deciding_otherwise(), *(self._off_the_bounds(point, at.probe) for point in probes.far())]
         points += [{**at.probe.values, **other.probe.values} for other in self._others]
@@ -201,9 +203,14 @@ class Averager:
             if point[symbol].is_Rational and admits(point, self._statement.constraints):
                 with suppress(SymlrError):
                     relation = sp.Gt if self._disagreeing(case, terms, point) else sp.Ge
-        primitive = positive.as_content_primitive()[1]
-        subtracted = -sp.Add(*(term for term in sp.Add.make_args(primitive) if term.could_extract_minus_sign()))
-        return relation(primitive + subtracted, subtracted).canonical
+        return _compared_with_zero(positive, relation)
+
+
+def _compared_with_zero(quantity: sp.Expr, relation: type[sp.Rel]) -> sp.Basic:
+    """Return an inequality with the negative terms moved across, as r > t is for r - t > 0."""
+    primitive = quantity.as_content_primitive()[1]
+    subtracted = -sp.Add(*(term for term in sp.Add.make_args(primitive) if term.could_extract_minus_sign()))
+    return relation(primitive + subtracted, subtracted).canonical
 
 
 def _exact_mean(at: Integrands, term: sp.Expr) -> Mean:
@@ -252,16 +259,22 @@ def _changed_signs(quantities: Sequence[sp.Expr], here: Probe, there: Probe) -> 
 
 
 def _other_shapes(law: Derivation, bound: Sequence[sp.Expr]) -> Iterator[Probe]:
-    """Yield admissible probes at which one shape, a parameter in an exponent, is made ever larger or smaller."""
-    for scale in _SCALES:
-        for symbol in shape_parameters(law, bound):
+    """Yield admissible probes at which one parameter is made ever larger or smaller.
+
+    The shapes, which stand in exponents, go first. The others can matter too, as m does in the mean of y! under
+    poisson(m).
+    """
+    shapes = shape_parameters(law, bound)
+    others = [symbol for symbol in law.statement.parameters if symbol not in shapes and not symbol.is_integer]
+    for symbols, scale in product((shapes, others), _SCALES):
+        for symbol in symbols:
             value = law.probe.values[symbol]
             for moved in (value * scale, value / scale, -value * scale):
                 if (probe := allowed(law, {symbol: moved})) is not None:
                     yield probe
 
 
-def _infinite_when(at: Integrands, terms: Sequence[sp.Expr]) -> list[sp.Basic]:
+def _infinite_when(at: Integrands, terms: Sequence[sp.Expr], formulas: Sequence[sp.Expr]) -> list[sp.Basic]:
     """Return the inequalities under which a mean diverges. A shape of either sign is searched from both sides."""
     bound = at.bound(terms)
     roots = [sp.sqrt(function, evaluate=False) for function in bound]  # the search is for an infinite mean square
@@ -270,9 +283,11 @@ def _infinite_when(at: Integrands, terms: Sequence[sp.Expr]) -> list[sp.Basic]:
         mirrored = allowed(at.law, {symbol: -at.probe.values[symbol]})
         if mirrored is not None and not at.law.diverges(bound, mirrored):
             laws.append(extended(at.law, at.law.statement, mirrored.values))
-    found: list[sp.Basic] = []
-    for condition in dict.fromkeys(when for law in laws for when in divergence_conditions(law, roots)):
-        if isinstance(condition, str):  # a boundary that is no simple number comes in words, which no formula holds
-            raise InputError(f"The mean is infinite when {condition}. Assume a range, or give the parameters values.")
-        found.append(condition)
-    return found
+    conditions = list(dict.fromkeys(when for law in laws for when in divergence_conditions(law, roots)))
+    found = [when for when in conditions if not isinstance(when, str)]
+    # A boundary that is no simple number comes in words, and one in the base of a power does not come at all.
+    further = boundaries(at.law, bound, formulas, [when.negated for when in found])
+    if len(found) < len(conditions) and not further.is_complete:
+        words = next(when for when in conditions if isinstance(when, str))
+        raise InputError(f"The mean is infinite when {words}. Assume a range, or give the parameters values.")
+    return [*found, *(_compared_with_zero(margin, sp.Le) for margin in further.margins)]

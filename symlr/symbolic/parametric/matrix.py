@@ -283,14 +283,14 @@ class MatrixDerivation:
 def _with_powers_joined(formula: sp.Expr) -> sp.Expr:
     """Cancel the powers that a change of parameters leaves, as in mu**a/(a**a (mu/a)**a), if that is shorter.
 
-    A power also comes out of a logarithm, as log(c**(1/s)) does where a lognormal law is censored.
+    Logarithms are expanded likewise, as log(c**(1/s)) is where a lognormal law is censored.
     """
-    logarithms = [call for call in formula.atoms(sp.log) if call.args[0].is_Pow or call.has(sp.exp)]
-    formula = min(formula, formula.xreplace({call: sp.expand_log(call) for call in logarithms}), key=size)
+    logarithms = {call: sp.expand_log(call) for call in formula.atoms(sp.log)}
+    formula = min(formula, formula.xreplace(logarithms), key=size)
     powers = [power for power in formula.atoms(sp.Pow) if power.base.is_Mul and not power.exp.is_Number]
     split = {}
     for power in powers:
         factors = [factor.as_base_exp() for factor in power.base.args]
-        if all(base.is_positive for base, _ in factors):
-            split[power] = sp.Mul(*(base ** (exponent * power.exp) for base, exponent in factors))
+        if all(base.is_positive or (base.is_real and exponent.is_even) for base, exponent in factors):
+            split[power] = sp.Mul(*(abs(base) ** (exponent * power.exp) for base, exponent in factors))
     return min(formula, sp.powsimp(formula.xreplace(split), combine="exp"), key=size) if split else formula
