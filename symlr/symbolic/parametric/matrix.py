@@ -149,7 +149,8 @@ class MatrixDerivation:
         closed = {}
         for total in formula.atoms(sp.Sum):
             if len(total.limits) == 1 and total.free_symbols <= set(self.probe.values):
-                closed[total] = closed_sum(total.function, *total.limits[0], self.probe)
+                n, first, last = total.limits[0]
+                closed[total] = closed_sum(total.function, n, first, last, self.probe)
         if not closed or None in closed.values():
             return formula
         return tidy(formula.xreplace(closed))
