@@ -229,6 +229,9 @@ class PreciseFunction:
         arguments = [self._node(argument) for argument in e.args]
         if name in SENSITIVE:
             sensitive = SENSITIVE[name]
+            if len(arguments) == 1:  # the usual case, in which a list would cost as much as the function
+                (only,) = arguments
+                return lambda run: sensitive(run, only(run))
             return lambda run: sensitive(run, *[argument(run) for argument in arguments])
         plain = PLAIN.get(name)
         if plain is None and isinstance(e, sp.Function):

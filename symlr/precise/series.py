@@ -62,7 +62,7 @@ def _tail(f: Terms, edge: int, limit: Real, direction: int, offset: int, bulk: S
     sizes = list(map(magnitude, bulk))  # of each sum, in bits: that of its bulk, or of a term if one is larger
     last_share, negligible = inf, -mp.prec
     last_estimate: list[Real] | None = None  # by an integral, from half as far out
-    reach = abs(limit - edge)
+    reach = max(direction * (limit - edge), 0)  # the number of terms
     for count in range(1, MAX_TERMS if reach >= MAX_TERMS else int(reach) + 1):
         n, distance = edge + direction * count, offset + count
         share = -inf  # the greatest ratio of a term to its sum, in bits

@@ -20,6 +20,7 @@ from symlr.language.symbols import w, y
 from symlr.precise.doubles import Doubles
 from symlr.precise.quadrature import Peak
 from symlr.protocols import Array
+from symlr.stable.expansion import differentiate
 from symlr.symbolic.algebra.implicit import replace_free
 from symlr.symbolic.algebra.tidy import reduced, tidy
 from symlr.symbolic.channel.build import ChannelModel, require_signal
@@ -81,7 +82,7 @@ def _expansion(case: Case, outputs: Interval, near_zero: Probe) -> Expansion:
         formula = resolved_near_zero(formula, near_zero)
     if formula.has(Marginal, sp.Sum):
         return _expansion_under_integrals(formula, outputs if y in near_zero.values else None, near_zero)
-    null, derivatives = tidy(at_zero(formula, near_zero)), Taylor(formula.diff(w), near_zero)
+    null, derivatives = tidy(at_zero(formula, near_zero)), Taylor(differentiate(formula, w), near_zero)
     return Expansion(null, from_ratios(lambda order: reduced(derivatives.derivative(order) / null)))
 
 
