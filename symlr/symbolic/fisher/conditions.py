@@ -17,12 +17,13 @@ from symlr.precise.context import mp
 from symlr.symbolic.algebra.implicit import Preimage, is_closed, replace_free
 from symlr.symbolic.algebra.tidy import factored, multiply_out
 from symlr.symbolic.fisher.derivation import Derivation
-from symlr.symbolic.maps.linear import linear_form
+from symlr.symbolic.maps.linear import degree_bound, linear_form
 from symlr.symbolic.maps.zeros import zeros
 from symlr.symbolic.probe import Probe, admits, walk
 
 Assignment = dict[sp.Symbol, sp.Expr]
 _NEAR_STEPS = 3  # of a lattice, on each side of an atom, that are tried for meeting it; each costs a derivation
+_MAX_DEGREE_FOR_SIGNS = 4  # of a polynomial whose sign sympy is asked for
 _MAX_JOINT = 3  # equations that must hold together
 _REACH = sp.Integer(40)  # the factor by which a shape is made larger and smaller, in the search for a divergence
 _BISECTIONS = 18
@@ -278,9 +279,19 @@ def _solutions(e: sp.Expr) -> list[tuple[sp.Symbol, sp.Expr]]:
         if forms:
             symbol, (a, b) = min(forms, key=lambda item: bool(item[1][0].free_symbols))
             found.append((symbol, -b / a))
-        elif len(symbols) == 1 and not factor.is_nonzero and not factor.has(*_SLOW_FAR_OUT):
+        elif len(symbols) == 1 and not _is_plainly_nonzero(factor, symbols[0]) and not factor.has(*_SLOW_FAR_OUT):
             found += [(symbols[0], root) for root in _zeros_in(factor, symbols[0])]
     return found
+
+
+def _is_plainly_nonzero(f: sp.Expr, symbol: sp.Symbol) -> bool:
+    """Whether f is known to have no zero, so that none need be sought.
+
+    sympy's test of a polynomial's sign takes a time exponential in the degree. A long one is judged by its terms.
+    """
+    if degree_bound(f, symbol) <= _MAX_DEGREE_FOR_SIGNS:
+        return bool(f.is_nonzero)
+    return all(term.is_positive for term in sp.Add.make_args(multiply_out(f)))
 
 
 def _zeros_in(f: sp.Expr, symbol: sp.Symbol) -> list[sp.Expr]:
