@@ -1,6 +1,7 @@
 """The law of each column, and what its symmetries say about the origin and the unit of y.
 
-No law is known by its name. A symmetry is found by trying it on the law's own likelihood.
+No law is known by its name. A symmetry is found by trying it on the law's own likelihood. It is tried far away too:
+near w = 0 nothing tells ``min(z + w, 100)`` from ``z + w``, but the data may well lie at the cap.
 """
 
 from abc import ABC, abstractmethod
@@ -18,6 +19,7 @@ LAW = "law of the column"  # in θ, the number of each column's law. No paramete
 _SIGNALS = np.array([[-0.3], [0.2]])  # at which a symmetry is tried
 _FAR_SIGNALS = np.array([[-30.0], [30.0]])  # beyond the logarithm of any rate
 _SHIFT, _STRETCH = 0.7310585, 1.6487213  # no lattice of outputs is left as it was by these
+_REMOTE = 2.0**30  # a shift, a stretch or a count beyond any cap, at which floats still resolve the noise
 _FAR = 10  # times the range of the typical outputs
 _POWERS = (0, 1, 2, -1, -2)  # of the unit of y, that a parameter may have: a scale, a variance, a rate, a precision
 _MOST_PARAMETERS = 5  # of which every choice of powers is tried
@@ -109,12 +111,10 @@ class ColumnLaw:
         is_discrete = bool((y == np.floor(y)).all())
         y = y[:: 1 + len(y) // 8]
         at_rest = family.log_likelihood(y, _SIGNALS, theta)
-        is_location = bool(_agree(family.log_likelihood(y + _SHIFT, _SIGNALS + _SHIFT, theta), at_rest))
+        is_location = all(_is_unmoved(family, y, shift) for shift in (_SHIFT, _REMOTE, -_REMOTE))
         is_even = is_location and bool(_agree(family.log_likelihood(2 * _SIGNALS - y, _SIGNALS, theta), at_rest))
         near, far = np.abs(family.slope(np.ptp(y) * np.array([1.0, _FAR]), 0.0, theta)) if is_location else (0, 0)
-        is_linear = is_location and bool(
-            _agree(family.slope(y, _SIGNALS, theta), family.information(0.0, theta) * (y - _SIGNALS))
-        )
+        is_linear = is_location and _is_linear(family, y)
         has_heavy_tails, is_log_linear = bool(far < near / 2), is_discrete and _is_log_linear(family, y)
         powers = _powers_of_the_unit(family, y)
         return cls(
@@ -136,10 +136,26 @@ def _agree(found: Array, wanted: Array) -> Array:
     return np.asarray(np.isclose(found, wanted, rtol=1e-6, atol=1e-9).all(axis=(-2, -1)))
 
 
+def _is_unmoved(family: Family, y: Array, shift: float) -> bool:
+    """Whether p(y + shift | w + shift) = p(y | w). Both sides take y and w as the shift has rounded them."""
+    y, w = y + shift, _SIGNALS + shift
+    at_rest = family.log_likelihood(y - shift, w - shift, family.start)
+    return bool(_agree(family.log_likelihood(y, w, family.start), at_rest))
+
+
+def _is_linear(family: Family, y: Array) -> bool:
+    """Whether the slope is I (y - w), also in the tails, where that of Huber's law is not."""
+    information = family.information(0.0, family.start)
+    tails = _FAR * np.ptp(y) * np.array([-1.0, 1.0])
+    return all(_agree(family.slope(at, _SIGNALS, family.start), information * (at - _SIGNALS)) for at in (y, tails))
+
+
 def _is_log_linear(family: Family, y: Array) -> bool:
-    """Try far signals too, since a rate may be capped. The slope at y = 0 stands for the information."""
+    """Try far signals and a remote count too, since either may be capped. The slope at y = 0 stands for I."""
     at_zero = family.slope(np.zeros(1), 0.0, family.start)
-    return all(_agree(family.slope(y, w, family.start), y + at_zero * np.exp(w)) for w in (_SIGNALS, _FAR_SIGNALS))
+    if not all(_agree(family.slope(y, w, family.start), y + at_zero * np.exp(w)) for w in (_SIGNALS, _FAR_SIGNALS)):
+        return False
+    return bool(np.isfinite(family.log_likelihood(np.array([_REMOTE]), 0.0, family.start)).all())
 
 
 def _powers_of_the_unit(family: Family, y: Array) -> dict[str, int]:
@@ -152,8 +168,19 @@ def _powers_of_the_unit(family: Family, y: Array) -> dict[str, int]:
     theta = {name: family.start[name] * _STRETCH ** choices[:, k, None, None] for k, name in enumerate(family.names)}
     stretched = _STRETCH * family.slope(_STRETCH * y, _STRETCH * _SIGNALS, theta)
     for choice in choices[_agree(stretched, family.slope(y, _SIGNALS, family.start))][:1]:
-        return {name: int(power) for name, power in zip(family.names, choice, strict=True) if power}
+        powers = dict(zip(family.names, choice.tolist(), strict=True))
+        if _holds_in_a_remote_unit(family, y, powers):
+            return {name: power for name, power in powers.items() if power}
     return {}
+
+
+def _holds_in_a_remote_unit(family: Family, y: Array, powers: Mapping[str, int]) -> bool:
+    """Whether the outputs stay possible, and their slopes only change their unit, under a stretch past any cap."""
+    theta = {name: family.start[name] * _REMOTE**power for name, power in powers.items()}
+    stretched = _REMOTE * y, _REMOTE * _SIGNALS, theta
+    if not np.isfinite(family.log_likelihood(*stretched)).all():
+        return False
+    return bool(_agree(_REMOTE * family.slope(*stretched), family.slope(y, _SIGNALS, family.start)))
 
 
 def by_law(laws: Sequence[ColumnLaw], function: Callable[..., Array], arrays: Sequence, theta: Parameters) -> Array:

@@ -69,6 +69,21 @@ def test_only_the_usual_link_is_taken_for_log_linear(rate, expected):
     assert ColumnLaw.of(family, np.ones(2, bool)).is_log_linear == expected
 
 
+@pytest.mark.parametrize("channel", ["min(w + normal(0, s), 100)", "max(z + w, -1e6)", "min(poisson(exp(w)), 60)"])
+def test_a_cap_far_from_zero_breaks_every_symmetry(channel):
+    law = ColumnLaw.of(symlr.derive(channel).engine.family, np.ones(2, bool))
+    assert not (law.is_location or law.is_linear or law.is_log_linear or law.powers)
+
+
+def test_data_at_a_far_cap_are_fitted_as_censored():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(120, 1)) * rng.normal(size=50)
+    y = np.minimum(100 + signal + 2 * rng.normal(size=signal.shape), 100)
+    fit = FisherPCA("min(w + normal(0, s), 100)", random_state=0).fit(y)
+    assert fit.parameters_["s"] == pytest.approx(2, rel=0.05)
+    assert fit.singular_values_ == pytest.approx([np.linalg.norm(signal)], rel=0.2)
+
+
 def test_covariances_along_shared_axes_give_the_sums_of_full_ones():
     rng = np.random.default_rng(1)
     sides = [
