@@ -50,9 +50,10 @@ def poisson_cdf(k: Array, mean: float) -> Array:
 
 def binomial_cdf(k: Array, n: float, p: float) -> Array:
     """Return P(K ≤ k) for the successes in n trials. Both arguments may be off by a rounding."""
-    from scipy.special import bdtr
+    from scipy.special import betaincc  # and not bdtr, which cuts n to 32 bits
 
-    return bdtr(np.minimum(k, round(n)), round(n), np.clip(p, 0, 1))
+    trials = float(round(n))
+    return np.where(k < trials, betaincc(k + 1, trials - k, np.clip(p, 0, 1)), 1.0)
 
 
 def negative_binomial_cdf(k: Array, mean: float, size: float) -> Array:
