@@ -209,7 +209,7 @@ class LatticeValues:
         typical = self.support.nearest(np.array(bulk, float))
         self.centre = float(np.clip(0, self.first, self.last))
         if typical.size:
-            self.centre = float(np.rint(np.median(typical)))
+            self.centre = float(np.clip(np.rint(np.median(typical)), self.first, self.last))
         self.radius = float(np.abs(typical - self.centre).max(initial=1))
         self._near = np.full(2 * _STORED_STEPS + 1, np.nan)  # nan until it is computed
         self._far: dict[float, float] = {}  # the values beyond those, unless there is a table

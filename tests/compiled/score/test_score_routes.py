@@ -149,3 +149,10 @@ def test_the_many_steps_of_a_heavy_tail_are_tabulated(first, monkeypatch):
     truth = np.arctan(3000 / (3000**2 + steps * (steps + 1)))
     np.testing.assert_allclose(function(steps), truth, rtol=1e-9, atol=1e-11 * function.scale)
     assert len(evaluated) < 500
+
+
+def test_a_lattice_that_lies_to_one_side_of_the_bulk_is_tabulated():
+    lattice = Lattice(y, sp.S.One, sp.oo, n, n, sp.atan(y / 3000))
+    function = OutputFunction(Cases(lattices=(lattice,)), [-900.0, -5.0, 5.0], Scope(), 1.0)
+    steps = np.arange(1.0, 4000, 7)
+    np.testing.assert_allclose(function(steps), np.arctan(steps / 3000), rtol=1e-9)
