@@ -24,7 +24,8 @@ from symlr.symbolic.probe import Probe
 def as_affine(formula: sp.Expr, near_zero: Probe, in_powers: bool) -> tuple[sp.Expr, sp.Expr] | None:
     """Return h and ζ, both with z written for u, or None if the formula is not of this kind.
 
-    With `in_powers`, U is also sought inside a product of powers: z**2*exp(w) is the square of z*exp(w/2).
+    With `in_powers`, U is also sought inside a product of powers: z**2*exp(w) is the square of z*exp(w/2), and
+    Weibull's z**(1/k)*exp(w) is a root of z*exp(k*w).
     """
     # The first part a z + b that holds the signal is the candidate for U, up to a constant shift and scale.
     parts: list[sp.Expr] = []
@@ -83,11 +84,12 @@ def _as_one_power(product: sp.Mul) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
     """Put back together the (z*(1 + w))**2 that sympy writes z**2*(1 + w)**2. Return base, exponent and the rest."""
     scales = [factor for factor in product.args if factor.has(w) and not factor.has(z)]
     for power in product.args:
-        if not (power.is_Pow and power.exp.is_Integer and power.has(z) and linear_form(power.base, z)):
+        if not (power.is_Pow and power.has(z) and not power.exp.has(z, w) and linear_form(power.base, z)):
             continue
         roots = [(b, k / power.exp) for b, k in (scale.as_base_exp() for scale in scales)]
-        # b**k is the power of a real root for every w only if b is e, or if the root is a whole power of b.
-        if power.exp > 0 and all(b is sp.E or k.is_Integer for b, k in roots):
+        # b**k is the power of a real root for every w only if b is e, or if both are whole powers.
+        is_whole = power.exp.is_Integer
+        if power.exp.is_positive and all(b is sp.E or (is_whole and k.is_Integer) for b, k in roots):
             rest = sp.Mul(*(factor for factor in product.args if factor not in (power, *scales)))
             return sp.Mul(power.base, *(b**k for b, k in roots)), power.exp, rest
     return None
