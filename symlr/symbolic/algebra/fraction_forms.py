@@ -213,15 +213,22 @@ _factor_terms = lru_cache(maxsize=1024)(sp.factor_terms)
 def _factor_list(p: PolyElement) -> tuple[int, list[tuple[PolyElement, int]]]:
     """Return ``p.factor_list()``, for a polynomial that no number and no generator divides.
 
-    Most are linear in some generator x, and a x + b has no factor but those that a and b share.
+    Most are linear in some generator x. Then a x + b is the factor that a and b share, times one that is irreducible,
+    so only the shared one, which is short and lacks x, is left to factor.
     """
-    for i, degree in enumerate(p.degrees()):
-        if degree == 1:
-            a, b = p.coeff_wrt(i, 1), p.coeff_wrt(i, 0)
-            if len(a) == 1 or len(b) == 1 or a.gcd(b).is_ground:
-                return (1, [(p, 1)]) if p.LC > 0 else (-1, [(-p, 1)])
-            break
-    return p.factor_list()
+    if 1 not in p.degrees():
+        return p.factor_list()
+    i = p.degrees().index(1)
+    a, b = p.coeff_wrt(i, 1), p.coeff_wrt(i, 0)
+    shared = p.ring.one if len(a) == 1 or len(b) == 1 else a.gcd(b)
+    sign, factors = 1, []
+    if not shared.is_ground:
+        sign, factors = _factor_list(shared)
+        p = p.exquo(shared)
+    if p.LC < 0:
+        sign, p = -sign, -p
+    # In sympy's order, which decides the factor that takes a minus sign.
+    return sign, sorted([*factors, (p, 1)], key=lambda pair: (pair[0].degree(0), pair[1], pair[0].to_dense()))
 
 
 def _with_cosh(product: sp.Expr) -> sp.Expr:
