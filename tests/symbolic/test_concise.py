@@ -66,6 +66,12 @@ def test_the_reported_score_and_likelihood_equal_the_listed_ones(name):
     assert density == pytest.approx(np.exp(fisher.log_likelihood(level)), rel=1e-8)
 
 
+def test_a_maximum_may_stand_between_two_folds_whose_preimages_hold_the_lower_branch_of_lambert():
+    leaky = "max((z + w)*exp(-(z + w)**2), (z + w)*exp(-(z + w)**2)/10)"
+    squared, modulus = derived(f"{leaky}**2"), derived(f"abs({leaky})")  # each is a function of the other
+    assert float(squared.information) == pytest.approx(modulus.information_value, rel=1e-12)
+
+
 def test_the_information_as_printed_means_what_the_manual_says():
     fisher = fisher_of("relabelled")
     constant, integral = sp.sympify(text(fisher.information)).as_independent(sp.Integral)

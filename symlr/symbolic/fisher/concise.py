@@ -116,8 +116,11 @@ def _is_shared(inner: sp.Expr, stratum: Stratum, probe: Probe) -> bool:
     """
     if not stratum.points:
         return False
-    at_points = [stratum.along(replace_free(inner, {z: point})) for point in stratum.points]
-    first, *rest = probe.function(at_points, z)(Piece(stratum.start, stratum.end, inner).inside(probe))
+    # The preimages go into the map as numbers. sympy may hold that W(x, -1) is not real, and refuse it inside a max.
+    preimages = probe.function([stratum.along(point) for point in stratum.points], z)
+    inner_at = probe.function([inner], z)
+    inside = Piece(stratum.start, stratum.end, inner).inside(probe)
+    first, *rest = (inner_at(point)[0] for point in preimages(inside))
     return all(abs(value - first) <= _SAME * abs(first) for value in rest)
 
 
