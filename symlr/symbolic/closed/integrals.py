@@ -156,6 +156,8 @@ def is_hopeless(f: sp.Expr, x: sp.Symbol) -> bool:
     """Whether f is of a kind that none of `_RULES` closes. Asking first spares the algebra of trying."""
     if _is_implicit(f, x):
         return True
+    if any(bessel.has(x) for bessel in f.atoms(sp.besseli, sp.besselk)):  # the rules yield these, but take none
+        return True
     below = [p.base for p in f.atoms(sp.Pow) if p.exp.is_negative and not p.base.is_Mul and p.base.has(x)]
     below += f.atoms(sp.tanh, sp.coth, sp.sech, sp.csch)
     exponents = [e.args[0] for e in f.atoms(sp.exp, HyperbolicFunction) if e.has(x)]
