@@ -221,7 +221,8 @@ def _factor_list(p: PolyElement) -> tuple[int, list[tuple[PolyElement, int]]]:
     i = p.degrees().index(1)
     a, b = p.coeff_wrt(i, 1), p.coeff_wrt(i, 0)
     shared = p.ring.one if len(a) == 1 or len(b) == 1 else a.gcd(b)
-    sign, factors = 1, []
+    sign = 1
+    factors: list[tuple[PolyElement, int]] = []
     if not shared.is_ground:
         sign, factors = _factor_list(shared)
         p = p.exquo(shared)
