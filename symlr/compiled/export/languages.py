@@ -16,7 +16,6 @@ import keyword
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 from symlr.compiled.export import spelling
@@ -91,8 +90,9 @@ def _is_one_formula(program: Program) -> bool:
 
 
 def _mentions(pattern: str, *parts: Sequence[str]) -> bool:
-    """Whether some line of the code matches."""
-    return any(re.search(pattern, line) for line in chain(*parts))
+    """Whether some line of code matches. A comment does not count, though it may name a function."""
+    code = (line for part in parts for line in part if not line.lstrip().startswith(("#", "%", "//")))
+    return any(re.search(pattern, line) for line in code)
 
 
 def _joined(*parts: Sequence[str], gap: str = "\n\n") -> str:
