@@ -139,7 +139,11 @@ class LowRankModel:
 
     def offsets(self) -> tuple[Array, Array]:
         """Return a and b, with μ in the columns' if those are learned. A symmetric model has half of it in each."""
-        share = 1 / 2 if self.symmetric else 1 if self.side(COLUMNS).learns_offset else 0
+        share: float = 0  # of μ that goes to the columns
+        if self.symmetric:
+            share = 1 / 2
+        elif self.side(COLUMNS).learns_offset:
+            share = 1
         rows, columns = (self.side(side).mean[:, -1] for side in (ROWS, COLUMNS))
         return rows + (1 - share) * self.level, columns + share * self.level
 

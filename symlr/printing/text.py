@@ -65,7 +65,10 @@ class _TextPrinter(StrPrinter):
     def _print_Mul(self, product: sp.Expr) -> str:
         negative, top, bottom = term_order.fraction(product)
         above, below = ("*".join(self.parenthesize(f, PRECEDENCE["Add"]) for f in side) for side in (top, bottom))
-        return "-" * negative + (above or "1") + (f"/({below})" if len(bottom) > 1 else f"/{below}" if bottom else "")
+        numerator = "-" * negative + (above or "1")
+        if not bottom:
+            return numerator
+        return f"{numerator}/({below})" if len(bottom) > 1 else f"{numerator}/{below}"
 
     def _print_Pow(self, power: sp.Expr) -> str:
         if power.exp.is_Rational and power.exp.is_negative:

@@ -120,7 +120,9 @@ class Ensemble(Symbolic, Parametric):
         self._given = read_given(covariance, field_covariance, features, field, widths)
         if self._given is not None and activation is not None:
             raise InputError("Given features take the place of the activation, so leave it out.")
-        sources = [] if self._given else several("erf(z)" if activation is None else activation, "activation")
+        if activation is None:
+            activation = "erf(z)"
+        sources = [] if self._given else several(activation, "activation")
         with deadline.time_limit(seconds, "reading the formulas"):
             losses, activations = read_losses(loss), tuple(map(read_activation, sources))
             if not is_given(teacher, channel):

@@ -27,8 +27,10 @@ def team_size(
     """Return the number of learners, on which every argument that lists them must agree."""
     counts = {"the losses": len(losses), "the activations": len(activations)}
     counts = {name: count for name, count in counts.items() if count > 1}
-    counts |= {"the scores in the loss": losses[0].coupled} if losses[0].coupled else {}
-    counts |= {"the features" if given else "the widths": len(widths)} if widths else {}
+    if losses[0].coupled:
+        counts["the scores in the loss"] = losses[0].coupled
+    if widths:
+        counts["the features" if given else "the widths"] = len(widths)
     if len(set(counts.values())) > 1:
         listing = " and ".join(f"{count} by {name}" for name, count in counts.items())
         hint = " Split the features with widths." if given else ""

@@ -156,7 +156,11 @@ class Displays:
         lines: list[str] = []
         room = self.room - _BRACE_AND_GAP
         for i, (minus, term) in enumerate(term_order.terms(total)):
-            tex = ("- " if minus else "+ " if i else "") + self._squeezed(term, room)
+            tex = self._squeezed(term, room)
+            if minus:
+                tex = "- " + tex
+            elif i > 0:
+                tex = "+ " + tex
             if lines and width(lines[-1] + tex) <= room:
                 lines[-1] += " " + tex
             else:

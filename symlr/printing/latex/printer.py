@@ -111,7 +111,15 @@ class Printer(LatexPrinter):
                 tex = bracketed(tex)
             is_word = r"\mathit" in tex[:8] or r"\textit" in tex[:8] or re.search(r"it\{[^{}]*\}\S*$", result)
             needs_gap = is_word or (i and factors[i - 1].is_Pow and factors[i - 1].exp == sp.S.Half)
-            result += ("" if not i else r" \cdot " if tex[0].isdigit() else r" \, " if needs_gap else " ") + tex
+            if i == 0:
+                separator = ""
+            elif tex[0].isdigit():  # it would run into the factor before it
+                separator = r" \cdot "
+            elif needs_gap:
+                separator = r" \, "
+            else:
+                separator = " "
+            result += separator + tex
         return result or "1"
 
     def _print_Mul(self, product: sp.Expr) -> str:

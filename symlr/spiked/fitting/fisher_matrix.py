@@ -50,7 +50,11 @@ def _standardised(statistic: Statistic, exponent: int) -> ArrayFunction:
         if exponent > 4:  # which would overflow in float32
             return result.astype(float) ** exponent
         square = np.square(result)  # products are many times faster than numpy's general power
-        return square if exponent == 2 else square * (result if exponent == 3 else square)
+        if exponent == 2:
+            return square
+        if exponent == 3:
+            return square * result
+        return square * square
 
     return function
 

@@ -169,7 +169,10 @@ class Writer:
                 times = shift[first] // step[first]
                 if times < 0 or shift != [times * d for d in step]:
                     return
-                terms[tuple(times if i == indices[first] else 0 if i in indices else d for i, d in enumerate(m))] = c
+                # One generator stands for the whole step, so it takes the power and the others drop out.
+                exponents = [0 if i in indices else d for i, d in enumerate(m)]
+                exponents[indices[first]] = times
+                terms[tuple(exponents)] = c
             powers.append(self.ring(terms))
         yield from self._with_tanh((powers[0], powers[1]), indices[first], argument)
 

@@ -14,7 +14,12 @@ def size(expression: sp.Basic) -> float:
     """Return how long the expression is to read."""
     if expression.is_Rational:
         return 1 + (expression.q > 1) * 0.5 if expression != -1 else 0.3
-    cost = 2.5 if isinstance(expression, sp.Function) else 1 if expression.is_Atom or expression.is_Add else 0.3
+    if isinstance(expression, sp.Function):
+        cost = 2.5
+    elif expression.is_Atom or expression.is_Add:
+        cost = 1
+    else:  # a product or a power, which adds little ink of its own
+        cost = 0.3
     if isinstance(expression, sp.exp) and expression.has(sp.asinh, sp.acosh, sp.atanh):
         cost += 10  # it is algebraic in disguise
     if isinstance(expression, sp.gamma) and expression.free_symbols:
