@@ -61,14 +61,6 @@ def _scope(derived: MatrixDerivation) -> Scope:
     return Scope({}, [*derived.probe.peaks, Peak(0.0, 1.0)], derived.probe.sum_peaks)
 
 
-def _where_infinite(derived: MatrixDerivation) -> Stable:
-    """Return a function that is 1 where some entry diverges, and else 0."""
-    for when in derived.infinite_when:
-        if isinstance(when, str):
-            raise InputError(f"The information is infinite when {when}. Assume a range in which it is finite.")
-    return Stable(sp.Piecewise((1, sp.Or(*derived.infinite_when)), (0, True)), derived.free, Scope(), floor=np.inf)
-
-
 class MatrixFunction:
     """I(θ), its inverse, or √det I. It is nan where that does not exist, as outside the parameter space."""
 
@@ -76,7 +68,8 @@ class MatrixFunction:
         self._arguments, self._quantity, self._size = _Arguments(derived), quantity, len(derived.wrt)
         symbols, scope = derived.free, _scope(derived)
         self._entries = {pair: Stable(derived.matrix[pair], symbols, scope) for pair in derived.moments.pairs}
-        self._is_infinite = _where_infinite(derived)
+        is_infinite = sp.Piecewise((1, derived.where_infinite()), (0, True))
+        self._is_infinite = Stable(is_infinite, symbols, Scope(), floor=np.inf)
         self._mass = None
         if not is_closed(derived.matrix):
             ones = [sp.S.One] * len(derived.derivation.strata)

@@ -60,6 +60,12 @@ def test_other_languages_return_a_matrix(language, file, command, tmp_path):
     np.testing.assert_allclose(np.array(printed.split(), float), textbook(*POINTS[0]).ravel(), rtol=1e-9)
 
 
+def test_the_formula_is_withheld_where_the_information_is_infinite():
+    space = {}
+    exec(symlr.information_matrix("m + z", noise="gamma(a, 1)", wrt="m").export("python"), space)  # 1/(a - 2), if a > 2
+    np.testing.assert_allclose(space["information"]([1.5, 4], 0), [np.nan, 0.5])
+
+
 def test_an_integral_is_refused():
     with pytest.raises(symlr.InputError, match="integral"):
         symlr.information_matrix(likelihood="rice(a, 1)").export("c")

@@ -48,6 +48,9 @@ def matrix_source(derived: MatrixDerivation, formulas: sp.Matrix, name: str, rem
     number, *parameters = lower.arguments
     size, notes = formulas.rows, [f"{name}_entry(y, ...) gives entry number y, from 0, and {name}(...) gives all."]
     body: list[Instruction] = []
+    if derived.infinite_when:
+        body.append(Nested("if", lower(derived.where_infinite()), [Return(sp.nan)]))
+        notes.append("Where the information is infinite, every entry is NaN.")
     for a in range(size):
         for b in range(a, size):
             is_wanted = sp.Or(sp.Eq(number, a * size + b), sp.Eq(number, b * size + a))

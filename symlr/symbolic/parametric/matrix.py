@@ -117,6 +117,13 @@ class MatrixDerivation:
         if self._residuals:
             self.checks["closed_form"] = Check.within(max(self._residuals), TOLERANCE)
 
+    def where_infinite(self) -> sp.Basic:
+        """Return `infinite_when` as one condition, which code must test: a formula runs on past its divergence."""
+        for when in self.infinite_when:
+            if isinstance(when, str):
+                raise InputError(f"The information is infinite when {when}. Assume a range in which it is finite.")
+        return sp.Or(*self.infinite_when)
+
     def _checked(self, channel: Statement) -> Checked:
         """Derive the channel. If it is irregular, name a parameter that makes it so."""
         try:
